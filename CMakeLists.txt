@@ -29,6 +29,7 @@ rollq_library(core lib/core PUBLIC rollq_schema fmt::fmt Threads::Threads
                       nlohmann_json::nlohmann_json)
 rollq_library(broker lib/broker PUBLIC rollq_core
               PRIVATE PkgConfig::nats OpenSSL::Crypto nlohmann_json::nlohmann_json)
+rollq_library(parcel lib/parcel PUBLIC rollq_core)
 rollq_library(env lib/env PUBLIC rollq_core PRIVATE nlohmann_json::nlohmann_json)
 rollq_library(model lib/model PUBLIC rollq_core)
 rollq_library(fused lib/fused PUBLIC rollq_model PRIVATE PkgConfig::hwy)
