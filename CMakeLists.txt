@@ -43,7 +43,8 @@ endif()
 rollq_library(rollout lib/rollout PUBLIC rollq_env rollq_model)
 rollq_library(job lib/job PUBLIC rollq_env rollq_model
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
-rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job nlohmann_json::nlohmann_json)
+rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_rollout
+              nlohmann_json::nlohmann_json)
 
 rollq_library(drivers producer/drivers PUBLIC rollq_tracking rollq_rollout)
 rollq_library(algorithms learner/algorithms PUBLIC rollq_job rollq_rollout PRIVATE rollq_backend)

@@ -10,8 +10,8 @@
 #include "lib/rollout/sampler.h"
 #include "lib/tracking/requirements.h"
 #include "lib/tracking/sampling_requests.h"
+#include "lib/tracking/submission.h"
 #include "producer/cli/job_view.h"
-#include "producer/cli/submission.h"
 #include "producer/cli/table.h"
 
 namespace rollq {

@@ -1,10 +1,10 @@
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 #include "lib/job/job_file.h"
+#include "lib/tracking/submission.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
-#include "producer/cli/submission.h"
 
 namespace rollq {
 namespace {
@@ -122,7 +122,7 @@ class TrainRun {
 
   void start(Client& client) {
     client.throw_if_interrupted();
-    submit(client, submission_);
+    client.patiently([&] { submit(client.broker(), submission_); });
     if (folder_) folder_->begin(job(), settings_);
     say("{} ({}) is submitted{}", job(), printable(settings_.name),
         options_.resume ? fmt::format(", to go on from update {}", submission_.first_update) : "");

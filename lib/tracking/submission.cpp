@@ -1,4 +1,4 @@
-#include "producer/cli/submission.h"
+#include "lib/tracking/submission.h"
 
 #include <fmt/ranges.h>
 
@@ -80,14 +80,12 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
   return submission;
 }
 
-void submit(Client& client, const Submission& submission) {
+void submit(Broker& broker, const Submission& submission) {
   const wire::JobT& job = submission.job;
-  client.patiently([&] {
-    if (const wire::BlobRefT* blob = job.resume ? job.resume.get() : job.init_from.get()) {
-      Shelf::of_job(client.broker(), job.id).put(*blob, submission.checkpoint);
-    }
-    submit_job(client.broker(), job);
-  });
+  if (const wire::BlobRefT* blob = job.resume ? job.resume.get() : job.init_from.get()) {
+    Shelf::of_job(broker, job.id).put(*blob, submission.checkpoint);
+  }
+  submit_job(broker, job);
 }
 
 }  // namespace rollq

@@ -1,8 +1,8 @@
 // A job with the checkpoints that it starts from, checked before anything is sent.
 #pragma once
 
+#include "lib/broker/job_store.h"
 #include "lib/job/run_folder.h"
-#include "producer/cli/client.h"
 
 namespace rollq {
 
@@ -20,6 +20,7 @@ Submission new_submission(const JobSettings& settings);
 /// that checkpoint does not open, or a key has changed that may not.
 Submission resumed_submission(const JobSettings& settings, const RunFolder& folder);
 
-void submit(Client& client, const Submission& submission);
+/// Throws UnavailableError, and is safe to repeat.
+void submit(Broker& broker, const Submission& submission);
 
 }  // namespace rollq
