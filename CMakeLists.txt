@@ -46,6 +46,8 @@ rollq_library(job lib/job PUBLIC rollq_env rollq_model
 rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_rollout
               nlohmann_json::nlohmann_json)
 
+rollq_library(study lib/study PUBLIC rollq_core)
+
 rollq_library(drivers producer/drivers PUBLIC rollq_tracking rollq_rollout)
 rollq_library(algorithms learner/algorithms PUBLIC rollq_job rollq_rollout PRIVATE rollq_backend)
 

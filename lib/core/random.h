@@ -14,7 +14,8 @@ enum class Purpose : std::uint8_t {
   shuffle = 2,
   episode = 3,
   action = 4,
-  evaluation = 5
+  evaluation = 5,
+  search = 16
 };
 
 /// A key that depends on all its arguments, such as (seed, episode, environment, episode number).

@@ -1,0 +1,52 @@
+#include "lib/study/search.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace rollq {
+namespace {
+
+struct NamedSearch {
+  std::string_view name;
+  Search search;
+};
+
+constexpr std::array kSearches = {
+    NamedSearch{"random", random_search},
+    NamedSearch{"grid", grid_search},
+};
+
+}  // namespace
+
+Point random_search(const SearchQuestion& question) {
+  RandomStream random = question.random();
+  return random_point(question.space, random);
+}
+
+Point grid_search(const SearchQuestion& question) {
+  Point point(question.space.size());
+  std::int64_t rest = question.trial;
+  for (std::size_t index = point.size(); index-- > 0;) {
+    const Parameter& parameter = question.space[index];
+    const auto count = static_cast<std::int64_t>(parameter.high - parameter.low) + 1;
+    point[index] = parameter.low + static_cast<double>(rest % count);
+    rest /= count;
+  }
+  return point;
+}
+
+std::vector<std::string> search_names() {
+  std::vector<std::string> names;
+  names.reserve(kSearches.size());
+  for (const NamedSearch& entry : kSearches) names.emplace_back(entry.name);
+  return names;
+}
+
+Search search_named(const std::string& name) {
+  const auto found = std::ranges::find(kSearches, name, &NamedSearch::name);
+  if (found == kSearches.end()) throw std::out_of_range("no search is named " + name);
+  return found->search;
+}
+
+}  // namespace rollq
