@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lib/job/job_fields.h"
+#include "lib/job/model_keys.h"
 
 namespace rollq {
 namespace {
@@ -34,22 +35,6 @@ void describe_env(SettingKeys& keys, EnvSettings& env) {
   keys.add("id", choice_field(env.id, env_ids()), kFixed, "A built-in environment.").default_note =
       "required";
   keys.add("params", params_field(env.params), kFixed, "The environment's own parameters.");
-}
-
-void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesystem::path& folder) {
-  keys.begin_table("model");
-  keys.add("hidden", whole_list_field(model.hidden, 1, 16'384, 16), kFixed,
-           "The widths of the hidden layers; `[]` is a linear model. A critic is a second network "
-           "of the same widths.");
-  keys.add("activation", enum_field(model.activation, {"tanh", "relu", "elu"}), kFixed,
-           "Follows each hidden layer.");
-  keys.add("observation_filter", enum_field(model.observation_filter, {"none", "mean_std"}), kFixed,
-           "`mean_std` standardises observations by their running mean and standard deviation.");
-  keys.add("log_std", real_field(model.log_std, -10, 5), kFixed,
-           "For continuous actions, the logarithm of the standard deviation that training starts "
-           "from.");
-  keys.add("init_from", path_field(model.init_from, folder), OnResume::ignored,
-           "A run folder or checkpoint file whose weights the job starts from.");
 }
 
 void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
@@ -170,6 +155,7 @@ SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder)
   SettingKeys keys;
   describe_job(keys, settings);
   describe_env(keys, settings.env);
+  keys.begin_table("model");
   describe_model(keys, settings.model, folder);
   describe_rollout(keys, settings.rollout);
   describe_train(keys, settings.train);

@@ -10,7 +10,7 @@
 
 #include "lib/env/registry.h"
 #include "lib/model/backend_choice.h"
-#include "lib/model/model_spec.h"
+#include "lib/model/model_settings.h"
 
 namespace rollq {
 
@@ -30,19 +30,8 @@ struct Schedule {
 };
 
 enum class AlgorithmKind : std::uint8_t { ppo, pg };
-enum class FilterKind : std::uint8_t { none, mean_std };
 enum class BatchMode : std::uint8_t { truncate_episodes, complete_episodes };
 enum class Device : std::uint8_t { cpu, cuda };
-
-struct ModelSettings {
-  std::vector<int> hidden{64, 64};
-  Activation activation = Activation::tanh;
-  FilterKind observation_filter = FilterKind::none;
-  /// Where a Gaussian head starts.
-  double log_std = 0;
-  /// A run folder or checkpoint file, as an absolute path; empty for none.
-  std::string init_from;
-};
 
 struct RolloutSettings {
   int envs = 16;
