@@ -33,6 +33,16 @@ constexpr std::string_view kCut = "cut";
 /// One for each truncated or cut row, in their order: the observation that followed it.
 constexpr std::string_view kFinalObservation = "final_observation";
 
+/// Only for a masked seat. u8[n, choices], 1 where legal; and one for each final observation.
+constexpr std::string_view kMask = "mask";
+constexpr std::string_view kFinalMask = "final_mask";
+/// Only where frames are stacked; each observation is then the newest frame alone. For each
+/// segment, the frame_stack - 1 frames before its first row, oldest first.
+constexpr std::string_view kEarlierFrames = "earlier_frames";
+/// Only for a recurrent policy. f32[starts, size]: what it remembered before each segment's first
+/// row, and before every `sequence`-th row from there.
+constexpr std::string_view kMemory = "memory";
+
 /// The low bits of kEpisode, which count one environment's episodes.
 constexpr int kEpisodeCountBits = 40;
 }  // namespace row
