@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 
-#include "learner/reporter.h"
 #include "lib/broker/blobs.h"
 #include "lib/job/checkpoint.h"
+#include "lib/tracking/reporter.h"
 
 namespace rollq {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "learner/reporter.h"
+#include "lib/tracking/reporter.h"
 #include "lib/tracking/run_mirror.h"
 
 namespace rollq {

@@ -1,6 +1,7 @@
 // The commands that need no broker.
 #include "lib/backend/backend.h"
 #include "lib/core/duration.h"
+#include "lib/core/error.h"
 #include "lib/core/setting_value.h"
 #include "lib/core/statistics.h"
 #include "lib/core/text.h"

@@ -1,4 +1,4 @@
-#include "learner/reporter.h"
+#include "lib/tracking/reporter.h"
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -55,6 +55,11 @@ void Reporter::add_evaluation(MetricRow row) {
   evaluations_.push_back(std::move(row));
 }
 
+void Reporter::add_journal(std::string line) {
+  const std::lock_guard lock(mutex_);
+  journal_.push_back(std::move(line));
+}
+
 void Reporter::log(const std::string& line) {
   say_line(line);
   wire::LogLineT entry;
@@ -65,7 +70,8 @@ void Reporter::log(const std::string& line) {
 }
 
 void Reporter::pack_history() {
-  while (first_update_ && !(metrics_.empty() && evaluations_.empty() && log_.empty())) {
+  while (first_update_ &&
+         !(metrics_.empty() && evaluations_.empty() && log_.empty() && journal_.empty())) {
     wire::JobEventsT& events = unsent_.emplace_back();
     events.epoch = epoch_;
     events.number = ++events_made_;
@@ -75,6 +81,7 @@ void Reporter::pack_history() {
     for (wire::LogLineT& line : take_first(log_, kLinesInEvent)) {
       events.log.push_back(boxed(std::move(line)));
     }
+    for (const std::string& line : take_first(journal_, kLinesInEvent)) events.journal += line;
   }
 }
 

@@ -29,6 +29,9 @@ class Reporter {
   void add_metrics(MetricRow row);
   void add_evaluation(MetricRow row);
 
+  /// One whole line of a study's journal.
+  void add_journal(std::string line);
+
   /// To this process's log too.
   void log(const std::string& line);
 
@@ -56,6 +59,7 @@ class Reporter {
   std::deque<MetricRow> metrics_;
   std::deque<MetricRow> evaluations_;
   std::deque<wire::LogLineT> log_;
+  std::deque<std::string> journal_;
 
   std::mutex writing_;
   std::deque<wire::JobEventsT> unsent_;
