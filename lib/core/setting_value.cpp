@@ -5,6 +5,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"
@@ -97,6 +98,10 @@ SettingValue value_of(const toml::node& node, const TomlSource& source, int dept
   } else if (const auto* text = node.as_string()) {
     value.kind = Kind::text;
     value.text = text->get();
+  } else {
+    std::ostringstream written;
+    node.visit([&](const auto& date) { written << date; });
+    value.text = written.str();
   }
   return value;
 }

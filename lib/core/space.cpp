@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 namespace rollq {
 
 Space Space::box(std::vector<float> low, std::vector<float> high) {
@@ -14,7 +16,29 @@ Space Space::discrete(std::int32_t choices) {
   return {.kind = Kind::discrete, .dtype = DType::i32, .choices = choices};
 }
 
-std::size_t Space::size() const { return kind == Kind::box ? low.size() : 1; }
+Space Space::composite(std::vector<std::int32_t> parts, std::vector<float> low,
+                       std::vector<float> high) {
+  Shape shape{std::ssize(parts) + std::ssize(low)};
+  return {.kind = Kind::composite,
+          .shape = std::move(shape),
+          .low = std::move(low),
+          .high = std::move(high),
+          .parts = std::move(parts)};
+}
+
+Space Space::image(std::int64_t channels, std::int64_t height, std::int64_t width) {
+  const auto pixels = static_cast<std::size_t>(channels * height * width);
+  return {.dtype = DType::u8,
+          .shape = {channels, height, width},
+          .low = std::vector<float>(pixels, 0),
+          .high = std::vector<float>(pixels, 255)};
+}
+
+std::size_t Space::size() const { return kind == Kind::discrete ? 1 : parts.size() + low.size(); }
+
+std::size_t Space::mask_size() const {
+  return std::accumulate(parts.begin(), parts.end(), static_cast<std::size_t>(choices));
+}
 
 Shape Space::column_shape(std::size_t rows) const {
   Shape whole{static_cast<std::int64_t>(rows)};
@@ -24,7 +48,9 @@ Shape Space::column_shape(std::size_t rows) const {
 
 std::string Space::describe() const {
   if (kind == Kind::discrete) return fmt::format("Discrete({})", choices);
-  return fmt::format("Box({})", fmt::join(shape, ", "));
+  if (kind == Kind::box) return fmt::format("Box({})", fmt::join(shape, ", "));
+  const std::string box = low.empty() ? "" : fmt::format(" and Box({})", low.size());
+  return fmt::format("Choices({}){}", fmt::join(parts, ", "), box);
 }
 
 }  // namespace rollq

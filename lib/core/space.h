@@ -10,7 +10,7 @@
 namespace rollq {
 
 struct Space {
-  enum class Kind : std::uint8_t { box, discrete };
+  enum class Kind : std::uint8_t { box, discrete, composite };
 
   Kind kind = Kind::box;
   DType dtype = DType::f32;
@@ -21,17 +21,29 @@ struct Space {
   std::vector<float> high;
   /// A discrete space holds 0 to choices - 1.
   std::int32_t choices = 0;
+  /// The choices of each discrete part of a composite action. Its value is f32: one choice for each
+  /// part, then one number for each of the bounds.
+  std::vector<std::int32_t> parts;
 
   static Space box(std::vector<float> low, std::vector<float> high);
   static Space discrete(std::int32_t choices);
+  static Space composite(std::vector<std::int32_t> parts, std::vector<float> low = {},
+                         std::vector<float> high = {});
+  /// A box of u8[channels, height, width].
+  static Space image(std::int64_t channels, std::int64_t height, std::int64_t width);
+
+  bool is_image() const { return kind == Kind::box && dtype == DType::u8; }
 
   /// Elements in one value.
   std::size_t size() const;
 
+  /// Elements in a mask of this space: one for each choice of each discrete part.
+  std::size_t mask_size() const;
+
   /// The shape of a column of `rows` values.
   Shape column_shape(std::size_t rows) const;
 
-  /// For example "Box(4)" or "Discrete(2)".
+  /// For example "Box(4)", "Discrete(2)" or "Choices(3, 2) and Box(1)".
   std::string describe() const;
 
   bool operator==(const Space&) const = default;

@@ -6,7 +6,8 @@
 
 namespace rollq {
 
-EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs) : restarted(envs) {
+EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs)
+    : restarted(envs), interrupted(envs), metrics(envs) {
   for (const Seat& seat : spec.seats) {
     const Space& space = seat.observation;
     seats.push_back({.acts = std::vector<std::uint8_t>(envs),
@@ -15,6 +16,11 @@ EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs) : restarted(envs) {
                      .terminated = std::vector<std::uint8_t>(envs),
                      .truncated = std::vector<std::uint8_t>(envs),
                      .final_observations = Column(space.dtype, space.column_shape(envs))});
+    if (!seat.masked) continue;
+    const Shape shape{static_cast<std::int64_t>(envs),
+                      static_cast<std::int64_t>(seat.action.mask_size())};
+    seats.back().masks = Column(DType::u8, shape);
+    seats.back().final_masks = Column(DType::u8, shape);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/core/columns.h"
+#include "lib/core/metrics.h"
 #include "lib/core/space.h"
 
 namespace rollq {
@@ -14,8 +15,16 @@ namespace rollq {
 /// One agent's place in an environment. A single-agent environment has one.
 struct Seat {
   std::string agent;
+  /// A flat box of f32, or an image.
   Space observation;
   Space action;
+  /// The environment gives single images, and a policy sees the last so many, oldest first. At an
+  /// episode's start the first image stands in for those before it.
+  int frame_stack = 1;
+  /// Whether its observations come with masks.
+  bool masked = false;
+
+  bool operator==(const Seat&) const = default;
 };
 
 struct EnvSpec {
@@ -23,6 +32,10 @@ struct EnvSpec {
   std::vector<Seat> seats;
   /// Whether save and load work.
   bool saves_state = false;
+  /// Whether an environment may take a step in which no seat acts, between two episodes.
+  bool idles = false;
+
+  bool operator==(const EnvSpec&) const = default;
 };
 
 /// What one seat learns from a step. Each member has one row for each environment.
@@ -38,6 +51,10 @@ struct SeatOutput {
   std::vector<std::uint8_t> truncated;
   /// The true last observation, where `terminated` or `truncated` is set.
   Column final_observations;
+  /// Of a masked seat: u8[envs, action.mask_size()], 1 where a choice is legal. Each part of an
+  /// acting seat's mask has a legal choice; a final mask may have none.
+  Column masks;
+  Column final_masks;
 };
 
 struct EnvOutput {
@@ -47,6 +64,12 @@ struct EnvOutput {
   std::vector<SeatOutput> seats;
   /// The episode ended, and `acts` and `observations` already belong to the next one.
   std::vector<std::uint8_t> restarted;
+  /// It restarted because it crashed or hung, so this step never happened and the episode has no
+  /// return. Seats that were playing are `truncated`, with no reward and with the observation that
+  /// they last acted on as their final one.
+  std::vector<std::uint8_t> interrupted;
+  /// Of the episode that ended, where `restarted` is set.
+  std::vector<Metrics> metrics;
 };
 
 struct EnvActions {
@@ -55,7 +78,8 @@ struct EnvActions {
 
   /// For each seat, one action for each environment, in the action space's own units.
   std::vector<Column> seats;
-  /// An environment with 0 here stays as it is, and reports no reward and no ending.
+  /// An environment with 0 here reports no reward and no ending. A built-in one stays as it is; a
+  /// hosted one must not step again before the next reset or load.
   std::vector<std::uint8_t> stepping;
   /// The seed of the episode that follows, should this step end the present one.
   std::vector<std::uint64_t> next_seeds;

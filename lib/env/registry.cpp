@@ -74,7 +74,9 @@ std::vector<EnvParameter> env_parameters(const std::string& id) {
   return find_builtin(id).parameters;
 }
 
-EnvSpec env_spec(const EnvSettings& settings) { return make_env_group(settings, 1)->spec(); }
+EnvSpec env_spec(const EnvSettings& settings) {
+  return make_env_group({settings.id, params_at(settings.params, 0)}, 1)->spec();
+}
 
 std::unique_ptr<EnvGroup> make_env_group(const EnvSettings& settings, std::size_t envs) {
   const Builtin& env = find_builtin(settings.id);

@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "lib/env/env_group.h"
+#include "lib/env/env_settings.h"
 
 namespace rollq {
-
-struct EnvSettings {
-  std::string id;
-  /// A JSON object.
-  std::string params = "{}";
-};
 
 /// A number that an environment takes in `params`.
 struct EnvParameter {
@@ -27,7 +22,8 @@ struct EnvParameter {
 
 std::vector<std::string> env_ids();
 
-/// Each throws InputError, with the nearest valid choice, for an unknown id or a bad parameter.
+/// For built-in environments only. Each throws InputError, with the nearest valid choice, for an
+/// unknown id or a bad parameter.
 std::vector<EnvParameter> env_parameters(const std::string& id);
 EnvSpec env_spec(const EnvSettings& settings);
 std::unique_ptr<EnvGroup> make_env_group(const EnvSettings& settings, std::size_t envs);

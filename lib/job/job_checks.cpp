@@ -6,9 +6,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
-#include "lib/core/nearest.h"
-#include "lib/core/setting_hints.h"
-#include "lib/job/job_fields.h"
+#include "lib/job/env_keys.h"
 
 namespace rollq {
 namespace {
@@ -25,7 +23,6 @@ class JobChecker {
       : job_(job), keys_(keys), source_(source) {}
 
   void required() const;
-  void params(const std::string& key, const std::string& json) const;
   void schedule(const std::string& key, const Schedule& schedule) const;
   void resources() const;
   void batch_size(const Seat& seat) const;
@@ -52,38 +49,12 @@ void JobChecker::required() const {
   if (!keys_.stated("algorithm")) {
     refuse({}, R"(algorithm is missing; write algorithm = "ppo" or "pg" before any table)");
   }
-  if (!keys_.stated("env.id")) {
-    refuse({}, fmt::format("env.id is missing; under [env], write id = \"NAME\" with one of: {}",
-                           fmt::join(env_ids(), ", ")));
-  }
+  require_env(job_.env, keys_, source_);
   const StopSettings& stop = job_.stop;
   if (!stop.steps && !stop.updates && !stop.return_mean && !stop.time) {
     refuse({},
            "the job never stops; give stop.steps, stop.updates, stop.return_mean or stop.time, "
            "such as steps = 100_000 under [stop]");
-  }
-}
-
-void JobChecker::params(const std::string& key, const std::string& json) const {
-  const std::vector<EnvParameter> known = env_parameters(job_.env.id);
-  std::vector<std::string> names(known.size());
-  std::ranges::transform(known, names.begin(), &EnvParameter::name);
-  for (const auto& [name, value] : params_in(json)) {
-    const std::string full = fmt::format("{}.{}", key, name);
-    if (!keys_.stated(full)) continue;
-    const auto found = std::ranges::find(known, name, &EnvParameter::name);
-    if (found == known.end()) {
-      throw InputError(fmt::format(
-          "{}: unknown key '{}'; {}", keys_.origin(full), excerpt(full),
-          known.empty() ? fmt::format("{} has no parameters; remove the key, or add --set {}={{}}",
-                                      job_.env.id, key)
-                        : suggest(name, names)));
-    }
-    if (value < found->low || value > found->high || (found->whole && value != std::trunc(value))) {
-      throw InputError(fmt::format("{}: {} takes a {}number from {} to {}, not {}",
-                                   keys_.origin(full), full, found->whole ? "whole " : "",
-                                   found->low, found->high, value));
-    }
   }
 }
 
@@ -169,12 +140,12 @@ void JobChecker::model_size(const Seat& seat) const {
 void check_job(const JobSettings& settings, const SettingKeys& keys, const std::string& source) {
   const JobChecker check(settings, keys, source);
   check.required();
-  check.params("env.params", settings.env.params);
-  check.params("evaluation.params", settings.evaluation.env.params);
+  check_env(settings.env, settings.evaluation.env, keys);
   check.schedule("train.lr", settings.train.lr);
   check.schedule("train.entropy", settings.train.entropy);
   check.schedule("train.clip", settings.ppo.clip);
   check.resources();
+  if (is_hosted(settings.env)) return;
   for (const Seat& seat : env_spec(settings.env).seats) {
     check.batch_size(seat);
     check.model_size(seat);

@@ -1,10 +1,6 @@
 #include "lib/job/job_fields.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "lib/core/error.h"
 #include "lib/core/nearest.h"
@@ -12,19 +8,6 @@
 
 namespace rollq {
 namespace {
-
-using Params = std::map<std::string, double>;
-
-/// One spelling for each number, so that 5 and 5.0 are the same parameter.
-std::string param_text(double value) { return fmt::format("{}", value + 0.0); }
-
-std::string params_json(const Params& params) {
-  std::vector<std::string> members;
-  for (const auto& [name, value] : params) {
-    members.push_back(nlohmann::json(name).dump() + ":" + param_text(value));
-  }
-  return fmt::format("{{{}}}", fmt::join(members, ","));
-}
 
 void read_schedule_table(Schedule& target, double low, double high, const SettingValue& table,
                          const std::string& key) {
@@ -67,39 +50,6 @@ Field schedule_field(Schedule& target, double low, double high) {
             return fmt::format("{{ start = {}, end = {}, steps = {} }}", toml_real(target.start),
                                toml_real(target.end), target.steps);
           }};
-}
-
-Field params_field(std::string& target, const std::string* inherited) {
-  const std::string takes = "a table of numbers";
-  return {takes,
-          [&target, takes](const SettingValue& table, const std::string& key) {
-            if (table.kind != SettingValue::Kind::table) {
-              refuse_value(table, key, takes, "write it as { name = 1 }");
-            }
-            Params params = table.partial ? params_in(target) : Params();
-            for (const SettingValue& member : table.items) {
-              real_field(params[member.name], -1e30, 1e30)
-                  .read(member, key + "." + excerpt(member.name));
-            }
-            target = params_json(params);
-          },
-          [&target, inherited] {
-            const Params base = inherited != nullptr ? params_in(*inherited) : Params();
-            std::vector<std::string> members;
-            for (const auto& [name, value] : params_in(target)) {
-              if (base.contains(name) && base.at(name) == value) continue;
-              members.push_back(name + " = " + param_text(value));
-            }
-            return members.empty() ? "{}" : fmt::format("{{ {} }}", fmt::join(members, ", "));
-          }};
-}
-
-Params params_in(const std::string& json) { return nlohmann::json::parse(json).get<Params>(); }
-
-std::string merged_params(const std::string& base, const std::string& over) {
-  Params params = params_in(over);
-  params.merge(params_in(base));
-  return params_json(params);
 }
 
 }  // namespace rollq

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "lib/job/env_keys.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/model_keys.h"
 
@@ -28,13 +29,6 @@ void describe_job(SettingKeys& keys, JobSettings& job) {
            "Decides the first weights, every episode and every random choice.");
   keys.add("priority", whole_field(job.priority, -1000, 1000), kFree,
            "Where jobs share workers, a higher one goes first.");
-}
-
-void describe_env(SettingKeys& keys, EnvSettings& env) {
-  keys.begin_table("env");
-  keys.add("id", choice_field(env.id, env_ids()), kFixed, "A built-in environment.").default_note =
-      "required";
-  keys.add("params", params_field(env.params), kFixed, "The environment's own parameters.");
 }
 
 void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
@@ -114,8 +108,7 @@ void describe_evaluation(SettingKeys& keys, EvaluationSettings& evaluation, EnvS
            "Episodes in each evaluation.");
   keys.add("greedy", boolean_field(evaluation.greedy), kFree,
            "Takes the most likely action, instead of drawing one.");
-  keys.add("params", params_field(evaluation.env.params, &env.params), kFree,
-           "Laid over `env.params` in evaluations.");
+  describe_evaluation_env(keys, evaluation.env, env);
 }
 
 void describe_checkpoint(SettingKeys& keys, CheckpointSettings& checkpoint) {
@@ -154,7 +147,7 @@ JobSettings job_defaults(AlgorithmKind algorithm) {
 SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder) {
   SettingKeys keys;
   describe_job(keys, settings);
-  describe_env(keys, settings.env);
+  describe_env(keys, settings.env, folder);
   keys.begin_table("model");
   describe_model(keys, settings.model, folder);
   describe_rollout(keys, settings.rollout);
@@ -190,7 +183,7 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
       follows("evaluation.every", "evaluation", evaluation.every == 0)) {
     evaluation.every = kEvaluateEvery;
   }
-  evaluation.env = {settings.env.id, merged_params(settings.env.params, evaluation.env.params)};
+  derive_env(settings.env, evaluation.env);
 }
 
 std::string job_manual() {

@@ -29,6 +29,7 @@ wire::RequirementsT worker_requirements(const JobSettings& settings, const char*
   wire::RequirementsT requirements =
       requirements_of(kind, demand_of(rollout.cpus, rollout.gpus), settings.train.backend);
   requirements.resource_class = rollout.resource_class;
+  if (is_hosted(settings.env)) requirements.capabilities.emplace_back(capability::kExec);
   return requirements;
 }
 

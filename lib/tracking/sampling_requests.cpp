@@ -1,14 +1,9 @@
 #include "lib/tracking/sampling_requests.h"
 
+#include "lib/env/environment.h"
+
 namespace rollq {
 namespace {
-
-std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env) {
-  auto environment = std::make_unique<wire::EnvironmentT>();
-  environment->id = env.id;
-  environment->params = env.params;
-  return environment;
-}
 
 int first_env_of(const RolloutSettings& settings, int lane) {
   return static_cast<int>(std::int64_t{lane} * settings.envs / settings.lanes);
@@ -25,7 +20,7 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
   const RolloutSettings& rollout = settings.rollout;
   const auto lane_set = static_cast<int>(batch % (rollout.lag + 1));
   wire::RolloutT request;
-  request.env = environment_of(settings.env);
+  request.env = environment_of(settings.env, batch * rollout.envs * rollout.steps);
   request.seed = static_cast<std::uint64_t>(settings.seed);
   request.first_env = lane_set * rollout.envs + first_env_of(rollout, lane);
   request.envs = envs_in_lane(rollout, lane);
@@ -37,7 +32,8 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
 
 wire::EvaluationT evaluation_request(const JobSettings& settings) {
   wire::EvaluationT request;
-  request.env = environment_of(settings.evaluation.env);
+  request.env = environment_of(settings.evaluation.env, kPastSchedules);
+  request.env->first_number = (settings.rollout.lag + 1) * settings.rollout.envs;
   request.seed = static_cast<std::uint64_t>(settings.seed);
   request.episodes = settings.evaluation.episodes;
   request.greedy = settings.evaluation.greedy;

@@ -10,8 +10,11 @@
 #include "schema/checkpoint_generated.h"
 #include "schema/chunk_generated.h"
 #include "schema/columns_generated.h"
+#include "schema/description_generated.h"
 #include "schema/evaluation_generated.h"
 #include "schema/fragment_generated.h"
+#include "schema/host_reply_generated.h"
+#include "schema/host_request_generated.h"
 #include "schema/job_events_generated.h"
 #include "schema/job_generated.h"
 #include "schema/job_status_generated.h"
@@ -44,8 +47,9 @@ std::vector<RootTable> roots_of() {
 
 std::vector<RootTable> root_tables() {
   using namespace wire;
-  return roots_of<CheckpointT, ChunkT, ColumnsT, EvaluationT, FragmentT, JobT, JobEventsT,
-                  JobStatusT, PolicyT, PresenceT, QueueT, ResultT, RolloutT, StartedT, TaskT>();
+  return roots_of<CheckpointT, ChunkT, ColumnsT, DescriptionT, EvaluationT, FragmentT, HostReplyT,
+                  HostRequestT, JobT, JobEventsT, JobStatusT, PolicyT, PresenceT, QueueT, ResultT,
+                  RolloutT, StartedT, TaskT>();
 }
 
 /// A table with each of its strings, vectors and tables present. A root is given its `version`.

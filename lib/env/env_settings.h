@@ -1,0 +1,78 @@
+// The keys of [env]. docs/configuration.md explains each.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/core/bytes.h"
+
+namespace rollq {
+
+/// In the order of wire::EnvKind.
+enum class EnvKind : std::uint8_t { builtin, gymnasium, pettingzoo, rllib, library, command };
+
+struct AtariSettings {
+  bool preprocess = true;
+  int frame_size = 84;
+  int frame_skip = 4;
+  int noop_max = 30;
+  bool grayscale = true;
+  bool clip_rewards = true;
+  bool end_on_life_loss = false;
+};
+
+/// The user's files that a hosted environment needs.
+struct EnvSource {
+  /// A Parcel that stands alone.
+  Bytes sealed;
+  std::string hash;
+};
+
+struct EnvSettings {
+  /// What the key of its kind names; of a command, the program.
+  std::string id;
+  /// A JSON object. A member may be a schedule.
+  std::string params = "{}";
+  EnvKind kind = EnvKind::builtin;
+  std::vector<std::string> arguments;
+  std::vector<std::string> files;
+  std::string python;
+  std::vector<std::string> requirements;
+  std::string callbacks;
+  bool vector = false;
+  bool save_state = false;
+  /// 0 for the environment's own.
+  int frame_stack = 0;
+  /// Seconds.
+  double timeout = 60;
+  double start_timeout = 600;
+  AtariSettings atari;
+  /// The key evaluation.function, in an evaluation's settings.
+  std::string function;
+
+  /// Not keys: where relative paths start on the submitter's machine, and what was found there.
+  std::string folder;
+  std::shared_ptr<const EnvSource> source;
+};
+
+/// Whether it runs users' code, in a process of its own. Only a worker can then tell its EnvSpec.
+inline bool is_hosted(const EnvSettings& env) { return env.kind != EnvKind::builtin; }
+
+inline bool is_gymnasium(const EnvSettings& env) { return env.kind == EnvKind::gymnasium; }
+
+inline bool is_python(const EnvSettings& env) {
+  return is_gymnasium(env) || env.kind == EnvKind::pettingzoo || env.kind == EnvKind::rllib;
+}
+
+/// Whether it can go on from a saved state, so that its lanes need no pinning.
+inline bool saves_state(const EnvSettings& env) { return !is_hosted(env) || env.save_state; }
+
+/// `params` with each schedule replaced by its value after so many steps.
+std::string params_at(const std::string& params, std::int64_t steps);
+
+/// A number of steps at which every schedule has reached its end.
+constexpr std::int64_t kPastSchedules = INT64_MAX;
+
+}  // namespace rollq

@@ -1,0 +1,139 @@
+#include "lib/env/environment.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "lib/core/error.h"
+#include "lib/core/wire.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::int64_t kLargestSpace = 1 << 24;
+constexpr int kMostStackedFrames = 64;
+
+[[noreturn]] void refuse_seat(const wire::SeatT& seat, std::string_view why) {
+  throw FormatError(fmt::format("agent '{:.80}' cannot be trained: {}", seat.agent, why));
+}
+
+Space observation_space_of(const wire::SeatT& seat) {
+  std::int64_t size = 1;
+  for (const std::int32_t extent : seat.observation_shape) {
+    size *= extent;
+    if (size >= 1 && size <= kLargestSpace) continue;
+    refuse_seat(seat, fmt::format("an observation must have from 1 to {} elements", kLargestSpace));
+  }
+  const std::vector<std::int32_t>& shape = seat.observation_shape;
+  if (shape.size() == 3) return Space::image(shape[0], shape[1], shape[2]);
+  if (shape.size() != 1) {
+    refuse_seat(seat, "its observation's shape must be [numbers] or [channels, height, width]");
+  }
+  constexpr float kUnbounded = std::numeric_limits<float>::infinity();
+  const auto count = static_cast<std::size_t>(size);
+  return Space::box(std::vector(count, -kUnbounded), std::vector(count, kUnbounded));
+}
+
+Space action_space_of(const wire::SeatT& seat) {
+  const auto in_order = [](float low, float high) { return low <= high; };
+  if (!std::ranges::equal(seat.low, seat.high, in_order)) {
+    refuse_seat(seat, "each continuous action needs a low bound, and a high one that is no lower");
+  }
+  std::int64_t outputs = std::ssize(seat.low);
+  for (const std::int32_t choices : seat.choices) {
+    if (choices < 1) refuse_seat(seat, fmt::format("an action has {} choices", choices));
+    outputs += choices;
+  }
+  if (outputs < 1 || outputs > kLargestSpace) {
+    refuse_seat(
+        seat, fmt::format("its action must have from 1 to {} choices and numbers", kLargestSpace));
+  }
+  if (seat.choices.empty()) return Space::box(seat.low, seat.high);
+  if (seat.choices.size() == 1 && seat.low.empty()) return Space::discrete(seat.choices.front());
+  return Space::composite(seat.choices, seat.low, seat.high);
+}
+
+wire::SeatT wire_seat_of(const Seat& seat) {
+  wire::SeatT sent;
+  sent.agent = seat.agent;
+  for (const std::int64_t extent : seat.observation.shape) {
+    sent.observation_shape.push_back(static_cast<std::int32_t>(extent));
+  }
+  sent.choices = seat.action.parts;
+  if (seat.action.kind == Space::Kind::discrete) sent.choices = {seat.action.choices};
+  sent.low = seat.action.low;
+  sent.high = seat.action.high;
+  sent.frame_stack = seat.frame_stack;
+  sent.masked = seat.masked;
+  return sent;
+}
+
+std::string atari_json(const AtariSettings& atari) {
+  return fmt::format(
+      R"({{"preprocess":{},"frame_size":{},"frame_skip":{},"noop_max":{},"grayscale":{},)"
+      R"("clip_rewards":{},"end_on_life_loss":{}}})",
+      atari.preprocess, atari.frame_size, atari.frame_skip, atari.noop_max, atari.grayscale,
+      atari.clip_rewards, atari.end_on_life_loss);
+}
+
+}  // namespace
+
+std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::int64_t steps) {
+  auto sent = std::make_unique<wire::EnvironmentT>();
+  sent->id = env.id;
+  sent->params = params_at(env.params, steps);
+  if (!is_hosted(env)) return sent;
+  sent->kind = static_cast<wire::EnvKind>(env.kind);
+  sent->arguments = env.arguments;
+  sent->python = env.python;
+  sent->requirements = env.requirements;
+  sent->callbacks = env.callbacks;
+  sent->function = env.function;
+  sent->vector = env.vector;
+  sent->save_state = env.save_state;
+  sent->frame_stack = env.frame_stack;
+  sent->timeout_seconds = env.timeout;
+  sent->start_timeout_seconds = env.start_timeout;
+  if (env.kind == EnvKind::gymnasium) sent->atari = atari_json(env.atari);
+  if (!env.source) return sent;
+  sent->source = std::make_unique<wire::BlobRefT>();
+  sent->source->hash = env.source->hash;
+  sent->source->size = std::ssize(env.source->sealed);
+  if (env.source->sealed.size() <= kLargestInlineSource) sent->source->content = env.source->sealed;
+  return sent;
+}
+
+Seat seat_from(const wire::SeatT& seat) {
+  Seat made{seat.agent, observation_space_of(seat), action_space_of(seat), seat.frame_stack,
+            seat.masked};
+  if (made.frame_stack < 1 || made.frame_stack > kMostStackedFrames) {
+    refuse_seat(seat, fmt::format("its frame_stack must be from 1 to {}", kMostStackedFrames));
+  }
+  if (made.frame_stack > 1 && !made.observation.is_image()) {
+    refuse_seat(seat, "only images are stacked, and it sees none; remove env.frame_stack");
+  }
+  if (made.masked && seat.choices.empty()) {
+    refuse_seat(seat, "it has an action mask and no discrete action; remove the mask");
+  }
+  return made;
+}
+
+Bytes encode_spec(const EnvSpec& spec) {
+  wire::DescriptionT description;
+  description.id = spec.id;
+  for (const Seat& seat : spec.seats) description.seats.push_back(boxed(wire_seat_of(seat)));
+  description.saves_state = spec.saves_state;
+  description.idles = spec.idles;
+  return encode(std::move(description));
+}
+
+EnvSpec decode_spec(ByteView description) {
+  const auto read = decode<wire::DescriptionT>(description);
+  EnvSpec spec{read.id, {}, read.saves_state, read.idles};
+  for (const auto& seat : read.seats) spec.seats.push_back(seat_from(*seat));
+  if (spec.seats.empty()) throw FormatError("the description of the environment has no agent");
+  return spec;
+}
+
+}  // namespace rollq

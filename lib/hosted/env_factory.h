@@ -1,0 +1,96 @@
+// Makes any environment that a task names, built in or hosted.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "lib/env/env_group.h"
+#include "schema/common_generated.h"
+
+namespace rollq {
+
+/// What an environment may ask of whoever runs it. Any member may be empty.
+struct EnvContext {
+  /// Gets the environment's source, where that is too large to travel inside the request.
+  std::function<Bytes(const wire::BlobRefT&)> fetch;
+  /// Called several times a second while a host is awaited and within its time limit. It may throw
+  /// to abandon the work; the group is then of no further use.
+  std::function<void()> pulse;
+};
+
+/// Which of a job's environments a group holds. They decide its instances' numbers and seeds.
+struct GroupPlace {
+  std::uint64_t seed = 0;
+  std::int64_t first_env = 0;
+  std::size_t envs = 0;
+};
+
+/// One decision that an evaluation function asks of a policy.
+struct PolicyCall {
+  /// One row, unfiltered: f32[1, size], or u8[1, frame_stack × channels, height, width].
+  const Column& observation;
+  /// Empty for a seat without masks.
+  std::span<const std::uint8_t> mask;
+  /// Zeros at an episode's start. To be replaced by the policy's new memory.
+  std::span<float> memory;
+  bool greedy = true;
+  /// One row of the seat's action column, to be filled in the action space's own units.
+  Column& action;
+};
+
+struct CallablePolicy {
+  std::string name;
+  /// The place in EnvSpec::seats of an agent that it plays.
+  std::size_t seat = 0;
+  /// Floats of memory in one row.
+  std::size_t memory = 0;
+  std::function<void(const PolicyCall&)> act;
+};
+
+struct FunctionRequest {
+  std::uint64_t seed = 0;
+  int episodes = 0;
+  bool greedy = true;
+  std::span<const CallablePolicy> policies;
+};
+
+struct HostingOptions {
+  /// The interpreter for a job that names none. Empty for python3 on PATH.
+  std::string python;
+  /// Hosts share this process's terminal and have no time limit, and their first fault is thrown.
+  bool foreground = false;
+};
+
+class HostPool;
+
+/// Keeps the hosts of finished groups warm for the next. Several threads may use it at once, and it
+/// must outlive its groups. Failures throw Error, with the environment's own traceback or output.
+class EnvFactory {
+ public:
+  explicit EnvFactory(HostingOptions options = {});
+  ~EnvFactory();
+
+  std::unique_ptr<EnvGroup> make(const wire::EnvironmentT& env, const GroupPlace& place,
+                                 const EnvContext& context);
+
+  /// For a hosted group that is kept from task to task: call it before each one after the first.
+  /// Episodes that start from now on get `env.params`.
+  static void renew(EnvGroup& group, const wire::EnvironmentT& env, const EnvContext& context);
+
+  /// With `env.save_state`, also checks that a saved state goes on as the original does.
+  EnvSpec describe(const wire::EnvironmentT& env, std::uint64_t seed, const EnvContext& context);
+
+  /// Runs `env.function`, and returns its metrics.
+  Metrics evaluate(const wire::EnvironmentT& env, const FunctionRequest& request,
+                   const EnvContext& context);
+
+  /// Ends the hosts that have been idle for a while.
+  void rest();
+
+ private:
+  std::unique_ptr<HostPool> pool_;
+};
+
+}  // namespace rollq
