@@ -45,8 +45,10 @@ def test_the_key_tables_are_those_of_the_code():
 
 
 def test_each_key_has_the_documented_default(read):
-    job = settings(read(SMALLEST))
-    assert set(job) == {key for key, _, _ in KEYS} - {"stop.updates", "stop.time"}
+    job = settings(read(SMALLEST, "env.gymnasium=CartPole-v1")) | settings(read(SMALLEST))
+    job |= {f"env.atari.{key}": value for key, value in job.pop("env.atari").items()}
+    other_kinds = {"env.pettingzoo", "env.rllib", "env.library", "env.command"}
+    assert set(job) == {key for key, _, _ in KEYS} - {"stop.updates", "stop.time"} - other_kinds
     for key, default, _ in KEYS:
         if default.startswith("`"):
             assert job[key] == tomllib.loads("v = " + default.split("`")[1])["v"], key
