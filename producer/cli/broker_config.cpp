@@ -10,10 +10,15 @@
 namespace rollq {
 namespace {
 
+/// Holds the streams, and everyone but the workers.
 constexpr std::string_view kAccount = "ROLLQ";
+/// The server sends an answer to whatever reply subject a request names, unchecked. In an account
+/// of their own, the only subjects that workers can aim it at are those that they may use anyway.
+constexpr std::string_view kWorkerAccount = "WORKERS";
 /// JetStream calls cross a leaf node's link only under the name of a domain.
 constexpr std::string_view kDomain = "hub";
 constexpr std::string_view kApiRoot = "$JS.API.";
+constexpr const char* kEveryCall = "$JS.API.>";
 /// The server's 2 s are too few for a busy machine far away.
 constexpr int kLoginSeconds = 10;
 
@@ -23,19 +28,31 @@ std::string config_list(const std::vector<std::string>& items) {
   return text + "        ]";
 }
 
+std::string domain_form(std::string_view subject) {
+  if (!subject.starts_with(kApiRoot)) return std::string(subject);
+  return fmt::format("$JS.{}.API.{}", kDomain, subject.substr(kApiRoot.size()));
+}
+
+/// Some servers check a subject before they map it, and some after.
 void add_domain_forms(std::vector<std::string>& subjects) {
   for (const std::string& subject : std::vector(subjects)) {
-    if (!subject.starts_with(kApiRoot)) continue;
-    subjects.push_back(fmt::format("$JS.{}.API.{}", kDomain, subject.substr(kApiRoot.size())));
+    if (subject.starts_with(kApiRoot)) subjects.push_back(domain_form(subject));
   }
 }
+
+/// A line of an account's `mappings`, which sends `subjects` to the domain's JetStream calls.
+std::string mapping_to_domain(const std::string& subjects) {
+  return fmt::format("    {}: {}\n", config_text(subjects), config_text(domain_form(kEveryCall)));
+}
+
+bool is_worker(const Credentials& user) { return user.role == name_of(Party::worker); }
 
 std::string user_entry(const Credentials& user, std::string_view connection_type) {
   std::string text = fmt::format(
       "    {{\n      user: {}\n      password: {}\n      allowed_connection_types: [{}]\n",
       config_text(user.name), config_text(user.password), config_text(connection_type));
   if (auto allowed = permissions_of(user.role, Names(Profile().prefix))) {
-    if (user.leaf) add_domain_forms(allowed->publish);
+    if (user.leaf || is_worker(user)) add_domain_forms(allowed->publish);
     text +=
         fmt::format("      permissions {{\n        publish: {}\n        subscribe: {}\n      }}\n",
                     config_list(allowed->publish), config_list(allowed->subscribe));
@@ -43,8 +60,55 @@ std::string user_entry(const Credentials& user, std::string_view connection_type
   return text + "    }\n";
 }
 
-std::string account_block(std::string_view settings, const std::string& users) {
-  return fmt::format("accounts {{ {} {{\n{}  users: [\n{}  ]\n}} }}\n", kAccount, settings, users);
+std::string account_block(std::string_view name, const std::string& settings,
+                          const std::string& users) {
+  return fmt::format("{} {{\n{}  users: [\n{}  ]\n}}\n", name, settings, users);
+}
+
+/// What workers publish enters as a service, so that the answer finds its way back. What they
+/// subscribe to leaves as a stream. One subject may do both.
+std::string exports_to_workers(const Permissions& allowed) {
+  std::string lines;
+  const auto add = [&](std::string_view kind, const std::string& subject) {
+    lines += fmt::format("    {{ {}: {}, accounts: [{}] }}\n", kind, config_text(subject),
+                         kWorkerAccount);
+  };
+  for (const std::string& subject : allowed.publish) add("service", subject);
+  for (const std::string& subject : allowed.subscribe) add("stream", subject);
+  return fmt::format("  exports: [\n{}  ]\n", lines);
+}
+
+std::string imports_of_workers(const Permissions& allowed) {
+  std::string lines;
+  const auto add = [&](std::string_view kind, const std::string& subject) {
+    const std::string own_name = domain_form(subject);
+    lines += fmt::format("    {{ {}: {{ account: {}, subject: {} }}{} }}\n", kind, kAccount,
+                         config_text(subject),
+                         own_name == subject ? "" : fmt::format(", to: {}", config_text(own_name)));
+  };
+  for (const std::string& subject : allowed.publish) add("service", subject);
+  for (const std::string& subject : allowed.subscribe) add("stream", subject);
+  // The server gives every account all of $JS.API, and carries out an answer that is aimed there
+  // with the rights of the stream that sent it. So nothing here may keep such a subject. The second
+  // mapping hides the server's own, from the domain back to $JS.API.
+  return fmt::format("  imports: [\n{}  ]\n  mappings {{\n{}{}  }}\n", lines,
+                     mapping_to_domain(kEveryCall), mapping_to_domain(domain_form(kEveryCall)));
+}
+
+std::string server_accounts(const std::vector<Credentials>& users) {
+  const std::string worker(name_of(Party::worker));
+  // A server without users lets everyone in, so there is always one, whose password nobody gets.
+  std::string workers = user_entry({"(nobody)", worker, random_hex(24)}, "STANDARD");
+  std::string others;
+  for (const Credentials& user : users) {
+    (is_worker(user) ? workers : others) +=
+        user_entry(user, user.leaf ? "LEAFNODE_WS" : "STANDARD");
+  }
+  const Permissions allowed = permissions_of(worker, Names(Profile().prefix)).value();
+  return fmt::format(
+      "accounts {{\n{}{}}}\n",
+      account_block(kAccount, "  jetstream: enabled\n" + exports_to_workers(allowed), others),
+      account_block(kWorkerAccount, imports_of_workers(allowed), workers));
 }
 
 std::string tls_block(const ServerIdentity& identity) {
@@ -69,12 +133,7 @@ std::string server_config(const ServerSetup& setup, const std::vector<Credential
         config_text(setup.websocket->text()),
         setup.identity ? tls_block(*setup.identity) : "no_tls: true");
   }
-  // A server without users lets everyone in, so there is always one, whose password nobody gets.
-  std::string entries = user_entry({"(nobody)", "worker", random_hex(24)}, "STANDARD");
-  for (const Credentials& user : users) {
-    entries += user_entry(user, user.leaf ? "LEAFNODE_WS" : "STANDARD");
-  }
-  return text + account_block("  jetstream: enabled\n", entries);
+  return text + server_accounts(users);
 }
 
 std::string leaf_config(const BrokerState& state, const Credentials& holder) {
@@ -90,9 +149,9 @@ std::string leaf_config(const BrokerState& state, const Credentials& holder) {
   return fmt::format(
       "# In this folder, run: nats-server -c leaf.conf\n"
       "listen: {0}\n"
-      "leafnodes {{ remotes: [ {{\n  url: {2}\n  account: {1}\n{3}}} ] }}\n{4}",
+      "leafnodes {{ remotes: [ {{\n  url: {2}\n  account: {1}\n{3}}} ] }}\naccounts {{\n{4}}}\n",
       config_text(kLeafAddress), kAccount, config_text(url), tls,
-      account_block(fmt::format("  mappings {{ \"{}>\": \"$JS.{}.API.>\" }}\n", kApiRoot, kDomain),
+      account_block(kAccount, fmt::format("  mappings {{\n{}  }}\n", mapping_to_domain(kEveryCall)),
                     user_entry(holder, "STANDARD")));
 }
 

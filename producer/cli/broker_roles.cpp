@@ -23,10 +23,12 @@ void allow_on_every_stream(Permissions& permissions, std::string_view call, cons
 void allow_pulling(Permissions& permissions, const Stream& stream) {
   allow_call(permissions, "CONSUMER.MSG.NEXT", {stream}, ".*");
   permissions.publish.push_back(fmt::format("$JS.ACK.{}.>", stream.name));
-  // Newer servers put a domain and an account first.
-  permissions.publish.push_back(fmt::format("$JS.ACK.*.*.{}.>", stream.name));
+  // Newer servers put a domain and an account first. Too long for another stream's old form.
+  permissions.publish.push_back(fmt::format("$JS.ACK.*.*.{}.*.*.*.*.*.>", stream.name));
 }
 
+/// These subjects are also all that crosses between the workers' account and the others'. A
+/// worker's request gets one answer at most, so it pulls one message at a time.
 Permissions of_worker(const Names& names) {
   Permissions allowed{
       .publish = {names.results.subject("*"), names.started("*"), names.presence("worker", "*")},

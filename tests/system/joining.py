@@ -1,6 +1,8 @@
 """`rollq broker`, certificates and logins, for the tests of who may join."""
 
+import itertools
 import json
+import re
 import socket
 import subprocess
 import tomllib
@@ -79,6 +81,12 @@ class OwnBroker:
         profile = self.profile(name)
         return Login(self.cluster.port, profile["user"], profile["password"])
 
+    def allowed(self, name, verb):
+        """The subjects that these credentials may "publish" or "subscribe" to."""
+        config = (self.folder / "server/nats-server.conf").read_text()
+        listed = re.search(rf'user: "{name}".*?{verb}: \[(.*?)\]', config, re.DOTALL)[1]
+        return re.findall('"(.*)"', listed)
+
 
 class Login(NatsClient):
     """A client without TLS that hears what the server refuses."""
@@ -111,6 +119,55 @@ class Login(NatsClient):
     def may_subscribe(self, subject):
         self.subscribe(subject)
         return self._refusal() is None
+
+
+def instance_of(pattern):
+    """A subject that matches it."""
+    return re.sub("[*>]", "1", pattern)
+
+
+def fill_streams(admin, count):
+    """Stores that many messages in each stream, and gives each work queue the consumer `1`."""
+    for stream in json.loads(admin.api("STREAM.LIST"))["streams"]:
+        name, subjects = stream["config"]["name"], stream["config"]["subjects"]
+        for number in range(count):
+            admin.request(subjects[0].replace(">", str(number)), b"{}")
+        if stream["config"]["retention"] == "workqueue":
+            config = {"durable_name": "1", "ack_policy": "explicit"}
+            admin.api(f"CONSUMER.DURABLE.CREATE.{name}.1", {"stream_name": name, "config": config})
+
+
+def streams_changed_by_replies(broker, worker):
+    """Has `worker` aim the answer to all that it may publish at subjects that it may not."""
+    subjects = [instance_of(pattern) for pattern in broker.allowed("worker", "publish")]
+    with broker.login("admin") as admin:
+        names = admin.stream_sizes()
+        calls = itertools.product(("$JS.API", "$JS.hub.API"), ("DELETE", "PURGE"), names)
+        targets = [f"{api}.STREAM.{call}.{name}" for api, call, name in calls]
+        targets += ["rollq.job.spec.j", "rollq.input.j.1.h.0", "rollq.task.cpu.q", "rollq.blob.j.h"]
+        pull = b'{"batch":1,"no_wait":true}'
+        # Their answers: with and without headers, empty, a stored message, a delivery.
+        bodies = [b"", b'{"seq":1}', b'{"last_by_subj":"rollq.queue.none"}', pull]
+        fill_streams(admin, 4 * len(targets))
+        streams = json.loads(admin.api("STREAM.LIST"))["streams"]
+        roots = {each["config"]["name"]: each["config"]["subjects"][0][:-1] for each in streams}
+        before = admin.stream_sizes()
+        for body, subject, target in itertools.product(bodies, subjects, targets):
+            worker.publish(subject, body, target)
+        # Each of these answers follows the aimed ones from the same source.
+        for subject in subjects:
+            if subject.startswith(("$JS.API.", *roots.values())):
+                inbox = f"rollq.inbox.worker.{subject}"
+                answers = worker.subscribe(inbox)
+                worker.publish(subject, pull, inbox)
+                worker.receive(answers)
+        after = admin.stream_sizes()
+    appended = {name for name in names if any(each.startswith(roots[name]) for each in subjects)}
+    assert "rollq_RESULTS" in appended
+    for name in appended:
+        sent = sum(each.startswith(roots[name]) for each in subjects)
+        before[name] = (before[name][0] + sent * (len(bodies) * len(targets) + 1), before[name][1])
+    return [name for name in names if after.get(name) != before[name]]
 
 
 def other_port(cluster):

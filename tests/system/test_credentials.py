@@ -7,7 +7,15 @@ from urllib.parse import quote
 import psutil
 import pytest
 from cluster import SLEEP, sets
-from joining import SHORT, Login, OwnBroker, make_certificate, write_profile
+from joining import (
+    SHORT,
+    Login,
+    OwnBroker,
+    instance_of,
+    make_certificate,
+    streams_changed_by_replies,
+    write_profile,
+)
 from nkeys import Key, operator_setup
 from programs import eventually
 
@@ -74,6 +82,28 @@ def test_each_role_is_refused_what_it_does_not_need(cluster):
             assert [subject for subject in private if client.may_subscribe(subject)] == []
     with broker.login("admin") as admin:
         assert json.loads(admin.api("STREAM.DELETE.rollq_EVENTS"))["success"]
+
+
+def test_a_worker_cannot_aim_an_answer_at_a_subject_that_it_may_not_use(cluster):
+    broker = OwnBroker(cluster)
+    cluster.rollq("status", *broker.flags("submitter"))
+    # A change of credentials has the server set its accounts up again.
+    broker.manage("issue", "ada")
+    with broker.login("worker") as worker:
+        assert streams_changed_by_replies(broker, worker) == []
+
+
+def test_whatever_a_worker_may_use_reaches_the_other_account(cluster):
+    broker = OwnBroker(cluster)
+    with broker.login("worker") as worker, broker.login("admin") as admin:
+        broker.manage("issue", "ada")
+        for verb, sender, hearer in [("publish", worker, admin), ("subscribe", admin, worker)]:
+            for pattern in broker.allowed("worker", verb):
+                if pattern.startswith("rollq."):
+                    heard = hearer.subscribe(pattern)
+                    assert hearer.may_publish("$JS.API.INFO")
+                    sender.publish(instance_of(pattern), verb.encode())
+                    assert hearer.receive(heard) == (instance_of(pattern), verb.encode())
 
 
 def test_not_even_a_learner_can_replace_a_blob(cluster):

@@ -3,7 +3,7 @@
 import json
 
 from cluster import NATS_SERVER, sets
-from joining import SHORT, Login, OwnBroker, other_port
+from joining import SHORT, Login, OwnBroker, other_port, streams_changed_by_replies
 from namespaces import HEAD, NOTHING_INBOUND, ONLY_443_OUTBOUND, network
 from programs import eventually
 
@@ -65,8 +65,8 @@ def test_the_broker_limits_a_leaf_whatever_its_own_configuration(cluster):
     with Login(cluster.port, "site", password) as direct:
         assert "Authorization" in direct.refusal
     config = broker.folder / "site-leaf/leaf.conf"
-    unlimited = "accounts { ROLLQ { users: [{ user: all, password: all }] } }"
-    config.write_text(config.read_text().split("accounts {")[0] + unlimited)
+    unlimited = "users: [{ user: all, password: all }] } }"
+    config.write_text(config.read_text().split("users: [")[0] + unlimited)
     cluster.rollq("status", *broker.flags("admin"))
     port = other_port(cluster)
     start_leaf(cluster, "site", "-p", port)
@@ -83,6 +83,7 @@ def test_the_broker_limits_a_leaf_whatever_its_own_configuration(cluster):
         client.publish("$JS.hub.API.STREAM.DELETE.rollq_JOBS", b"", "rollq.inbox.worker.y")
         assert json.loads(store_a_result())["stream"] == "rollq_RESULTS"
         assert admin.stream_sizes()["rollq_JOBS"] == (0, 0)
+        assert streams_changed_by_replies(broker, client) == []
 
 
 def test_a_site_that_allows_only_port_443(cluster):
