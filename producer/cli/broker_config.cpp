@@ -88,9 +88,9 @@ std::string imports_of_workers(const Permissions& allowed) {
   };
   for (const std::string& subject : allowed.publish) add("service", subject);
   for (const std::string& subject : allowed.subscribe) add("stream", subject);
-  // The server gives every account all of $JS.API, and carries out an answer that is aimed there
-  // with the rights of the stream that sent it. So nothing here may keep such a subject. The second
-  // mapping hides the server's own, from the domain back to $JS.API.
+  // The server itself answers $JS.API in every account, here to say that JetStream is off. So the
+  // calls are imported under the domain's names. The second mapping hides the server's own, from
+  // those names back to $JS.API.
   return fmt::format("  imports: [\n{}  ]\n  mappings {{\n{}{}  }}\n", lines,
                      mapping_to_domain(kEveryCall), mapping_to_domain(domain_form(kEveryCall)));
 }

@@ -93,6 +93,7 @@ class Login(NatsClient):
 
     def __init__(self, port, user=None, password=None):
         self._socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._lines = self._socket.makefile("rb")
         self._lines.readline()
         self._subscriptions = 0
@@ -154,7 +155,7 @@ def streams_changed_by_replies(broker, worker):
         before = admin.stream_sizes()
         for body, subject, target in itertools.product(bodies, subjects, targets):
             worker.publish(subject, body, target)
-        # Each of these answers follows the aimed ones from the same source.
+        # Each of these answers follows the aimed ones from the same source. A deleted one times out.
         for subject in subjects:
             if subject.startswith(("$JS.API.", *roots.values())):
                 inbox = f"rollq.inbox.worker.{subject}"
