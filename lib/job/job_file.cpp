@@ -21,9 +21,11 @@ std::string name_from(const std::filesystem::path& source) {
 }
 
 JobSettings job_from(std::string_view text, const std::string& source,
-                     const std::filesystem::path& folder, std::span<const std::string> overrides) {
+                     const std::filesystem::path& folder, std::span<const std::string> overrides,
+                     std::span<const SettingValue> more = {}) {
   std::vector<SettingValue> layers;
   layers.push_back(parse_toml(text, source));
+  layers.insert(layers.end(), more.begin(), more.end());
   for (const std::string& argument : overrides) layers.push_back(parse_override(argument));
 
   JobSettings settings = job_defaults(algorithm_in(layers));
@@ -45,6 +47,11 @@ JobSettings read_job_file(const std::filesystem::path& path,
 JobSettings parse_job(std::string_view text, const std::string& source,
                       std::span<const std::string> overrides) {
   return job_from(text, source, {}, overrides);
+}
+
+JobSettings parse_job_at(std::string_view text, const std::filesystem::path& path,
+                         std::span<const SettingValue> layers) {
+  return job_from(text, path.string(), path.parent_path(), {}, layers);
 }
 
 std::string resolved_job(const JobSettings& settings) {

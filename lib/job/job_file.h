@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/core/setting_value.h"
 #include "lib/job/job_settings.h"
 
 namespace rollq {
@@ -17,6 +18,10 @@ JobSettings read_job_file(const std::filesystem::path& path,
 /// The same for text from a job message or checkpoint; errors call it `source`. Reads no file.
 JobSettings parse_job(std::string_view text, const std::string& source,
                       std::span<const std::string> overrides = {});
+
+/// For the text of the file at `path`, with each table of `layers` laid over it. Reads no file.
+JobSettings parse_job_at(std::string_view text, const std::filesystem::path& path,
+                         std::span<const SettingValue> layers);
 
 /// A job file that states every key, and that parse_job reads back exactly.
 std::string resolved_job(const JobSettings& settings);
