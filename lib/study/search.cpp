@@ -4,6 +4,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "lib/study/tpe.h"
+
 namespace rollq {
 namespace {
 
@@ -13,6 +15,7 @@ struct NamedSearch {
 };
 
 constexpr std::array kSearches = {
+    NamedSearch{"tpe", tpe_search},
     NamedSearch{"random", random_search},
     NamedSearch{"grid", grid_search},
 };

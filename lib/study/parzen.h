@@ -1,0 +1,51 @@
+// A density over a search space: a mixture of the prior and one kernel around each of some points.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lib/study/search_space.h"
+
+namespace rollq {
+
+struct WeightedPoint {
+  const Point* point = nullptr;
+  double weight = 1;
+};
+
+/// A kernel spans all parameters at once, so the density keeps which values go together. In each
+/// range it is a normal density over share_of, cut off at the ends. Among choices it prefers its
+/// own.
+class ParzenEstimator {
+ public:
+  /// The prior has weight 1. Keeps a reference to `space`.
+  ParzenEstimator(const SearchSpace& space, std::span<const WeightedPoint> points);
+
+  Point sample(RandomStream& random) const;
+
+  /// Relative to the prior, whose density is 1 everywhere.
+  double log_density(const Point& point) const;
+
+ private:
+  /// The kernels along one parameter.
+  struct Axis {
+    /// Shares of a range, or indices of choices.
+    std::vector<double> centres;
+    /// Of a range: each kernel's standard deviation.
+    std::vector<double> widths;
+  };
+
+  void add_range(const Parameter& parameter, std::span<const WeightedPoint> points);
+  void add_choice(std::span<const WeightedPoint> points);
+
+  const SearchSpace& space_;
+  std::vector<Axis> axes_;
+  std::vector<double> weights_;
+  double total_weight_ = 1;
+  /// Of each kernel: its weight, times what makes its density integrate to 1.
+  std::vector<double> log_scales_;
+  /// How often a kernel draws among all choices in place of keeping its own.
+  double straying_;
+};
+
+}  // namespace rollq
