@@ -37,6 +37,6 @@ rollq_sources(tools tests/tools)
 foreach(source ${tools})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE rollq_algorithms rollq_backend rollq_fused
+  target_link_libraries(${name} PRIVATE rollq_algorithms rollq_backend rollq_fused rollq_study
                         nlohmann_json::nlohmann_json)
 endforeach()
