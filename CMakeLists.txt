@@ -30,6 +30,8 @@ rollq_library(core lib/core PUBLIC rollq_schema fmt::fmt Threads::Threads
 rollq_library(broker lib/broker PUBLIC rollq_core
               PRIVATE PkgConfig::nats OpenSSL::Crypto nlohmann_json::nlohmann_json)
 rollq_library(parcel lib/parcel PUBLIC rollq_core)
+rollq_library(command lib/command PUBLIC rollq_broker rollq_parcel
+              PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_json)
 rollq_library(env lib/env PUBLIC rollq_core PRIVATE nlohmann_json::nlohmann_json)
 rollq_library(model lib/model PUBLIC rollq_core)
 rollq_library(fused lib/fused PUBLIC rollq_model PRIVATE PkgConfig::hwy)
@@ -51,8 +53,8 @@ rollq_library(study lib/study PUBLIC rollq_core)
 rollq_library(drivers producer/drivers PUBLIC rollq_tracking rollq_rollout)
 rollq_library(algorithms learner/algorithms PUBLIC rollq_job rollq_rollout PRIVATE rollq_backend)
 
-rollq_program(rollq producer/cli rollq_tracking rollq_rollout rollq_backend OpenSSL::Crypto)
-rollq_program(worker consumer rollq_broker rollq_rollout rollq_backend)
+rollq_program(rollq producer/cli rollq_command rollq_tracking rollq_rollout rollq_backend OpenSSL::Crypto)
+rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
 rollq_program(learner learner rollq_drivers rollq_algorithms rollq_backend)
 
 if(ROLLQ_TESTS)

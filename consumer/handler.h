@@ -1,6 +1,8 @@
 // What runs one kind of task.
 #pragma once
 
+#include <map>
+
 #include "lib/core/bytes.h"
 #include "schema/task_generated.h"
 
@@ -35,5 +37,8 @@ class Handler {
   /// There is no work in sight: a time to let go of whatever is cached.
   virtual void rest() = 0;
 };
+
+/// By kind of task.
+using Handlers = std::map<std::string, Handler*>;
 
 }  // namespace rollq

@@ -1,7 +1,6 @@
 #include "consumer/held_task.h"
 
 #include "lib/broker/blobs.h"
-#include "lib/broker/jetstream.h"
 #include "lib/broker/results.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
@@ -14,10 +13,8 @@ constexpr std::size_t kLongestTaskError = 2000;
 }  // namespace
 
 HeldTask::HeldTask(Broker& broker, const Message& delivery, std::string queue,
-                   wire::ResultT signature)
-    : broker_(broker),
-      receipt_(delivery.reply),
-      queue_(std::move(queue)),
+                   wire::ResultT signature, const Handlers& handlers)
+    : Held(broker, delivery, std::move(queue)),
       task_(decode<wire::TaskT>(delivery.data)),
       signature_(std::move(signature)) {
   if (!is_word(task_.job) || !is_word(task_.results) || !is_word(task_.kind)) {
@@ -25,9 +22,18 @@ HeldTask::HeldTask(Broker& broker, const Message& delivery, std::string queue,
   }
   signature_.task = task_.id;
   signature_.attempt = task_.attempt;
+  if (const auto known = handlers.find(task_.kind); known != handlers.end())
+    handler_ = known->second;
 }
 
-wire::ResultT HeldTask::run(Handler* handler) {
+void HeldTask::perform(const std::function<void()>& computed) {
+  wire::ResultT result = run();
+  // The next task can start while this one's result travels.
+  computed();
+  answer(std::move(result));
+}
+
+wire::ResultT HeldTask::run() {
   if (!slot_) return handed_back("the worker could not take it when it came");
   wire::StartedT started;
   started.task = task_.id;
@@ -39,9 +45,10 @@ wire::ResultT HeldTask::run(Handler* handler) {
   wire::ResultT result = signature_;
   const Time start = Clock::now();
   try {
-    if (handler == nullptr) throw Error(fmt::format("no handler for tasks of kind {}", task_.kind));
+    if (handler_ == nullptr)
+      throw Error(fmt::format("no handler for tasks of kind {}", task_.kind));
     if (task_.payload_blob) task_.payload = fetch(*task_.payload_blob);
-    result.payload = handler->run(task_, *this);
+    result.payload = handler_->run(task_, *this);
   } catch (const MissingBlob& error) {
     result = handed_back(error.what());
     result.missing_blob = error.hash();
@@ -64,7 +71,7 @@ void HeldTask::answer(wire::ResultT result) {
     try {
       // Sending the same parts again is no progress.
       send_result(broker_, task_.results, encoded, [&] { parts_ += is_first_try ? 1 : 0; });
-      acknowledge(broker_.control(), receipt_, Acknowledgement::done);
+      answer_broker(Acknowledgement::done);
       return;
     } catch (const Error& error) {
       trouble.say(
@@ -83,25 +90,11 @@ wire::ResultT HeldTask::handed_back(const std::string& why) const {
   return result;
 }
 
-void HeldTask::stop(bool wanted) {
-  stop_ = wanted ? Stop::hand_back : Stop::drop;
-  stopped_.ring();
-}
-
-void HeldTask::renew() { acknowledge(broker_.control(), receipt_, Acknowledgement::still_working); }
-
-wire::ActivityT HeldTask::describe(Time now) {
-  constexpr std::array kPhases = {"fetching", "running", "sending"};
-  const std::int64_t signs = steps_ + parts_;
-  if (std::exchange(last_signs_, signs) != signs) last_sign_ = now;
+wire::ActivityT HeldTask::identity() const {
   wire::ActivityT activity;
   activity.job = task_.job;
-  if (slot_) activity.job_name = shortened(slot_->queue->job_name, 100);
+  if (slot_) activity.job_name = slot_->queue->job_name;
   activity.kind = task_.kind;
-  activity.phase = kPhases.at(static_cast<std::size_t>(phase_.load()));
-  activity.seconds = seconds(now - arrived_);
-  activity.steps = steps_;
-  activity.still_seconds = seconds(now - last_sign_);
   return activity;
 }
 
@@ -127,12 +120,6 @@ void HeldTask::progress() {
   // This thread is the only writer, so no locked instruction is needed.
   steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   throw_if_stopped();
-}
-
-void HeldTask::throw_if_stopped() const {
-  if (stop_.load(std::memory_order_relaxed) != Stop::no) {
-    throw UnavailableError("the worker is stopping");
-  }
 }
 
 }  // namespace rollq

@@ -7,6 +7,7 @@
 #include "lib/backend/backend.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
+#include "lib/command/command_settings.h"
 #include "lib/core/error.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
@@ -28,13 +29,15 @@ void check_classes(const std::vector<std::string>& classes) {
   }
 }
 
-int work(const std::vector<std::string>& classes, const HostFlags& host, const BrokerFlags& flags) {
+int work(const std::vector<std::string>& classes, const HostFlags& host, const BrokerFlags& flags,
+         const std::string& cache_limit) {
   check_classes(classes);
+  CommandHost commands({gpus_of(host), !host.no_pin, parse_bytes(cache_limit)});
   const Profile profile = find_profile_or_localhost(flags);
   const Timing timing = Timing::from_environment();
   wire::PresenceT self = take_host(host, wire::Role::worker);
   self.classes = classes;
-  self.capabilities = {capability::kRollout, capability::kEvaluation};
+  self.capabilities = {capability::kRollout, capability::kEvaluation, capability::kCommand};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
 
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGUSR1});
@@ -42,7 +45,8 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
   Broker broker(profile, Party::worker, timing, self.name);
   SamplingHandler sampling;
   Worker worker(broker, self, host.exec,
-                {{capability::kRollout, &sampling}, {capability::kEvaluation, &sampling}});
+                {{capability::kRollout, &sampling}, {capability::kEvaluation, &sampling}},
+                commands);
   say("{} offers {} and {} to class {}", self.name, counted(self.millicpus / kWhole, "CPU"),
       counted(std::ssize(self.free_milligpus), "GPU"), fmt::join(classes, ", "));
   if (holds(classes, "gpu") && self.free_milligpus.empty()) {
@@ -64,6 +68,10 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
 
 int main(int argc, char** argv) {
   return rollq::run_program("worker", [&] {
+    if (argc == 2 && argv[1] == rollq::kKeeperFlag) {
+      rollq::keep_commands();
+      return 0;
+    }
     CLI::App app("Runs rollq's tasks. SIGTERM hands them back; SIGUSR1 finishes them first.",
                  "worker");
     std::vector<std::string> classes = {"cpu"};
@@ -72,9 +80,12 @@ int main(int argc, char** argv) {
     app.add_option("--class", classes, "The resource classes to serve (default: cpu)")
         ->delimiter(',')
         ->type_name("cpu|gpu|NAME[,...]");
+    std::string cache_limit = "10G";
+    app.add_option("--cache-limit", cache_limit, "Room for commands' shipped files (default: 10G)")
+        ->type_name("SIZE");
     rollq::add_host_flags(app, host);
     rollq::add_broker_flags(app, flags);
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
-    return rollq::work(classes, host, flags);
+    return rollq::work(classes, host, flags, cache_limit);
   });
 }

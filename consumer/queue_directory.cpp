@@ -1,13 +1,14 @@
 #include "consumer/queue_directory.h"
 
 #include "lib/broker/queues.h"
+#include "lib/command/command_queues.h"
 #include "lib/core/error.h"
 
 namespace rollq {
 
-QueueDirectory::QueueDirectory(Broker& broker, std::function<void()> changed)
+QueueDirectory::QueueDirectory(Broker& broker, Listeners listeners)
     : broker_(broker),
-      changed_(std::move(changed)),
+      listeners_(std::move(listeners)),
       watch_(broker),
       damage_(broker.timing().reminder()),
       notices_(broker.control().subscribe(broker.names().queue_notice(),
@@ -27,15 +28,20 @@ void QueueDirectory::on_notice(const Message& message) {
     const wire::QueueT queue = decode_queue(message.data);
     const std::lock_guard lock(mutex_);
     noticed_.insert(queue.name);
+    const bool is_known = queues_.contains(queue.name);
     if (queue.closed) {
       queues_.erase(queue.name);
     } else {
       queues_[queue.name] = queue;
     }
+    // Each command brings a notice of its queue.
+    if (!is_known || !holds_commands(queue)) listeners_.changed();
+    if (!holds_commands(queue)) return;
+    lately_used_.insert(queue.name);
+    listeners_.has_work(queue.name);
   } catch (const FormatError& error) {
     say("refused a message: {}", error.what());
   }
-  changed_();
 }
 
 void QueueDirectory::check() {
@@ -55,11 +61,12 @@ void QueueDirectory::check() {
 void QueueDirectory::read_list() {
   {
     const std::lock_guard lock(mutex_);
-    noticed_.clear();
+    noticed_ = std::exchange(lately_used_, {});
   }
-  const std::vector<wire::QueueT> listed = listed_queues(broker_, [&](const std::string& why) {
+  std::vector<wire::QueueT> listed = listed_queues(broker_, [&](const std::string& why) {
     damage_.say(fmt::format("refused a message: {}", why));
   });
+  for (wire::QueueT& queue : busy_command_queues(broker_)) listed.push_back(std::move(queue));
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(queues_, [&](const auto& entry) { return !noticed_.contains(entry.first); });
@@ -67,7 +74,7 @@ void QueueDirectory::read_list() {
       if (!noticed_.contains(queue.name)) queues_[queue.name] = queue;
     }
   }
-  changed_();
+  listeners_.changed();
 }
 
 }  // namespace rollq

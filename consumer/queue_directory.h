@@ -13,8 +13,13 @@ namespace rollq {
 /// Knows which queues there are: from notices at once, and from the broker's list every so often.
 class QueueDirectory {
  public:
-  /// `changed` runs on other threads, and must not block.
-  QueueDirectory(Broker& broker, std::function<void()> changed);
+  /// They run on other threads, and must not block.
+  struct Listeners {
+    std::function<void()> changed;
+    std::function<void(const std::string& queue)> has_work;
+  };
+
+  QueueDirectory(Broker& broker, Listeners listeners);
 
   std::vector<wire::QueueT> queues();
 
@@ -24,7 +29,7 @@ class QueueDirectory {
   void read_list();
 
   Broker& broker_;
-  std::function<void()> changed_;
+  Listeners listeners_;
   BrokerWatch watch_;
   Reminder damage_;
   std::uint64_t listed_on_dial_ = 0;
@@ -32,8 +37,11 @@ class QueueDirectory {
 
   std::mutex mutex_;
   std::map<std::string, wire::QueueT> queues_;
-  /// Those heard of while the list was being read, which the list may show too old.
+  /// Those heard of while the list was being read, which the list may show too old. A queue of
+  /// commands stays here a round longer, since a study leaves it empty between one trial and the
+  /// next.
   std::set<std::string> noticed_;
+  std::set<std::string> lately_used_;
 
   Subscription notices_;
   Periodic checks_;

@@ -1,6 +1,8 @@
 #include "consumer/worker.h"
 
-#include "lib/broker/jetstream.h"
+#include "consumer/held_command.h"
+#include "consumer/held_task.h"
+#include "lib/command/command_queues.h"
 #include "lib/core/error.h"
 #include "lib/core/overloaded.h"
 #include "lib/core/text.h"
@@ -13,15 +15,19 @@ constexpr int kNothingToPull = 408;
 
 }  // namespace
 
-Worker::Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Handlers handlers)
+Worker::Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Handlers handlers,
+               CommandHost& commands)
     : broker_(broker),
       handlers_(std::move(handlers)),
+      commands_(commands),
       self_(std::move(self)),
       scheduler_(self_, broker.timing()),
       deliveries_subject_(broker.control().new_inbox()),
       description_(self_),
-      directory_(broker, [this] { inbox_.post(QueuesChanged{}); }),
-      exec_(broker, exec),
+      directory_(broker,
+                 {.changed = [this] { inbox_.post(QueuesChanged{}); },
+                  .has_work = [this](const auto& queue) { inbox_.post(WorkNotice{queue}); }}),
+      exec_(broker, exec, [this] { inbox_.post(QueuesChanged{}); }),
       heartbeat_(broker,
                  [this] {
                    const std::lock_guard lock(description_mutex_);
@@ -35,6 +41,9 @@ Worker::Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Ha
                                                  inbox_.post(
                                                      WorkNotice{last_token(message.subject)});
                                                })),
+      stop_notices_(
+          broker.control().subscribe(broker.names().stop_notice(self_.id),
+                                     [this](const Message&) { inbox_.post(StopNotice{}); })),
       drain_notices_(broker.control().subscribe(broker.names().drain_notice(self_.id),
                                                 [this](const Message&) { drain(); })) {}
 
@@ -45,10 +54,11 @@ void Worker::run() {
     const Time wake =
         std::min(scheduler_.next_deadline(now), now + broker_.timing().heartbeat() / 2);
     for (Event& event : inbox_.take_all(wake)) handle(event);
+    if (exec_.update(self_.capabilities)) update_queues();
     send_pulls();
     keep_house();
   }
-  for (const Held& task : held_) task->answer(task->handed_back("the worker is stopping"));
+  for (const Shared& task : held_) task->abandon();
 }
 
 void Worker::handle(Event& event) {
@@ -56,6 +66,9 @@ void Worker::handle(Event& event) {
                  [&](const Message& message) { on_delivery(message); },
                  [&](const WorkNotice& notice) { scheduler_.hear_of_work(notice.queue); },
                  [&](QueuesChanged) { update_queues(); },
+                 [&](StopNotice) {
+                   for (const Shared& task : held_) task->hear_of_stop();
+                 },
                  [&](const Computed& computed) {
                    if (const auto& slot = computed.task->slot()) {
                      scheduler_.release(slot->id, Clock::now());
@@ -83,12 +96,8 @@ void Worker::on_delivery(const Message& message) {
     return;
   }
   std::optional<Scheduler::Slot> slot = scheduler_.accept(receipt->consumer, receipt->waiting, now);
-  wire::ResultT signature;
-  signature.worker = self_.id;
-  signature.worker_name = self_.name;
-  signature.round_trip_seconds = heartbeat_.round_trip();
   try {
-    const auto task = std::make_shared<HeldTask>(broker_, message, receipt->consumer, signature);
+    const Shared task = hold(message, *receipt);
     if (slot) task->assign(*slot);
     start(task);
   } catch (const FormatError& error) {
@@ -98,18 +107,25 @@ void Worker::on_delivery(const Message& message) {
   }
 }
 
-void Worker::start(const Held& task) {
+Worker::Shared Worker::hold(const Message& delivery, const Receipt& receipt) {
+  if (receipt.stream == broker_.names().commands.name) {
+    return std::make_shared<HeldCommand>(broker_, delivery, receipt.consumer, self_, commands_);
+  }
+  wire::ResultT signature;
+  signature.worker = self_.id;
+  signature.worker_name = self_.name;
+  signature.round_trip_seconds = heartbeat_.round_trip();
+  return std::make_shared<HeldTask>(broker_, delivery, receipt.consumer, signature, handlers_);
+}
+
+void Worker::start(const Shared& task) {
   if (const auto& slot = task->slot(); slot && jobs_.insert(slot->queue->job).second) {
     say("working for {} ({})", slot->queue->job, printable(slot->queue->job_name));
   }
   held_.push_back(task);
   if (give_up_at_) task->stop(true);
-  const auto handler = handlers_.find(task->kind());
-  threads_.start([this, task, chosen = handler == handlers_.end() ? nullptr : handler->second] {
-    wire::ResultT result = task->run(chosen);
-    // The next task can start while this one's result travels.
-    inbox_.post(Computed{task});
-    task->answer(std::move(result));
+  threads_.start([this, task] {
+    task->perform([&] { inbox_.post(Computed{task}); });
     inbox_.post(Answered{task});
   });
 }
@@ -117,9 +133,15 @@ void Worker::start(const Held& task) {
 void Worker::update_queues() {
   const std::vector<wire::QueueT> listed = directory_.queues();
   scheduler_.set_queues(listed, self_, Clock::now());
-  for (const Held& task : held_) {
-    if (std::ranges::count(listed, task->queue(), &wire::QueueT::name) == 0) task->stop(false);
+  for (const Shared& task : held_) {
+    if (std::ranges::count(listed, task->queue(), &wire::QueueT::name) == 0)
+      task->hear_of_closing();
   }
+  command_queues_.clear();
+  for (const wire::QueueT& queue : listed) {
+    if (holds_commands(queue)) command_queues_.insert(queue.name);
+  }
+  if (command_queues_.empty()) commands_.rest();
   std::erase_if(jobs_, [&](const std::string& job) {
     return std::ranges::count(listed, job, &wire::QueueT::job) == 0;
   });
@@ -131,9 +153,13 @@ void Worker::begin_leaving(bool hand_back) {
   say("{}", hand_back ? "stopping: handing tasks back" : "draining: finishing its tasks");
   self_.draining = true;
   update_queues();
-  if (!hand_back) return;
-  for (const Held& task : held_) task->stop(true);
-  give_up_at_ = give_up_at_.value_or(Clock::now() + broker_.timing().heartbeat());
+  if (!hand_back || give_up_at_) return;
+  Duration allowed = broker_.timing().heartbeat();
+  for (const Shared& task : held_) {
+    task->stop(true);
+    allowed = std::max(allowed, task->time_to_stop());
+  }
+  give_up_at_ = Clock::now() + allowed;
 }
 
 void Worker::send_pulls() {
@@ -149,20 +175,20 @@ void Worker::send_pulls() {
   scheduler_.end_overdue_pulls(Clock::now());
   if (dial == 0 || backed_up) return;
   for (const Scheduler::Pull& wanted : scheduler_.plan(Clock::now(), round_trip)) {
-    pull(link, broker_.names().tasks, wanted.queue, 1, wanted.expires,
-         fmt::format("{}.{}", deliveries_subject_, wanted.id));
+    const Names& names = broker_.names();
+    pull(link, command_queues_.contains(wanted.queue) ? names.commands : names.tasks, wanted.queue,
+         1, wanted.expires, fmt::format("{}.{}", deliveries_subject_, wanted.id));
   }
 }
 
 void Worker::keep_house() {
   const Time now = Clock::now();
   if (now - renewed_ >= broker_.timing().renewal()) {
-    for (const Held& task : held_) task->renew();
+    for (const Shared& task : held_) task->renew();
     renewed_ = now;
   }
   if (now - described_ < broker_.timing().heartbeat() / 4) return;
   described_ = now;
-  if (exec_.update(self_.capabilities)) update_queues();
   wire::PresenceT description = describe();
   const std::lock_guard lock(description_mutex_);
   description_ = std::move(description);
@@ -173,7 +199,7 @@ wire::PresenceT Worker::describe() {
   Resources unused = scheduler_.unused();
   description.free_millicpus = unused.millicpus;
   description.free_milligpus = std::move(unused.milligpus);
-  for (const Held& task : held_) {
+  for (const Shared& task : held_) {
     if (description.activities.size() == kMostActivities) break;
     description.activities.push_back(
         std::make_unique<wire::ActivityT>(task->describe(Clock::now())));

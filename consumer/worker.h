@@ -3,7 +3,9 @@
 #include <list>
 #include <variant>
 
-#include "consumer/held_task.h"
+#include "consumer/command_host.h"
+#include "consumer/handler.h"
+#include "consumer/held.h"
 #include "consumer/queue_directory.h"
 #include "consumer/thread_pool.h"
 #include "lib/broker/exec_policy.h"
@@ -14,10 +16,9 @@ namespace rollq {
 /// Pulls tasks that fit, runs each on a thread, and keeps their leases.
 class Worker {
  public:
-  /// By kind of task. The handlers outlive the worker.
-  using Handlers = std::map<std::string, Handler*>;
-
-  Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Handlers handlers);
+  /// The handlers and `commands` outlive the worker.
+  Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Handlers handlers,
+         CommandHost& commands);
 
   /// Returns once it has been stopped or drained.
   void run();
@@ -33,25 +34,27 @@ class Worker {
   void say_farewell() { heartbeat_.stop(); }
 
  private:
-  using Held = std::shared_ptr<HeldTask>;
+  using Shared = std::shared_ptr<Held>;
   struct WorkNotice {
     std::string queue;
   };
   struct QueuesChanged {};
+  struct StopNotice {};
   struct Computed {
-    Held task;
+    Shared task;
   };
   struct Answered {
-    Held task;
+    Shared task;
   };
   struct StopAsked {};
   struct DrainAsked {};
-  using Event =
-      std::variant<Message, WorkNotice, QueuesChanged, Computed, Answered, StopAsked, DrainAsked>;
+  using Event = std::variant<Message, WorkNotice, QueuesChanged, StopNotice, Computed, Answered,
+                             StopAsked, DrainAsked>;
 
   void handle(Event& event);
   void on_delivery(const Message& message);
-  void start(const Held& task);
+  Shared hold(const Message& delivery, const Receipt& receipt);
+  void start(const Shared& task);
   void update_queues();
   void begin_leaving(bool hand_back);
   void send_pulls();
@@ -60,13 +63,15 @@ class Worker {
 
   Broker& broker_;
   Handlers handlers_;
+  CommandHost& commands_;
   wire::PresenceT self_;
   Scheduler scheduler_;
   Mailbox<Event> inbox_;
   std::string deliveries_subject_;
 
-  std::list<Held> held_;
+  std::list<Shared> held_;
   std::set<std::string> jobs_;
+  std::set<std::string> command_queues_;
   std::size_t sending_ = 0;
   std::uint64_t pulled_on_dial_ = 0;
   Time renewed_;
@@ -82,6 +87,7 @@ class Worker {
   Heartbeat heartbeat_;
   Subscription deliveries_;
   Subscription work_notices_;
+  Subscription stop_notices_;
   Subscription drain_notices_;
 };
 

@@ -77,7 +77,8 @@ void JobHost::look_at_jobs() {
   for (const auto& [id, entry] : jobs) {
     if (!entry.submitted) continue;
     Watched& watched = watch(entry);
-    if (has_ended(entry.status)) {
+    // A command needs no learner, and is marked as fetched only once it has ended.
+    if (has_ended(entry.status) || entry.job.kind == capability::kCommand) {
       const bool old = now - watched.changed > kLeasesAfterFetch * broker_.timing().lease;
       if (entry.fetched && old) expired.push_back(id);
     } else if (!entry.damage.empty()) {

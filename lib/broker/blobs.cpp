@@ -1,6 +1,7 @@
 #include "lib/broker/blobs.h"
 
 #include "lib/broker/jetstream.h"
+#include "lib/core/file_streams.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
 
@@ -18,6 +19,11 @@ void check_ref(const wire::BlobRefT& ref) {
     throw FormatError(
         fmt::format("a blob of {} bytes is over the limit of 2 GiB", with_commas(ref.size)));
   }
+}
+
+void check_hash(const std::string& found, const wire::BlobRefT& ref) {
+  if (found == ref.hash) return;
+  throw FormatError(fmt::format("damaged blob: its content does not have the hash {}", ref.hash));
 }
 
 }  // namespace
@@ -52,14 +58,18 @@ std::string Shelf::part_subject(const std::string& hash, std::size_t part) const
   return fmt::format("{}.{}.{}", root_, hash, part);
 }
 
-void Shelf::put(const wire::BlobRefT& ref, ByteView content) {
+Upload Shelf::start_upload(const wire::BlobRefT& ref) {
   check_ref(ref);
-  const std::size_t part_size = link_.part_size();
   // A broker that was restarted may have given the same numbers to other messages.
   if (std::exchange(sequences_dial_, link_.dials()) != link_.dials()) sequences_.clear();
-  Upload upload(link_, [&](std::uint64_t sequence) {
-    if (on_disk_) sequences_[ref.hash].push_back(sequence);
+  return Upload(link_, [this, hash = ref.hash](std::uint64_t sequence) {
+    if (on_disk_) sequences_[hash].push_back(sequence);
   });
+}
+
+void Shelf::put(const wire::BlobRefT& ref, ByteView content) {
+  const std::size_t part_size = link_.part_size();
+  Upload upload = start_upload(ref);
   for (std::size_t offset = 0; offset < content.size(); offset += part_size) {
     upload.send(part_subject(ref.hash, offset / part_size),
                 content.subspan(offset, std::min(part_size, content.size() - offset)));
@@ -67,13 +77,23 @@ void Shelf::put(const wire::BlobRefT& ref, ByteView content) {
   upload.finish();
 }
 
-void Shelf::download(const wire::BlobRefT& ref, Bytes& content,
-                     const std::function<void()>& on_part) {
+void Shelf::put_file(const wire::BlobRefT& ref, const std::filesystem::path& file) {
+  const std::size_t part_size = link_.part_size();
+  const InputFile input(file);
+  Upload upload = start_upload(ref);
+  for (std::size_t offset = 0; std::cmp_less(offset, ref.size); offset += part_size) {
+    upload.send(part_subject(ref.hash, offset / part_size),
+                input.read_at(static_cast<std::int64_t>(offset), part_size));
+  }
+  upload.finish();
+}
+
+void Shelf::download(const wire::BlobRefT& ref, const std::function<void(ByteView)>& take) {
   const auto size = static_cast<std::size_t>(ref.size);
   std::deque<Reply> asked;
   // The first part's size tells how many there are.
   std::size_t parts = 1;
-  for (std::size_t next = 0, got = 0; got < parts && content.size() < size; ++got) {
+  for (std::size_t next = 0, got = 0, taken = 0; got < parts && taken < size; ++got) {
     while (next < parts && asked.size() < kPartsInFlight) {
       asked.push_back(ask_for_last(link_, stream_, part_subject(ref.hash, next++)));
     }
@@ -82,28 +102,33 @@ void Shelf::download(const wire::BlobRefT& ref, Bytes& content,
     if (!part) throw MissingBlob(ref.hash);
     if (part->data.empty()) return;
     if (got == 0) parts = (size + part->data.size() - 1) / part->data.size();
-    content.insert(content.end(), part->data.begin(), part->data.end());
-    if (on_part) on_part();
+    taken += part->data.size();
+    take(part->data);
   }
 }
 
 Bytes Shelf::get(const wire::BlobRefT& ref, const std::function<void()>& on_part) {
   check_ref(ref);
   Bytes content = ref.content;
-  if (content.empty()) download(ref, content, on_part);
-  if (content_hash(content) != ref.hash) {
-    throw FormatError(fmt::format("damaged blob: its content does not have the hash {}", ref.hash));
+  if (content.empty()) {
+    download(ref, [&](ByteView part) {
+      content.insert(content.end(), part.begin(), part.end());
+      if (on_part) on_part();
+    });
   }
+  check_hash(content_hash(content), ref);
   return content;
 }
 
-void Shelf::delete_matching(const std::string& filter) {
-  // Reading a part is the only way to learn its number.
-  std::uint64_t after = 0;
-  while (const auto part = read_next(link_, stream_, filter, after)) {
-    after = part->sequence;
-    delete_soon(link_, stream_, after);
-  }
+void Shelf::get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
+                     const std::function<void()>& on_part) {
+  check_ref(ref);
+  OutputFile output(file);
+  download(ref, [&](ByteView part) {
+    output.write(part);
+    on_part();
+  });
+  check_hash(file_hash(file), ref);
 }
 
 void Shelf::remove(const std::string& hash) {
@@ -113,7 +138,7 @@ void Shelf::remove(const std::string& hash) {
   if (known && sequences_dial_ == link_.dials()) {
     for (const std::uint64_t sequence : known.mapped()) delete_soon(link_, stream_, sequence);
   } else if (on_disk_) {
-    delete_matching(parts);
+    delete_matching(link_, stream_, parts);
   } else {
     purge_soon(link_, stream_, parts);
   }
@@ -121,7 +146,7 @@ void Shelf::remove(const std::string& hash) {
 
 void Shelf::clear() {
   const std::string all = fmt::format("{}.>", root_);
-  if (on_disk_) delete_matching(all);
+  if (on_disk_) delete_matching(link_, stream_, all);
   purge(link_, stream_, all);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <filesystem>
 #include <map>
 
 #include "lib/broker/broker.h"
@@ -21,19 +22,24 @@ class MissingBlob : public UnavailableError {
 
 wire::BlobRefT blob_ref(ByteView content);
 
+class Upload;
+
 /// The blobs of one owner. Each call throws UnavailableError if the broker is away.
 class Shelf {
  public:
   /// What the tasks of one epoch read, in the broker's memory.
   static Shelf of_inputs(Broker& broker, const std::string& job, std::int64_t epoch);
-  /// A job's checkpoints, on the broker's disk.
+  /// A job's checkpoints and files, on the broker's disk.
   static Shelf of_job(Broker& broker, const std::string& job);
 
   /// A part that is already there stays as it is.
   void put(const wire::BlobRefT& ref, ByteView content);
+  void put_file(const wire::BlobRefT& ref, const std::filesystem::path& file);
 
   /// Throws MissingBlob, or FormatError if the content does not have its hash.
   Bytes get(const wire::BlobRefT& ref, const std::function<void()>& on_part = {});
+  void get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
+                const std::function<void()>& on_part);
 
   /// Whatever it misses, `clear` removes.
   void remove(const std::string& hash);
@@ -41,15 +47,14 @@ class Shelf {
 
  private:
   Shelf(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk);
-  void delete_matching(const std::string& filter);
+  Upload start_upload(const wire::BlobRefT& ref);
   std::string part_subject(const std::string& hash, std::size_t part) const;
-  void download(const wire::BlobRefT& ref, Bytes& content, const std::function<void()>& on_part);
+  void download(const wire::BlobRefT& ref, const std::function<void(ByteView)>& take);
 
   Connection& link_;
   const Stream& stream_;
   std::string root_;
-  /// Old servers go on counting what was purged from a disk against their limit, until nothing more
-  /// can be stored. So those parts are deleted one by one, by their sequence numbers.
+  /// Parts on a disk are deleted one by one, by their sequence numbers: see delete_matching.
   bool on_disk_;
   std::map<std::string, std::vector<std::uint64_t>> sequences_;
   std::uint64_t sequences_dial_ = 0;

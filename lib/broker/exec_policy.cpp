@@ -6,10 +6,11 @@
 
 namespace rollq {
 
-ExecPolicy::ExecPolicy(Broker& broker, const std::string& choice)
+ExecPolicy::ExecPolicy(Broker& broker, const std::string& choice, std::function<void()> allowed)
     : broker_(broker),
       always_(choice == "always"),
       automatic_(choice == "auto"),
+      allowed_(std::move(allowed)),
       checks_(broker.timing().heartbeat(), [this] { check(); }) {}
 
 void ExecPolicy::check() {
@@ -19,7 +20,10 @@ void ExecPolicy::check() {
   const std::uint64_t dial = link.dials();
   if (dial == checked_dial_) return;
   try {
-    if (broker_.is_authenticated()) authenticated_dial_ = dial;
+    if (broker_.is_authenticated()) {
+      authenticated_dial_ = dial;
+      allowed_();
+    }
     checked_dial_ = dial;
   } catch (const UnavailableError&) {
     checked_dial_ = 0;

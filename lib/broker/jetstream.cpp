@@ -83,18 +83,21 @@ std::vector<Json> stream_configs(const Names& names) {
                            {"discard", "new"},
                            {"discard_new_per_subject", true},
                            {"allow_direct", true}};
+  const Json work_queue = {{"retention", "workqueue"},
+                           {"max_msgs_per_subject", kMaxQueueLength},
+                           {"discard", "new"},
+                           {"discard_new_per_subject", true},
+                           {"allow_direct", true}};
   return {
-      stream_config(names.tasks, "memory",
-                    {{"retention", "workqueue"},
-                     {"max_msgs_per_subject", kMaxQueueLength},
-                     {"discard", "new"},
-                     {"discard_new_per_subject", true}}),
+      stream_config(names.tasks, "memory", work_queue),
+      stream_config(names.commands, "file", work_queue),
       stream_config(names.results, "memory",
                     {{"retention", "workqueue"}, {"max_age", nanoseconds(kResultLife)}}),
       stream_config(names.queues, "memory", latest_only),
       stream_config(names.inputs, "memory", write_once),
       stream_config(names.jobs, "file", latest_only),
       stream_config(names.events, "file", {{"allow_direct", true}}),
+      stream_config(names.reports, "file", {{"allow_direct", true}}),
       stream_config(names.blobs, "file", write_once),
   };
 }
@@ -132,6 +135,18 @@ std::optional<StreamState> stream_state(Connection& link, const Stream& stream) 
   return StreamState{info.at("state").at("messages"), info.at("created")};
 }
 
+std::vector<std::string> subjects_in(Connection& link, const Stream& stream) {
+  const Answer answer = parse_answer(ask(link, fmt::format("STREAM.INFO.{}", stream.name),
+                                         {{"subjects_filter", stream.subject(">")}})
+                                         .get());
+  if (answer.code == kStreamNotFound) return {};
+  const Json counts =
+      require_success(answer, "describe a stream").at("state").value("subjects", Json::object());
+  std::vector<std::string> subjects;
+  for (const auto& item : counts.items()) subjects.push_back(item.key());
+  return subjects;
+}
+
 void purge(Connection& link, const Stream& stream, const std::string& filter) {
   const Answer answer = parse_answer(ask_to_purge(link, stream, filter).get());
   if (answer.code != kStreamNotFound) require_success(answer, "remove messages");
@@ -144,6 +159,15 @@ void purge_soon(Connection& link, const Stream& stream, const std::string& filte
 void delete_soon(Connection& link, const Stream& stream, std::uint64_t sequence) {
   ask(link, fmt::format("STREAM.MSG.DELETE.{}", stream.name),
       {{"seq", sequence}, {"no_erase", true}});
+}
+
+void delete_matching(Connection& link, const Stream& stream, const std::string& filter) {
+  // Reading a message is the only way to learn its number.
+  std::uint64_t after = 0;
+  while (const auto message = read_next(link, stream, filter, after)) {
+    after = message->sequence;
+    delete_soon(link, stream, after);
+  }
 }
 
 std::optional<std::uint64_t> stored_as(const Message& answer) {
@@ -226,11 +250,12 @@ std::optional<Receipt> parse_receipt(const std::string& reply) {
   for (std::string token; std::getline(stream, token, '.');) tokens.push_back(token);
   if (tokens.size() != 9 && tokens.size() < 11) return std::nullopt;
   const std::size_t consumer = tokens.size() == 9 ? 3 : 5;
-  return Receipt{tokens[consumer], std::strtoll(tokens[consumer + 5].c_str(), nullptr, 10)};
+  return Receipt{tokens[consumer], std::strtoll(tokens[consumer + 5].c_str(), nullptr, 10),
+                 tokens[consumer - 1]};
 }
 
 void acknowledge(Connection& link, const std::string& reply, Acknowledgement kind) {
-  constexpr std::array<std::string_view, 2> kWords = {"+ACK", "+WPI"};
+  constexpr std::array<std::string_view, 3> kWords = {"+ACK", "+WPI", "-NAK"};
   link.publish(reply, bytes_of(kWords.at(static_cast<std::size_t>(kind))));
 }
 

@@ -35,6 +35,9 @@ struct StreamState {
 /// Empty if there is no such stream.
 std::optional<StreamState> stream_state(Connection& link, const Stream& stream);
 
+/// Those that hold a message.
+std::vector<std::string> subjects_in(Connection& link, const Stream& stream);
+
 /// Removes the messages that match. The stream must have no consumer with a wider filter, which
 /// old servers would break.
 void purge(Connection& link, const Stream& stream, const std::string& filter);
@@ -44,6 +47,10 @@ void purge_soon(Connection& link, const Stream& stream, const std::string& filte
 
 /// Does not wait to hear how it went.
 void delete_soon(Connection& link, const Stream& stream, std::uint64_t sequence);
+
+/// One by one, since old servers go on counting what was purged from a disk against their limit,
+/// until nothing more can be stored.
+void delete_matching(Connection& link, const Stream& stream, const std::string& filter);
 
 /// The sequence number in the answer to a publish. Empty if the subject must not be overwritten,
 /// or its last message is not the one that the publish expected.
@@ -91,12 +98,13 @@ struct Receipt {
   std::string consumer;
   /// How many more were waiting.
   std::int64_t waiting = 0;
+  std::string stream;
 };
 
 /// Empty for any other subject.
 std::optional<Receipt> parse_receipt(const std::string& reply);
 
-enum class Acknowledgement : std::uint8_t { done, still_working };
+enum class Acknowledgement : std::uint8_t { done, still_working, again };
 
 void acknowledge(Connection& link, const std::string& reply, Acknowledgement kind);
 

@@ -105,6 +105,7 @@ void mark_job(Broker& broker, const std::string& id, JobMark mark) {
 void remove_job(Broker& broker, const std::string& id) {
   const Names& names = broker.names();
   Shelf::of_job(broker, id).clear();
+  delete_matching(broker.bulk(), names.reports, names.reports.subject(id + ".*"));
   purge(broker.control(), names.events, names.events.subject(id));
   for (const std::string_view record : kJobRecords) {
     purge(broker.control(), names.jobs, record_subject(broker, record, id));

@@ -50,7 +50,7 @@ std::optional<std::uint64_t> write_status(Broker& broker, const wire::JobStatusT
 
 void mark_job(Broker& broker, const std::string& id, JobMark mark);
 
-/// With its history and checkpoints.
+/// With its history, its blobs and its commands' reports.
 void remove_job(Broker& broker, const std::string& id);
 
 /// Every job, kept up to date by reading only what is new. One thread uses it at a time.

@@ -28,6 +28,8 @@ Names::Names(const std::string& prefix)
       jobs(stream_of(prefix, "JOBS", "job")),
       events(stream_of(prefix, "EVENTS", "event")),
       blobs(stream_of(prefix, "BLOBS", "blob")),
+      commands(stream_of(prefix, "COMMANDS", "command")),
+      reports(stream_of(prefix, "REPORTS", "report")),
       prefix_(prefix) {}
 
 std::string Names::started(std::string_view results_token) const {
@@ -52,6 +54,14 @@ std::string Names::work_notice(std::string_view queue) const {
 
 std::string Names::job_notice(std::string_view job) const {
   return fmt::format("{}.notice.job.{}", prefix_, job);
+}
+
+std::string Names::report_notice(std::string_view job) const {
+  return fmt::format("{}.notice.report.{}", prefix_, job);
+}
+
+std::string Names::stop_notice(std::string_view worker) const {
+  return fmt::format("{}.notice.stop.{}", prefix_, worker);
 }
 
 std::string Names::drain_notice(std::string_view worker) const {

@@ -38,8 +38,12 @@ class Names {
   Stream jobs;
   /// JOB
   Stream events;
-  /// JOB.HASH.PART: checkpoints.
+  /// JOB.HASH.PART: checkpoints, and the files of commands.
   Stream blobs;
+  /// CLASS.MILLICPUS.MILLIGPUS.PRIORITY: commands that wait or run.
+  Stream commands;
+  /// JOB.TASK: each command's history.
+  Stream reports;
 
   std::string started(std::string_view results_token) const;
   std::string presence(std::string_view role, std::string_view id) const;
@@ -50,6 +54,8 @@ class Names {
   std::string queue_notice() const;
   std::string work_notice(std::string_view queue) const;
   std::string job_notice(std::string_view job) const;
+  std::string report_notice(std::string_view job) const;
+  std::string stop_notice(std::string_view worker) const;
   std::string drain_notice(std::string_view worker) const;
 
  private:

@@ -15,6 +15,7 @@ constexpr int kProtocol = 1;
 namespace capability {
 constexpr const char* kRollout = "rollout";
 constexpr const char* kEvaluation = "evaluation";
+constexpr const char* kCommand = "command";
 constexpr const char* kTrain = "train";
 constexpr const char* kTorch = "torch";
 constexpr const char* kExec = "exec";

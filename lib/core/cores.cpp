@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <iterator>
@@ -13,10 +14,9 @@ namespace rollq {
 namespace {
 
 /// Holds no data: a lock on byte (layer × CPU_SETSIZE + core) is one process's claim to that core,
-/// and the kernel drops it when the process ends.
+/// and the kernel drops it when the file is closed.
 constexpr const char* kClaimsFile = "/dev/shm/rollq-cores";
 
-/// Stays open for the life of the process.
 int open_claims() {
   const int made = open(kClaimsFile, O_RDWR | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
   if (made < 0) return open(kClaimsFile, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
@@ -46,19 +46,31 @@ std::vector<int> usable_cores() {
   return cores;
 }
 
-void confine_to_cores(int count) {
-  const std::vector<int> cores = usable_cores();
-  if (count >= std::ssize(cores)) return;
-  const int file = open_claims();
-  cpu_set_t chosen;
-  CPU_ZERO(&chosen);
-  for (int layer = 0; CPU_COUNT(&chosen) < count; ++layer) {
-    for (const int core : cores) {
-      if (CPU_COUNT(&chosen) == count || CPU_ISSET(core, &chosen)) continue;
-      if (claim_core(file, layer, core)) CPU_SET(core, &chosen);
+CoreClaim::CoreClaim(int count) {
+  std::vector<int> usable = usable_cores();
+  if (count >= std::ssize(usable)) {
+    cores_ = std::move(usable);
+    return;
+  }
+  claims_ = Descriptor(open_claims());
+  for (int layer = 0; std::ssize(cores_) < count; ++layer) {
+    for (const int core : usable) {
+      if (std::ssize(cores_) == count || std::ranges::count(cores_, core) > 0) continue;
+      if (claim_core(claims_.get(), layer, core)) cores_.push_back(core);
     }
   }
+}
+
+void CoreClaim::confine_this_thread() const {
+  cpu_set_t chosen;
+  CPU_ZERO(&chosen);
+  for (const int core : cores_) CPU_SET(core, &chosen);
   sched_setaffinity(0, sizeof chosen, &chosen);
+}
+
+void confine_to_cores(int count) {
+  static const CoreClaim kClaim(count);
+  kClaim.confine_this_thread();
 }
 
 }  // namespace rollq

@@ -2,14 +2,28 @@
 
 #include <vector>
 
+#include "lib/core/file_streams.h"
+
 namespace rollq {
 
 /// The cores that this process may run on.
 std::vector<int> usable_cores();
 
-/// Confines this process, with the threads and children that it starts later, to `count` of its
-/// usable cores: those that the fewest other rollq processes of this host are confined to.
-/// Call it before any thread starts. Does nothing unless there are more cores than `count`.
+/// `count` of this process's usable cores: those that other rollq processes of this host claim
+/// least.
+class CoreClaim {
+ public:
+  explicit CoreClaim(int count);
+
+  /// The threads and children that the calling thread starts later are confined too.
+  void confine_this_thread() const;
+
+ private:
+  Descriptor claims_;
+  std::vector<int> cores_;
+};
+
+/// Confines this process to such cores for good. Call it before any thread starts.
 void confine_to_cores(int count);
 
 }  // namespace rollq

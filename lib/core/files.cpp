@@ -53,6 +53,19 @@ void write_file(const std::filesystem::path& path, ByteView content, unsigned mo
   throw Error(fmt::format("cannot write {}: {}", path.string(), cause));
 }
 
+void remove_folder(const std::filesystem::path& folder) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  fs::remove_all(folder, error);
+  if (!error) return;
+  for (fs::recursive_directory_iterator entry(folder, error); entry != fs::end(entry);
+       entry.increment(error)) {
+    if (!fs::is_directory(entry->symlink_status(error))) continue;
+    fs::permissions(entry->path(), fs::perms::owner_all, error);
+  }
+  fs::remove_all(folder, error);
+}
+
 std::filesystem::path program_folder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }
@@ -68,9 +81,6 @@ TemporaryFolder::TemporaryFolder() {
   path_ = pattern;
 }
 
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+TemporaryFolder::~TemporaryFolder() { remove_folder(path_); }
 
 }  // namespace rollq

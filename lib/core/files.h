@@ -13,6 +13,9 @@ Bytes read_file(const std::filesystem::path& path, std::size_t limit = std::size
 /// Throws Error, naming the path and the cause, and then leaves the old content.
 void write_file(const std::filesystem::path& path, ByteView content, unsigned mode = 0666);
 
+/// As far as it can, and even if parts of it are read-only.
+void remove_folder(const std::filesystem::path& folder);
+
 /// The folder of the running program.
 std::filesystem::path program_folder();
 

@@ -44,7 +44,7 @@ std::vector<char*> inherited_variables() {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  dup2(input, STDIN_FILENO);
+  dup2(command.link < 0 ? input : command.link, STDIN_FILENO);
   if (!command.output.empty()) {
     const int output = open(command.output.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
     dup2(output, STDOUT_FILENO);

@@ -21,6 +21,8 @@ struct Command {
   std::filesystem::path output;
   /// What it gets if this process dies first.
   int orphan_signal = SIGKILL;
+  /// If not -1, an open file that is its standard input instead.
+  int link = -1;
 };
 
 /// A child in a process group of its own, so that Ctrl-C reaches the parent alone. It inherits no

@@ -9,6 +9,8 @@ namespace rollq {
 constexpr int kExitFailed = 1;
 constexpr int kExitBadInput = 2;
 constexpr int kExitUnavailable = 3;
+/// Of a command, as `timeout` gives it.
+constexpr int kExitAtLimit = 124;
 constexpr int kExitInterrupted = 130;
 
 /// Runs `body`. An exception becomes "NAME: message" on standard error, and its kind's status.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -12,44 +11,17 @@
 #include <vector>
 
 #include "lib/core/clock.h"
+#include "lib/core/event_format.h"
 #include "lib/job/file_steps.h"
 
 namespace rollq {
 namespace {
 
-// Field numbers in TensorBoard's event.proto and summary.proto.
-constexpr protozero::pbf_tag_type kEventWallTime = 1;
-constexpr protozero::pbf_tag_type kEventStep = 2;
-constexpr protozero::pbf_tag_type kEventFileVersion = 3;
-constexpr protozero::pbf_tag_type kEventSummary = 5;
-constexpr protozero::pbf_tag_type kEventSessionLog = 7;
-constexpr protozero::pbf_tag_type kSessionStatus = 1;
-constexpr protozero::pbf_tag_type kSummaryValue = 1;
-constexpr protozero::pbf_tag_type kValueTag = 1;
-constexpr protozero::pbf_tag_type kValueNumber = 2;
+using namespace tfevent;
+
 constexpr int kSessionStart = 1;
 
 constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
-
-constexpr auto kCrc32cTable = [] {
-  constexpr std::uint32_t kCastagnoli = 0x82f63b78;
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-    std::uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * kCastagnoli);
-    table[byte] = crc;
-  }
-  return table;
-}();
-
-/// TFRecord's checksum: CRC-32C, rotated and offset.
-std::uint32_t masked_crc(std::string_view data) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : data) {
-    crc = kCrc32cTable[(crc ^ static_cast<std::uint8_t>(byte)) & 0xffU] ^ (crc >> 8U);
-  }
-  return std::rotr(~crc, 15) + 0xa282ead8;
-}
 
 template <class Number>
 std::string little_endian(Number number) {

@@ -17,7 +17,7 @@ void allow_call(Permissions& permissions, std::string_view call, Streams streams
 void allow_on_every_stream(Permissions& permissions, std::string_view call, const Names& names) {
   allow_call(permissions, call,
              {names.tasks, names.queues, names.inputs, names.results, names.jobs, names.events,
-              names.blobs});
+              names.blobs, names.commands, names.reports});
 }
 
 void allow_pulling(Permissions& permissions, const Stream& stream) {
@@ -27,16 +27,36 @@ void allow_pulling(Permissions& permissions, const Stream& stream) {
   permissions.publish.push_back(fmt::format("$JS.ACK.*.*.{}.*.*.*.*.*.>", stream.name));
 }
 
+void allow_reporting(Permissions& permissions, const Names& names) {
+  permissions.publish.push_back(names.reports.subject("*.*"));
+  permissions.publish.push_back(names.report_notice("*"));
+  allow_call(permissions, "DIRECT.GET", {names.reports});
+}
+
+void allow_dispatching(Permissions& permissions, const Names& names) {
+  allow_reporting(permissions, names);
+  permissions.publish.insert(permissions.publish.end(),
+                             {names.commands.subject(">"), names.stop_notice("*")});
+  permissions.subscribe.push_back(names.report_notice("*"));
+  allow_call(permissions, "DIRECT.GET", {names.commands});
+  allow_call(permissions, "STREAM.MSG.DELETE", {names.commands, names.reports});
+  for (const char* call : {"CONSUMER.DURABLE.CREATE", "CONSUMER.INFO"}) {
+    allow_call(permissions, call, {names.commands}, ".*");
+  }
+}
+
 /// These subjects are also all that crosses between the workers' account and the others'. A
 /// worker's request gets one answer at most, so it pulls one message at a time.
 Permissions of_worker(const Names& names) {
   Permissions allowed{
       .publish = {names.results.subject("*"), names.started("*"), names.presence("worker", "*")},
       .subscribe = {names.inbox(Party::worker) + ".>", names.roll_call(), names.queue_notice(),
-                    names.work_notice("*"), names.drain_notice("*")}};
-  allow_call(allowed, "STREAM.INFO", {names.queues});
-  allow_call(allowed, "DIRECT.GET", {names.queues, names.inputs});
+                    names.work_notice("*"), names.stop_notice("*"), names.drain_notice("*")}};
+  allow_call(allowed, "STREAM.INFO", {names.queues, names.commands});
+  allow_call(allowed, "DIRECT.GET", {names.queues, names.inputs, names.blobs});
   allow_pulling(allowed, names.tasks);
+  allow_pulling(allowed, names.commands);
+  allow_reporting(allowed, names);
   return allowed;
 }
 
@@ -57,6 +77,7 @@ Permissions of_learner(const Names& names) {
     allow_call(allowed, call, {names.tasks, names.results}, ".*");
   }
   allow_pulling(allowed, names.results);
+  allow_dispatching(allowed, names);
   return allowed;
 }
 
@@ -64,7 +85,7 @@ Permissions of_submitter(const Names& names) {
   Permissions allowed{
       .publish = {names.jobs.subject("spec.*"), names.jobs.subject("cancel.*"),
                   names.jobs.subject("fetched.*"), names.blobs.subject(">"), names.roll_call(),
-                  names.job_notice("*"), names.drain_notice("*")},
+                  names.queue_notice(), names.job_notice("*"), names.drain_notice("*")},
       .subscribe = {names.inbox(Party::submitter) + ".>", names.presence("*", "*"),
                     names.job_notice("*")}};
   allow_on_every_stream(allowed, "STREAM.CREATE", names);
@@ -72,6 +93,7 @@ Permissions of_submitter(const Names& names) {
   allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
   allow_call(allowed, "STREAM.PURGE", {names.jobs, names.events, names.blobs});
   allow_call(allowed, "DIRECT.GET", {names.jobs, names.events, names.blobs});
+  allow_dispatching(allowed, names);
   return allowed;
 }
 

@@ -5,7 +5,7 @@
 #include "lib/core/duration.h"
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
-#include "producer/cli/job_view.h"
+#include "producer/cli/job_kind.h"
 
 namespace rollq {
 
@@ -88,7 +88,7 @@ JobEntry Client::find_job(const std::string& id_or_name) {
     for (const auto& [id, entry] : index.refresh()) {
       if (!entry.submitted) continue;
       known.push_back(id);
-      known.push_back(name_of_job(entry));
+      known.push_back(kind_of(entry).name(entry));
       if (id_or_name.empty() || known.back() != id_or_name) continue;
       named.push_back(id);
       found = entry;

@@ -58,6 +58,8 @@ class Client {
 
   /// For up to half a heartbeat.
   void pause();
+  /// Ends a pause, from any thread.
+  void wake() { bell_.ring(); }
 
   /// Throws Interrupted if there have been more signals than `forgive_signal` has excused.
   void throw_if_interrupted() const;

@@ -39,6 +39,50 @@ int default_workers(const JobSettings& settings, int cores, int cores_each, std:
 
 }  // namespace
 
+std::optional<Profile> configured_broker(const Options& options) {
+  const BrokerFlags& flags = options.broker;
+  if (options.local && !(flags.server.empty() && flags.profile.empty())) {
+    throw InputError("--local starts a private broker, so it cannot go with --server or --profile");
+  }
+  std::optional<Profile> profile = options.local ? std::nullopt : find_profile(flags);
+  if (!profile && options.detach) {
+    throw InputError(
+        "--detach needs a broker that outlives this command; name one with --server or "
+        "--profile");
+  }
+  if (profile && (options.workers || options.host.cpus > 0 || options.host.devices)) {
+    say("--workers, --cpus and --devices apply only to a local run (--local), and are ignored");
+  }
+  return profile;
+}
+
+LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options) {
+  const std::vector<std::string> gpus = gpus_of(options.host);
+  wire::PresenceT machine = take_host(options.host, wire::Role::worker);
+  machine.name = "this machine";
+  machine.classes = {requirements.resource_class};
+  machine.capabilities = requirements.capabilities;
+  require_fit(requirements, machine, wire::Role::worker);
+
+  // One worker runs as many commands as fit. Several share the machine out.
+  const bool uses_gpus = requirements.demand.milligpus() > 0;
+  int workers = options.workers.value_or(1);
+  if (uses_gpus) workers = std::min(workers, static_cast<int>(gpus.size()));
+  const int cores = std::max({1, machine.millicpus / kWhole / workers,
+                              (requirements.demand.millicpus() + kWhole - 1) / kWhole});
+  LocalPlan plan;
+  for (int index = 0; index < workers; ++index) {
+    std::vector<std::string> own;
+    for (std::size_t gpu = index; uses_gpus && gpu < gpus.size(); gpu += workers)
+      own.push_back(gpus[gpu]);
+    std::vector<std::string>& flags = plan.workers.emplace_back(resource_flags(cores, own));
+    // Each command is confined to the cores that it reserves.
+    std::erase(flags, "--no-pin");
+    flags.push_back(fmt::format("--class={}", requirements.resource_class));
+  }
+  return plan;
+}
+
 LocalPlan plan_local_run(const JobSettings& settings, const Options& options) {
   const std::vector<std::string> gpus = gpus_of(options.host);
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
@@ -78,9 +122,9 @@ LocalFleet::LocalFleet(const LocalPlan& plan)
              0600);
   profile_.server =
       fmt::format("nats://127.0.0.1:{}", server_.emplace(config, folder_->path()).port());
-  start("learner", "local", plan.learner);
-  for (const std::vector<std::string>& flags : plan.workers) {
-    start("worker", fmt::format("local-{}", services_.size()), flags);
+  if (!plan.learner.empty()) start("learner", "local", plan.learner);
+  for (int started = 0; const std::vector<std::string>& flags : plan.workers) {
+    start("worker", fmt::format("local-{}", ++started), flags);
   }
 }
 
@@ -98,8 +142,8 @@ LocalFleet::~LocalFleet() {
 
 void LocalFleet::start(const std::string& program, const std::string& name,
                        std::vector<std::string> flags) {
-  flags.insert(flags.begin(),
-               {program_folder() / program, "--name", name, "--profile", "/dev/stdin"});
+  flags.insert(flags.begin(), {program_folder() / program, "--name", name, "--profile",
+                               "/dev/stdin", "--exec", "always"});
   Service& service = services_.emplace_back();
   service.name = fmt::format("{} {}", program, name);
   service.command = {std::move(flags), profile_toml(profile_), folder_->path() / (name + ".log")};

@@ -2,22 +2,27 @@
 
 #include <list>
 
+#include "lib/core/swept_folder.h"
 #include "lib/job/job_settings.h"
 #include "producer/cli/commands.h"
 #include "producer/cli/nats_server.h"
-#include "producer/cli/swept_folder.h"
 
 namespace rollq {
 
 /// The flags of the processes that a local run needs.
 struct LocalPlan {
+  /// Empty for none.
   std::vector<std::string> learner;
   std::vector<std::vector<std::string>> workers;
 };
 
-/// Confines this process to --cpus, so call it before any thread starts. Throws UnavailableError
-/// if this machine cannot run the job.
+/// Empty for a local run. Throws InputError for flags that do not go with that, or with each other.
+std::optional<Profile> configured_broker(const Options& options);
+
+/// Each confines this process to --cpus, so call it before any thread starts. Throws
+/// UnavailableError if this machine cannot run the job.
 LocalPlan plan_local_run(const JobSettings& settings, const Options& options);
+LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options);
 
 /// A private broker with a learner and workers. None of them outlives it, or this process.
 class LocalFleet {

@@ -4,6 +4,7 @@
 #include "producer/cli/broker_command.h"
 #include "producer/cli/client.h"
 #include "producer/cli/commands.h"
+#include "producer/cli/run_options.h"
 
 namespace rollq {
 namespace {
@@ -13,6 +14,7 @@ class CommandLine {
   CommandLine() : app_("Trains reinforcement-learning agents over one NATS server.", "rollq") {
     app_.require_subcommand(1);
     add_train();
+    add_run();
     add_job_commands();
     add_file_commands();
     add_remote("workers", "List the workers and learners", workers_command);
@@ -54,6 +56,11 @@ class CommandLine {
     app_.failure_message([](const CLI::App*, const CLI::Error& error) -> std::string {
       throw InputError(fmt::format("{}; --help lists the arguments", error.what()));
     });
+    // What follows `--` is the program's own, and no parser may read anything into it.
+    if (arguments.front() == "run" && std::ssize(arguments) + 1 < argc) {
+      run_.command.arguments.assign(argv + arguments.size() + 2, argv + argc);
+      argc = static_cast<int>(arguments.size()) + 1;
+    }
     return !parse_arguments(app_, argc, argv);
   }
 
@@ -116,6 +123,42 @@ class CommandLine {
         ->check(CLI::Range(1, 1024))
         ->option_text("N");
     add_resource_flags(parser, options_.host);
+  }
+
+  void add_run() {
+    CLI::App& parser =
+        add_remote("run", "Run a program on a worker: rollq run [OPTIONS] -- PROGRAM ARGS...",
+                   [this](const Options& options) { return run_command(options, run_); });
+    parser.footer("In its arguments and variables, {dir} is a folder whose files come back.");
+    const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
+      return parser.add_option(name, value, help)->allow_extra_args(false)->option_text(type);
+    };
+    CommandSettings& command = run_.command;
+    option("--class", command.resource_class, "NAME",
+           "Of the worker (default: cpu, or gpu with --gpus)");
+    option("--cpus", command.cpus, "N", "Cores to reserve (default: 1, or 0 with a GPU)")
+        ->check(CLI::Range(0.0, 4096.0));
+    option("--gpus", command.gpus, "F", "The share of one GPU to reserve")
+        ->check(CLI::Range(0.0, 1.0));
+    option("--file", command.files, "PATH", "Send this file or folder along; may be repeated");
+    option("--env", run_.variables, "K=V", "Set a variable; may be repeated");
+    option("--chdir", command.folder, "DIR",
+           "Run in this folder of the worker's, and send nothing");
+    option("--memory", run_.memory, "SIZE", "End it if it holds more, such as 2G");
+    option("--time-limit", run_.time_limit, "TIME", "End an attempt after so long");
+    option("--stall-limit", run_.stall_limit, "TIME",
+           "End it after so long without output or metric");
+    option("--retries", command.retries, "N", "Attempts after one that fails (default: 0)")
+        ->check(CLI::Range(0, 1000));
+    option("--grace", run_.grace, "TIME",
+           "How long a silent worker has to come back (default: 30s)");
+    option("--pattern", command.pattern, "REGEX", "Read metrics from its output, by named groups");
+    option("--priority", command.priority, "N", "Higher goes first (default: 0)")
+        ->check(CLI::Range(-1000, 1000));
+    option("--out", options_.out, "DIR", "Keep its files, output and metrics here");
+    parser.add_flag("--detach", options_.detach, "Print the job's id and return");
+    parser.add_flag("--local", options_.local, "Start a private broker even if one is configured");
+    option("--devices", options_.host.devices, "LIST", "The GPUs of a local run (default: all)");
   }
 
   void add_job_commands() {
@@ -195,6 +238,7 @@ class CommandLine {
 
   CLI::App app_;
   Options options_;
+  RunOptions run_;
   BrokerOptions broker_;
   bool has_printed_ = false;
   Command chosen_;

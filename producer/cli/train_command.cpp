@@ -24,7 +24,7 @@ class TrainRun {
       : options_(options),
         settings_(read_job_file(job_file_of(options), options.overrides)),
         wait_limit_(wait_limit_of(options, Patience::endless)),
-        profile_(chosen_broker()) {
+        profile_(configured_broker(options)) {
     Timing::from_environment();
     if (options.resume) folder_ = RunFolder::open(folder_to_resume());
     submission_ = folder_ ? resumed_submission(settings_, *folder_) : new_submission(settings_);
@@ -62,24 +62,6 @@ class TrainRun {
 
  private:
   const std::string& job() const { return submission_.job.id; }
-
-  std::optional<Profile> chosen_broker() const {
-    const BrokerFlags& flags = options_.broker;
-    if (options_.local && !(flags.server.empty() && flags.profile.empty())) {
-      throw InputError(
-          "--local starts a private broker, so it cannot go with --server or --profile");
-    }
-    std::optional<Profile> profile = options_.local ? std::nullopt : find_profile(flags);
-    if (!profile && options_.detach) {
-      throw InputError(
-          "--detach needs a broker that outlives this command; name one with --server or "
-          "--profile");
-    }
-    if (profile && (options_.workers || options_.host.cpus > 0 || options_.host.devices)) {
-      say("--workers, --cpus and --devices apply only to a local run (--local), and are ignored");
-    }
-    return profile;
-  }
 
   std::filesystem::path folder_to_resume() const {
     if (!options_.out.empty()) return options_.out;

@@ -10,6 +10,7 @@
 #include "schema/checkpoint_generated.h"
 #include "schema/chunk_generated.h"
 #include "schema/columns_generated.h"
+#include "schema/command_generated.h"
 #include "schema/description_generated.h"
 #include "schema/evaluation_generated.h"
 #include "schema/fragment_generated.h"
@@ -18,9 +19,11 @@
 #include "schema/job_events_generated.h"
 #include "schema/job_generated.h"
 #include "schema/job_status_generated.h"
+#include "schema/parcel_generated.h"
 #include "schema/policy_generated.h"
 #include "schema/presence_generated.h"
 #include "schema/queue_generated.h"
+#include "schema/report_generated.h"
 #include "schema/result_generated.h"
 #include "schema/rollout_generated.h"
 #include "schema/started_generated.h"
@@ -47,9 +50,9 @@ std::vector<RootTable> roots_of() {
 
 std::vector<RootTable> root_tables() {
   using namespace wire;
-  return roots_of<CheckpointT, ChunkT, ColumnsT, DescriptionT, EvaluationT, FragmentT, HostReplyT,
-                  HostRequestT, JobT, JobEventsT, JobStatusT, PolicyT, PresenceT, QueueT, ResultT,
-                  RolloutT, StartedT, TaskT>();
+  return roots_of<CheckpointT, ChunkT, ColumnsT, CommandT, ParcelT, ReportT, DescriptionT,
+                  EvaluationT, FragmentT, HostReplyT, HostRequestT, JobT, JobEventsT, JobStatusT,
+                  PolicyT, PresenceT, QueueT, ResultT, RolloutT, StartedT, TaskT>();
 }
 
 /// A table with each of its strings, vectors and tables present. A root is given its `version`.

@@ -1,4 +1,4 @@
-#include "producer/cli/swept_folder.h"
+#include "lib/core/swept_folder.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -1,0 +1,126 @@
+#include "consumer/attempt.h"
+
+#include "lib/broker/resources.h"
+#include "lib/command/command_settings.h"
+#include "lib/command/shipping.h"
+#include "lib/core/duration.h"
+#include "lib/core/program.h"
+
+namespace rollq {
+
+Attempt::Attempt(CommandHost& host, const wire::CommandT& command)
+    : host_(host),
+      command_(command),
+      folder_(host.new_attempt_folder()),
+      working_folder_(command.folder.empty() ? folder_ / "files"
+                                             : std::filesystem::path(command.folder)),
+      output_(folder_, command) {
+  std::filesystem::create_directories(folder_);
+  std::filesystem::create_directory(output_.folder());
+  if (command.folder.empty()) std::filesystem::create_directory(working_folder_);
+}
+
+Attempt::~Attempt() {
+  stop();
+  while (keeper_ && !keeper_->wait_for(std::chrono::seconds(1))) {
+  }
+  remove_folder(folder_);
+}
+
+void Attempt::fetch_files(Shelf& shelf, const std::function<void()>& on_part) {
+  if (!command_.parcel) return;
+  const auto with_file = [&](const wire::BlobRefT& blob, const FileCache::WithFile& use) {
+    host_.cache().lend(blob, [&](const auto& file) { shelf.get_file(blob, file, on_part); }, use);
+  };
+  wire::ParcelT parcel;
+  with_file(*command_.parcel, [&](const auto& file) {
+    parcel = decode_parcel(InputFile(file).read_at(0, kMaxTransferBytes));
+  });
+  // Copies, since a program may change its files.
+  working_folder_ = lay_out(parcel, folder_ / "files", [&](std::size_t index, const auto& target) {
+    on_part();
+    std::filesystem::remove(target);
+    with_file(blob_of_file(parcel, index),
+              [&](const auto& file) { std::filesystem::copy_file(file, target); });
+  });
+}
+
+std::vector<std::string> Attempt::variables(const wire::ReportT& report) const {
+  const int threads = std::max(1, (command_.demand.millicpus() + kWhole - 1) / kWhole);
+  std::vector<std::string> all = {
+      fmt::format("PWD={}", working_folder_.string()), fmt::format("ROLLQ_JOB={}", command_.job),
+      fmt::format("ROLLQ_ATTEMPT={}", report.attempt),
+      fmt::format("ROLLQ_DIR={}", output_.folder().string()),
+      fmt::format("ROLLQ_METRICS={}", output_.metrics_file().string()),
+      fmt::format("ROLLQ_CPUS={}", threads),
+      fmt::format("ROLLQ_GPU_SHARE={:g}", 1.0 * command_.demand.milligpus() / kWhole),
+      fmt::format("CUDA_VISIBLE_DEVICES={}", report.device),
+      // Or Python would keep its output back, as it does from any pipe.
+      "PYTHONUNBUFFERED=1"};
+  for (const char* library : {"OMP", "MKL", "OPENBLAS", "NUMEXPR"}) {
+    all.push_back(fmt::format("{}_NUM_THREADS={}", library, threads));
+  }
+  for (const std::string& variable : command_.variables) {
+    all.push_back(with_output_folder(variable, output_.folder().native()));
+  }
+  return all;
+}
+
+void Attempt::start(const wire::ReportT& report) {
+  wire::CommandT ready;
+  for (const std::string& argument : command_.arguments) {
+    ready.arguments.push_back(with_output_folder(argument, output_.folder().native()));
+  }
+  ready.variables = variables(report);
+  ready.folder = working_folder_;
+  if (host_.settings().pins) ready.demand = command_.demand;
+  ready.memory_limit = command_.memory_limit;
+  ready.time_limit = command_.time_limit;
+  keeper_ = host_.borrow_keeper();
+  keeper_->start(folder_, ready);
+  active_ = Clock::now();
+}
+
+void Attempt::stop() {
+  if (keeper_ && !std::exchange(is_stopping_, true)) keeper_->stop();
+}
+
+bool Attempt::wait_for(Duration limit) {
+  if (!keeper_) return true;
+  std::optional<wire::ReportT> ending = keeper_->wait_for(limit);
+  if (!ending) {
+    look_for_stall();
+    return false;
+  }
+  ending_ = std::move(*ending);
+  host_.return_keeper(std::move(keeper_));
+  return true;
+}
+
+void Attempt::look_for_stall() {
+  if (!(command_.stall_limit > 0) || is_stopping_) return;
+  const std::int64_t activity = output_.activity();
+  if (std::exchange(activity_, activity) != activity) active_ = Clock::now();
+  has_stalled_ = seconds_since(active_) >= command_.stall_limit;
+  if (has_stalled_) stop();
+}
+
+void Attempt::describe_ending(wire::ReportT& ended) {
+  if (has_stalled_ && ending_.ending == wire::CommandEnding::stopped) {
+    ending_.ending = wire::CommandEnding::stall_limit;
+    ending_.exit_status = kExitAtLimit;
+    ending_.error = fmt::format("gave no output and no metric for {}, its stall limit",
+                                format_duration(command_.stall_limit));
+  }
+  ended.ending = ending_.ending;
+  ended.exit_status = ending_.exit_status;
+  ended.seconds = ending_.seconds;
+  if (ending_.error.empty()) return;
+  ended.error = fmt::format("on host {}, in {}, {} {}", ended.host, working_folder_.string(),
+                            shortened(command_.arguments.front(), 500), ending_.error);
+  if (const std::string words = output_.last_words(); !words.empty()) {
+    ended.error += fmt::format("; it last said: {}", words);
+  }
+}
+
+}  // namespace rollq

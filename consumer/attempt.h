@@ -1,0 +1,52 @@
+#pragma once
+
+#include "consumer/attempt_output.h"
+#include "consumer/command_host.h"
+#include "lib/broker/blobs.h"
+
+namespace rollq {
+
+/// One try at a command on this machine: its folder, its files and its process.
+class Attempt {
+ public:
+  /// Throws Error if its folder cannot be made.
+  Attempt(CommandHost& host, const wire::CommandT& command);
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  /// Ends what still runs, and removes the folder.
+  ~Attempt();
+
+  /// Lays out the shipped files. Throws UnavailableError, and can be repeated.
+  void fetch_files(Shelf& shelf, const std::function<void()>& on_part);
+
+  /// `report` says which attempt it is, and on which device.
+  void start(const wire::ReportT& report);
+  void stop();
+
+  /// Whether it has ended by now, which its stall limit may bring about.
+  bool wait_for(Duration limit);
+
+  /// Fills in how it ended.
+  void describe_ending(wire::ReportT& ended);
+
+  AttemptOutput& output() { return output_; }
+
+ private:
+  std::vector<std::string> variables(const wire::ReportT& report) const;
+  void look_for_stall();
+
+  CommandHost& host_;
+  const wire::CommandT& command_;
+  std::filesystem::path folder_;
+  std::filesystem::path working_folder_;
+  AttemptOutput output_;
+  /// Only while the program runs.
+  std::unique_ptr<Keeper> keeper_;
+  bool is_stopping_ = false;
+  bool has_stalled_ = false;
+  std::int64_t activity_ = 0;
+  Time active_;
+  wire::ReportT ending_;
+};
+
+}  // namespace rollq

@@ -1,0 +1,39 @@
+#include "consumer/command_host.h"
+
+#include <fmt/format.h>
+
+namespace rollq {
+
+std::string CommandHost::device(int gpu) const {
+  return gpu < 0 ? "" : settings_.devices.at(static_cast<std::size_t>(gpu));
+}
+
+std::filesystem::path CommandHost::new_attempt_folder() {
+  const std::lock_guard lock(mutex_);
+  if (!folder_) cache_.emplace(folder_.emplace().path() / "cache", settings_.cache_limit);
+  return folder_->path() / fmt::format("attempt-{}", ++attempts_);
+}
+
+std::unique_ptr<Keeper> CommandHost::borrow_keeper() {
+  {
+    const std::lock_guard lock(mutex_);
+    while (!idle_keepers_.empty()) {
+      std::unique_ptr<Keeper> keeper = std::move(idle_keepers_.back());
+      idle_keepers_.pop_back();
+      if (keeper->is_alive()) return keeper;
+    }
+  }
+  return std::make_unique<Keeper>();
+}
+
+void CommandHost::return_keeper(std::unique_ptr<Keeper> keeper) {
+  const std::lock_guard lock(mutex_);
+  idle_keepers_.push_back(std::move(keeper));
+}
+
+void CommandHost::rest() {
+  const std::lock_guard lock(mutex_);
+  idle_keepers_.clear();
+}
+
+}  // namespace rollq

@@ -1,0 +1,31 @@
+#include "consumer/held.h"
+
+#include "lib/core/text.h"
+
+namespace rollq {
+
+void Held::stop(bool wanted) {
+  stop_ = wanted ? Stop::hand_back : Stop::drop;
+  stopped_.ring();
+}
+
+wire::ActivityT Held::describe(Time now) {
+  constexpr std::array kPhases = {"fetching", "running", "sending", "checking"};
+  const std::int64_t signs = steps_ + parts_;
+  if (std::exchange(last_signs_, signs) != signs) last_sign_ = now;
+  wire::ActivityT activity = identity();
+  activity.job_name = shortened(activity.job_name, 100);
+  activity.phase = kPhases.at(static_cast<std::size_t>(phase_.load()));
+  activity.seconds = seconds(now - arrived_);
+  activity.steps = steps_;
+  activity.still_seconds = seconds(now - last_sign_);
+  return activity;
+}
+
+void Held::throw_if_stopped() const {
+  if (stop_.load(std::memory_order_relaxed) != Stop::no) {
+    throw UnavailableError("the worker is stopping");
+  }
+}
+
+}  // namespace rollq

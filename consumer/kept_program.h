@@ -1,0 +1,31 @@
+// One command's life inside a keeper.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+
+#include "lib/core/file_streams.h"
+#include "schema/command_generated.h"
+#include "schema/report_generated.h"
+
+namespace rollq {
+
+struct KeeperLinks {
+  /// From keeper_signals.
+  int signals = -1;
+  /// When it can be read, the program is to stop.
+  int worker = -1;
+  std::function<void(pid_t)> started;
+  /// Reads it. False if the worker is gone.
+  std::function<bool()> hear_worker;
+};
+
+/// Readable when a child has ended. Signals that ask to stop are left to the worker.
+Descriptor keeper_signals();
+
+/// Runs the command until neither it nor any descendant is left, with its output in `folder`.
+wire::ReportT keep_program(const wire::CommandT& command, const std::filesystem::path& folder,
+                           const KeeperLinks& links);
+
+}  // namespace rollq

@@ -1,0 +1,64 @@
+#include "lib/command/command_folder.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "lib/core/error.h"
+#include "lib/core/file_streams.h"
+#include "lib/parcel/parcel.h"
+
+namespace rollq {
+namespace {
+
+std::string metric_lines(const wire::ReportT& report) {
+  using Row = nlohmann::ordered_json;
+  std::string lines;
+  for (std::size_t index = 0; index < report.metric_names.size(); ++index) {
+    const std::int64_t step = report.metric_steps[index];
+    const Row row = {{"attempt", report.attempt},
+                     {"name", report.metric_names[index]},
+                     {"step", step < 0 ? Row() : Row(step)},
+                     {"value", report.metric_values[index]}};
+    lines += row.dump(-1, ' ', /*ensure_ascii=*/true, Row::error_handler_t::replace) + "\n";
+  }
+  return lines;
+}
+
+}  // namespace
+
+void CommandFolder::add(const wire::ReportT& report) {
+  record("stdout.txt", has_output_, text_of(report.output));
+  record("stderr.txt", has_errors_, text_of(report.errors));
+  add_without_output(report);
+}
+
+void CommandFolder::add_without_output(const wire::ReportT& report) {
+  record("metrics.jsonl", has_metrics_, metric_lines(report));
+  for (const auto& part : report.files) add_file_part(*part);
+}
+
+void CommandFolder::record(const char* name, bool& begun, std::string_view text) {
+  if (text.empty()) return;
+  if (!begun) std::filesystem::create_directories(records_);
+  OutputFile(records_ / name, begun ? OutputFile::Mode::append : OutputFile::Mode::replace)
+      .write(bytes_of(text));
+  begun = true;
+}
+
+void CommandFolder::add_file_part(const wire::FilePartT& part) {
+  namespace fs = std::filesystem;
+  if (!stays_inside(part.path)) {
+    throw FormatError(fmt::format("damaged report: '{}' leaves its folder", part.path));
+  }
+  const fs::path target = files_ / part.path;
+  if (part.offset == 0) fs::create_directories(target.parent_path());
+  if (!target.has_filename()) return;
+  OutputFile(target, part.offset == 0 ? OutputFile::Mode::replace : OutputFile::Mode::append)
+      .write(part.data);
+  // Its next part, or a later fetch, must be able to write it.
+  fs::permissions(target,
+                  (static_cast<fs::perms>(part.mode) & fs::perms::all) | fs::perms::owner_write);
+}
+
+}  // namespace rollq

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "schema/report_generated.h"
+
+namespace rollq {
+
+/// Keeps one command's reports, given from the first on, in place of what is there. It makes no
+/// file or folder until there is something to put in it. Throws Error if it cannot write, and
+/// FormatError for a path that would leave its folder.
+///
+///   stdout.txt, stderr.txt   of all attempts
+///   metrics.jsonl            one value a line: attempt, name, step, value
+///   files/                   what the last attempt left in {dir}
+class CommandFolder {
+ public:
+  explicit CommandFolder(const std::filesystem::path& path) : CommandFolder(path, path / "files") {}
+  CommandFolder(std::filesystem::path records, std::filesystem::path files)
+      : records_(std::move(records)), files_(std::move(files)) {}
+
+  void add(const wire::ReportT& report);
+
+  /// Only its metrics and files.
+  void add_without_output(const wire::ReportT& report);
+
+ private:
+  void record(const char* name, bool& begun, std::string_view text);
+  void add_file_part(const wire::FilePartT& part);
+
+  std::filesystem::path records_;
+  std::filesystem::path files_;
+  bool has_output_ = false;
+  bool has_errors_ = false;
+  bool has_metrics_ = false;
+};
+
+}  // namespace rollq

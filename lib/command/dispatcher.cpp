@@ -1,0 +1,179 @@
+#include "lib/command/dispatcher.h"
+
+#include "lib/broker/jetstream.h"
+#include "lib/broker/placement.h"
+#include "lib/command/command_queues.h"
+#include "lib/command/command_settings.h"
+#include "lib/core/duration.h"
+#include "lib/core/program.h"
+
+namespace rollq {
+namespace {
+
+/// So that one flood of output holds up neither other tasks nor a Ctrl-C.
+constexpr int kReportsInTurn = 64;
+
+bool is_present(const std::string& worker, std::span<const wire::PresenceT> fleet) {
+  return std::ranges::count(fleet, worker, &wire::PresenceT::id) > 0;
+}
+
+wire::ReportT vanished(const History& history) {
+  wire::ReportT ended = history.next_entry(wire::ReportKind::ended);
+  ended.ending = wire::CommandEnding::lost;
+  ended.exit_status = kExitFailed;
+  ended.error = "the broker no longer has it: its store was wiped, or the job was removed";
+  ended.last = true;
+  return ended;
+}
+
+}  // namespace
+
+Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
+                   std::span<const wire::PresenceT> fleet, const Timing& timing) {
+  if (is_over(latest)) return {};
+  if (!is_running(latest)) {
+    const Placement placement = place(requirements_of(command), wire::Role::worker, fleet);
+    return {placement.problem, !placement.problem.empty()};
+  }
+  if (is_present(latest.worker, fleet)) return {};
+  return {fmt::format("its worker {} on host {} has gone quiet, and has {} to come back in",
+                      latest.worker_name, latest.host,
+                      format_duration(seconds(grace_of(command, timing))))};
+}
+
+Dispatcher::Dispatcher(Broker& broker, const std::string& job, std::function<void()> wake)
+    : broker_(broker),
+      wake_(std::move(wake)),
+      notices_(broker.control().subscribe(
+          broker.names().report_notice(job), [this](const Message& message) {
+            hear(std::strtoll(std::string(text_of(message.data)).c_str(), nullptr, 10));
+          })) {}
+
+void Dispatcher::hear(std::int64_t task) {
+  {
+    const std::lock_guard lock(mutex_);
+    changed_.insert(task);
+  }
+  wake_();
+}
+
+void Dispatcher::launch(const wire::CommandT& command) {
+  const wire::QueueT queue = queue_of(command);
+  const std::uint64_t dial = broker_.control().dials();
+  if (open_queues_[queue.name] != dial) open_command_queue(broker_, queue);
+  open_queues_[queue.name] = dial;
+
+  History history(broker_, command);
+  const bool is_new = history.append(history.next_entry(wire::ReportKind::queued));
+  if (!is_new) history.skip_to_end();
+  // Once a worker has had it, it stays in its queue until it is over. A second copy does no harm.
+  if (history.latest().kind == wire::ReportKind::queued) {
+    wire::CommandT queued = command;
+    queued.queued_at = history.position();
+    queue_command(broker_, queued);
+  }
+  if (is_new) {
+    watched_.emplace(command.task, Watched{command, history});
+  } else {
+    watch(command);
+  }
+}
+
+void Dispatcher::watch(const wire::CommandT& command) {
+  watched_.emplace(command.task, Watched{command, History(broker_, command)});
+  hear(command.task);
+}
+
+void Dispatcher::stop(std::int64_t task) {
+  if (const auto watched = watched_.find(task); watched != watched_.end()) {
+    History(broker_, watched->second.command).stop();
+  }
+}
+
+void Dispatcher::poll(const OnReport& on_report) {
+  if (Clock::now() - looked_ >= broker_.timing().heartbeat()) look_at_all(on_report);
+  std::unique_lock lock(mutex_);
+  const std::set<std::int64_t> changed = std::exchange(changed_, {});
+  lock.unlock();
+  // Those that an exception leaves unread are found at the next look at all.
+  for (const std::int64_t task : changed) read_reports(task, on_report);
+}
+
+void Dispatcher::look_at_all(const OnReport& on_report) {
+  const Stream& stream = broker_.names().reports;
+  std::vector<std::pair<std::int64_t, Reply>> asked;
+  asked.reserve(watched_.size());
+  for (const auto& [task, watched] : watched_) {
+    asked.emplace_back(task, ask_for_last(broker_.bulk(), stream, watched.history.subject()));
+  }
+  for (auto& [task, reply] : asked) {
+    const std::optional<Message> newest = found(reply.get());
+    const History& history = watched_.at(task).history;
+    if (!newest) {
+      const wire::ReportT ended = vanished(history);
+      watched_.erase(task);
+      on_report(ended);
+    } else if (newest->sequence != history.position()) {
+      hear(task);
+    }
+  }
+  looked_ = Clock::now();
+}
+
+void Dispatcher::read_reports(std::int64_t task, const OnReport& on_report) {
+  const auto watched = watched_.find(task);
+  if (watched == watched_.end()) return;
+  for (int count = 0; count < kReportsInTurn; ++count) {
+    const std::optional<wire::ReportT> report = watched->second.history.read_next();
+    if (!report) return;
+    if (is_over(*report)) {
+      watched_.erase(watched);
+      return on_report(*report);
+    }
+    on_report(*report);
+  }
+  hear(task);
+}
+
+Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
+  Waiting queued;
+  Waiting quiet;
+  bool any_runs = false;
+  for (auto& [task, watched] : watched_) {
+    const wire::ReportT& latest = watched.history.latest();
+    if (!is_running(latest)) {
+      if (queued.why.empty()) queued = waiting_of(watched.command, latest, fleet, broker_.timing());
+    } else if (is_present(latest.worker, fleet)) {
+      any_runs = true;
+    } else {
+      quiet = waiting_of(watched.command, latest, fleet, broker_.timing());
+      if (!watched.challenge) watched.challenge.emplace();
+      History own(broker_, watched.command);
+      if (watched.challenge->pursue(broker_, own, watched.command) == Challenge::Verdict::open) {
+        continue;
+      }
+    }
+    watched.challenge.reset();
+  }
+  if (!quiet.why.empty()) return quiet;
+  // To wait for room behind one's own tasks is the way of things.
+  return any_runs ? Waiting() : queued;
+}
+
+void stop_commands(Broker& broker, const std::string& job) {
+  const Stream& stream = broker.names().commands;
+  std::uint64_t after = 0;
+  while (const auto message = read_next(broker.control(), stream, stream.subject(">"), after)) {
+    after = message->sequence;
+    try {
+      const wire::CommandT command = decode_command(message->data);
+      if (command.job != job) continue;
+      History(broker, command).stop();
+      delete_soon(broker.control(), stream, after);
+    } catch (const FormatError& error) {
+      say("refused a message: {}", error.what());
+    }
+  }
+}
+
+}  // namespace rollq

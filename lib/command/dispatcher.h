@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <span>
+
+#include "lib/command/history.h"
+#include "schema/presence_generated.h"
+
+namespace rollq {
+
+struct Waiting {
+  /// Empty if nothing is wrong.
+  std::string why;
+  /// Whether that is for want of any place to run.
+  bool blocked = false;
+};
+
+/// Why a command whose newest report is `latest` does not get on.
+Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
+                   std::span<const wire::PresenceT> fleet, const Timing& timing);
+
+/// Queues one job's commands and follows them. Workers see to retries, so a command goes on without
+/// it. One thread uses it at a time. Calls throw UnavailableError, and can be repeated.
+class Dispatcher {
+ public:
+  using OnReport = std::function<void(const wire::ReportT&)>;
+
+  /// `wake` runs on another thread when there is something to poll, and must not block.
+  Dispatcher(Broker& broker, const std::string& job, std::function<void()> wake);
+
+  /// Queues it and watches it. A task of a job runs once however often it is launched.
+  void launch(const wire::CommandT& command);
+
+  /// For one that was launched earlier. Its reports come again from the start.
+  void watch(const wire::CommandT& command);
+
+  /// A last report follows, with the files that it left.
+  void stop(std::int64_t task);
+
+  /// Passes on new reports, each task's in order, and forgets a task once it is_over. Call it at
+  /// each wake, and at least every heartbeat. `on_report` may launch and stop.
+  void poll(const OnReport& on_report);
+
+  /// Why tasks wait, given all who are there. Ends the attempts of workers that stay away.
+  Waiting waiting(std::span<const wire::PresenceT> fleet);
+
+ private:
+  struct Watched {
+    wire::CommandT command;
+    History history;
+    std::optional<Challenge> challenge;
+  };
+
+  void hear(std::int64_t task);
+  void look_at_all(const OnReport& on_report);
+  void read_reports(std::int64_t task, const OnReport& on_report);
+
+  Broker& broker_;
+  std::function<void()> wake_;
+  std::map<std::int64_t, Watched> watched_;
+  /// By name, with the dial on which each was last seen to be there.
+  std::map<std::string, std::uint64_t> open_queues_;
+  Time looked_ = Clock::now();
+
+  std::mutex mutex_;
+  std::set<std::int64_t> changed_;
+  Subscription notices_;
+};
+
+/// Stops each of the job's commands, whoever launched it, and takes it out of its queue.
+void stop_commands(Broker& broker, const std::string& job);
+
+}  // namespace rollq

@@ -1,0 +1,187 @@
+#include "lib/command/history.h"
+
+#include "lib/broker/host_flags.h"
+#include "lib/broker/jetstream.h"
+#include "lib/core/duration.h"
+#include "lib/core/program.h"
+#include "lib/core/text.h"
+#include "lib/core/wire.h"
+
+namespace rollq {
+namespace {
+
+using Kind = wire::ReportKind;
+
+wire::ReportT carried_on(const wire::ReportT& before, Kind kind) {
+  wire::ReportT entry;
+  entry.task = before.task;
+  entry.kind = kind;
+  entry.attempt = before.attempt;
+  entry.claim = before.claim;
+  entry.worker = before.worker;
+  entry.worker_name = before.worker_name;
+  entry.host = before.host;
+  entry.device = before.device;
+  entry.failures = before.failures;
+  entry.losses = before.losses;
+  entry.stopping = before.stopping;
+  return entry;
+}
+
+wire::ReportT decode_report(ByteView bytes) {
+  auto entry = decode<wire::ReportT>(bytes);
+  const std::size_t metrics = entry.metric_names.size();
+  if (entry.metric_steps.size() != metrics || entry.metric_values.size() != metrics ||
+      (!entry.worker.empty() && !is_word(entry.worker))) {
+    throw FormatError("damaged report: its metrics do not add up, or its worker is not one word");
+  }
+  entry.worker_name = shortened(entry.worker_name, kLongestHostName);
+  return entry;
+}
+
+wire::ReportT written_off(const History& history, const wire::CommandT& command, Duration grace) {
+  wire::ReportT ended = history.next_entry(Kind::ended);
+  ended.claim.clear();
+  ended.ending = wire::CommandEnding::lost;
+  ended.exit_status = kExitFailed;
+  ended.error = fmt::format("its worker {} on host {} was lost, and was not back within {}",
+                            ended.worker_name, ended.host, format_duration(seconds(grace)));
+  count_attempt(command, ended);
+  return ended;
+}
+
+}  // namespace
+
+bool is_running(const wire::ReportT& entry) {
+  return entry.kind != Kind::queued && entry.kind != Kind::ended;
+}
+
+bool is_over(const wire::ReportT& entry) { return entry.kind == Kind::ended && entry.last; }
+
+bool has_succeeded(const wire::ReportT& entry) {
+  return entry.kind == Kind::ended && entry.ending == wire::CommandEnding::exited &&
+         entry.exit_status == 0;
+}
+
+wire::ReportT without_payload(const wire::ReportT& entry) {
+  wire::ReportT bare = carried_on(entry, entry.kind);
+  bare.ending = entry.ending;
+  bare.exit_status = entry.exit_status;
+  bare.error = entry.error;
+  bare.seconds = entry.seconds;
+  bare.last = entry.last;
+  return bare;
+}
+
+History::History(Broker& broker, const wire::CommandT& command)
+    : broker_(broker),
+      job_(command.job),
+      subject_(broker.names().reports.subject(fmt::format("{}.{}", command.job, command.task))),
+      position_(command.queued_at) {
+  latest_.task = command.task;
+}
+
+void History::stand_on(const wire::ReportT& entry, std::uint64_t position) {
+  latest_ = without_payload(entry);
+  position_ = position;
+}
+
+wire::ReportT History::move_to(const Message& message) {
+  wire::ReportT entry;
+  try {
+    entry = decode_report(message.data);
+    entry.task = latest_.task;
+  } catch (const FormatError& error) {
+    // What else it said is unknown, so it stands as one more entry of the attempt.
+    entry = next_entry(is_running(latest_) ? Kind::progress : latest_.kind);
+    entry.last = latest_.last;
+    entry.notes = {fmt::format("part of its history was refused: {}", error.what())};
+  }
+  stand_on(entry, message.sequence);
+  return entry;
+}
+
+std::optional<wire::ReportT> History::read_next() {
+  const auto message =
+      rollq::read_next(broker_.bulk(), broker_.names().reports, subject_, position_);
+  if (!message) return std::nullopt;
+  return move_to(*message);
+}
+
+bool History::skip_to_end() {
+  const auto message = found(ask_for_last(broker_.bulk(), broker_.names().reports, subject_).get());
+  if (message && message->sequence != position_) move_to(*message);
+  return message.has_value();
+}
+
+wire::ReportT History::next_entry(Kind kind) const { return carried_on(latest_, kind); }
+
+bool History::append(const wire::ReportT& entry) {
+  const auto position = store_after(broker_.bulk(), subject_, encode(entry), position_);
+  if (!position) return false;
+  stand_on(entry, *position);
+  if (entry.kind == Kind::queued) return true;
+  broker_.control().publish(broker_.names().report_notice(job_),
+                            bytes_of(std::to_string(entry.task)));
+  return true;
+}
+
+void History::stop() {
+  while (skip_to_end() && !is_over(latest_) && !latest_.stopping) {
+    wire::ReportT entry = next_entry(is_running(latest_) ? Kind::stop : Kind::ended);
+    entry.stopping = true;
+    if (entry.kind == Kind::ended) {
+      entry.ending = wire::CommandEnding::stopped;
+      entry.exit_status = kExitFailed;
+      entry.error = "it was stopped while it waited for a worker";
+      entry.last = true;
+    }
+    if (!append(entry)) continue;
+    if (entry.kind == Kind::stop) {
+      broker_.control().publish(broker_.names().stop_notice(entry.worker), {});
+    }
+    return;
+  }
+}
+
+void count_attempt(const wire::CommandT& command, wire::ReportT& ended) {
+  if (has_succeeded(ended) || ended.stopping) {
+    ended.last = true;
+  } else if (ended.ending == wire::CommandEnding::lost && ended.losses < command.loss_retries) {
+    ++ended.losses;
+  } else {
+    ended.last = ++ended.failures > command.retries;
+  }
+}
+
+Duration grace_of(const wire::CommandT& command, const Timing& timing) {
+  constexpr double kLongestGrace = 1e9;
+  if (!(command.grace > 0)) return 3 * timing.lease;
+  // A worker looks at its commands' histories a few times in a lease.
+  return std::max(timing.lease, from_seconds(std::min(command.grace, kLongestGrace)));
+}
+
+Challenge::Verdict Challenge::pursue(Broker& broker, History& history,
+                                     const wire::CommandT& command) {
+  if (!history.skip_to_end() || !is_running(history.latest())) return Verdict::ended;
+  const Kind newest = history.latest().kind;
+  if (asked_at_ != 0 && (newest == Kind::started || newest == Kind::progress)) {
+    return Verdict::alive;
+  }
+  if (newest != Kind::challenge && !history.append(history.next_entry(Kind::challenge))) {
+    return Verdict::open;
+  }
+  const Time now = Clock::now();
+  const std::uint64_t dial = broker.bulk().dials();
+  if (history.position() != asked_at_ || dial != dial_ || now - heard_ > broker.timing().lease) {
+    since_ = now;
+  }
+  asked_at_ = history.position();
+  dial_ = dial;
+  heard_ = now;
+  const Duration grace = grace_of(command, broker.timing());
+  if (now - since_ < grace) return Verdict::open;
+  return history.append(written_off(history, command, grace)) ? Verdict::ended : Verdict::open;
+}
+
+}  // namespace rollq

@@ -1,0 +1,137 @@
+#include "lib/command/output_metrics.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "lib/core/error.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::size_t kLongestLine = std::size_t{64} << 10;
+constexpr std::string_view kStepName = "step";
+
+/// Also "nan" and "inf".
+std::optional<double> number_in(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
+
+std::int64_t step_from(std::optional<double> number) {
+  constexpr double kLargestStep = 9e18;
+  return number && *number >= 0 && *number < kLargestStep ? static_cast<std::int64_t>(*number) : -1;
+}
+
+/// Python's json and C's printf write NaN and infinities as bare words, which JSON lacks.
+std::string with_quoted_non_finites(std::string_view line) {
+  static const re2::RE2 kTextOrWord(
+      R"((?is)(.*?)(?:("(?:[^"\\]|\\.)*")|(-?(?:nan|inf(?:inity)?))))", re2::RE2::Latin1);
+  re2::StringPiece rest(line.data(), line.size());
+  std::string quoted;
+  for (std::string before, text, word;
+       re2::RE2::Consume(&rest, kTextOrWord, &before, &text, &word);) {
+    quoted += word.empty() ? before + text : fmt::format(R"({}"{}")", before, word);
+  }
+  return quoted.append(rest.data(), rest.size());
+}
+
+std::optional<double> number_of(const nlohmann::ordered_json& value) {
+  if (value.is_number()) return value.get<double>();
+  if (value.is_null()) return NAN;
+  return value.is_string() ? number_in(value.get<std::string>()) : std::nullopt;
+}
+
+void add_members(const nlohmann::ordered_json& object, const std::string& prefix, std::int64_t step,
+                 Readings& readings) {
+  constexpr std::size_t kLongestPrefix = 200;
+  for (const auto& member : object.items()) {
+    const std::string name = prefix + member.key();
+    if (member.value().is_object() && name.size() < kLongestPrefix) {
+      add_members(member.value(), name + ".", step, readings);
+    } else if (const auto number = number_of(member.value()); number && name != kStepName) {
+      readings.add(name, step, *number);
+    }
+  }
+}
+
+}  // namespace
+
+void LineSplitter::add(std::string_view piece, const OnLine& on_line) {
+  while (!piece.empty()) {
+    const std::size_t end = piece.find_first_of("\r\n");
+    open_ += piece.substr(0, std::min(end, kLongestLine - open_.size()));
+    if (end == std::string_view::npos) return;
+    if (!open_.empty()) on_line(open_);
+    open_.clear();
+    piece.remove_prefix(end + 1);
+  }
+}
+
+PatternReader::PatternReader(const std::string& pattern, const std::string& unnamed)
+    : expression_(std::make_shared<re2::RE2>(pattern, re2::RE2::Quiet)) {
+  if (!expression_->ok()) {
+    throw InputError(
+        fmt::format("the pattern '{}' cannot be read: {}. Write one like 'loss=(?P<loss>\\S+)', in "
+                    "RE2's syntax",
+                    shortened(pattern, 200), expression_->error()));
+  }
+  names_.resize(static_cast<std::size_t>(expression_->NumberOfCapturingGroups()) + 1);
+  for (const auto& [group, name] : expression_->CapturingGroupNames()) {
+    names_[static_cast<std::size_t>(group)] = name;
+  }
+  if (std::ranges::any_of(names_,
+                          [](const auto& name) { return !name.empty() && name != kStepName; })) {
+    return;
+  }
+  const auto first = std::find(names_.begin() + 1, names_.end(), "");
+  (first == names_.end() ? names_.front() : *first) = unnamed.empty() ? "value" : unnamed;
+}
+
+void PatternReader::read(std::string_view line, Readings& readings) const {
+  std::vector<re2::StringPiece> groups(names_.size());
+  if (!expression_->Match({line.data(), line.size()}, 0, line.size(), re2::RE2::UNANCHORED,
+                          groups.data(), static_cast<int>(groups.size()))) {
+    return;
+  }
+  const auto text_of_group = [&](std::size_t group) {
+    return std::string_view(groups[group].data(), groups[group].size());
+  };
+  std::int64_t step = -1;
+  for (std::size_t group = 0; group < names_.size(); ++group) {
+    if (names_[group] == kStepName) step = step_from(number_in(text_of_group(group)));
+  }
+  for (std::size_t group = 0; group < names_.size(); ++group) {
+    const std::string& name = names_[group];
+    if (name.empty() || name == kStepName || groups[group].data() == nullptr) continue;
+    if (const auto number = number_in(text_of_group(group))) {
+      readings.add(name, step, *number);
+    } else {
+      readings.note(fmt::format("the pattern found '{}' for {}, which is not a number",
+                                shortened(text_of_group(group), 100), name));
+    }
+  }
+}
+
+void read_json_metrics(std::string_view line, Readings& readings) {
+  using Object = nlohmann::ordered_json;
+  if (line.find_first_not_of(" \t") == std::string_view::npos) return;
+  Object object = Object::parse(line, nullptr, /*allow_exceptions=*/false);
+  if (object.is_discarded()) object = Object::parse(with_quoted_non_finites(line), nullptr, false);
+  if (!object.is_object()) {
+    return readings.note(fmt::format(
+        R"(a line of $ROLLQ_METRICS is not one JSON object, such as {{"loss": 0.5}}: {})",
+        shortened(line, 100)));
+  }
+  const auto step = object.find(kStepName);
+  add_members(object, "", step == object.end() ? -1 : step_from(number_of(*step)), readings);
+}
+
+}  // namespace rollq

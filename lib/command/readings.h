@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "lib/core/text.h"
+
+namespace rollq {
+
+/// The metrics that a program has reported and that are yet to be sent, and what was amiss in them.
+class Readings {
+ public:
+  struct Value {
+    std::string name;
+    /// -1 where the program gave none.
+    std::int64_t step = -1;
+    double value = 0;
+  };
+
+  void add(std::string_view name, std::int64_t step, double value) {
+    constexpr std::size_t kLongestName = 200;
+    values.push_back({shortened(name, kLongestName), step, value});
+    ++count_;
+  }
+
+  /// Past the first few of an attempt, notes are dropped.
+  void note(std::string_view text) {
+    constexpr int kMostNotes = 10;
+    constexpr std::size_t kLongestNote = 500;
+    if (++notes_made_ <= kMostNotes) notes.push_back(shortened(text, kLongestNote));
+  }
+
+  /// Of all values so far.
+  std::int64_t count() const { return count_; }
+
+  std::deque<Value> values;
+  std::vector<std::string> notes;
+
+ private:
+  std::int64_t count_ = 0;
+  std::int64_t notes_made_ = 0;
+};
+
+}  // namespace rollq

@@ -1,0 +1,41 @@
+#include "lib/command/shipping.h"
+
+#include <numeric>
+#include <set>
+
+#include "lib/broker/blobs.h"
+#include "lib/core/text.h"
+#include "lib/core/wire.h"
+
+namespace rollq {
+
+std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job,
+                                          const Packed& packed) {
+  constexpr std::int64_t kMegabyte = 1'000'000;
+  const wire::ParcelT& parcel = packed.parcel;
+  if (parcel.paths.empty()) return std::nullopt;
+  const std::int64_t total = std::reduce(parcel.sizes.begin(), parcel.sizes.end());
+  if (total >= kMegabyte || parcel.paths.size() >= 100) {
+    say("sending {}, {} MB", counted(std::ssize(parcel.paths), "file"),
+        with_commas(total / kMegabyte));
+  }
+  Shelf shelf = Shelf::of_job(broker, job);
+  std::set<std::string> sent;
+  for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
+    if (parcel.sizes[index] == 0 || !sent.insert(parcel.hashes[index]).second) continue;
+    shelf.put_file(blob_of_file(parcel, index), packed.sources[index]);
+  }
+  const Bytes list = encode(parcel);
+  wire::BlobRefT ref = blob_ref(list);
+  shelf.put(ref, list);
+  return ref;
+}
+
+wire::BlobRefT blob_of_file(const wire::ParcelT& parcel, std::size_t index) {
+  wire::BlobRefT blob;
+  blob.hash = parcel.hashes[index];
+  blob.size = parcel.sizes[index];
+  return blob;
+}
+
+}  // namespace rollq

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "lib/broker/broker.h"
+#include "lib/parcel/parcel.h"
+#include "schema/common_generated.h"
+
+namespace rollq {
+
+/// Stores the files and their list among the job's blobs, and returns the list's name; nothing if
+/// there are no files. Throws UnavailableError, and can be repeated.
+std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job,
+                                          const Packed& packed);
+
+/// The blob that holds one of a parcel's files.
+wire::BlobRefT blob_of_file(const wire::ParcelT& parcel, std::size_t index);
+
+}  // namespace rollq

@@ -1,0 +1,122 @@
+// The commands that take a JOB, for one that `rollq run` submitted.
+#include "lib/command/command_settings.h"
+#include "lib/core/text.h"
+#include "producer/cli/command_follower.h"
+#include "producer/cli/command_view.h"
+#include "producer/cli/job_kind.h"
+#include "producer/cli/job_view.h"
+#include "producer/cli/table.h"
+
+namespace rollq {
+namespace {
+
+wire::CommandT command_in(const JobEntry& entry) {
+  wire::CommandT command = decode_command(entry.job.command);
+  command.job = entry.job.id;
+  return command;
+}
+
+wire::ReportT newest_report(Client& client, const wire::CommandT& command) {
+  History history(client.broker(), command);
+  client.patiently([&] { history.skip_to_end(); });
+  return history.latest();
+}
+
+void say_remarks(const wire::ReportT& report) {
+  for (const std::string& remark : remarks_on(report)) say_line(remark);
+}
+
+class CommandJobs : public JobKind {
+ public:
+  std::string name(const JobEntry& entry) const override { return entry.job.settings; }
+
+  bool has_ended(Client& client, const JobEntry& entry) const override {
+    const wire::ReportT latest = newest_report(client, command_in(entry));
+    return is_over(latest) || latest.stopping;
+  }
+
+  JobSummary summary(Client& client, const JobEntry& entry) const override {
+    const Json data = status(client, entry).data;
+    const Json& note = data["waiting"].is_null() ? data["error"] : data["waiting"];
+    return {data, name(entry), data["status"],
+            "-",  "-",         note.is_null() ? "" : note.get<std::string>()};
+  }
+
+  Output status(Client& client, const JobEntry& entry) const override {
+    const wire::CommandT command = command_in(entry);
+    const wire::ReportT latest = newest_report(client, command);
+    if (is_over(latest)) return command_output(command, latest, "");
+    client.roster().wait_for_answers();
+    const Timing& timing = client.broker().timing();
+    return command_output(command, latest,
+                          waiting_of(command, latest, client.roster().members(), timing).why);
+  }
+
+  Output logs(Client& client, const JobEntry& entry, const Options& options) const override {
+    std::array<std::string, 2> streams;
+    CommandFollower follower(client, command_in(entry), [&](const wire::ReportT& report) {
+      if (options.json) {
+        streams[0] += text_of(report.output);
+        streams[1] += text_of(report.errors);
+      } else {
+        pass_output_on(report, false);
+      }
+      say_remarks(report);
+    });
+    if (options.follow) {
+      follower.launch();
+      follower.follow();
+    } else {
+      follower.catch_up();
+    }
+    return {{{"job", entry.job.id}, {"stdout", streams[0]}, {"stderr", streams[1]}}};
+  }
+
+  Output wait(Client& client, const JobEntry& entry) const override {
+    CommandFollower follower(client, command_in(entry), say_remarks);
+    // Its submitter may have died between storing the job and queueing it.
+    follower.launch();
+    follower.follow();
+    return command_output(command_in(entry), follower.latest(), "");
+  }
+
+  Output cancel(Client& client, const JobEntry& entry) const override {
+    if (is_over(newest_report(client, command_in(entry)))) {
+      say("{} had already ended", entry.job.id);
+      return status(client, entry);
+    }
+    CommandFollower follower(client, command_in(entry), [](const wire::ReportT&) {});
+    follower.launch();
+    follower.stop();
+    return command_output(command_in(entry), follower.latest(), "");
+  }
+
+  Output fetch(Client& client, const JobEntry& entry, const Options& options) const override {
+    const std::filesystem::path path =
+        options.out.empty()
+            ? default_run_folder(std::filesystem::path(name(entry)).filename(), entry.job.id)
+            : std::filesystem::path(options.out);
+    CommandOut out(path, entry.job.id);
+    CommandFollower follower(client, command_in(entry),
+                             [&](const wire::ReportT& report) { out.add(report, true); });
+    follower.catch_up();
+    Output output = command_output(command_in(entry), follower.latest(), "");
+    out.finish(output, follower.metrics(), true);
+    output.text += render_table({{"out    ", path.string()}});
+    if (is_over(follower.latest())) {
+      client.patiently([&] { mark_job(client.broker(), entry.job.id, JobMark::fetched); });
+    } else {
+      say("{} has not ended; fetch it again for the rest", entry.job.id);
+    }
+    return output;
+  }
+};
+
+}  // namespace
+
+const JobKind& command_jobs() {
+  static const CommandJobs kJobs;
+  return kJobs;
+}
+
+}  // namespace rollq

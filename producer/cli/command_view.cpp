@@ -1,0 +1,102 @@
+#include "producer/cli/command_view.h"
+
+#include "lib/command/command_settings.h"
+#include "lib/command/history.h"
+#include "lib/core/duration.h"
+#include "lib/core/error.h"
+#include "lib/core/files.h"
+#include "lib/core/program.h"
+#include "lib/core/text.h"
+#include "producer/cli/table.h"
+
+namespace rollq {
+namespace {
+
+constexpr const char* kRecordsFolder = "_rollq";
+constexpr const char* kResultFile = "result.json";
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+bool is_folder_of(const std::filesystem::path& path, const std::string& job) {
+  const std::filesystem::path file = path / kRecordsFolder / kResultFile;
+  if (!std::filesystem::exists(file)) return false;
+  const Json result = Json::parse(read_file(file), nullptr, /*allow_exceptions=*/false);
+  return result.is_object() && result.contains("job") && result["job"] == job;
+}
+
+}  // namespace
+
+std::string command_state(const wire::ReportT& latest) {
+  if (is_over(latest) && has_succeeded(latest)) return "done";
+  if (latest.stopping) return "cancelled";
+  if (is_over(latest)) return "failed";
+  return is_running(latest) ? "running" : "queued";
+}
+
+Output command_output(const wire::CommandT& command, const wire::ReportT& latest,
+                      const std::string& waiting) {
+  const bool over = is_over(latest);
+  Output output;
+  output.data = {{"job", command.job},
+                 {"name", command.arguments.front()},
+                 {"status", command_state(latest)},
+                 {"command", command_line(command)},
+                 {"exit_status", over ? Json(latest.exit_status) : Json()},
+                 {"ending", over ? Json(wire::EnumNameCommandEnding(latest.ending)) : Json()},
+                 {"error", text_or_null(latest.error)},
+                 {"waiting", text_or_null(waiting)},
+                 {"attempts", latest.attempt},
+                 {"worker", text_or_null(latest.worker_name)},
+                 {"host", text_or_null(latest.host)},
+                 {"device", text_or_null(latest.device)},
+                 {"seconds", over ? Json(latest.seconds) : Json()}};
+  std::vector<TableRow> rows;
+  const auto add = [&](const char* label, const std::string& value) {
+    if (!value.empty()) rows.push_back({label, value});
+  };
+  add("job", command.job);
+  add("command", shortened(command_line(command), 500));
+  add("status", command_state(latest));
+  add("error", latest.error);
+  add("waiting", waiting);
+  if (latest.attempt > 0) {
+    add("attempt", fmt::format("{}, on worker {}, host {}{}", latest.attempt, latest.worker_name,
+                               latest.host, latest.device.empty() ? "" : ", GPU " + latest.device));
+    if (over) add("ran for", format_duration(latest.seconds));
+  }
+  output.text = render_table(rows);
+  constexpr int kLargestStatus = 255;
+  if (over && !has_succeeded(latest)) {
+    output.status = std::clamp(latest.exit_status, kExitFailed, kLargestStatus);
+  }
+  return output;
+}
+
+CommandOut::CommandOut(std::filesystem::path path, std::string job)
+    : path_(std::move(path)), job_(std::move(job)), folder_(path_ / kRecordsFolder, path_) {
+  namespace fs = std::filesystem;
+  if (!fs::exists(path_) || (fs::is_directory(path_) && fs::is_empty(path_))) return;
+  if (fs::is_directory(path_) && is_folder_of(path_, job_)) return;
+  throw InputError(fmt::format("{} is not an empty folder; give --out a new one", path_.string()));
+}
+
+void CommandOut::record(const Json& result) {
+  std::filesystem::create_directories(path_ / kRecordsFolder);
+  write_file(path_ / kRecordsFolder / kResultFile, bytes_of(json_text(result) + "\n"));
+  is_begun_ = true;
+}
+
+void CommandOut::add(const wire::ReportT& report, bool output) {
+  if (report.files.empty() && report.metric_names.empty() && !output) return;
+  // So that a fetch which is cut short can be repeated.
+  if (!is_begun_) record({{"job", job_}});
+  output ? folder_.add(report) : folder_.add_without_output(report);
+}
+
+void CommandOut::finish(Output& result, const std::map<std::string, double>& metrics, bool always) {
+  result.data["metrics"] = metrics;
+  result.data["out"] = always || is_begun_ ? Json(path_.string()) : Json();
+  if (always || is_begun_) record(result.data);
+}
+
+}  // namespace rollq

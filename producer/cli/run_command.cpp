@@ -1,0 +1,163 @@
+#include "lib/broker/placement.h"
+#include "lib/command/shipping.h"
+#include "lib/core/program.h"
+#include "lib/core/text.h"
+#include "lib/core/wire.h"
+#include "lib/job/file_steps.h"
+#include "producer/cli/command_follower.h"
+#include "producer/cli/command_view.h"
+#include "producer/cli/job_view.h"
+#include "producer/cli/local_fleet.h"
+#include "producer/cli/run_options.h"
+
+namespace rollq {
+namespace {
+
+/// The files here that the command names and that were not shipped, which is why most commands
+/// work in a shell and not on a worker.
+std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> left;
+  for (const std::string& argument : std::span(settings.arguments).subspan(1)) {
+    const std::string path = argument.substr(argument.find('=') + 1);
+    std::error_code unusable;
+    if (path.starts_with('/') || holds(path, kOutputFolderMark) || !settings.folder.empty() ||
+        !fs::exists(path, unusable)) {
+      continue;
+    }
+    const auto is_it = [&](const fs::path& source) {
+      return fs::equivalent(source, path, unusable);
+    };
+    if (std::ranges::none_of(packed.sources, is_it)) left.push_back(path);
+  }
+  return left;
+}
+
+/// Making it checks all that can be checked.
+class CommandRun {
+ public:
+  CommandRun(const Options& options, CommandSettings settings)
+      : options_(options),
+        settings_(std::move(settings)),
+        wait_limit_(wait_limit_of(options, Patience::endless)),
+        profile_(configured_broker(options)),
+        packed_(files_of(settings_, {})),
+        out_(options.out.empty()
+                 ? default_run_folder(std::filesystem::path(program()).filename(), job_)
+                 : std::filesystem::path(options.out),
+             job_) {
+    if (options.detach && !options.out.empty()) {
+      throw InputError("with --detach, give --out to `rollq fetch` instead");
+    }
+    if (!options.out.empty()) make_folder(options.out);
+  }
+
+  Output run() {
+    const wire::RequirementsT needs = requirements_of(command_of(settings_, job_, 0, {}));
+    const LocalPlan plan = profile_ ? LocalPlan() : plan_local_commands(needs, options_);
+    StopSignals signals;
+    std::optional<LocalFleet> fleet;
+    if (!profile_) fleet.emplace(plan);
+    Client client(fleet ? fleet->profile() : profile_.value_or(Profile()), signals, wait_limit_);
+    if (fleet) client.while_waiting = [&] { fleet->tend(); };
+
+    const wire::CommandT command = submit_command(client);
+    CommandFollower follower(client, command, [this](const auto& report) { show(report); });
+    follower.launch();
+    if (!options_.detach) return attend(client, command, follower);
+    say("watch it with `rollq logs -f {0}`; its results stay until `rollq fetch {0}`", job_);
+    return {{{"job", job_}}, job_ + "\n"};
+  }
+
+ private:
+  std::string program() const { return with_output_folder(settings_.arguments.front(), "{dir}"); }
+
+  wire::CommandT submit_command(Client& client) {
+    std::optional<wire::BlobRefT> parcel;
+    client.patiently([&] { parcel = ship_parcel(client.broker(), job_, packed_); });
+    wire::CommandT command = command_of(settings_, job_, 0, parcel);
+    wire::JobT job;
+    job.id = job_;
+    job.kind = capability::kCommand;
+    job.settings = program();
+    job.submitted = wall_time();
+    job.command = encode(command);
+    client.throw_if_interrupted();
+    client.patiently([&] { submit_job(client.broker(), job); });
+    return command;
+  }
+
+  void show(const wire::ReportT& report) {
+    if (report.kind == wire::ReportKind::started) {
+      say("{} runs on worker {}, host {}{}", job_, printable(report.worker_name),
+          printable(report.host), report.device.empty() ? "" : ", GPU " + printable(report.device));
+    }
+    out_.add(report, !options_.out.empty());
+    if (!is_output_closed_) {
+      is_output_closed_ = true;
+      pass_output_on(report, options_.json);
+      is_output_closed_ = false;
+    }
+    for (const std::string& remark : remarks_on(report)) say_line(remark);
+  }
+
+  Output attend(Client& client, const wire::CommandT& command, CommandFollower& follower) {
+    std::optional<int> exit_status;
+    std::string error;
+    try {
+      follower.follow();
+    } catch (const Interrupted&) {
+      if (client.is_interrupted()) client.forgive_signal();
+      if (!is_output_closed_) say("stopping it; Ctrl-C again quits without waiting");
+      follower.stop();
+      exit_status = kExitInterrupted;
+    } catch (const WaitedTooLong& waited) {
+      if (!client.broker().control().is_up()) {
+        throw UnavailableError(
+            fmt::format("{}. {} goes on without this command", waited.what(), job_));
+      }
+      follower.stop();
+      error = fmt::format("--wait-limit has passed: {}", waited.what());
+      exit_status = kExitUnavailable;
+    }
+    wire::ReportT ended = follower.latest();
+    if (!error.empty()) ended.error = error;
+    Output output = command_output(command, ended, "");
+    out_.finish(output, follower.metrics(), !options_.out.empty());
+    if (profile_) client.patiently([&] { mark_job(client.broker(), job_, JobMark::fetched); });
+    say_how_it_went(ended, output);
+    output.text.clear();
+    if (!has_succeeded(ended)) output.status = exit_status.value_or(output.status);
+    return output;
+  }
+
+  void say_how_it_went(const wire::ReportT& ended, const Output& output) const {
+    if (!ended.error.empty() && !is_output_closed_) say("{}: {}", job_, printable(ended.error));
+    if (output.status != 0 && !ended.stopping) {
+      for (const std::string& path : files_left_behind(settings_, packed_)) {
+        say("{} is here, but was not sent; if the program reads it, add --file {}", printable(path),
+            shell_quoted(printable(path)));
+      }
+    }
+    if (const Json& out = output.data["out"]; !out.is_null()) {
+      say("what it left is in {}", out.get<std::string>());
+    }
+  }
+
+  const Options& options_;
+  CommandSettings settings_;
+  std::optional<Duration> wait_limit_;
+  std::optional<Profile> profile_;
+  Packed packed_;
+  std::string job_ = new_job_id();
+  CommandOut out_;
+  bool is_output_closed_ = false;
+};
+
+}  // namespace
+
+Output run_command(const Options& options, const RunOptions& run) {
+  return CommandRun(options, settings_from(run)).run();
+}
+
+}  // namespace rollq

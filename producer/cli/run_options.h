@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/command/command_settings.h"
+#include "producer/cli/commands.h"
+
+namespace rollq {
+
+/// The flags of `rollq run`: in `command` those that need no reading, and the others as typed.
+struct RunOptions {
+  CommandSettings command;
+  std::vector<std::string> variables;
+  std::string memory;
+  std::string time_limit;
+  std::string stall_limit;
+  std::string grace;
+};
+
+/// Throws InputError.
+CommandSettings settings_from(const RunOptions& options);
+
+Output run_command(const Options& options, const RunOptions& run);
+
+}  // namespace rollq
