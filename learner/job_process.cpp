@@ -64,7 +64,11 @@ class JobProcess {
         broker_, [&] { return Shelf::of_job(broker_, assignment_.job).get(*blob); }));
   }
 
-  Training start(const JobSettings& settings, Evaluations& evaluations) {
+  Training start(JobSettings settings, Evaluations& evaluations) {
+    if (const wire::BlobRefT* blob = entry_.job.scripts.get()) {
+      settings.scripts = decode_columns(until_available(
+          broker_, [&] { return Shelf::of_job(broker_, assignment_.job).get(*blob); }));
+    }
     const BackendChoice backend{settings.train.backend, assignment_.gpu, assignment_.threads};
     const auto& stored = entry_.status.checkpoints;
     if (const auto from =

@@ -4,6 +4,7 @@
 
 #include "lib/core/hash.h"
 #include "lib/job/job_file.h"
+#include "lib/job/job_scripts.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/seat_model.h"
 
@@ -87,6 +88,9 @@ Checkpoint Training::checkpoint() const {
   checkpoint.sections[algorithm_section(kDefaultPolicy)] = encode_columns(algorithm_->save());
   checkpoint.sections[kPlanSection] = plan_.save();
   checkpoint.sections[kEpisodesSection] = episodes_.save();
+  if (!settings_.scripts.empty()) {
+    checkpoint.sections[kScriptsSection] = encode_columns(settings_.scripts);
+  }
   return checkpoint;
 }
 

@@ -9,6 +9,7 @@
 #include "learner/algorithms/algorithm.h"
 #include "learner/algorithms/moments.h"
 #include "learner/algorithms/reward_scaler.h"
+#include "lib/model/postprocessor.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -33,7 +34,22 @@ class OnPolicyAlgorithm : public Algorithm {
   /// Adds the observations to the filter, then stages them, filtered, with the actions, proximal
   /// log-probabilities and importance weights. Returns the critic's values, if there is one: those
   /// of the rows, then those of the final observations.
-  std::vector<float> stage_decisions(const Columns& rows);
+  std::vector<float> stage_decisions(const Columns& rows, std::span<const RowSegment> segments);
+
+  /// One for each row, but for `values`, which is what stage_decisions returned.
+  struct Estimates {
+    std::span<const float> rewards;
+    std::span<const float> advantages;
+    std::span<const float> values;
+    std::span<const float> value_targets;
+  };
+
+  /// Lets the user's postprocess change them, standardises the advantages, and stages them.
+  void stage_estimates(const Columns& rows, std::span<const RowSegment> segments,
+                       const Estimates& estimates);
+
+  /// What a minibatch of the staged batch is made of: its rows, or its sequences.
+  std::vector<std::uint32_t> all_units() const;
 
   AdamStep adam_step(std::int64_t steps) const;
 
@@ -43,15 +59,18 @@ class OnPolicyAlgorithm : public Algorithm {
 
  private:
   ObservationFilter filter() const;
-  Column filtered_observations(const Columns& rows) const;
+  Columns own_terms(const Columns& rows, std::span<const RowSegment> segments,
+                    const Estimates& estimates, Columns terms);
   void require_same_actor(const Columns& state) const;
 
   JobSettings settings_;
   ModelSpec model_;
   std::unique_ptr<Trainer> trainer_;
+  std::unique_ptr<Postprocessor> postprocessor_;
   Moments observations_;
   RewardScaler reward_scaler_;
   std::int64_t updates_ = 0;
+  std::size_t units_ = 0;
   /// Of the batch last staged: KL(the policy that sampled it || the proximal policy).
   double lag_kl_ = 0;
 };

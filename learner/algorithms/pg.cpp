@@ -1,7 +1,5 @@
 // Plain policy gradient (Williams 1992): one step on each batch, with no critic. The batch's mean
 // return is the baseline.
-#include <numeric>
-
 #include "learner/algorithms/on_policy.h"
 #include "learner/algorithms/returns.h"
 
@@ -17,22 +15,16 @@ class PolicyGradient final : public OnPolicyAlgorithm {
     const TrainSettings& train = settings().train;
 
     const std::vector<RowSegment> segments = segments_of(rows);
-    std::vector<float> advantages =
-        discounted_returns(segments, reward_scaler().scale(rows, segments), train.gamma);
-    standardize(advantages);
-
-    stage_decisions(rows);
-    Columns terms;
-    terms.set(staged::kAdvantage, Column::of(advantages));
-    trainer().stage(terms);
+    const std::vector<float> rewards = reward_scaler().scale(rows, segments);
+    const std::vector<float> returns = discounted_returns(segments, rewards, train.gamma);
+    stage_decisions(rows, segments);
+    stage_estimates(rows, segments, {.rewards = rewards, .advantages = returns});
 
     const PolicyGradientLoss loss{.objective = PolicyGradientLoss::Objective::plain,
                                   .value = 0,
                                   .entropy = static_cast<float>(train.entropy.at(steps))};
     const AdamStep step = adam_step(steps);
-    std::vector<std::uint32_t> all(advantages.size());
-    std::iota(all.begin(), all.end(), 0U);
-    trainer().apply(trainer().gradient(loss, all), step);
+    trainer().apply(trainer().gradient(loss, all_units()), step);
     return finish_update(trainer().take_statistics(), step);
   }
 };

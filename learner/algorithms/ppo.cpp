@@ -1,6 +1,6 @@
 // Proximal policy optimisation (Schulman et al. 2017). The ratio is clipped around the policy that
 // the update starts from, and rows of an older one are reweighted: see importance.h.
-#include <numeric>
+#include <algorithm>
 
 #include "learner/algorithms/on_policy.h"
 #include "learner/algorithms/returns.h"
@@ -20,19 +20,14 @@ class Ppo final : public OnPolicyAlgorithm {
 
     const std::vector<RowSegment> segments = segments_of(rows);
     const std::vector<float> rewards = reward_scaler().scale(rows, segments);
-    const std::vector<float> values = stage_decisions(rows);
-    std::vector<float> advantages =
+    const std::vector<float> values = stage_decisions(rows, segments);
+    const std::vector<float> advantages =
         generalized_advantages(segments, rewards, values, train.gamma, ppo.gae_lambda);
     std::vector<float> targets(advantages.size());
     std::transform(advantages.begin(), advantages.end(), values.begin(), targets.begin(),
                    std::plus());
     const double explained = explained_variance(advantages, targets);
-    standardize(advantages);
-
-    Columns terms;
-    terms.set(staged::kAdvantage, Column::of(advantages));
-    terms.set(staged::kValueTarget, Column::of(targets));
-    trainer().stage(terms);
+    stage_estimates(rows, segments, {rewards, advantages, values, targets});
 
     const PolicyGradientLoss loss{.objective = PolicyGradientLoss::Objective::clipped,
                                   .clip = static_cast<float>(ppo.clip.at(steps)),
@@ -53,16 +48,15 @@ class Ppo final : public OnPolicyAlgorithm {
  private:
   void run_epochs(std::size_t rows, const PolicyGradientLoss& loss, const AdamStep& step) {
     const auto minibatch = static_cast<std::size_t>(settings().ppo.minibatch);
-    const std::size_t parts = (rows + minibatch - 1) / minibatch;
-    std::vector<std::uint32_t> order(rows);
-    std::iota(order.begin(), order.end(), 0U);
+    std::vector<std::uint32_t> order = all_units();
+    const std::size_t parts = std::min((rows + minibatch - 1) / minibatch, order.size());
     RandomStream random(derive_key(static_cast<std::uint64_t>(settings().seed), Purpose::shuffle,
                                    static_cast<std::uint64_t>(updates())));
     for (int epoch = 0; epoch < settings().ppo.epochs; ++epoch) {
       if (parts > 1) random.shuffle(std::span(order));
       for (std::size_t part = 0; part < parts; ++part) {
-        const std::size_t begin = rows * part / parts;
-        const std::size_t end = rows * (part + 1) / parts;
+        const std::size_t begin = order.size() * part / parts;
+        const std::size_t end = order.size() * (part + 1) / parts;
         trainer().apply(trainer().gradient(loss, std::span(order).subspan(begin, end - begin)),
                         step);
       }

@@ -21,7 +21,7 @@ const TorchModule& load_torch_module() {
   if (!torch_installed()) {
     throw Error(
         fmt::format("this job needs LibTorch, and {} is missing. Build it with scripts/setup and "
-                    "scripts/build, or set train.backend = \"fused\" and use no GPU",
+                    "scripts/build, or use a plain MLP with train.backend = \"fused\" and no GPU",
                     module_path().string()));
   }
   // Never closed: LibTorch cannot be unloaded safely.
@@ -40,23 +40,42 @@ const TorchModule& torch_module() {
   return module;
 }
 
-bool needs_torch(const BackendChoice& choice) {
+bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
   if (choice.backend == Backend::fused && choice.gpu >= 0) {
     throw InputError(
         "the fused back end runs only on a CPU; set train.backend = \"torch\" to use a GPU");
   }
-  return choice.backend == Backend::torch || choice.gpu >= 0;
+  if (choice.backend == Backend::fused && spec.needs_torch()) {
+    throw InputError(
+        "the fused back end runs only plain MLPs, and this model needs LibTorch; set "
+        "train.backend = \"auto\"");
+  }
+  return choice.backend == Backend::torch || choice.gpu >= 0 || spec.needs_torch();
 }
 
 }  // namespace
 
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
-  return needs_torch(choice) ? torch_module().make_actor(spec, choice) : fused::make_actor(spec);
+  return uses_torch(choice, acting_model(spec)) ? torch_module().make_actor(spec, choice)
+                                                : fused::make_actor(spec);
 }
 
-std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice) {
-  return needs_torch(choice) ? torch_module().make_trainer(spec, choice)
-                             : fused::make_trainer(spec, choice.threads);
+std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
+                                      const Script& loss) {
+  return uses_torch(choice, spec) || !loss.empty() ? torch_module().make_trainer(spec, choice, loss)
+                                                   : fused::make_trainer(spec, choice.threads);
+}
+
+std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {
+  return loss.empty() ? nullptr : torch_module().make_postprocessor(loss);
+}
+
+Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std) {
+  const Columns of_script =
+      spec.script.empty() ? Columns() : torch_module().read_script_model(spec);
+  Columns weights = initial_weights(spec, seed, log_std);
+  weights.merge(of_script);
+  return weights;
 }
 
 bool torch_installed() { return std::filesystem::exists(module_path()); }

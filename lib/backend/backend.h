@@ -5,6 +5,7 @@
 
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
+#include "lib/model/postprocessor.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -12,7 +13,16 @@ namespace rollq {
 /// Each is safe to call from any thread, and throws Error, saying what to do, if LibTorch or the
 /// GPU is needed and cannot be used. A GPU is never replaced by the CPU. Call load before use.
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice);
-std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice);
+/// If the text `loss` defines loss(batch, out), gradients are of that in place of the built-in one.
+std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
+                                      const Script& loss = {});
+
+/// Null unless the text `loss` defines postprocess(episode).
+std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);
+
+/// As initial_weights, but a script has its file's. That is tried on the spaces, and `spec` gets
+/// what follows from it. Throws InputError if it does not fit.
+Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std);
 
 /// Whether this installation has the LibTorch module. Does not load it.
 bool torch_installed();

@@ -15,33 +15,38 @@ class FusedActor final : public Actor {
 
   void act(const ActorInput& in, const ActorOutput& out) override {
     const ModelSpec& spec = layout_.spec();
-    const std::size_t rows = in.observations.size() / spec.inputs;
+    std::span<const float> observations = in.observations;
+    if (spec.bytes) {
+      scaled_.resize(in.bytes.size());
+      scale_bytes(in.bytes, scaled_.data());
+      observations = scaled_;
+    }
+    const std::size_t rows = observations.size() / spec.inputs;
     const std::size_t width = spec.outputs;
     outputs_.resize(rows * width);
     for (std::size_t first = 0; first < rows; first += pass_.capacity()) {
-      pass_.take(&in.observations[first * spec.inputs], std::min(pass_.capacity(), rows - first));
+      pass_.take(&observations[first * spec.inputs], std::min(pass_.capacity(), rows - first));
       const HeadTile tile = pass_.forward(layout_.networks()[kActor], weights_.data());
       layout_.kernels().transpose(tile.values, width, tile.samples,
                                   {&outputs_[first * width], width});
     }
     const auto log_std =
         std::span(weights_).subspan(layout_.log_std_offset(), layout_.log_std_size());
-    if (rows > 0) choose_actions(spec, outputs_, log_std, in.random, out);
+    if (rows > 0) choose_actions(spec, outputs_, log_std, in, out);
   }
 
  private:
   Layout layout_;
   Floats weights_;
   Pass pass_;
+  std::vector<float> scaled_;
   std::vector<float> outputs_;
 };
 
 }  // namespace
 
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const std::string& instruction_set) {
-  ModelSpec acting = spec;
-  acting.critic = false;
-  return std::make_unique<FusedActor>(acting, kernels_for(instruction_set));
+  return std::make_unique<FusedActor>(acting_model(spec), kernels_for(instruction_set));
 }
 
 }  // namespace rollq::fused

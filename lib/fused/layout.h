@@ -51,7 +51,7 @@ class Layout {
   const std::vector<Network>& networks() const { return networks_; }
   std::size_t log_std_offset() const { return log_std_offset_; }
   /// 0 for a categorical head.
-  std::size_t log_std_size() const { return spec_.head == Head::gaussian ? spec_.outputs : 0; }
+  std::size_t log_std_size() const { return spec_.gaussians(); }
   /// Floats in the flat array, and in that of the mirrors.
   std::size_t size() const { return size_; }
   std::size_t mirrors_size() const { return mirrors_size_; }

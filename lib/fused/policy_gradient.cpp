@@ -1,31 +1,77 @@
 #include "lib/fused/policy_gradient.h"
 
 namespace rollq::fused {
+namespace {
+
+HeadTile some_outputs(const HeadTile& tile, std::size_t first, std::size_t count) {
+  return {tile.values.from(first, 0), count, tile.samples};
+}
+
+}  // namespace
 
 ActionScorer::ActionScorer(const Layout& layout, const StagedBatch& batch, std::size_t end)
-    : layout_(layout) {
+    : layout_(layout),
+      mask_size_(layout.spec().mask_size()),
+      action_size_(layout.spec().action_size()) {
   if (layout.spec().head == Head::categorical) {
     choices_ = batch.get<std::int32_t>(staged::kAction, end);
   } else {
     actions_ = batch.get<float>(staged::kAction, end);
   }
+  if (batch.has(staged::kMask)) masks_ = batch.get<std::uint8_t>(staged::kMask, end);
+}
+
+void ActionScorer::apply_masks(const LossTile& tile) const {
+  for (std::size_t s = 0; s < tile.rows.size(); ++s) {
+    const std::uint8_t* mask = masks_ + tile.rows[s] * mask_size_;
+    for (std::size_t o = 0; o < mask_size_; ++o) {
+      float& logit = tile.outputs.values.row(o)[s];
+      logit = mask[o] != 0 ? logit : kMaskedLogit;
+    }
+  }
+}
+
+void ActionScorer::gather_part(const LossTile& tile, std::size_t part,
+                               PerSample<std::int32_t>& choices) const {
+  choices.fill(0);
+  for (std::size_t s = 0; s < tile.rows.size(); ++s) {
+    choices[s] = static_cast<std::int32_t>(actions_[tile.rows[s] * action_size_ + part]);
+  }
+}
+
+void ActionScorer::score_gaussians(const LossTile& tile, const Scores& out) const {
+  const HeadTile means = some_outputs(tile.outputs, mask_size_, layout_.log_std_size());
+  const float* drawn = actions_ + layout_.spec().parts.size();
+  for (std::size_t o = 0; o < means.outputs; ++o) {
+    float* row = means.values.row(o);
+    for (std::size_t s = 0; s < tile.rows.size(); ++s) {
+      row[s] = drawn[tile.rows[s] * action_size_ + o] - row[s];
+    }
+  }
+  layout_.kernels().score_gaussian(means, tile.weights + layout_.log_std_offset(), out);
 }
 
 void ActionScorer::score(const LossTile& tile, ScoredTile& out) const {
   const Scores scores{out.log_prob.data(), out.entropy.data()};
+  if (masks_ != nullptr) apply_masks(tile);
   if (choices_ != nullptr) {
     out.choices.gather(choices_, tile.rows);
     layout_.kernels().score_categorical(tile.outputs, out.choices.data(), scores);
     return;
   }
-  const std::size_t width = tile.outputs.outputs;
-  for (std::size_t o = 0; o < width; ++o) {
-    float* means = tile.outputs.values.row(o);
+  score_gaussians(tile, scores);
+  const std::vector<int>& parts = layout_.spec().parts;
+  for (std::size_t part = 0, first = 0; part < parts.size(); first += parts[part++]) {
+    ScoredTile one;
+    gather_part(tile, part, one.choices);
+    layout_.kernels().score_categorical(some_outputs(tile.outputs, first, parts[part]),
+                                        one.choices.data(),
+                                        {one.log_prob.data(), one.entropy.data()});
     for (std::size_t s = 0; s < tile.rows.size(); ++s) {
-      means[s] = actions_[tile.rows[s] * width + o] - means[s];
+      out.log_prob[s] += one.log_prob[s];
+      out.entropy[s] += one.entropy[s];
     }
   }
-  layout_.kernels().score_gaussian(tile.outputs, tile.weights + layout_.log_std_offset(), scores);
 }
 
 void ActionScorer::backward(const LossTile& tile, const ScoredTile& scored,
@@ -34,10 +80,20 @@ void ActionScorer::backward(const LossTile& tile, const ScoredTile& scored,
   if (choices_ != nullptr) {
     kernels.categorical_backward(tile.outputs, scored.choices.data(), scored.entropy.data(),
                                  slopes);
-  } else {
-    const std::size_t log_std = layout_.log_std_offset();
-    kernels.gaussian_backward(tile.outputs, tile.weights + log_std, slopes,
-                              tile.gradient + log_std);
+    return;
+  }
+  const std::size_t log_std = layout_.log_std_offset();
+  kernels.gaussian_backward(some_outputs(tile.outputs, mask_size_, layout_.log_std_size()),
+                            tile.weights + log_std, slopes, tile.gradient + log_std);
+  const std::vector<int>& parts = layout_.spec().parts;
+  for (std::size_t part = 0, first = 0; part < parts.size(); first += parts[part++]) {
+    // Scoring log-probabilities leaves them as they are, and gives this part's own entropy again.
+    const HeadTile log_probs = some_outputs(tile.outputs, first, parts[part]);
+    ScoredTile one;
+    gather_part(tile, part, one.choices);
+    kernels.score_categorical(log_probs, one.choices.data(),
+                              {one.log_prob.data(), one.entropy.data()});
+    kernels.categorical_backward(log_probs, one.choices.data(), one.entropy.data(), slopes);
   }
 }
 

@@ -12,7 +12,7 @@ struct ScoredTile {
   PerSample<std::int32_t> choices;
 };
 
-/// Either head's distribution, at the staged actions.
+/// Any head's distribution, at the staged actions.
 class ActionScorer {
  public:
   /// Throws FormatError unless actions are staged for the rows below `end`.
@@ -23,7 +23,14 @@ class ActionScorer {
   void backward(const LossTile& tile, const ScoredTile& scored, const ScoreSlopes& slopes) const;
 
  private:
+  void apply_masks(const LossTile& tile) const;
+  void gather_part(const LossTile& tile, std::size_t part, PerSample<std::int32_t>& choices) const;
+  void score_gaussians(const LossTile& tile, const Scores& out) const;
+
   const Layout& layout_;
+  std::size_t mask_size_;
+  std::size_t action_size_;
+  const std::uint8_t* masks_ = nullptr;
   const std::int32_t* choices_ = nullptr;
   const float* actions_ = nullptr;
 };

@@ -1,39 +1,20 @@
 #include "lib/fused/staged_batch.h"
 
-#include <array>
 #include <string>
 
 #include "lib/core/error.h"
-#include "lib/model/trainer.h"
+#include "lib/model/staged.h"
 
 namespace rollq::fused {
-namespace {
-
-constexpr std::array kStagedNames{staged::kObservation, staged::kAction, staged::kProximalLogProb,
-                                  staged::kAdvantage,   staged::kWeight, staged::kValueTarget};
-
-}  // namespace
-
-void StagedBatch::check(const Columns& batch, std::string_view name) {
-  const bool choices = name == staged::kAction && spec_.head == Head::categorical;
-  expected_.assign(1, batch.at(name).shape().front());
-  if (name == staged::kObservation) expected_.push_back(spec_.inputs);
-  if (name == staged::kAction && !choices) expected_.push_back(spec_.outputs);
-  const Column& given = batch.require(name, choices ? DType::i32 : DType::f32, expected_);
-  if (!choices) return;
-  for (const std::int32_t choice : given.as<std::int32_t>()) {
-    if (choice >= 0 && choice < spec_.outputs) continue;
-    throw FormatError("the batch holds action " + std::to_string(choice) + ", and the model has " +
-                      std::to_string(spec_.outputs) + " choices");
-  }
-}
 
 void StagedBatch::stage(const Columns& batch) {
-  for (const std::string_view name : kStagedNames) {
-    if (batch.find(name) != nullptr) check(batch, name);
-  }
-  for (const std::string_view name : kStagedNames) {
+  check_staged(spec_, batch);
+  for (const std::string_view name : staged::kNames) {
     if (const Column* given = batch.find(name)) columns_[name] = *given;
+  }
+  if (spec_.bytes && batch.find(staged::kObservation) != nullptr) {
+    columns_[staged::kObservation] =
+        stacked_frames(batch.at(staged::kObservation), batch.at(staged::kFrames));
   }
 }
 

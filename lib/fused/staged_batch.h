@@ -15,6 +15,8 @@ class StagedBatch {
   /// Shares the elements. Throws FormatError, and takes nothing, if a column does not fit.
   void stage(const Columns& batch);
 
+  bool has(std::string_view name) const { return columns_.contains(name); }
+
   /// Throws FormatError unless the column is staged with at least this many rows.
   template <class T>
   const T* get(std::string_view name, std::size_t rows) const {
@@ -22,13 +24,10 @@ class StagedBatch {
   }
 
  private:
-  void check(const Columns& batch, std::string_view name);
   const Column& column(std::string_view name, std::size_t rows) const;
 
   const ModelSpec& spec_;
   std::map<std::string_view, Column> columns_;
-  /// Kept so that a check allocates nothing.
-  Shape expected_;
 };
 
 }  // namespace rollq::fused

@@ -77,6 +77,11 @@ void JobChecker::resources() const {
     refuse({"train.backend", train.device == Device::cuda ? "train.device" : "rollout.gpus"},
            R"(the fused back end runs only on CPUs; set train.backend to "auto", or use no GPU)");
   }
+  if (train.backend == Backend::fused && (needs_torch(job_.model) || !train.loss.empty())) {
+    refuse({"train.backend"},
+           "the fused back end runs only MLPs with a separate critic and the built-in losses; set "
+           R"(train.backend to "auto")");
+  }
   if (train.device == Device::cpu && train.gpus > 0) {
     refuse({"train.gpus", "train.device"},
            R"(the learner would hold a GPU and not use it; set train.device to "cuda" or )"

@@ -56,7 +56,7 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
            "The most rollouts that run at once; 0 for no cap.");
 }
 
-void describe_train(SettingKeys& keys, TrainSettings& train) {
+void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesystem::path& folder) {
   keys.begin_table("train");
   keys.add("lr", schedule_field(train.lr, 0, 1e30), kFree, "Adam's learning rate.").default_note =
       fmt::format("{{}}; for `pg`, `{}`", kPgLearningRate);
@@ -69,12 +69,14 @@ void describe_train(SettingKeys& keys, TrainSettings& train) {
            "Rewards are multiplied by this for learning. Reported returns are not.");
   keys.add("normalize_rewards", boolean_field(train.normalize_rewards), kFixed,
            "Then divides them by the running standard deviation of discounted returns.");
+  keys.add("loss", path_field(train.loss, folder), kFixed,
+           "TorchScript text with [your own loss](models.md#your-own-loss) or post-processing.");
   keys.add("device", enum_field(train.device, {"cpu", "cuda"}), kFree,
            "Where the learner trains. The CUDA path has not run on a GPU.");
   keys.add(
       "backend", enum_field(train.backend, {"auto", "fused", "torch"}), kFree,
-      "The code that runs the model, on the learner and on workers. `auto` is `fused` on a CPU "
-      "and `torch` on a GPU.");
+      "The code that runs the model, on the learner and on workers. `auto` is `fused` for an MLP "
+      "on a CPU, and `torch` for all else.");
   keys.add("cpus", whole_field(train.cpus, 0, 1024), kFree,
            "Cores reserved on the learner. 0 reserves one and uses those that are free.");
   keys.add("gpus", real_field(train.gpus, 0, 1), kFree, "The share of one GPU on the learner.")
@@ -151,7 +153,7 @@ SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder)
   keys.begin_table("model");
   describe_model(keys, settings.model, folder);
   describe_rollout(keys, settings.rollout);
-  describe_train(keys, settings.train);
+  describe_train(keys, settings.train, folder);
   describe_ppo(keys, settings.ppo, settings.algorithm);
   describe_evaluation(keys, settings.evaluation, settings.env);
   describe_checkpoint(keys, settings.checkpoint);
@@ -160,6 +162,7 @@ SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder)
 }
 
 void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
+  derive_model_defaults(settings.model, keys, "model");
   RolloutSettings& rollout = settings.rollout;
   if (!keys.stated("rollout.lanes")) rollout.lanes = std::min(rollout.lanes, rollout.envs);
   // A run folder's job file states every key, so a default that it spells out follows a --set too.

@@ -66,6 +66,8 @@ struct TrainSettings {
   int cpus = 0;
   /// 1 unless stated when `device` is cuda, else 0.
   double gpus = 0;
+  /// A file of TorchScript text, as an absolute path; empty for none.
+  std::string loss;
 };
 
 /// The keys of [train] that only PPO has.
@@ -121,6 +123,8 @@ struct JobSettings {
   EvaluationSettings evaluation;
   CheckpointSettings checkpoint;
   StopSettings stop;
+  /// The content of each `model.file` and of `train.loss`, by path. See job_scripts.h.
+  Columns scripts;
 };
 
 }  // namespace rollq

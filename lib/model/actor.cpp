@@ -3,15 +3,29 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/core/error.h"
+
 namespace rollq {
 namespace {
 
 constexpr float kHalfLogTwoPi = 0.918938533F;
 
-void choose_categorical(std::span<const float> logits, RandomStream* random, std::int32_t& choice,
-                        float& log_prob) {
-  const auto best = static_cast<std::size_t>(std::ranges::max_element(logits) - logits.begin());
+std::size_t likeliest(std::span<const float> logits, ByteView mask) {
+  if (mask.empty()) return std::ranges::max_element(logits) - logits.begin();
+  std::size_t best = logits.size();
+  for (std::size_t i = 0; i < logits.size(); ++i) {
+    if (mask[i] != 0 && (best == logits.size() || logits[i] > logits[best])) best = i;
+  }
+  if (best == logits.size()) throw Error("an action mask allows no action");
+  return best;
+}
+
+/// Adds the choice's log-probability to `log_prob`.
+std::int32_t choose_categorical(std::span<const float> logits, ByteView mask, RandomStream* random,
+                                float& log_prob) {
+  const std::size_t best = likeliest(logits, mask);
   const auto odds = [&](std::size_t i) {
+    if (!mask.empty() && mask[i] == 0) return 0.0F;
     return i == best ? 1.0F : std::exp(logits[i] - logits[best]);
   };
   float total = 0;
@@ -26,13 +40,12 @@ void choose_categorical(std::span<const float> logits, RandomStream* random, std
     left -= odds(i);
     if (left < 0) chosen = i;
   }
-  choice = static_cast<std::int32_t>(chosen);
-  log_prob = logits[chosen] - logits[best] - std::log(total);
+  log_prob += logits[chosen] - logits[best] - std::log(total);
+  return static_cast<std::int32_t>(chosen);
 }
 
 void choose_gaussian(std::span<const float> means, std::span<const float> log_std,
                      RandomStream* random, std::span<float> action, float& log_prob) {
-  log_prob = 0;
   for (std::size_t i = 0; i < means.size(); ++i) {
     const float noise = random == nullptr ? 0 : static_cast<float>(random->normal());
     action[i] = means[i] + std::exp(log_std[i]) * noise;
@@ -43,18 +56,29 @@ void choose_gaussian(std::span<const float> means, std::span<const float> log_st
 }  // namespace
 
 void choose_actions(const ModelSpec& spec, std::span<const float> outputs,
-                    std::span<const float> log_std, std::span<RandomStream> random,
-                    const ActorOutput& out) {
+                    std::span<const float> log_std, const ActorInput& in, const ActorOutput& out) {
   const auto width = static_cast<std::size_t>(spec.outputs);
+  const auto mask_size = static_cast<std::size_t>(spec.mask_size());
+  const auto action_size = static_cast<std::size_t>(spec.action_size());
   for (std::size_t row = 0; row < out.log_probs.size(); ++row) {
     const auto output = outputs.subspan(row * width, width);
-    RandomStream* stream = random.empty() ? nullptr : &random[row];
+    RandomStream* stream = in.random.empty() ? nullptr : &in.random[row];
+    float& log_prob = out.log_probs[row] = 0;
+    const auto choose = [&](std::size_t first, std::size_t count) {
+      const ByteView mask =
+          in.masks.empty() ? ByteView() : in.masks.subspan(row * mask_size + first, count);
+      return choose_categorical(output.subspan(first, count), mask, stream, log_prob);
+    };
     if (spec.head == Head::categorical) {
-      choose_categorical(output, stream, out.choices[row], out.log_probs[row]);
-    } else {
-      choose_gaussian(output, log_std, stream, out.values.subspan(row * width, width),
-                      out.log_probs[row]);
+      out.choices[row] = choose(0, width);
+      continue;
     }
+    const auto action = out.values.subspan(row * action_size, action_size);
+    for (std::size_t part = 0, first = 0; part < spec.parts.size(); first += spec.parts[part++]) {
+      action[part] = static_cast<float>(choose(first, spec.parts[part]));
+    }
+    choose_gaussian(output.subspan(mask_size), log_std, stream, action.subspan(spec.parts.size()),
+                    log_prob);
   }
 }
 

@@ -15,15 +15,24 @@ struct ActorInput {
   std::span<const float> observations;
   /// One stream for each row, which is advanced. Empty to take the most likely action.
   std::span<RandomStream> random;
+  /// [rows, inputs], in place of `observations` if the model takes bytes.
+  ByteView bytes;
+  /// [rows, mask_size], with 0 for a choice that is not allowed. Empty if all are.
+  ByteView masks;
+  /// [rows, memory_size]: zeros in an episode's first step, and then what the last step gave.
+  std::span<const float> memory;
 };
 
 struct ActorOutput {
   /// [rows], for a categorical head.
   std::span<std::int32_t> choices;
-  /// [rows, outputs], for a Gaussian head: as drawn, neither clipped nor scaled.
+  /// [rows, action_size], for other heads: each part's choice, then the Gaussians as drawn, neither
+  /// clipped nor scaled.
   std::span<float> values;
   /// [rows], of the action given.
   std::span<float> log_probs;
+  /// [rows, memory_size]. It may be the input's.
+  std::span<float> memory;
 };
 
 /// One thread uses an actor at a time, and it starts none of its own.
@@ -35,14 +44,14 @@ class Actor {
   /// another shape.
   virtual void load(const Columns& weights) = 0;
 
-  /// Any number of rows. The same call always gives the same bits.
+  /// Any number of rows. The same call always gives the same bits. Throws Error if a mask allows
+  /// nothing.
   virtual void act(const ActorInput& in, const ActorOutput& out) = 0;
 };
 
 /// The last step of act on every back end. `outputs` is the network's, [rows, spec.outputs];
-/// `log_std` is empty for a categorical head.
+/// `log_std` has one for each Gaussian.
 void choose_actions(const ModelSpec& spec, std::span<const float> outputs,
-                    std::span<const float> log_std, std::span<RandomStream> random,
-                    const ActorOutput& out);
+                    std::span<const float> log_std, const ActorInput& in, const ActorOutput& out);
 
 }  // namespace rollq

@@ -5,7 +5,7 @@
 namespace rollq {
 
 enum class Backend : std::uint8_t {
-  /// Fused on a CPU, LibTorch on a GPU.
+  /// Fused for an MLP on a CPU, and LibTorch for all else.
   automatic,
   fused,
   torch,

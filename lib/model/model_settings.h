@@ -19,6 +19,21 @@ struct ModelSettings {
   double log_std = 0;
   /// A run folder or checkpoint file, as an absolute path; empty for none.
   std::string init_from;
+  std::vector<Convolution> convolutions;
+  Memory memory = Memory::none;
+  int memory_width = 64;
+  int sequence = 32;
+  bool shared_critic = false;
+  /// A TorchScript file, as an absolute path; empty for none.
+  std::string file;
 };
+
+/// Whether LibTorch is needed to act with such a model, and to train it, whatever its spaces.
+inline bool acts_with_torch(const ModelSettings& model) {
+  return !model.convolutions.empty() || model.memory != Memory::none || !model.file.empty();
+}
+inline bool needs_torch(const ModelSettings& model) {
+  return acts_with_torch(model) || model.shared_critic;
+}
 
 }  // namespace rollq

@@ -1,58 +1,79 @@
 #include "lib/model/model_spec.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <cmath>
-#include <numbers>
-
-#include "lib/core/random.h"
+#include <array>
+#include <numeric>
 
 namespace rollq {
 namespace {
 
-void add_network(std::vector<WeightLayout>& layout, std::string_view network, const ModelSpec& spec,
-                 int outputs) {
-  int inputs = spec.inputs;
-  for (std::size_t layer = 0; layer <= spec.hidden.size(); ++layer) {
-    const int width = layer < spec.hidden.size() ? spec.hidden[layer] : outputs;
-    layout.push_back({fmt::format("{}.{}.weight", network, layer), {width, inputs}});
-    layout.push_back({fmt::format("{}.{}.bias", network, layer), {width}});
-    inputs = width;
-  }
+std::string describe_inputs(const ModelSpec& spec) {
+  std::string text = fmt::format("{} inputs", spec.inputs);
+  if (spec.bytes) text += " of bytes";
+  if (spec.frames > 1) text += fmt::format(" in {} frames", spec.frames);
+  if (spec.frame.size() > 1) text += fmt::format(" shaped [{}]", fmt::join(spec.frame, ", "));
+  return text;
 }
 
-/// Gaussian entries with the variance of those of an orthogonal matrix times `gain`. That learns as
-/// orthogonal weights do, and takes linear instead of cubic time for wide layers.
-void fill_matrix(Column& matrix, double gain, RandomStream random) {
-  const double scale = gain / std::sqrt(std::max(matrix.rows(), matrix.row_size()));
-  for (float& weight : matrix.as<float>()) weight = static_cast<float>(scale * random.normal());
+std::string describe_layers(const ModelSpec& spec) {
+  if (!spec.script.name.empty()) return "a TorchScript network";
+  std::string text;
+  for (const auto& [filters, size, stride] : spec.convolutions) {
+    text += fmt::format("convolution [{}, {}, {}], ", filters, size, stride);
+  }
+  text += fmt::format("{} layers [{}]", name_of(spec.activation), fmt::join(spec.hidden, ", "));
+  if (spec.memory == Memory::none) return text;
+  return fmt::format("{}, {} of {}", text, spec.memory == Memory::lstm ? "an LSTM" : "a GRU",
+                     spec.memory_width);
+}
+
+std::string describe_outputs(const ModelSpec& spec) {
+  if (spec.head == Head::categorical) return fmt::format("{} discrete actions", spec.outputs);
+  if (spec.head == Head::gaussian) return fmt::format("{} continuous actions", spec.outputs);
+  return fmt::format("choices of [{}] with {} continuous actions", fmt::join(spec.parts, ", "),
+                     spec.gaussians());
 }
 
 }  // namespace
 
-std::vector<WeightLayout> weight_layout(const ModelSpec& spec) {
-  std::vector<WeightLayout> layout;
-  add_network(layout, "actor", spec, spec.outputs);
-  if (spec.head == Head::gaussian) layout.push_back({"actor.log_std", {spec.outputs}});
-  if (spec.critic) add_network(layout, "critic", spec, 1);
-  return layout;
+int ModelSpec::mask_size() const {
+  return head == Head::categorical ? outputs : std::accumulate(parts.begin(), parts.end(), 0);
 }
 
-Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std) {
-  const std::string last_layer = fmt::format(".{}.weight", spec.hidden.size());
-  Columns weights;
-  for (const auto& [name, shape] : weight_layout(spec)) {
-    Column column(DType::f32, shape);
-    if (name == "actor.log_std") std::ranges::fill(column.as<float>(), log_std);
-    if (name.ends_with(".weight")) {
-      // A small last layer makes the first policy nearly uniform.
-      const double head_gain = name.starts_with("actor") ? 0.01 : 1;
-      fill_matrix(column, name.ends_with(last_layer) ? head_gain : std::numbers::sqrt2,
-                  RandomStream(derive_key(seed, Purpose::weights, weights.size())));
-    }
-    weights.set(name, std::move(column));
-  }
-  return weights;
+int ModelSpec::state_size() const {
+  if (memory == Memory::none) return 0;
+  return memory == Memory::lstm ? 2 * memory_width : memory_width;
+}
+
+Image ModelSpec::image() const {
+  if (frame.size() == 2) return {frames, frame[0], frame[1]};
+  return {frames * frame.at(0), frame.at(1), frame.at(2)};
+}
+
+bool ModelSpec::needs_torch() const {
+  return !convolutions.empty() || memory != Memory::none || shared_critic || !script.empty();
+}
+
+std::string_view name_of(Activation activation) {
+  constexpr std::array<std::string_view, 3> kNames{"tanh", "relu", "elu"};
+  return kNames.at(static_cast<std::size_t>(activation));
+}
+
+ModelSpec acting_model(ModelSpec spec) {
+  spec.critic = spec.critic && !spec.shared_critic && spec.memory != Memory::none;
+  spec.shared_critic = false;
+  return spec;
+}
+
+std::string describe_spaces(const ModelSpec& spec) {
+  return fmt::format("{} and {}", describe_inputs(spec), describe_outputs(spec));
+}
+
+std::string describe_actor(const ModelSpec& spec) {
+  return fmt::format("{}, {} and {}", describe_inputs(spec), describe_layers(spec),
+                     describe_outputs(spec));
 }
 
 }  // namespace rollq

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "lib/core/error.h"
 #include "lib/core/wire.h"
@@ -16,26 +17,98 @@ namespace {
 constexpr float kFilterLimit = 10;
 constexpr std::size_t kMaxPolicyLayers = 256;
 
+bool is_too_wide(int width) { return width > 1 << 20; }
+
 [[noreturn]] void refuse_policy(std::string_view why) {
   throw FormatError(fmt::format("the policy is damaged: {}", why));
 }
 
-ModelSpec read_model(const wire::PolicyT& message) {
-  if (message.activation > wire::Activation::elu) refuse_policy("its activation is unknown");
-  if (message.head > wire::Head::gaussian) refuse_policy("its head is unknown");
+void check_sizes(const wire::PolicyT& message) {
+  const auto positive = [](const auto& sizes) {
+    return std::ranges::all_of(sizes, [](std::int64_t size) { return size >= 1; });
+  };
   if (message.hidden.size() > kMaxPolicyLayers) {
     refuse_policy(fmt::format("it has more than {} hidden layers", kMaxPolicyLayers));
   }
-  if (message.inputs < 1 || message.outputs < 1 ||
-      std::ranges::any_of(message.hidden, [](int width) { return width < 1; })) {
+  if (message.inputs < 1 || message.outputs < 1 || !positive(message.hidden)) {
     refuse_policy(fmt::format("it has {} inputs, hidden layers [{}] and {} outputs", message.inputs,
                               fmt::join(message.hidden, ", "), message.outputs));
   }
-  return {.inputs = message.inputs,
-          .hidden = message.hidden,
-          .outputs = message.outputs,
-          .activation = static_cast<Activation>(message.activation),
-          .head = static_cast<Head>(message.head)};
+  const auto logits = std::accumulate(message.parts.begin(), message.parts.end(), std::int64_t{0});
+  if (!positive(message.parts) || logits > message.outputs ||
+      (message.head != wire::Head::composite && logits > 0)) {
+    refuse_policy("its parts do not fit its head");
+  }
+  const double elements = std::accumulate(message.frame.begin(), message.frame.end(),
+                                          static_cast<double>(message.frames), std::multiplies());
+  if (message.frames < 1 || message.inputs % message.frames != 0 || !positive(message.frame) ||
+      (!message.frame.empty() && elements != message.inputs)) {
+    refuse_policy("its frames do not fit its inputs");
+  }
+  const std::vector<int>& convolutions = message.convolutions;
+  if (convolutions.size() % 3 != 0 || convolutions.size() > 3 * kMaxPolicyLayers ||
+      !positive(convolutions) || std::ranges::any_of(convolutions, is_too_wide)) {
+    refuse_policy("its convolutions are not threes of filters, size and stride");
+  }
+  if (message.memory != wire::Memory::none &&
+      (message.memory_width < 1 || is_too_wide(message.memory_width) || message.sequence < 1)) {
+    refuse_policy("its memory has no width or no sequence");
+  }
+  if (!message.script.empty() && (message.memory != wire::Memory::none || message.critic)) {
+    refuse_policy("it has a script and a memory");
+  }
+}
+
+ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
+  if (message.activation > wire::Activation::elu) refuse_policy("its activation is unknown");
+  if (message.head > wire::Head::composite) refuse_policy("its head is unknown");
+  if (message.memory > wire::Memory::gru) refuse_policy("its memory is unknown");
+  check_sizes(message);
+  ModelSpec model{.inputs = message.inputs,
+                  .hidden = message.hidden,
+                  .outputs = message.outputs,
+                  .activation = static_cast<Activation>(message.activation),
+                  .head = static_cast<Head>(message.head),
+                  .critic = message.critic,
+                  .parts = message.parts,
+                  .frames = message.frames,
+                  .bytes = message.bytes,
+                  .frame = message.frame,
+                  .memory = static_cast<Memory>(message.memory),
+                  .memory_width = message.memory_width,
+                  .sequence = message.sequence};
+  const std::vector<int>& numbers = message.convolutions;
+  for (std::size_t i = 0; i < numbers.size(); i += 3) {
+    model.convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
+  }
+  if (message.script.empty()) return model;
+  model.script = {message.script_name, Column::of(message.script)};
+  for (const auto& [name, column] : weights) {
+    if (name.starts_with("actor.file.")) model.script_weights.push_back({name, column.shape()});
+  }
+  return model;
+}
+
+void write_model(const ModelSpec& model, wire::PolicyT& message) {
+  message.inputs = model.inputs;
+  message.hidden = model.hidden;
+  message.outputs = model.outputs;
+  message.activation = static_cast<wire::Activation>(model.activation);
+  message.head = static_cast<wire::Head>(model.head);
+  message.parts = model.parts;
+  message.frames = model.frames;
+  message.bytes = model.bytes;
+  message.frame = model.frame;
+  for (const auto& [filters, size, stride] : model.convolutions) {
+    message.convolutions.insert(message.convolutions.end(), {filters, size, stride});
+  }
+  message.memory = static_cast<wire::Memory>(model.memory);
+  message.memory_width = model.memory_width;
+  message.sequence = model.sequence;
+  message.critic = model.critic;
+  message.script_name = model.script.name;
+  const ByteView script = model.script.content.bytes();
+  message.script.assign(script.begin(), script.end());
 }
 
 void check_weights(const Policy& policy) {
@@ -74,8 +147,7 @@ void ObservationFilter::apply(std::span<const float> raw, std::span<float> filte
 }
 
 Bytes encode_policy(const Policy& policy) {
-  ModelSpec actor = policy.model;
-  actor.critic = false;
+  const ModelSpec actor = acting_model(policy.model);
   Columns weights;
   for (const WeightLayout& weight : weight_layout(actor)) {
     weights.set(weight.name, policy.weights.at(weight.name));
@@ -83,11 +155,7 @@ Bytes encode_policy(const Policy& policy) {
   wire::PolicyT message;
   message.name = policy.name;
   message.version = policy.version;
-  message.inputs = actor.inputs;
-  message.hidden = actor.hidden;
-  message.outputs = actor.outputs;
-  message.activation = static_cast<wire::Activation>(actor.activation);
-  message.head = static_cast<wire::Head>(actor.head);
+  write_model(actor, message);
   message.weights = encode_columns(weights);
   message.filter_mean = policy.filter.mean;
   message.filter_scale = policy.filter.scale;
@@ -97,10 +165,11 @@ Bytes encode_policy(const Policy& policy) {
 Policy decode_policy(ByteView bytes) {
   auto message = decode<wire::PolicyT>(bytes);
   if (message.version < 0) refuse_policy(fmt::format("its version is {}", message.version));
+  const Columns weights = decode_columns(message.weights);
   Policy policy{.name = message.name,
                 .version = message.version,
-                .model = read_model(message),
-                .weights = decode_columns(message.weights),
+                .model = read_model(message, weights),
+                .weights = weights,
                 .filter = {std::move(message.filter_mean), std::move(message.filter_scale)}};
   check_weights(policy);
   check_filter(policy.filter, policy.model.inputs);

@@ -28,7 +28,7 @@ struct Policy {
   std::string name = kDefaultPolicy;
   /// How many updates made it.
   std::int64_t version = 0;
-  /// Without a critic: workers have no use for one.
+  /// As acting_model gives it.
   ModelSpec model;
   Columns weights;
   ObservationFilter filter;

@@ -3,24 +3,12 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include "lib/core/columns.h"
+#include "lib/core/metrics.h"
+#include "lib/model/staged.h"
 
 namespace rollq {
-
-/// The columns that a trainer reads. n counts decisions.
-namespace staged {
-/// f32[n + k, inputs], filtered. The k rows at the end have no action; only their value is asked.
-constexpr std::string_view kObservation = "observation";
-/// i32[n], or f32[n, outputs] for a Gaussian head.
-constexpr std::string_view kAction = "action";
-/// f32[n] each: the terms of PolicyGradientLoss. The target is needed only with a critic.
-constexpr std::string_view kProximalLogProb = "proximal_log_prob";
-constexpr std::string_view kAdvantage = "advantage";
-constexpr std::string_view kWeight = "weight";
-constexpr std::string_view kValueTarget = "value_target";
-}  // namespace staged
 
 /// The mean over rows of
 ///     -weight * objective + value * (V - value_target)^2 - entropy * H
@@ -91,7 +79,8 @@ class Trainer {
 
   virtual void evaluate(const Predictions& out) = 0;
 
-  /// Of the loss over these staged rows, each below n. Valid until the next call of gradient.
+  /// Of the loss over these staged rows, each below n, or for a model with memory over the rows of
+  /// these sequences. Valid until the next call of gradient.
   virtual const Gradient& gradient(const PolicyGradientLoss& loss,
                                    std::span<const std::uint32_t> rows) = 0;
 
@@ -100,6 +89,9 @@ class Trainer {
 
   /// Reads and resets. With evaluate, weights and save, the only calls that wait for a device.
   virtual LossStatistics take_statistics() = 0;
+
+  /// The same for a user's loss: the mean of each number that it returned.
+  virtual Metrics take_own_statistics() { return {}; }
 
   /// A copy, in the order of weight_layout.
   virtual Columns weights() const = 0;

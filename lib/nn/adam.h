@@ -17,6 +17,8 @@ class Adam {
   /// Changes `weights` in place. Returns the gradient's norm before its limit, on the device.
   at::Tensor apply(const at::Tensor& weights, at::Tensor gradient, const AdamStep& step);
 
+  std::int64_t steps() const { return steps_; }
+
   Columns save(const Network& network) const;
 
  private:

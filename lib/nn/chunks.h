@@ -6,26 +6,27 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <vector>
+
+#include "lib/nn/staged_batch.h"
 
 namespace rollq::nn {
 
-struct Chunk {
-  /// Counts from 0 in the order of the rows.
-  std::size_t index;
-  std::int64_t start;
-  std::int64_t rows;
-};
+/// Some units of a staged batch.
+using Chunk = std::span<const std::uint32_t>;
 
 class Chunks {
  public:
-  /// A GPU takes all rows as one chunk, from the calling thread.
-  Chunks(c10::Device device, int threads);
+  /// A GPU takes large chunks, from the calling thread.
+  Chunks(const ModelSpec& spec, c10::Device device, int threads);
 
-  std::size_t count(std::int64_t rows) const;
+  /// In their order.
+  std::vector<Chunk> split(Chunk units, const StagedBatch& batch) const;
 
-  /// Calls `work` for each chunk, from several threads at once. Returns, or throws the first
-  /// chunk's error, only when all have ended.
-  void for_each(std::int64_t rows, const std::function<void(const Chunk&)>& work);
+  /// Calls `work` for each number below `total`, from several threads at once. Returns, or throws
+  /// the first one's error, only when all have ended.
+  void for_each(std::size_t total, const std::function<void(std::size_t)>& work);
 
  private:
   std::int64_t chunk_rows_;

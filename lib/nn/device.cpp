@@ -4,7 +4,9 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
+#include <array>
 #include <mutex>
 #include <string>
 
@@ -32,6 +34,25 @@ void use_serial_kernels() {
   std::call_once(once, at::set_num_threads, 1);
   // OpenMP and MKL keep a number for each thread, which matrix products read without setting it.
   at::internal::lazy_init_num_threads();
+  torch::jit::setGraphExecutorOptimize(false);
+}
+
+std::string message_of(const std::exception& error) {
+  const auto* of_torch = dynamic_cast<const c10::Error*>(&error);
+  std::string text = of_torch != nullptr ? of_torch->what_without_backtrace() : error.what();
+  text.erase(0, text.find_first_not_of('\n'));
+  text.erase(text.find_last_not_of('\n') + 1);
+  return text;
+}
+
+at::ScalarType scalar_type_of(DType dtype) {
+  constexpr std::array kTypes{at::kByte, at::kInt, at::kLong, at::kFloat, at::kDouble};
+  return kTypes.at(static_cast<std::size_t>(dtype));
+}
+
+at::Tensor view_of(const Column& column) {
+  return at::from_blob(const_cast<std::uint8_t*>(column.bytes().data()), column.shape(),
+                       scalar_type_of(column.dtype()));
 }
 
 at::Tensor host_buffer(at::IntArrayRef shape, at::ScalarType type, at::Device device) {

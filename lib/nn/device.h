@@ -7,6 +7,7 @@
 
 #include "lib/core/error.h"
 #include "lib/model/backend_choice.h"
+#include "lib/model/model_spec.h"
 
 namespace rollq::nn {
 
@@ -14,7 +15,7 @@ namespace rollq::nn {
 at::Device open_device(const BackendChoice& choice);
 
 /// Keeps each kernel that this thread calls on this thread, so that no sum depends on a number of
-/// cores.
+/// cores. Runs TorchScript as written, so that none depends on how often it has run.
 void use_serial_kernels();
 
 /// Every call from outside the module goes through this, which gives it rollq's errors.
@@ -27,6 +28,25 @@ auto guarded(const Work& work) {
     throw Error(std::string("LibTorch failed: ") + error.what_without_backtrace());
   }
 }
+
+/// Without LibTorch's own stack.
+std::string message_of(const std::exception& error);
+
+/// Runs a user's code. Any failure is an InputError that names the file, then says `context()`.
+template <class Work, class Context = std::string (*)()>
+auto in_script(
+    const Script& script, const Work& work, const Context& context = [] { return std::string(); }) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    throw InputError(script.name + ": " + context() + message_of(error));
+  }
+}
+
+at::ScalarType scalar_type_of(DType dtype);
+
+/// The column's own elements, for as long as it lives.
+at::Tensor view_of(const Column& column);
 
 /// Host memory that `send` can copy to `device` without waiting for it.
 at::Tensor host_buffer(at::IntArrayRef shape, at::ScalarType type, at::Device device);

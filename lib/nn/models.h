@@ -5,11 +5,15 @@
 
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
+#include "lib/model/postprocessor.h"
 #include "lib/model/trainer.h"
 
 namespace rollq::nn {
 
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice);
-std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice);
+std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
+                                      const Script& loss);
+Columns read_script_model(ModelSpec& spec);
+std::unique_ptr<Postprocessor> make_postprocessor(const Script& script);
 
 }  // namespace rollq::nn

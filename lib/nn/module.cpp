@@ -3,4 +3,7 @@
 #include "lib/nn/models.h"
 
 extern "C" [[gnu::visibility("default")]] const rollq::TorchModule kRollqTorchModule{
-    .make_actor = rollq::nn::make_actor, .make_trainer = rollq::nn::make_trainer};
+    .make_actor = rollq::nn::make_actor,
+    .make_trainer = rollq::nn::make_trainer,
+    .read_script_model = rollq::nn::read_script_model,
+    .make_postprocessor = rollq::nn::make_postprocessor};

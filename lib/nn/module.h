@@ -5,6 +5,7 @@
 
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
+#include "lib/model/postprocessor.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -12,7 +13,12 @@ namespace rollq {
 /// The module's entry points. They throw the errors of lib/core/error.h and no others.
 struct TorchModule {
   std::unique_ptr<Actor> (*make_actor)(const ModelSpec& spec, const BackendChoice& choice);
-  std::unique_ptr<Trainer> (*make_trainer)(const ModelSpec& spec, const BackendChoice& choice);
+  std::unique_ptr<Trainer> (*make_trainer)(const ModelSpec& spec, const BackendChoice& choice,
+                                           const Script& loss);
+  /// Tries `spec.script` on the spaces, fills in what follows from it, and returns its weights.
+  Columns (*read_script_model)(ModelSpec& spec);
+  /// Null if the text defines no postprocess.
+  std::unique_ptr<Postprocessor> (*make_postprocessor)(const Script& script);
 };
 
 /// The name of the TorchModule that the module exports.

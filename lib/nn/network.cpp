@@ -1,7 +1,6 @@
 #include "lib/nn/network.h"
 
-#include <ATen/ops/elu.h>
-#include <ATen/ops/linear.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
 
@@ -12,16 +11,8 @@
 namespace rollq::nn {
 namespace {
 
-at::Tensor activate(Activation activation, const at::Tensor& x) {
-  switch (activation) {
-    case Activation::tanh:
-      return x.tanh();
-    case Activation::relu:
-      return x.relu();
-    case Activation::elu:
-      return at::elu(x);
-  }
-  throw Error("the model has an unknown activation");
+[[noreturn]] void refuse_script_weights(const ModelSpec& spec) {
+  throw FormatError("the weights are not those of " + spec.script.name);
 }
 
 }  // namespace
@@ -32,26 +23,51 @@ Network::Network(const ModelSpec& spec, at::Device device)
   for (const WeightLayout& weight : layout_) size += c10::multiply_integers(weight.shape);
   flat_ = at::zeros({size}, at::TensorOptions(at::kFloat).device(device));
 
+  NamedTensors named;
+  if (!spec.script.empty()) {
+    script_ = std::make_unique<ScriptModel>(spec_, device);
+    for (const auto& [name, tensor] : script_->parameters()) named[name] = tensor;
+  }
+  if (named.size() != spec.script_weights.size()) refuse_script_weights(spec);
   std::int64_t start = 0;
-  for (const WeightLayout& weight : layout_) {
-    const at::Tensor part = flat_.narrow(0, start, c10::multiply_integers(weight.shape));
-    parameters_.push_back(part.view(weight.shape).detach().requires_grad_());
+  for (const auto& [name, shape] : layout_) {
+    const at::Tensor part = flat_.narrow(0, start, c10::multiply_integers(shape));
+    at::Tensor& leaf = named[name];
+    if (!name.starts_with("actor.file.")) {
+      leaf = part.view(shape).detach().requires_grad_();
+    } else if (leaf.defined() && leaf.numel() == part.numel()) {
+      leaf.set_data(part.view(leaf.sizes()));
+    } else {
+      refuse_script_weights(spec);
+    }
+    parameters_.push_back(leaf);
     start += part.numel();
   }
+  actor_ = Tower(spec_, named, "actor");
+  critic_ = Tower(spec_, named, "critic");
+  log_std_ = named["actor.log_std"];
 }
 
-at::Tensor Network::actor(const at::Tensor& observations) const { return mlp(0, observations); }
+Outputs Network::forward(const Inputs& in, Wanted wanted) const {
+  const bool shared = wanted.values && spec_.critic && spec_.shared_critic;
+  const bool separate = wanted.values && spec_.critic && !spec_.shared_critic;
+  const at::Tensor x = script_ && !separate ? at::Tensor() : tower_input(spec_, in.observations);
+  std::vector<at::Tensor> states(2);
+  if (in.memory.defined()) states = in.memory.split(spec_.state_size(), 1);
 
-at::Tensor Network::critic(const at::Tensor& observations) const {
-  return mlp(parameters_.size() - tensors_per_mlp(), observations).squeeze(1);
-}
-
-at::Tensor Network::mlp(std::size_t first, at::Tensor x) const {
-  for (std::size_t i = first; i < first + tensors_per_mlp(); i += 2) {
-    if (i > first) x = activate(spec_.activation, x);
-    x = at::linear(x, parameters_[i], parameters_[i + 1]);
+  Outputs out;
+  if ((wanted.actor || shared) && script_) {
+    ScriptModel::Result result = script_->forward(in.observations);
+    out.actor = std::move(result.outputs);
+    if (shared) out.values = std::move(result.values);
+  } else if (wanted.actor || shared) {
+    const at::Tensor features = actor_.features(x, in.steps, states[0]);
+    out.actor = actor_.head(features);
+    if (shared) out.values = critic_.head(features).squeeze(1);
   }
-  return x;
+  if (separate) out.values = critic_.head(critic_.features(x, in.steps, states[1])).squeeze(1);
+  if (in.memory.defined()) out.memory = at::cat(states, 1);
+  return out;
 }
 
 at::Tensor Network::flatten(const Columns& columns, const std::string& prefix) const {

@@ -3,12 +3,40 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "lib/model/model_spec.h"
+#include "lib/nn/script_model.h"
+#include "lib/nn/tower.h"
 
 namespace rollq::nn {
+
+/// With a memory, rows are packed: the first row of each sequence, longest sequence first, then the
+/// second row of each that has one, and so on. So there is no padding.
+struct Inputs {
+  /// [rows, inputs], of floats or bytes.
+  at::Tensor observations;
+  /// [sequences, memory_size]
+  at::Tensor memory;
+  /// i64 on the CPU: how many sequences reach each step.
+  at::Tensor steps;
+};
+
+struct Outputs {
+  /// [rows, outputs]: logits and means.
+  at::Tensor actor;
+  /// [rows]
+  at::Tensor values;
+  /// After each sequence's last row; whole only if all networks ran.
+  at::Tensor memory;
+};
+
+struct Wanted {
+  bool actor = true;
+  bool values = true;
+};
 
 /// A flat tensor here holds one number for each weight, in the order of weight_layout.
 class Network {
@@ -24,12 +52,11 @@ class Network {
   /// The same elements as the leaves that autograd differentiates by.
   const std::vector<at::Tensor>& parameters() const { return parameters_; }
 
-  /// [rows, outputs]: logits or means.
-  at::Tensor actor(const at::Tensor& observations) const;
-  /// [rows]
-  at::Tensor critic(const at::Tensor& observations) const;
-  /// [outputs], for a Gaussian head.
-  const at::Tensor& log_std() const { return parameters_[tensors_per_mlp()]; }
+  /// Gives values only if the model has a critic.
+  Outputs forward(const Inputs& in, Wanted wanted = {}) const;
+
+  /// [gaussians], if there are any.
+  const at::Tensor& log_std() const { return log_std_; }
 
   /// A flat tensor of the columns `prefix` + each weight's name. Throws FormatError.
   at::Tensor flatten(const Columns& columns, const std::string& prefix = "") const;
@@ -37,13 +64,14 @@ class Network {
   Columns unflatten(const at::Tensor& flat) const;
 
  private:
-  std::size_t tensors_per_mlp() const { return 2 * (spec_.hidden.size() + 1); }
-  at::Tensor mlp(std::size_t first, at::Tensor x) const;
-
   ModelSpec spec_;
   std::vector<WeightLayout> layout_;
   at::Tensor flat_;
   std::vector<at::Tensor> parameters_;
+  at::Tensor log_std_;
+  Tower actor_;
+  Tower critic_;
+  std::unique_ptr<ScriptModel> script_;
 };
 
 }  // namespace rollq::nn

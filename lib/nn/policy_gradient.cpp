@@ -27,17 +27,39 @@ ActionScores score_gaussian(const at::Tensor& mean, const at::Tensor& log_std,
 
 }  // namespace
 
-ActionScores score_actions(const Network& network, const at::Tensor& observation,
-                           const at::Tensor& action) {
-  const at::Tensor outputs = network.actor(observation);
-  return network.spec().head == Head::categorical
-             ? score_categorical(outputs, action)
-             : score_gaussian(outputs, network.log_std(), action);
+ActionScores score_actions(const Network& network, const at::Tensor& outputs,
+                           const Minibatch& rows) {
+  const ModelSpec& spec = network.spec();
+  ActionScores scores;
+  const auto add = [&](const ActionScores& part) {
+    const bool first = !scores.log_prob.defined();
+    scores.log_prob = first ? part.log_prob : scores.log_prob + part.log_prob;
+    scores.entropy = first ? part.entropy : scores.entropy + part.entropy;
+  };
+  const bool mixed = spec.mask_size() > 0 && spec.gaussians() > 0;
+  if (spec.mask_size() > 0) {
+    scores.logits = mixed ? outputs.narrow(1, 0, spec.mask_size()) : outputs;
+    if (rows.mask.defined())
+      scores.logits = scores.logits.masked_fill(rows.mask == 0, kMaskedLogit);
+  }
+  if (spec.head == Head::categorical) add(score_categorical(scores.logits, rows.action));
+  std::int64_t first = 0;
+  for (std::int64_t part = 0; part < std::ssize(spec.parts); first += spec.parts[part++]) {
+    add(score_categorical(scores.logits.narrow(1, first, spec.parts[part]),
+                          rows.action.select(1, part)));
+  }
+  if (spec.gaussians() > 0) {
+    scores.mean = mixed ? outputs.narrow(1, spec.mask_size(), spec.gaussians()) : outputs;
+    add(score_gaussian(scores.mean, network.log_std(),
+                       rows.action.narrow(1, std::ssize(spec.parts), spec.gaussians())));
+  }
+  return scores;
 }
 
-LossSums policy_gradient_sums(const Network& network, const PolicyGradientLoss& loss,
-                              const Minibatch& rows) {
-  const auto [log_prob, entropy] = score_actions(network, rows.observation, rows.action);
+LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores& scores,
+                              const at::Tensor& values, const Minibatch& rows) {
+  const at::Tensor& log_prob = scores.log_prob;
+  const at::Tensor& entropy = scores.entropy;
   const at::Tensor log_q = log_prob - rows.proximal_log_prob;
   const at::Tensor q = log_q.exp();
   const at::Tensor objective =
@@ -46,8 +68,7 @@ LossSums policy_gradient_sums(const Network& network, const PolicyGradientLoss& 
           : log_prob * rows.advantage;
   const at::Tensor policy_loss = -rows.weight * objective;
   const at::Tensor value_loss =
-      network.spec().critic ? (network.critic(rows.observation) - rows.value_target).square()
-                            : at::zeros_like(q);
+      values.defined() ? (values - rows.value_target).square() : at::zeros_like(q);
   const at::Tensor total = (policy_loss + loss.value * value_loss - loss.entropy * entropy).sum();
 
   const c10::NoGradGuard no_gradient;

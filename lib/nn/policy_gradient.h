@@ -10,8 +10,9 @@ namespace rollq::nn {
 
 /// Some rows of the staged columns of the same names.
 struct Minibatch {
-  at::Tensor observation;
   at::Tensor action;
+  /// Only if there are masks.
+  at::Tensor mask;
   at::Tensor proximal_log_prob;
   at::Tensor advantage;
   at::Tensor weight;
@@ -19,14 +20,18 @@ struct Minibatch {
   at::Tensor value_target;
 };
 
-/// [rows] each.
 struct ActionScores {
+  /// [rows] each.
   at::Tensor log_prob;
   at::Tensor entropy;
+  /// [rows, mask_size], masked, and [rows, gaussians], where the head has any.
+  at::Tensor logits;
+  at::Tensor mean;
 };
 
-ActionScores score_actions(const Network& network, const at::Tensor& observation,
-                           const at::Tensor& action);
+/// Of `rows.action`, given the actor's `outputs`.
+ActionScores score_actions(const Network& network, const at::Tensor& outputs,
+                           const Minibatch& rows);
 
 /// Sums over rows, not means, so that the parts of a minibatch add up.
 struct LossSums {
@@ -38,7 +43,8 @@ struct LossSums {
 /// The first members of LossStatistics, in their order: those that are means over rows.
 constexpr std::int64_t kRowStatistics = 5;
 
-LossSums policy_gradient_sums(const Network& network, const PolicyGradientLoss& loss,
-                              const Minibatch& rows);
+/// `values` is undefined without a critic.
+LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores& scores,
+                              const at::Tensor& values, const Minibatch& rows);
 
 }  // namespace rollq::nn

@@ -1,74 +1,74 @@
 #include "lib/nn/staged_batch.h"
 
-#include <algorithm>
-#include <array>
-#include <string>
-#include <vector>
+#include <ATen/ops/tensor.h>
 
-#include "lib/model/trainer.h"
+#include <algorithm>
+#include <numeric>
+#include <string>
+
+#include "lib/core/text.h"
 #include "lib/nn/device.h"
 
 namespace rollq::nn {
 namespace {
-
-constexpr std::array kStagedNames{staged::kObservation, staged::kAction, staged::kProximalLogProb,
-                                  staged::kAdvantage,   staged::kWeight, staged::kValueTarget};
 
 /// Each column starts on a 64-byte boundary, since MKL's rounding depends on alignment.
 std::int64_t padded_bytes(const Column& column) {
   return (std::ssize(column.bytes()) + 63) / 64 * 64;
 }
 
-}  // namespace
-
-void StagedBatch::check(const Columns& batch, std::string_view name) const {
-  const auto rows = static_cast<std::int64_t>(batch.at(name).rows());
-  if (name == staged::kObservation) {
-    batch.require(name, DType::f32, {rows, spec_.inputs});
-  } else if (name != staged::kAction) {
-    batch.require(name, DType::f32, {rows});
-  } else if (spec_.head == Head::gaussian) {
-    batch.require(name, DType::f32, {rows, spec_.outputs});
-  } else {
-    // On a GPU an index out of range would end the process's use of the device.
-    for (const std::int32_t choice : batch.get<std::int32_t>(name, {rows})) {
-      if (choice >= 0 && choice < spec_.outputs) continue;
-      throw FormatError("the batch holds action " + std::to_string(choice) +
-                        ", and the model has " + std::to_string(spec_.outputs) + " choices");
-    }
-  }
+at::Tensor send_index(std::span<const std::int64_t> numbers, at::Device device) {
+  const at::Tensor buffer = host_buffer({std::ssize(numbers)}, at::kLong, device);
+  std::ranges::copy(numbers, buffer.data_ptr<std::int64_t>());
+  return send(buffer, device);
 }
 
-void StagedBatch::stage(const Columns& batch) {
-  std::vector<std::string_view> names;
+NamedTensors send_together(const Columns& columns, at::Device device) {
   std::int64_t size = 0;
-  for (const std::string_view name : kStagedNames) {
-    if (batch.find(name) == nullptr) continue;
-    check(batch, name);
-    names.push_back(name);
-    size += padded_bytes(batch.at(name));
-  }
-
-  const at::Tensor buffer = host_buffer({size}, at::kByte, device_);
+  for (const auto& [name, column] : columns) size += padded_bytes(column);
+  const at::Tensor buffer = host_buffer({size}, at::kByte, device);
   auto* next = buffer.data_ptr<std::uint8_t>();
-  for (const std::string_view name : names) {
-    std::ranges::copy(batch.at(name).bytes(), next);
-    next += padded_bytes(batch.at(name));
+  for (const auto& [name, column] : columns) {
+    std::ranges::copy(column.bytes(), next);
+    next += padded_bytes(column);
   }
 
-  const at::Tensor sent = send(buffer, device_);
+  const at::Tensor sent = send(buffer, device);
+  NamedTensors tensors;
   std::int64_t start = 0;
-  for (const std::string_view name : names) {
-    const Column& given = batch.at(name);
-    columns_[name] = sent.narrow(0, start, std::ssize(given.bytes()))
-                         .view(given.dtype() == DType::i32 ? at::kInt : at::kFloat)
-                         .view(given.shape());
-    start += padded_bytes(given);
+  for (const auto& [name, column] : columns) {
+    tensors[name] = sent.narrow(0, start, std::ssize(column.bytes()))
+                        .view(scalar_type_of(column.dtype()))
+                        .view(column.shape());
+    start += padded_bytes(column);
   }
+  return tensors;
+}
+
+}  // namespace
+
+void StagedBatch::stage(const Columns& batch) {
+  check_staged(spec_, batch);
+  Columns copied;
+  for (const auto& [name, column] : batch) {
+    if (name == staged::kObservation && spec_.bytes && device_.is_cpu()) {
+      frames_ = column;
+      columns_[name] = view_of(frames_);
+    } else if (holds(staged::kNames, name) || name.starts_with(staged::kOwnPrefix)) {
+      copied.set(name, column);
+    }
+  }
+  if (batch.find(staged::kObservation) != nullptr) {
+    std::erase_if(columns_,
+                  [](const auto& old) { return old.first.starts_with(staged::kOwnPrefix); });
+  }
+  for (const auto& [name, tensor] : send_together(copied, device_)) columns_[name] = tensor;
+  if (const Column* sequences = batch.find(staged::kSequence))
+    sequences_ = sequences_in(*sequences);
 }
 
 const at::Tensor& StagedBatch::column(std::string_view name, std::int64_t rows) const {
-  const auto found = columns_.find(name);
+  const auto found = columns_.find(std::string(name));
   if (found == columns_.end()) {
     throw FormatError("no column '" + std::string(name) + "' is staged");
   }
@@ -78,6 +78,68 @@ const at::Tensor& StagedBatch::column(std::string_view name, std::int64_t rows) 
                       " are needed");
   }
   return found->second;
+}
+
+const Sequence& StagedBatch::sequence(std::uint32_t unit) const {
+  if (unit < sequences_.size()) return sequences_[unit];
+  throw FormatError(std::to_string(sequences_.size()) + " sequences are staged, and number " +
+                    std::to_string(unit) + " is needed");
+}
+
+std::int64_t StagedBatch::rows_in(std::uint32_t unit) const {
+  return spec_.memory == Memory::none ? 1 : sequence(unit).rows;
+}
+
+std::vector<std::uint32_t> StagedBatch::units_below(std::int64_t rows) const {
+  std::int64_t count = rows;
+  if (spec_.memory != Memory::none && rows > 0) {
+    column(staged::kSequence, 1);
+    count = std::ranges::lower_bound(sequences_, rows, {}, &Sequence::first) - sequences_.begin();
+  }
+  std::vector<std::uint32_t> units(static_cast<std::size_t>(count));
+  std::iota(units.begin(), units.end(), 0U);
+  return units;
+}
+
+void StagedBatch::pack_sequences(std::span<const std::uint32_t> units, std::int64_t finals_end,
+                                 Selection& selection) const {
+  const auto length = [&](std::int64_t unit) {
+    const Sequence& one = sequence(static_cast<std::uint32_t>(unit));
+    return one.rows + (one.final_row >= 0 && one.final_row < finals_end ? 1 : 0);
+  };
+  std::vector<std::int64_t> order(units.begin(), units.end());
+  std::ranges::stable_sort(order, std::greater(), length);
+  std::vector<std::int64_t> steps(static_cast<std::size_t>(length(order.front())));
+  for (std::int32_t step = 0; step < std::ssize(steps); ++step) {
+    for (const std::int64_t unit : order) {
+      if (length(unit) <= step) break;
+      const Sequence& one = sequences_[unit];
+      selection.rows.push_back(step < one.rows ? one.first + step : one.final_row);
+      ++steps[step];
+    }
+  }
+  selection.inputs.steps = at::tensor(steps);
+  selection.inputs.memory = column(staged::kMemory, 1).index_select(0, send_index(order, device_));
+}
+
+Selection StagedBatch::select(std::span<const std::uint32_t> units, std::int64_t finals_end) const {
+  Selection selection;
+  if (spec_.memory == Memory::none) {
+    selection.rows.assign(units.begin(), units.end());
+  } else {
+    pack_sequences(units, finals_end, selection);
+  }
+  selection.index = send_index(selection.rows, device_);
+  const std::int64_t end = std::ranges::max(selection.rows) + 1;
+  at::Tensor& observations = selection.inputs.observations;
+  if (spec_.bytes) {
+    const at::Tensor frames = column(staged::kFrames, end).index_select(0, selection.index);
+    observations =
+        column(staged::kObservation, 1).index_select(0, frames.flatten()).view({-1, spec_.inputs});
+  } else {
+    observations = column(staged::kObservation, end).index_select(0, selection.index);
+  }
+  return selection;
 }
 
 }  // namespace rollq::nn

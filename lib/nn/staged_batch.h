@@ -3,30 +3,57 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <map>
+#include <span>
 #include <string_view>
+#include <vector>
 
-#include "lib/model/model_spec.h"
+#include "lib/model/staged.h"
+#include "lib/nn/network.h"
 
 namespace rollq::nn {
 
+/// Staged rows, in the order in which the network takes them.
+struct Selection {
+  std::vector<std::int64_t> rows;
+  /// The same on the device.
+  at::Tensor index;
+  Inputs inputs;
+};
+
+/// A unit is what a minibatch is made of: a row, or for a model with memory a sequence.
 class StagedBatch {
  public:
   StagedBatch(ModelSpec spec, at::Device device) : spec_(std::move(spec)), device_(device) {}
 
-  /// Sends the columns named in namespace `staged` in one copy, and ignores others. Throws
-  /// FormatError, and then changes nothing.
+  /// Sends the columns of lib/model/staged.h in one copy, and ignores others. Throws FormatError,
+  /// and then changes nothing.
   void stage(const Columns& batch);
+
+  bool has(std::string_view name) const { return columns_.contains(std::string(name)); }
+  const NamedTensors& columns() const { return columns_; }
 
   /// Throws FormatError unless the column is staged with `rows` rows or more.
   const at::Tensor& column(std::string_view name, std::int64_t rows) const;
 
+  std::int64_t rows_in(std::uint32_t unit) const;
+
+  /// The units that hold the first `rows` rows.
+  std::vector<std::uint32_t> units_below(std::int64_t rows) const;
+
+  /// Each sequence's final row comes with it if it is below `finals_end`.
+  Selection select(std::span<const std::uint32_t> units, std::int64_t finals_end = 0) const;
+
  private:
-  void check(const Columns& batch, std::string_view name) const;
+  const Sequence& sequence(std::uint32_t unit) const;
+  void pack_sequences(std::span<const std::uint32_t> units, std::int64_t finals_end,
+                      Selection& selection) const;
 
   ModelSpec spec_;
   at::Device device_;
-  std::map<std::string_view, at::Tensor> columns_;
+  NamedTensors columns_;
+  std::vector<Sequence> sequences_;
+  /// Keeps alive the frames that a CPU reads where they are.
+  Column frames_;
 };
 
 }  // namespace rollq::nn

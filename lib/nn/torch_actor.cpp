@@ -1,3 +1,4 @@
+#include <ATen/ops/tensor.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
@@ -16,7 +17,7 @@ class TorchActor final : public Actor {
 
   void load(const Columns& weights) override {
     guarded([&] { network_.flat().copy_(network_.flatten(weights)); });
-    if (network_.spec().head == Head::gaussian) {
+    if (network_.spec().gaussians() > 0) {
       const auto log_std = weights.get<float>("actor.log_std");
       log_std_.assign(log_std.begin(), log_std.end());
     }
@@ -24,20 +25,40 @@ class TorchActor final : public Actor {
 
   void act(const ActorInput& in, const ActorOutput& out) override {
     const ModelSpec& spec = network_.spec();
-    const std::int64_t rows = std::ssize(in.observations) / spec.inputs;
+    const std::int64_t rows = std::ssize(out.log_probs);
     if (rows == 0) return;
     outputs_.resize(static_cast<std::size_t>(rows * spec.outputs));
     guarded([&] {
       const c10::NoGradGuard no_gradient;
-      // Copied on a CPU too: MKL's rounding depends on alignment, which the caller's span may lack.
-      const at::Tensor buffer = host_buffer({rows, spec.inputs}, at::kFloat, device_);
-      std::copy_n(in.observations.begin(), buffer.numel(), buffer.data_ptr<float>());
-      fetch(network_.actor(send(buffer, device_)), outputs_);
+      Inputs inputs{spec.bytes ? sent(in.bytes, rows, spec.inputs)
+                               : sent(in.observations, rows, spec.inputs)};
+      if (spec.memory != Memory::none) {
+        inputs.memory = sent(in.memory, rows, spec.memory_size());
+        inputs.steps = at::tensor(rows);
+      }
+      const Outputs outputs = network_.forward(inputs);
+      fetch(outputs.actor, outputs_);
+      if (spec.memory == Memory::none) return;
+      if (out.memory.size() != in.memory.size())
+        throw Error("the actor has no room for its memory");
+      fetch(outputs.memory, out.memory);
     });
-    choose_actions(spec, outputs_, log_std_, in.random, out);
+    choose_actions(spec, outputs_, log_std_, in, out);
   }
 
  private:
+  /// Copied on a CPU too: MKL's rounding depends on alignment, which the caller's span may lack.
+  template <class T>
+  at::Tensor sent(std::span<const T> values, std::int64_t rows, std::int64_t width) const {
+    if (std::ssize(values) != rows * width) {
+      throw Error("the actor was given " + std::to_string(values.size()) + " numbers for " +
+                  std::to_string(rows) + " rows of " + std::to_string(width));
+    }
+    const at::Tensor buffer = host_buffer({rows, width}, scalar_type_of(dtype_of<T>()), device_);
+    std::ranges::copy(values, buffer.data_ptr<T>());
+    return send(buffer, device_);
+  }
+
   at::Device device_;
   Network network_;
   std::vector<float> log_std_;
@@ -47,9 +68,8 @@ class TorchActor final : public Actor {
 }  // namespace
 
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
-  ModelSpec acting = spec;
-  acting.critic = false;
-  return guarded([&] { return std::make_unique<TorchActor>(acting, open_device(choice)); });
+  return guarded(
+      [&] { return std::make_unique<TorchActor>(acting_model(spec), open_device(choice)); });
 }
 
 }  // namespace rollq::nn

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "lib/nn/adam.h"
@@ -14,6 +15,7 @@
 #include "lib/nn/network.h"
 #include "lib/nn/policy_gradient.h"
 #include "lib/nn/staged_batch.h"
+#include "lib/nn/user_loss.h"
 
 namespace rollq::nn {
 namespace {
@@ -41,22 +43,39 @@ struct Totals {
   std::int64_t steps = 0;
 };
 
+struct OwnTotal {
+  at::Tensor sum;
+  std::int64_t rows = 0;
+};
+
+/// The most gradients of chunks that are held at once.
+constexpr std::size_t kChunksAtOnce = 32;
+
+/// A weight that a user's model or loss does not use has a gradient of zero.
 at::Tensor flat_gradient(const at::Tensor& loss, const Network& network) {
-  std::vector<at::Tensor> parts = torch::autograd::grad({loss}, network.parameters());
-  for (at::Tensor& part : parts) part = part.flatten();
+  const std::vector<at::Tensor>& parameters = network.parameters();
+  std::vector<at::Tensor> parts =
+      torch::autograd::grad({loss}, parameters, {}, /*retain_graph=*/false, /*create_graph=*/false,
+                            /*allow_unused=*/true);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i] = parts[i].defined() ? parts[i].flatten()
+                                  : loss.new_zeros({parameters[i].numel()}, at::kFloat);
+  }
   return at::cat(parts);
 }
 
 class TorchTrainer final : public Trainer {
  public:
-  TorchTrainer(const ModelSpec& spec, at::Device device, int threads)
+  TorchTrainer(const ModelSpec& spec, at::Device device, int threads, const Script& loss)
       : device_(device),
         network_(spec, device),
         adam_(network_, {}),
         batch_(spec, device),
         gradient_(network_),
         totals_(device),
-        chunks_(device, threads) {}
+        chunks_(spec, device, threads) {
+    if (!loss.empty() && !user_loss_.emplace(loss).has_loss()) user_loss_.reset();
+  }
 
   void stage(const Columns& batch) override {
     guarded([&] { batch_.stage(batch); });
@@ -66,18 +85,17 @@ class TorchTrainer final : public Trainer {
     if (!out.values.empty() && !network_.spec().critic) {
       throw FormatError("values were asked of a model that has no critic");
     }
-    predict(out.log_probs, [&](const auto& rows_of) {
-      return score_actions(network_, rows_of(staged::kObservation), rows_of(staged::kAction))
-          .log_prob;
+    guarded([&] {
+      if (network_.spec().shared_critic) return predict(out);
+      predict({.log_probs = out.log_probs});
+      predict({.values = out.values});
     });
-    predict(out.values,
-            [&](const auto& rows_of) { return network_.critic(rows_of(staged::kObservation)); });
   }
 
   const Gradient& gradient(const PolicyGradientLoss& loss,
                            std::span<const std::uint32_t> rows) override {
     if (rows.empty()) throw FormatError("a gradient needs at least one row");
-    guarded([&] { differentiate(loss, rows); });
+    guarded([&] { user_loss_ ? differentiate_own(loss, rows) : differentiate(loss, rows); });
     return gradient_;
   }
 
@@ -103,6 +121,16 @@ class TorchTrainer final : public Trainer {
     });
   }
 
+  Metrics take_own_statistics() override {
+    return guarded([&] {
+      Metrics means;
+      for (const auto& [name, total] : std::exchange(own_totals_, {})) {
+        means[name] = total.sum.item<double>() / static_cast<double>(total.rows);
+      }
+      return means;
+    });
+  }
+
   Columns weights() const override {
     return guarded([&] { return network_.unflatten(network_.flat()); });
   }
@@ -122,53 +150,129 @@ class TorchTrainer final : public Trainer {
   }
 
  private:
-  /// Fills `out` from `compute`, which gets a function from a column's name to a chunk of it.
-  template <class Compute>
-  void predict(std::span<float> out, const Compute& compute) {
-    guarded([&] {
-      chunks_.for_each(std::ssize(out), [&](const Chunk& chunk) {
-        const c10::NoGradGuard no_gradient;
-        const auto rows_of = [&](std::string_view name) {
-          return batch_.column(name, std::ssize(out)).narrow(0, chunk.start, chunk.rows);
-        };
-        fetch(compute(rows_of), out.subspan(chunk.start, chunk.rows));
-      });
+  void predict(const Predictions& out) {
+    const std::int64_t decisions = std::ssize(out.log_probs);
+    const std::vector<std::uint32_t> units =
+        batch_.units_below(std::max(decisions, std::ssize(out.values)));
+    const std::vector<Chunk> chunks = chunks_.split(units, batch_);
+    chunks_.for_each(chunks.size(), [&](std::size_t i) {
+      const c10::NoGradGuard no_gradient;
+      const Selection selection = batch_.select(chunks[i], std::ssize(out.values));
+      const Outputs outputs =
+          network_.forward(selection.inputs, {decisions > 0, !out.values.empty()});
+      if (!out.values.empty()) scatter(outputs.values, selection.rows, out.values);
+      if (decisions == 0) return;
+      // Rows past the end are scored with another's action, and then left out.
+      const Minibatch rows = gather_actions(selection.index.clamp_max(decisions - 1), decisions);
+      scatter(score_actions(network_, outputs.actor, rows).log_prob, selection.rows, out.log_probs);
     });
+  }
+
+  static void scatter(const at::Tensor& numbers, std::span<const std::int64_t> rows,
+                      std::span<float> out) {
+    std::vector<float> fetched(rows.size());
+    fetch(numbers, fetched);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i] < std::ssize(out)) out[rows[i]] = fetched[i];
+    }
   }
 
   /// Every element of `index` is below `end`.
-  Minibatch gather(const at::Tensor& index, std::int64_t end) const {
-    const auto rows_of = [&](std::string_view name) {
-      return batch_.column(name, end).index_select(0, index);
-    };
-    return {.observation = rows_of(staged::kObservation),
-            .action = rows_of(staged::kAction),
-            .proximal_log_prob = rows_of(staged::kProximalLogProb),
-            .advantage = rows_of(staged::kAdvantage),
-            .weight = rows_of(staged::kWeight),
-            .value_target = network_.spec().critic ? rows_of(staged::kValueTarget) : at::Tensor()};
+  Minibatch gather_actions(const at::Tensor& index, std::int64_t end) const {
+    Minibatch rows{.action = batch_.column(staged::kAction, end).index_select(0, index)};
+    if (batch_.has(staged::kMask)) {
+      rows.mask = batch_.column(staged::kMask, end).index_select(0, index);
+    }
+    return rows;
   }
 
-  void differentiate(const PolicyGradientLoss& loss, std::span<const std::uint32_t> rows) {
-    const std::int64_t count = std::ssize(rows);
-    const std::int64_t end = std::int64_t{std::ranges::max(rows)} + 1;
-    const at::Tensor buffer = host_buffer({count}, at::kLong, device_);
-    std::ranges::copy(rows, buffer.data_ptr<std::int64_t>());
-    const at::Tensor index = send(buffer, device_);
+  Minibatch gather(const Selection& selection) const {
+    const std::int64_t end = std::ranges::max(selection.rows) + 1;
+    const auto rows_of = [&](std::string_view name) {
+      return batch_.column(name, end).index_select(0, selection.index);
+    };
+    Minibatch rows = gather_actions(selection.index, end);
+    rows.proximal_log_prob = rows_of(staged::kProximalLogProb);
+    rows.advantage = rows_of(staged::kAdvantage);
+    rows.weight = rows_of(staged::kWeight);
+    if (network_.spec().critic) rows.value_target = rows_of(staged::kValueTarget);
+    return rows;
+  }
 
-    std::vector<at::Tensor> gradients(chunks_.count(count));
-    std::vector<at::Tensor> statistics(gradients.size());
-    chunks_.for_each(count, [&](const Chunk& chunk) {
-      const Minibatch part = gather(index.narrow(0, chunk.start, chunk.rows), end);
-      const LossSums sums = policy_gradient_sums(network_, loss, part);
-      gradients[chunk.index] = flat_gradient(sums.loss, network_);
-      statistics[chunk.index] = sums.statistics;
-    });
-
-    for (std::size_t i = 1; i < gradients.size(); ++i) gradients[0] += gradients[i];
-    gradient_.flat = gradients[0].div_(count);
-    for (const at::Tensor& sums : statistics) totals_.row_sums += sums;
+  void differentiate(const PolicyGradientLoss& loss, Chunk units) {
+    const std::vector<Chunk> chunks = chunks_.split(units, batch_);
+    at::Tensor sum;
+    for (std::size_t first = 0; first < chunks.size(); first += kChunksAtOnce) {
+      std::vector<at::Tensor> gradients(std::min(kChunksAtOnce, chunks.size() - first));
+      std::vector<at::Tensor> statistics(gradients.size());
+      chunks_.for_each(gradients.size(), [&](std::size_t i) {
+        const Selection selection = batch_.select(chunks[first + i]);
+        const Minibatch rows = gather(selection);
+        const Outputs outputs = network_.forward(selection.inputs);
+        const LossSums sums = policy_gradient_sums(
+            loss, score_actions(network_, outputs.actor, rows), outputs.values, rows);
+        gradients[i] = flat_gradient(sums.loss, network_);
+        statistics[i] = sums.statistics;
+      });
+      for (const at::Tensor& part : gradients) sum = sum.defined() ? sum.add_(part) : part;
+      for (const at::Tensor& part : statistics) totals_.row_sums += part;
+    }
+    std::int64_t count = 0;
+    for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
+    gradient_.flat = sum.div_(count);
     totals_.rows += count;
+  }
+
+  /// In one piece, since a user's loss need not be a sum over rows.
+  void differentiate_own(const PolicyGradientLoss& loss, Chunk units) {
+    const Selection selection = batch_.select(units);
+    const Minibatch rows = gather(selection);
+    const Outputs outputs = network_.forward(selection.inputs);
+    const ActionScores scores = score_actions(network_, outputs.actor, rows);
+    const std::int64_t count = std::ssize(selection.rows);
+    totals_.row_sums += policy_gradient_sums(loss, scores, outputs.values, rows).statistics;
+    totals_.rows += count;
+
+    NamedTensors out{{"log_prob", scores.log_prob}, {"entropy", scores.entropy},
+                     {"value", outputs.values},     {"logits", scores.logits},
+                     {"mean", scores.mean},         {"log_std", network_.log_std()}};
+    std::erase_if(out, [](const auto& entry) { return !entry.second.defined(); });
+    const NamedTensors numbers = user_loss_->loss(own_batch(loss, selection, rows), out,
+                                                  static_cast<std::uint64_t>(adam_.steps()));
+    gradient_.flat = in_script(user_loss_->script(),
+                               [&] { return flat_gradient(numbers.at("loss"), network_); });
+    for (const auto& [name, number] : numbers) {
+      OwnTotal& total = own_totals_[name];
+      const at::Tensor part = number.detach().to(at::kDouble) * count;
+      total.sum = total.sum.defined() ? total.sum + part : part;
+      total.rows += count;
+    }
+  }
+
+  NamedTensors own_batch(const PolicyGradientLoss& loss, const Selection& selection,
+                         const Minibatch& rows) const {
+    const ModelSpec& spec = network_.spec();
+    const auto number = [&](float value) { return rows.weight.new_full({}, value); };
+    NamedTensors batch{
+        {"observation", shaped_observations(spec, selection.inputs.observations)},
+        {"action", spec.head == Head::categorical ? rows.action.to(at::kLong) : rows.action},
+        {"proximal_log_prob", rows.proximal_log_prob},
+        {"advantage", rows.advantage},
+        {"weight", rows.weight},
+        {"entropy_weight", number(loss.entropy)}};
+    if (rows.mask.defined()) batch["mask"] = rows.mask != 0;
+    if (spec.critic) {
+      batch.insert({{"value_target", rows.value_target},
+                    {"value_weight", number(loss.value)},
+                    {"clip", number(loss.clip)}});
+    }
+    const std::int64_t end = std::ranges::max(selection.rows) + 1;
+    for (const auto& [name, column] : batch_.columns()) {
+      if (!name.starts_with(staged::kOwnPrefix)) continue;
+      batch[name.substr(staged::kOwnPrefix.size())] =
+          batch_.column(name, end).index_select(0, selection.index);
+    }
+    return batch;
   }
 
   at::Device device_;
@@ -178,13 +282,17 @@ class TorchTrainer final : public Trainer {
   TorchGradient gradient_;
   Totals totals_;
   Chunks chunks_;
+  std::optional<UserLoss> user_loss_;
+  std::map<std::string, OwnTotal> own_totals_;
 };
 
 }  // namespace
 
-std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice) {
-  return guarded(
-      [&] { return std::make_unique<TorchTrainer>(spec, open_device(choice), choice.threads); });
+std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
+                                      const Script& loss) {
+  return guarded([&] {
+    return std::make_unique<TorchTrainer>(spec, open_device(choice), choice.threads, loss);
+  });
 }
 
 }  // namespace rollq::nn

@@ -64,11 +64,6 @@ void require_range(std::string_view field, std::int64_t value, std::int64_t low,
       fmt::format("the request's {} is {}, and must be from {} to {}", field, value, low, high));
 }
 
-std::string describe_ends(const ModelSpec& model) {
-  return fmt::format("{} inputs and {} {} actions", model.inputs, model.outputs,
-                     model.head == Head::categorical ? "discrete" : "continuous");
-}
-
 std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT* env, std::size_t envs,
                                     const Policy& policy) {
   if (env == nullptr) throw FormatError("the request names no environment");
@@ -78,13 +73,7 @@ std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT* env, std::size_t e
   } catch (const InputError& error) {
     throw FormatError(error.what());
   }
-  const ModelSpec& model = policy.model;
-  const ModelSpec needed =
-      model_for(only_seat(group->spec()), model.hidden, model.activation, model.critic);
-  if (model != needed) {
-    throw FormatError(fmt::format("the policy has {}, but {} has {}", describe_ends(model), env->id,
-                                  describe_ends(needed)));
-  }
+  require_fit(policy.model, only_seat(group->spec()));
   return group;
 }
 

@@ -2,15 +2,16 @@
 
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
+#include "lib/job/job_scripts.h"
 
 namespace rollq {
 namespace {
 
-wire::RequirementsT requirements_of(const char* kind, wire::Demand demand, Backend backend) {
+wire::RequirementsT requirements_of(const char* kind, wire::Demand demand, bool torch) {
   wire::RequirementsT requirements;
   requirements.demand = demand;
   requirements.capabilities = {kind};
-  if (backend == Backend::torch || demand.milligpus() > 0) {
+  if (torch || demand.milligpus() > 0) {
     requirements.capabilities.emplace_back(capability::kTorch);
   }
   return requirements;
@@ -20,16 +21,23 @@ wire::RequirementsT requirements_of(const char* kind, wire::Demand demand, Backe
 
 wire::RequirementsT learner_requirements(const JobSettings& settings) {
   const TrainSettings& train = settings.train;
-  return requirements_of(capability::kTrain, demand_of(std::max(train.cpus, 1), train.gpus),
-                         train.backend);
+  const bool scripted = learns_by_script(settings);
+  wire::RequirementsT requirements =
+      requirements_of(capability::kTrain, demand_of(std::max(train.cpus, 1), train.gpus),
+                      train.backend == Backend::torch || needs_torch(settings.model) || scripted);
+  if (scripted) requirements.capabilities.emplace_back(capability::kExec);
+  return requirements;
 }
 
 wire::RequirementsT worker_requirements(const JobSettings& settings, const char* kind) {
   const RolloutSettings& rollout = settings.rollout;
   wire::RequirementsT requirements =
-      requirements_of(kind, demand_of(rollout.cpus, rollout.gpus), settings.train.backend);
+      requirements_of(kind, demand_of(rollout.cpus, rollout.gpus),
+                      settings.train.backend == Backend::torch || acts_with_torch(settings.model));
   requirements.resource_class = rollout.resource_class;
-  if (is_hosted(settings.env)) requirements.capabilities.emplace_back(capability::kExec);
+  if (is_hosted(settings.env) || acts_by_script(settings)) {
+    requirements.capabilities.emplace_back(capability::kExec);
+  }
   return requirements;
 }
 

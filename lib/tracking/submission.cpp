@@ -4,9 +4,11 @@
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/placement.h"
+#include "lib/core/log.h"
 #include "lib/core/wire.h"
 #include "lib/job/checkpoint.h"
 #include "lib/job/job_file.h"
+#include "lib/job/job_scripts.h"
 #include "lib/model/policy.h"
 #include "lib/rollout/seat_model.h"
 
@@ -22,12 +24,10 @@ Submission bare_submission(const JobSettings& settings) {
   return submission;
 }
 
-std::string describe_network(const ModelSpec& model) {
-  constexpr std::array kActivations = {"tanh", "relu", "elu"};
-  return fmt::format("{} inputs, hidden = [{}] with {}, and {} {}", model.inputs,
-                     fmt::join(model.hidden, ", "),
-                     kActivations.at(static_cast<std::size_t>(model.activation)), model.outputs,
-                     model.head == Head::categorical ? "choices" : "continuous actions");
+void add_scripts(Submission& submission, const Columns& scripts) {
+  if (scripts.empty()) return;
+  submission.scripts = encode_columns(scripts);
+  submission.job.scripts = boxed(blob_ref(submission.scripts));
 }
 
 void check_weights_fit(const CheckpointFile& file, const JobSettings& settings) {
@@ -38,20 +38,21 @@ void check_weights_fit(const CheckpointFile& file, const JobSettings& settings) 
         "change all that it sees; set model.observation_filter = \"none\"",
         file.path.string()));
   }
-  const ModelSpec& theirs = policy.model;
-  const ModelSpec ours = model_for(only_seat(env_spec(settings.env)), settings.model.hidden,
-                                   settings.model.activation, false);
+  const std::string theirs = describe_actor(policy.model);
+  const std::string ours =
+      describe_actor(model_for(only_seat(env_spec(settings.env)), settings.model, false));
   if (theirs == ours) return;
   throw InputError(fmt::format(
       "model.init_from: the model in {} has {}, and this job's has {}; make [model] and [env] "
       "match it",
-      file.path.string(), describe_network(theirs), describe_network(ours)));
+      file.path.string(), theirs, ours));
 }
 
 }  // namespace
 
 Submission new_submission(const JobSettings& settings) {
   Submission submission = bare_submission(settings);
+  add_scripts(submission, read_scripts(settings));
   if (settings.model.init_from.empty()) return submission;
   CheckpointFile file;
   try {
@@ -74,6 +75,13 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
   check_resumable(parse_job(file.checkpoint.settings, file.path.string()), settings);
   Submission submission = bare_submission(settings);
   submission.checkpoint = encode_checkpoint(file.checkpoint);
+  const Columns scripts = saved_scripts(file.checkpoint);
+  for (const std::string& path : changed_scripts(scripts)) {
+    say("{} has changed, and the run goes on with its own copy. To use the new one, start a new "
+        "run with model.init_from",
+        path);
+  }
+  add_scripts(submission, scripts);
   submission.first_update = file.checkpoint.updates;
   submission.job.resume = boxed(blob_ref(submission.checkpoint));
   submission.job.best_return = folder.best_return();
@@ -85,6 +93,7 @@ void submit(Broker& broker, const Submission& submission) {
   if (const wire::BlobRefT* blob = job.resume ? job.resume.get() : job.init_from.get()) {
     Shelf::of_job(broker, job.id).put(*blob, submission.checkpoint);
   }
+  if (job.scripts) Shelf::of_job(broker, job.id).put(*job.scripts, submission.scripts);
   submit_job(broker, job);
 }
 

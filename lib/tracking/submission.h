@@ -11,6 +11,8 @@ struct Submission {
   /// The checkpoint that `job.resume` or `job.init_from` names.
   Bytes checkpoint;
   std::int64_t first_update = 0;
+  /// What `job.scripts` names.
+  Bytes scripts;
 };
 
 /// Throws InputError if model.init_from cannot be read or does not fit.

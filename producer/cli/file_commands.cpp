@@ -78,10 +78,10 @@ Output eval_command(const Options& options) {
   const Policy policy = decode_policy(file.checkpoint.section(policy_section(kDefaultPolicy)));
   // On the CPU, so that a run evaluates on any machine that it is moved to.
   const bool with_torch = settings.train.backend == Backend::torch && torch_installed();
-  if (settings.train.backend == Backend::torch && !with_torch) {
+  if (settings.train.backend == Backend::torch && !with_torch && !policy.model.needs_torch()) {
     say("LibTorch is not installed here, so the fused back end evaluates");
   }
-  const auto actor = make_actor(policy.model, {with_torch ? Backend::torch : Backend::fused});
+  const auto actor = make_actor(policy.model, {with_torch ? Backend::torch : Backend::automatic});
   actor->load(policy.weights);
   wire::EvaluationT request = evaluation_request(settings);
   request.episodes = options.episodes.value_or(request.episodes);

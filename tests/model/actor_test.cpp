@@ -23,7 +23,7 @@ TEST_CASE("choices are drawn with the probabilities of the softmax") {
   std::array<double, 4> shares{};
   double worst = 0;
   for (int draw = 0; draw < kDraws; ++draw) {
-    choose_actions(spec, logits, {}, random, {choice, {}, log_prob});
+    choose_actions(spec, logits, {}, {.random = random}, {choice, {}, log_prob});
     shares.at(choice[0]) += 1.0 / kDraws;
     worst = std::max<double>(worst, std::abs(std::exp(log_prob[0]) - chances.at(choice[0])));
   }
@@ -47,7 +47,7 @@ TEST_CASE("continuous actions are Gaussian, with their density reported") {
   std::array<double, 2> second{};
   double worst = 0;
   for (int draw = 0; draw < kDraws; ++draw) {
-    choose_actions(spec, means, log_std, random, {{}, action, log_prob});
+    choose_actions(spec, means, log_std, {.random = random}, {{}, action, log_prob});
     double density = 1;
     for (std::size_t i = 0; i < 2; ++i) {
       const double z = (action[i] - means[i]) / deviations[i];

@@ -29,8 +29,7 @@ class LinearActor final : public Actor {
     }
     const Column* log_std = weights_.find("actor.log_std");
     choose_actions(spec_, outputs,
-                   log_std == nullptr ? std::span<const float>() : log_std->as<float>(), in.random,
-                   out);
+                   log_std == nullptr ? std::span<const float>() : log_std->as<float>(), in, out);
   }
 
  private:
@@ -42,7 +41,7 @@ class LinearActor final : public Actor {
 struct Playing {
   explicit Playing(const std::string& id)
       : env{id, R"({"max_episode_steps": 20})"}, seat(only_seat(env_spec(env))) {
-    policy.model = model_for(seat, {}, Activation::tanh, /*critic=*/false);
+    policy.model = model_for(seat, {.hidden = {}}, /*critic=*/false);
     policy.weights = initial_weights(policy.model, 1);
     Column matrix = policy.weights.at("actor.0.weight");
     for (float& weight : matrix.as<float>()) weight *= 50;

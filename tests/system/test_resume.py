@@ -143,7 +143,7 @@ def test_init_from_takes_the_weights_and_counts_from_zero(cluster):
     assert (new["updates"], new["weights_hash"]) == (2, old["weights_hash"])
 
     misfit = cluster.rollq("train", job, *still, *sets(model__hidden="[8]"), status=2)
-    assert "hidden = [64, 64]" in misfit.stderr
+    assert "tanh layers [64, 64]" in misfit.stderr
     (cluster.folder / "old").rename(cluster.folder / "gone")
     assert cluster.ask("train", "new", "--resume", *sets(stop__updates=3))["updates"] == 3
 

@@ -1,0 +1,113 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "lib/core/error.h"
+#include "lib/core/random.h"
+#include "lib/model/model_spec.h"
+
+namespace rollq {
+namespace {
+
+void add_layer(std::vector<WeightLayout>& layout, const std::string& name, Shape shape) {
+  const std::int64_t outputs = shape.front();
+  layout.push_back({name + ".weight", std::move(shape)});
+  layout.push_back({name + ".bias", {outputs}});
+}
+
+/// Returns how many numbers come out of them.
+std::int64_t add_convolutions(std::vector<WeightLayout>& layout, std::string_view network,
+                              const ModelSpec& spec) {
+  if (spec.convolutions.empty()) return spec.inputs;
+  if (spec.frame.size() != 2 && spec.frame.size() != 3) {
+    throw InputError(fmt::format(
+        "model.convolutions need observations of 2 or 3 dimensions, and these are shaped [{}]; "
+        "set model.convolutions = []",
+        fmt::join(spec.frame, ", ")));
+  }
+  Image image = spec.image();
+  for (std::size_t i = 0; i < spec.convolutions.size(); ++i) {
+    const auto [filters, size, stride] = spec.convolutions[i];
+    if (size > image.height || size > image.width) {
+      throw InputError(fmt::format(
+          "convolution {0} of model.convolutions is {1} × {1}, and its input only {2} × {3}; use "
+          "smaller sizes or strides, or larger frames",
+          i + 1, size, image.height, image.width));
+    }
+    add_layer(layout, fmt::format("{}.conv.{}", network, i), {filters, image.channels, size, size});
+    image = {filters, (image.height - size) / stride + 1, (image.width - size) / stride + 1};
+  }
+  return image.channels * image.height * image.width;
+}
+
+/// All but the last layer. Returns how many numbers reach that.
+std::int64_t add_body(std::vector<WeightLayout>& layout, std::string_view network,
+                      const ModelSpec& spec) {
+  std::int64_t inputs = add_convolutions(layout, network, spec);
+  for (std::size_t i = 0; i < spec.hidden.size(); ++i) {
+    add_layer(layout, fmt::format("{}.{}", network, i), {spec.hidden[i], inputs});
+    inputs = spec.hidden[i];
+  }
+  if (spec.memory == Memory::none) return inputs;
+  const std::int64_t gates = (spec.memory == Memory::lstm ? 4 : 3) * spec.memory_width;
+  add_layer(layout, fmt::format("{}.memory.input", network), {gates, inputs});
+  add_layer(layout, fmt::format("{}.memory.state", network), {gates, spec.memory_width});
+  return spec.memory_width;
+}
+
+std::string last_layer(std::string_view network, const ModelSpec& spec) {
+  return fmt::format("{}.{}", network, spec.hidden.size());
+}
+
+double gain_of(const std::string& name, const ModelSpec& spec) {
+  // A small last layer makes the first policy nearly uniform.
+  if (name == last_layer("actor", spec) + ".weight") return 0.01;
+  const bool is_memory = name.find(".memory.") != std::string::npos;
+  return is_memory || name == last_layer("critic", spec) + ".weight" ? 1 : std::numbers::sqrt2;
+}
+
+/// Gaussian entries with the variance of those of an orthogonal matrix times `gain`. That learns as
+/// orthogonal weights do, and takes linear instead of cubic time for wide layers.
+void fill_matrix(Column& matrix, double gain, RandomStream random) {
+  const double scale = gain / std::sqrt(std::max(matrix.rows(), matrix.row_size()));
+  for (float& weight : matrix.as<float>()) weight = static_cast<float>(scale * random.normal());
+}
+
+}  // namespace
+
+std::vector<WeightLayout> weight_layout(const ModelSpec& spec) {
+  std::vector<WeightLayout> layout = spec.script_weights;
+  std::int64_t features = 0;
+  if (spec.script.empty()) {
+    features = add_body(layout, "actor", spec);
+    add_layer(layout, last_layer("actor", spec), {spec.outputs, features});
+  }
+  if (spec.gaussians() > 0) layout.push_back({"actor.log_std", {spec.gaussians()}});
+  if (!spec.critic || (spec.shared_critic && !spec.script.empty())) return layout;
+  if (!spec.shared_critic) features = add_body(layout, "critic", spec);
+  add_layer(layout, last_layer("critic", spec), {1, features});
+  return layout;
+}
+
+Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std) {
+  Columns weights;
+  for (const auto& [name, shape] : weight_layout(spec)) {
+    Column column(DType::f32, shape);
+    if (name == "actor.log_std") {
+      std::ranges::fill(column.as<float>(), log_std);
+    } else if (name.ends_with(".memory.state.bias")) {
+      // In both kinds the second gate keeps the state, and starting it open lets gradients through.
+      const auto width = static_cast<std::size_t>(spec.memory_width);
+      std::ranges::fill(column.as<float>().subspan(width, width), 1.0F);
+    } else if (name.ends_with(".weight") && !name.starts_with("actor.file.")) {
+      fill_matrix(column, gain_of(name, spec),
+                  RandomStream(derive_key(seed, Purpose::weights, weights.size())));
+    }
+    weights.set(name, std::move(column));
+  }
+  return weights;
+}
+
+}  // namespace rollq

@@ -1,0 +1,121 @@
+#include "lib/nn/tower.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/elu.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/gru.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/lstm.h>
+#include <c10/core/GradMode.h>
+
+#include <array>
+
+#include "lib/core/error.h"
+#include "lib/model/staged.h"
+
+namespace rollq::nn {
+namespace {
+
+at::Tensor activate(Activation activation, const at::Tensor& x) {
+  switch (activation) {
+    case Activation::tanh:
+      return x.tanh();
+    case Activation::relu:
+      return x.relu_();
+    case Activation::elu:
+      return at::elu(x);
+  }
+  throw Error("the model has an unknown activation");
+}
+
+/// Scales bytes and puts their channels last in one pass, which takes LibTorch several times as
+/// long on a CPU.
+at::Tensor interleaved(const at::Tensor& bytes, const Image& image) {
+  static constexpr auto kScaled = [] {
+    std::array<float, 256> scaled{};
+    for (std::size_t i = 0; i < scaled.size(); ++i) scaled[i] = static_cast<float>(i) * kByteScale;
+    return scaled;
+  }();
+  const std::int64_t rows = bytes.size(0);
+  const std::int64_t channels = image.channels;
+  const std::int64_t pixels = image.height * image.width;
+  const at::Tensor floats = at::empty({rows, image.height, image.width, channels}, at::kFloat);
+  const auto* from = bytes.data_ptr<std::uint8_t>();
+  for (std::int64_t plane = 0; plane < rows * channels; ++plane, from += pixels) {
+    float* to = floats.data_ptr<float>() + plane / channels * channels * pixels + plane % channels;
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < pixels; ++i) to[i * channels] = kScaled[from[i]];
+  }
+  return floats.permute({0, 3, 1, 2});
+}
+
+}  // namespace
+
+at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations) {
+  const auto floats = [&] {
+    return spec.bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
+  };
+  if (spec.convolutions.empty()) return floats();
+  const Image image = spec.image();
+  if (spec.bytes && observations.is_cpu()) return interleaved(observations.contiguous(), image);
+  // Convolutions are fastest with the channels of a pixel side by side.
+  return floats()
+      .view({-1, image.channels, image.height, image.width})
+      .contiguous(at::MemoryFormat::ChannelsLast);
+}
+
+Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network)
+    : spec_(&spec) {
+  const auto layer = [&](const std::string& name) {
+    const auto weight = weights.find(network + "." + name + ".weight");
+    if (weight == weights.end()) return Layer();
+    return Layer{weight->second, weights.at(network + "." + name + ".bias")};
+  };
+  for (std::size_t i = 0; i < spec.convolutions.size(); ++i) {
+    convolutions_.push_back(layer("conv." + std::to_string(i)));
+  }
+  for (std::size_t i = 0; i < spec.hidden.size(); ++i) hidden_.push_back(layer(std::to_string(i)));
+  const Layer input = layer("memory.input");
+  const Layer state = layer("memory.state");
+  memory_ = {input.weight, state.weight, input.bias, state.bias};
+  head_ = layer(std::to_string(spec.hidden.size()));
+}
+
+at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {
+  for (std::size_t i = 0; i < convolutions_.size(); ++i) {
+    const std::int64_t stride = spec_->convolutions[i].stride;
+    x = activate(spec_->activation,
+                 at::conv2d(x, convolutions_[i].weight, convolutions_[i].bias, {stride, stride}));
+  }
+  if (!convolutions_.empty()) x = x.permute({0, 2, 3, 1}).flatten(1);
+  for (const Layer& layer : hidden_) {
+    x = activate(spec_->activation, at::linear(x, layer.weight, layer.bias));
+  }
+  return spec_->memory == Memory::none ? x : remember(x, steps, state);
+}
+
+at::Tensor Tower::remember(const at::Tensor& x, const at::Tensor& steps, at::Tensor& state) const {
+  // cuDNN keeps what a backward pass needs only if told so.
+  const bool train = c10::GradMode::is_enabled();
+  if (spec_->memory == Memory::gru) {
+    const auto [outputs, last] =
+        at::gru(x, steps, state.unsqueeze(0).contiguous(), memory_, /*has_biases=*/true,
+                /*num_layers=*/1, /*dropout=*/0, train, /*bidirectional=*/false);
+    state = last.squeeze(0);
+    return outputs;
+  }
+  const std::vector<at::Tensor> halves = state.unsqueeze(0).chunk(2, 2);
+  const auto [outputs, last, cells] =
+      at::lstm(x, steps, {halves[0].contiguous(), halves[1].contiguous()}, memory_,
+               /*has_biases=*/true, /*num_layers=*/1, /*dropout=*/0, train,
+               /*bidirectional=*/false);
+  state = at::cat({last, cells}, 2).squeeze(0);
+  return outputs;
+}
+
+at::Tensor Tower::head(const at::Tensor& features) const {
+  return at::linear(features, head_.weight, head_.bias);
+}
+
+}  // namespace rollq::nn
