@@ -26,6 +26,7 @@ Builtin cartpole_v1();
 Builtin mountain_car_v0();
 Builtin mountain_car_continuous_v0();
 Builtin pendulum_v1();
+Builtin recall_v0();
 Builtin sleep_v0();
 
 }  // namespace rollq

@@ -15,7 +15,7 @@ namespace {
 const std::vector<Builtin>& builtins() {
   static const std::vector<Builtin> all{
       acrobot_v1(),  cartpole_v0(), cartpole_v1(), mountain_car_v0(), mountain_car_continuous_v0(),
-      pendulum_v1(), sleep_v0(),
+      pendulum_v1(), recall_v0(),   sleep_v0(),
   };
   return all;
 }
