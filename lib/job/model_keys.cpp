@@ -61,6 +61,9 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
   };
   add("convolutions", convolutions_field(model.convolutions),
       "Come before the hidden layers. `atari` is `[[32, 8, 4], [64, 4, 2], [64, 3, 1]]`.");
+  add("standardize_frames", boolean_field(model.standardize_frames),
+      "Before the convolutions, brings each channel of each frame to mean 0 and standard deviation "
+      "1.");
   add("hidden", whole_list_field(model.hidden, 1, 16'384, 16),
       "The widths of the hidden layers; `[]` is a linear model.")
       .default_note = fmt::format("{{}}; `[{}]` with convolutions", kAtariHidden);
@@ -100,6 +103,11 @@ void derive_model_defaults(ModelSettings& model, const SettingKeys& keys,
   refuse_with_file(model.memory != Memory::none, "memory", "only built-in models have a memory");
   refuse_with_file(model.shared_critic, "critic",
                    "remove the key, and let forward return (outputs, value)");
+  if (model.standardize_frames && model.convolutions.empty()) {
+    const std::string key = table + ".standardize_frames";
+    throw InputError(fmt::format("{}: {} needs {}.convolutions; add them, or set it to false",
+                                 keys.stated(key) ? keys.origin(key) : table, key, table));
+  }
   if (model.convolutions.empty() || !stated("convolutions")) return;
   if (!stated("hidden")) model.hidden = {kAtariHidden};
   if (!stated("activation")) model.activation = Activation::relu;

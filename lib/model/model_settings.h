@@ -20,6 +20,7 @@ struct ModelSettings {
   /// A run folder or checkpoint file, as an absolute path; empty for none.
   std::string init_from;
   std::vector<Convolution> convolutions;
+  bool standardize_frames = false;
   Memory memory = Memory::none;
   int memory_width = 64;
   int sequence = 32;

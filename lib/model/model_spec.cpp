@@ -19,7 +19,7 @@ std::string describe_inputs(const ModelSpec& spec) {
 
 std::string describe_layers(const ModelSpec& spec) {
   if (!spec.script.name.empty()) return "a TorchScript network";
-  std::string text;
+  std::string text = spec.standardize_frames ? "standardised frames, " : "";
   for (const auto& [filters, size, stride] : spec.convolutions) {
     text += fmt::format("convolution [{}, {}, {}], ", filters, size, stride);
   }

@@ -83,6 +83,8 @@ struct ModelSpec {
   /// The shape of one frame, where convolutions or a script need it.
   Shape frame;
   std::vector<Convolution> convolutions;
+  /// Before them, each channel of each frame is brought to mean 0 and standard deviation 1.
+  bool standardize_frames = false;
 
   Memory memory = Memory::none;
   int memory_width = 0;

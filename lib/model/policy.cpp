@@ -74,6 +74,7 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
                   .frames = message.frames,
                   .bytes = message.bytes,
                   .frame = message.frame,
+                  .standardize_frames = message.standardize_frames,
                   .memory = static_cast<Memory>(message.memory),
                   .memory_width = message.memory_width,
                   .sequence = message.sequence};
@@ -102,6 +103,7 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   for (const auto& [filters, size, stride] : model.convolutions) {
     message.convolutions.insert(message.convolutions.end(), {filters, size, stride});
   }
+  message.standardize_frames = model.standardize_frames;
   message.memory = static_cast<wire::Memory>(model.memory);
   message.memory_width = model.memory_width;
   message.sequence = model.sequence;

@@ -1,5 +1,6 @@
 #include "lib/nn/tower.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/elu.h>
@@ -10,6 +11,7 @@
 #include <c10/core/GradMode.h>
 
 #include <array>
+#include <cmath>
 
 #include "lib/core/error.h"
 #include "lib/model/staged.h"
@@ -29,23 +31,42 @@ at::Tensor activate(Activation activation, const at::Tensor& x) {
   throw Error("the model has an unknown activation");
 }
 
+/// Added to a frame's variance, so that a blank one stays blank.
+constexpr double kLeastVariance = kByteScale * kByteScale;
+
+/// What the network sees of each byte in `plane`.
+std::array<float, 256> byte_values(ByteView plane, bool standardize) {
+  std::array<float, 256> values{};
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) * kByteScale;
+  if (!standardize) return values;
+  std::uint64_t sum = 0;
+  std::uint64_t squares = 0;
+  for (const std::uint64_t byte : plane) {
+    sum += byte;
+    squares += byte * byte;
+  }
+  const auto count = static_cast<double>(plane.size());
+  const double mean = static_cast<double>(sum) / count * kByteScale;
+  const double variance =
+      static_cast<double>(squares) / count * kByteScale * kByteScale - mean * mean;
+  const double scale = 1 / std::sqrt(variance + kLeastVariance);
+  for (float& value : values) value = static_cast<float>((value - mean) * scale);
+  return values;
+}
+
 /// Scales bytes and puts their channels last in one pass, which takes LibTorch several times as
 /// long on a CPU.
-at::Tensor interleaved(const at::Tensor& bytes, const Image& image) {
-  static constexpr auto kScaled = [] {
-    std::array<float, 256> scaled{};
-    for (std::size_t i = 0; i < scaled.size(); ++i) scaled[i] = static_cast<float>(i) * kByteScale;
-    return scaled;
-  }();
+at::Tensor interleaved(const at::Tensor& bytes, const ModelSpec& spec) {
+  const auto [channels, height, width] = spec.image();
   const std::int64_t rows = bytes.size(0);
-  const std::int64_t channels = image.channels;
-  const std::int64_t pixels = image.height * image.width;
-  const at::Tensor floats = at::empty({rows, image.height, image.width, channels}, at::kFloat);
+  const std::int64_t pixels = height * width;
+  const at::Tensor floats = at::empty({rows, height, width, channels}, at::kFloat);
   const auto* from = bytes.data_ptr<std::uint8_t>();
   for (std::int64_t plane = 0; plane < rows * channels; ++plane, from += pixels) {
+    const auto values = byte_values(ByteView(from, pixels), spec.standardize_frames);
     float* to = floats.data_ptr<float>() + plane / channels * channels * pixels + plane % channels;
 #pragma GCC unroll 8
-    for (std::int64_t i = 0; i < pixels; ++i) to[i * channels] = kScaled[from[i]];
+    for (std::int64_t i = 0; i < pixels; ++i) to[i * channels] = values[from[i]];
   }
   return floats.permute({0, 3, 1, 2});
 }
@@ -57,12 +78,15 @@ at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations) {
     return spec.bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
   };
   if (spec.convolutions.empty()) return floats();
+  if (spec.bytes && observations.is_cpu()) return interleaved(observations.contiguous(), spec);
   const Image image = spec.image();
-  if (spec.bytes && observations.is_cpu()) return interleaved(observations.contiguous(), image);
+  at::Tensor x = floats().view({-1, image.channels, image.height, image.width});
+  if (spec.standardize_frames) {
+    x = x - x.mean({2, 3}, /*keepdim=*/true);
+    x = x * (x.square().mean({2, 3}, /*keepdim=*/true) + kLeastVariance).rsqrt();
+  }
   // Convolutions are fastest with the channels of a pixel side by side.
-  return floats()
-      .view({-1, image.channels, image.height, image.width})
-      .contiguous(at::MemoryFormat::ChannelsLast);
+  return x.contiguous(at::MemoryFormat::ChannelsLast);
 }
 
 Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network)

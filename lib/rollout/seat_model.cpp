@@ -47,6 +47,7 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   spec.critic = critic;
   spec.shared_critic = critic && model.shared_critic;
   spec.convolutions = model.convolutions;
+  spec.standardize_frames = model.standardize_frames;
   spec.script.name = model.file;
   if (!model.convolutions.empty() || !model.file.empty()) spec.frame = seat.observation.shape;
   if (model.memory != Memory::none) {
