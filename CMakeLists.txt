@@ -33,6 +33,7 @@ rollq_library(parcel lib/parcel PUBLIC rollq_core)
 rollq_library(command lib/command PUBLIC rollq_broker rollq_parcel
               PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_json)
 rollq_library(env lib/env PUBLIC rollq_core PRIVATE nlohmann_json::nlohmann_json)
+add_subdirectory(lib/hosted)
 rollq_library(model lib/model PUBLIC rollq_core)
 rollq_library(fused lib/fused PUBLIC rollq_model PRIVATE PkgConfig::hwy)
 # Highway includes a kernel's file once for each instruction set, so it cannot share a unit.
@@ -42,7 +43,7 @@ if(TARGET LibTorch)
   add_subdirectory(lib/nn)
   add_dependencies(rollq_backend rollq_nn)
 endif()
-rollq_library(rollout lib/rollout PUBLIC rollq_env rollq_model)
+rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_model)
 rollq_library(job lib/job PUBLIC rollq_env rollq_model
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
 rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_rollout

@@ -15,7 +15,7 @@ namespace rollq {
 /// One agent's place in an environment. A single-agent environment has one.
 struct Seat {
   std::string agent;
-  /// A flat box of f32, or an image.
+  /// A box: an image, or f32 that is flat or [channels, height, width].
   Space observation;
   Space action;
   /// The environment gives single images, and a policy sees the last so many, oldest first. At an

@@ -21,6 +21,9 @@ struct AtariSettings {
   bool grayscale = true;
   bool clip_rewards = true;
   bool end_on_life_loss = false;
+  /// Top, bottom, left and right; or empty.
+  std::vector<int> crop;
+  std::vector<std::string> actions;
 };
 
 /// The user's files that a hosted environment needs.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <nlohmann/json.hpp>
 
 #include "lib/core/error.h"
 #include "lib/core/wire.h"
@@ -26,13 +27,17 @@ Space observation_space_of(const wire::SeatT& seat) {
     refuse_seat(seat, fmt::format("an observation must have from 1 to {} elements", kLargestSpace));
   }
   const std::vector<std::int32_t>& shape = seat.observation_shape;
-  if (shape.size() == 3) return Space::image(shape[0], shape[1], shape[2]);
-  if (shape.size() != 1) {
-    refuse_seat(seat, "its observation's shape must be [numbers] or [channels, height, width]");
+  if (shape.size() != 3 && (seat.image || shape.size() != 1)) {
+    refuse_seat(seat,
+                "its observation's shape must be [channels, height, width], or [numbers] if "
+                "it is no image");
   }
+  if (seat.image) return Space::image(shape[0], shape[1], shape[2]);
   constexpr float kUnbounded = std::numeric_limits<float>::infinity();
   const auto count = static_cast<std::size_t>(size);
-  return Space::box(std::vector(count, -kUnbounded), std::vector(count, kUnbounded));
+  Space space = Space::box(std::vector(count, -kUnbounded), std::vector(count, kUnbounded));
+  space.shape.assign(shape.begin(), shape.end());
+  return space;
 }
 
 Space action_space_of(const wire::SeatT& seat) {
@@ -60,6 +65,7 @@ wire::SeatT wire_seat_of(const Seat& seat) {
   for (const std::int64_t extent : seat.observation.shape) {
     sent.observation_shape.push_back(static_cast<std::int32_t>(extent));
   }
+  sent.image = seat.observation.is_image();
   sent.choices = seat.action.parts;
   if (seat.action.kind == Space::Kind::discrete) sent.choices = {seat.action.choices};
   sent.low = seat.action.low;
@@ -70,11 +76,16 @@ wire::SeatT wire_seat_of(const Seat& seat) {
 }
 
 std::string atari_json(const AtariSettings& atari) {
-  return fmt::format(
-      R"({{"preprocess":{},"frame_size":{},"frame_skip":{},"noop_max":{},"grayscale":{},)"
-      R"("clip_rewards":{},"end_on_life_loss":{}}})",
-      atari.preprocess, atari.frame_size, atari.frame_skip, atari.noop_max, atari.grayscale,
-      atari.clip_rewards, atari.end_on_life_loss);
+  return nlohmann::json{{"preprocess", atari.preprocess},
+                        {"frame_size", atari.frame_size},
+                        {"frame_skip", atari.frame_skip},
+                        {"noop_max", atari.noop_max},
+                        {"grayscale", atari.grayscale},
+                        {"clip_rewards", atari.clip_rewards},
+                        {"end_on_life_loss", atari.end_on_life_loss},
+                        {"crop", atari.crop},
+                        {"actions", atari.actions}}
+      .dump();
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct GroupPlace {
   std::uint64_t seed = 0;
   std::int64_t first_env = 0;
   std::size_t envs = 0;
+
+  bool operator==(const GroupPlace&) const = default;
 };
 
 /// One decision that an evaluation function asks of a policy.
@@ -59,7 +61,8 @@ struct FunctionRequest {
 struct HostingOptions {
   /// The interpreter for a job that names none. Empty for python3 on PATH.
   std::string python;
-  /// Hosts share this process's terminal and have no time limit, and their first fault is thrown.
+  /// Hosts share this process's input and output, and their first fault is thrown. At a terminal,
+  /// where a debugger may be waiting, they have no time limit.
   bool foreground = false;
 };
 
@@ -86,7 +89,7 @@ class EnvFactory {
   Metrics evaluate(const wire::EnvironmentT& env, const FunctionRequest& request,
                    const EnvContext& context);
 
-  /// Ends the hosts that have been idle for a while.
+  /// Ends the hosts that are idle.
   void rest();
 
  private:

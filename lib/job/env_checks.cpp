@@ -107,6 +107,16 @@ void check_env(const EnvSettings& training, const EnvSettings& evaluation,
     check_builtin_params(training, "env.params", keys);
     check_builtin_params(evaluation, "evaluation.params", keys);
   }
+  if (is_gymnasium(training) && training.vector && training.save_state) {
+    throw InputError(
+        fmt::format("{}: a vector environment cannot save its state; remove "
+                    "env.save_state or env.vector",
+                    keys.origin("env.save_state")));
+  }
+  if (!training.atari.crop.empty() && training.atari.crop.size() != 4) {
+    throw InputError(fmt::format("{}: env.atari.crop takes four numbers: top, bottom, left, right",
+                                 keys.origin("env.atari.crop")));
+  }
   if (is_python(training) && holds(training.python, '/') && !training.python.starts_with('/')) {
     throw InputError(fmt::format(
         "{}: env.python is looked up on each worker, so it cannot be the relative path '{}'; "

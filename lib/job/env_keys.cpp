@@ -182,6 +182,10 @@ void describe_atari(SettingKeys& keys, EnvSettings& env) {
       "Rewards become −1, 0 or 1. The game's own total is the metric `score`.");
   add("end_on_life_loss", boolean_field(atari.end_on_life_loss),
       "Losing a life ends the episode, and the next one goes on with the same game.");
+  add("crop", whole_list_field(atari.crop, 0, 250, 4),
+      "Pixels cut from the screen's top, bottom, left and right before it is shrunk.");
+  add("actions", env_list_field(atari.actions, nullptr),
+      R"(The actions to choose from, such as `["NOOP", "RIGHT", "LEFT"]`; `[]` for the game's own.)");
 }
 
 }  // namespace

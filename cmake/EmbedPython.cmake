@@ -1,0 +1,11 @@
+# cmake -DFOLDER=python -DOUTPUT=FILE.cpp -P EmbedPython.cmake
+# Writes the Python host into a source file, so that it travels inside the programs.
+
+file(GLOB_RECURSE names RELATIVE ${FOLDER} ${FOLDER}/*.py)
+set(items "")
+foreach(name ${names})
+  file(READ ${FOLDER}/${name} text)
+  string(APPEND items "{\"${name}\", R\"python(${text})python\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"lib/hosted/python_files.h\"\n"
+     "std::vector<rollq::PythonFile> rollq::python_files() { return {\n${items}}; }\n")

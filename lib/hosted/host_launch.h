@@ -1,0 +1,35 @@
+// What a host is started with: its files, its command and its variables.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "lib/hosted/env_factory.h"
+
+namespace rollq {
+
+/// All that decides how a job's hosts are started.
+struct HostPlan {
+  /// Without its source.
+  wire::EnvironmentT env;
+  /// A sealed parcel, or null.
+  std::shared_ptr<const Bytes> source;
+  HostingOptions options;
+
+  bool is_python() const {
+    return env.kind != wire::EnvKind::library && env.kind != wire::EnvKind::command;
+  }
+};
+
+struct HostLaunch {
+  std::vector<std::string> command;
+  /// NAME=VALUE: this process's own but for rollq's, which may hold credentials.
+  std::vector<std::string> variables;
+  /// Where it starts, among the user's files.
+  std::filesystem::path start;
+};
+
+/// Lays out the user's files, and the Python host, in `folder`.
+HostLaunch prepare_launch(const HostPlan& plan, const std::filesystem::path& folder);
+
+}  // namespace rollq

@@ -1,0 +1,20 @@
+#include "lib/hosted/host_main.h"
+
+#include <sys/prctl.h>
+
+#include <string_view>
+
+namespace rollq {
+
+std::optional<int> host_main(int argc, char** argv) {
+  const std::string_view flag = argc > 1 ? argv[1] : "";
+  if (flag == kGuardFlag && argc > 4) {
+    prctl(PR_SET_NAME, "rollq-guard");
+    return guard_host(argv[2], argv[3] == std::string_view("foreground"), argv + 4);
+  }
+  if (flag != kPluginFlag) return std::nullopt;
+  prctl(PR_SET_NAME, "rollq-plugin");
+  return host_plugin();
+}
+
+}  // namespace rollq

@@ -1,0 +1,35 @@
+// A program that hosts environments starts itself again for two jobs, so it needs no other file.
+#pragma once
+
+#include <optional>
+
+namespace rollq {
+
+/// Call it first in main. If this process was started for one of those jobs, does that and returns
+/// the exit status.
+std::optional<int> host_main(int argc, char** argv);
+
+/// PROGRAM --host-guard FOLDER foreground|background HOST ARGUMENTS...
+constexpr const char* kGuardFlag = "--host-guard";
+/// PROGRAM --host-plugin
+constexpr const char* kPluginFlag = "--host-plugin";
+
+/// The socket on which a host is asked, and the one by which a guard knows that the worker lives.
+constexpr int kHostDescriptor = 3;
+constexpr int kLifelineDescriptor = 4;
+
+/// What a worker may write to the lifeline. Closing it gives the host a moment to end by itself.
+constexpr char kKillHost = 'k';
+constexpr char kHostHasHung = 'h';
+
+/// The status of a host whose program could not be run.
+constexpr int kHostNotRun = 127;
+
+/// Runs a host. Once that or the lifeline ends, kills all that the host started, removes the
+/// folder, and writes to the lifeline how the host ended, as an int, and the last of its output.
+int guard_host(const char* folder, bool foreground, char** command);
+
+/// Speaks the host protocol for a library of include/rollq_env.h.
+int host_plugin();
+
+}  // namespace rollq

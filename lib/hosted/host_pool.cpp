@@ -1,0 +1,102 @@
+#include "lib/hosted/host_pool.h"
+
+#include <unistd.h>
+
+#include "lib/core/hash.h"
+#include "lib/core/wire.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::size_t kMostIdleGroups = 32;
+
+/// The same for environments that differ in their parameters alone.
+Bytes likeness_of(const wire::EnvironmentT& env) {
+  wire::HostRequestT request;
+  request.env = boxed(env);
+  request.env->params.clear();
+  return encode(std::move(request));
+}
+
+}  // namespace
+
+std::unique_ptr<HostSet> HostPool::take(const wire::EnvironmentT& env, const GroupPlace& place,
+                                        const EnvContext& context) {
+  HostPlan plan = plan_for(env, context);
+  std::unique_ptr<HostSet> hosts = take_idle(plan, place);
+  if (!hosts) {
+    hosts = std::make_unique<HostSet>(std::move(plan), place);
+  } else if (hosts->plan().env.params != plan.env.params) {
+    hosts->reopen_with(plan.env.params);
+  }
+  hosts->set_pulse(context.pulse);
+  naming_env(env.id, [&] { hosts->each([](const Shard&) {}); });
+  return hosts;
+}
+
+HostPlan HostPool::plan_for(const wire::EnvironmentT& env, const EnvContext& context) {
+  if (env.kind > wire::EnvKind::MAX) {
+    throw FormatError("this kind of environment is newer than this worker; upgrade rollq here");
+  }
+  HostPlan plan{env, env.source ? source_of(*env.source, context) : nullptr, options_};
+  plan.env.source.reset();
+  if (plan.env.params.empty()) plan.env.params = "{}";
+  if (options_.foreground && isatty(STDIN_FILENO) == 1) {
+    plan.env.timeout_seconds = plan.env.start_timeout_seconds = 0;
+  }
+  return plan;
+}
+
+std::shared_ptr<const Bytes> HostPool::source_of(const wire::BlobRefT& blob,
+                                                 const EnvContext& context) {
+  std::unique_lock lock(mutex_);
+  std::erase_if(sources_, [](const auto& entry) { return entry.second.expired(); });
+  if (auto known = sources_[blob.hash].lock()) return known;
+  lock.unlock();
+  const bool is_here = !blob.content.empty() || !context.fetch;
+  auto source = std::make_shared<const Bytes>(is_here ? blob.content : context.fetch(blob));
+  if (content_hash(*source) != blob.hash) {
+    throw FormatError("damaged task: its environment's files do not have their hash");
+  }
+  lock.lock();
+  // Plans are compared by this pointer, so another thread's copy must win.
+  if (auto known = sources_[blob.hash].lock()) return known;
+  sources_[blob.hash] = source;
+  return source;
+}
+
+std::unique_ptr<HostSet> HostPool::take_idle(const HostPlan& plan, const GroupPlace& place) {
+  const Bytes likeness = likeness_of(plan.env);
+  const std::lock_guard lock(mutex_);
+  auto best = idle_.end();
+  for (auto idle = idle_.begin(); idle != idle_.end(); ++idle) {
+    const HostPlan& theirs = idle->hosts->plan();
+    if (idle->hosts->place() != place || theirs.source != plan.source ||
+        likeness_of(theirs.env) != likeness) {
+      continue;
+    }
+    if (best == idle_.end() || theirs.env.params == plan.env.params) best = idle;
+  }
+  if (best == idle_.end()) return nullptr;
+  std::unique_ptr<HostSet> hosts = std::move(best->hosts);
+  idle_.erase(best);
+  return hosts;
+}
+
+void HostPool::give_back(std::unique_ptr<HostSet> hosts) {
+  // Declared before the lock, so that no other thread waits while they end.
+  std::list<Idle> ended;
+  const std::lock_guard lock(mutex_);
+  idle_.push_back({std::move(hosts), Clock::now()});
+  if (idle_.size() > kMostIdleGroups) ended.splice(ended.end(), idle_, idle_.begin());
+}
+
+void HostPool::end_idle(Duration age) {
+  std::list<Idle> ended;
+  const std::lock_guard lock(mutex_);
+  while (!idle_.empty() && Clock::now() - idle_.front().since >= age) {
+    ended.splice(ended.end(), idle_, idle_.begin());
+  }
+}
+
+}  // namespace rollq

@@ -1,0 +1,43 @@
+// Hosts that wait for their lane's next task, and the files that new ones start from.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "lib/hosted/host_set.h"
+
+namespace rollq {
+
+/// Several threads may use it at once.
+class HostPool {
+ public:
+  explicit HostPool(HostingOptions options) : options_(std::move(options)) {}
+
+  /// Hosts that have made and described these environments: warm ones, if there are any.
+  std::unique_ptr<HostSet> take(const wire::EnvironmentT& env, const GroupPlace& place,
+                                const EnvContext& context);
+
+  void give_back(std::unique_ptr<HostSet> hosts);
+
+  /// Ends those that have waited so long.
+  void end_idle(Duration age);
+
+ private:
+  struct Idle {
+    std::unique_ptr<HostSet> hosts;
+    Time since;
+  };
+
+  HostPlan plan_for(const wire::EnvironmentT& env, const EnvContext& context);
+  std::shared_ptr<const Bytes> source_of(const wire::BlobRefT& blob, const EnvContext& context);
+  std::unique_ptr<HostSet> take_idle(const HostPlan& plan, const GroupPlace& place);
+
+  HostingOptions options_;
+  std::mutex mutex_;
+  /// Oldest first.
+  std::list<Idle> idle_;
+  /// By hash, for as long as a plan holds them.
+  std::map<std::string, std::weak_ptr<const Bytes>> sources_;
+};
+
+}  // namespace rollq

@@ -1,0 +1,165 @@
+#include "lib/hosted/host_process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "lib/core/duration.h"
+#include "lib/core/process.h"
+#include "lib/core/wire.h"
+#include "lib/hosted/host_main.h"
+#include "lib/hosted/host_socket.h"
+
+namespace rollq {
+namespace {
+
+constexpr timeval kPulsePeriod{0, 50'000};
+
+/// Sets `ours`, and returns the other end under a number that no dup2 to the child's can replace.
+Descriptor connect_pair(Descriptor& ours) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw Error(fmt::format("cannot start a host: {}", std::strerror(errno)));
+  }
+  ours = Descriptor(ends[0]);
+  const Descriptor theirs(ends[1]);
+  return Descriptor(fcntl(theirs.get(), F_DUPFD_CLOEXEC, kLifelineDescriptor + 1));
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+pid_t spawn_guard(HostLaunch launch, bool foreground, int socket, int lifeline) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, socket, kHostDescriptor);
+  posix_spawn_file_actions_adddup2(&files, lifeline, kLifelineDescriptor);
+  posix_spawn_file_actions_addclosefrom_np(&files, kLifelineDescriptor + 1);
+  posix_spawn_file_actions_addchdir_np(&files, launch.start.c_str());
+  if (!foreground) posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGDEF | (foreground ? 0 : POSIX_SPAWN_SETPGROUP));
+  pid_t guard = -1;
+  const int cause =
+      posix_spawn(&guard, "/proc/self/exe", &files, &attributes, pointers_to(launch.command).data(),
+                  pointers_to(launch.variables).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (cause != 0) throw Error(fmt::format("cannot start a host: {}", std::strerror(cause)));
+  return guard;
+}
+
+Bytes read_to_end(int descriptor) {
+  Bytes all;
+  std::array<std::uint8_t, 4096> part{};
+  while (true) {
+    const ssize_t size = read(descriptor, part.data(), part.size());
+    if (size > 0) {
+      all.insert(all.end(), part.begin(), part.begin() + size);
+    } else if (size == 0 || errno != EINTR) {
+      return all;
+    }
+  }
+}
+
+}  // namespace
+
+HostProcess::HostProcess(const HostPlan& plan)
+    : advice_if_not_run_(plan.is_python()
+                             ? "name an interpreter by env.python, or the worker's --python"
+                             : "check env.command, and that the file is executable") {
+  HostLaunch launch = prepare_launch(plan, folder_.path());
+  start_ = std::filesystem::canonical(launch.start).string() + "/";
+  const bool foreground = plan.options.foreground;
+  launch.command.insert(launch.command.begin(), {"rollq-guard", kGuardFlag, folder_.path(),
+                                                 foreground ? "foreground" : "background"});
+  const Descriptor hosts_end = connect_pair(socket_);
+  const Descriptor guards_end = connect_pair(lifeline_);
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(socket_.get(), SOL_SOCKET, option, &kPulsePeriod, sizeof kPulsePeriod);
+  }
+  guard_ = spawn_guard(std::move(launch), foreground, hosts_end.get(), guards_end.get());
+}
+
+HostProcess::~HostProcess() {
+  if (is_busy_) send(lifeline_.get(), &kKillHost, 1, MSG_NOSIGNAL);
+  shutdown(socket_.get(), SHUT_RDWR);
+  shutdown(lifeline_.get(), SHUT_RDWR);
+  waitpid(guard_, nullptr, 0);
+}
+
+std::string HostProcess::scratch_folder(int instance) const {
+  const std::filesystem::path folder = folder_.path() / fmt::format("instance-{}", instance);
+  std::filesystem::remove_all(folder);
+  std::filesystem::create_directory(folder);
+  return folder;
+}
+
+const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLimit& limit,
+                                        const std::function<void()>& pulse) {
+  const wire::HostCall call = request.call;
+  Time asked = Clock::now();
+  const OnWait on_wait = [&] {
+    if (limit.seconds > 0 && seconds_since(asked) > limit.seconds + limit.slack) lose(call, &limit);
+    if (pulse) pulse();
+  };
+  is_busy_ = true;
+  // A host that has failed and gone may have left its reason to be read.
+  send_message(socket_.get(), encode(std::move(request)), on_wait);
+  while (true) {
+    if (!receive_message(socket_.get(), reply_, on_wait)) lose(call, nullptr);
+    const auto& reply = verified<wire::HostReply>(reply_);
+    asked = Clock::now();
+    if (reply.working()) continue;
+    is_busy_ = false;
+    const std::string error = flatbuffers::GetString(reply.error());
+    if (!error.empty()) throw Error(with_own_paths(error));
+    return reply;
+  }
+}
+
+void HostProcess::lose(wire::HostCall call, const HostLimit* passed) {
+  if (passed != nullptr) send(lifeline_.get(), &kHostHasHung, 1, MSG_NOSIGNAL);
+  shutdown(lifeline_.get(), SHUT_WR);
+  const Bytes report = read_to_end(lifeline_.get());
+  int ending = -SIGKILL;
+  std::string output;
+  if (report.size() >= sizeof ending) {
+    std::memcpy(&ending, report.data(), sizeof ending);
+    output = with_own_paths(std::string(text_of(ByteView(report).subspan(sizeof ending))));
+    output.erase(output.find_last_not_of("\n ") + 1);
+  }
+  if (ending == kHostNotRun && call == wire::HostCall::open) {
+    throw Error(
+        fmt::format("{}; {}", output.empty() ? "it cannot be run" : output, advice_if_not_run_));
+  }
+  const std::string how = passed == nullptr ? describe_ending(ending)
+                                            : fmt::format("hung for {}, which is {},", passed->key,
+                                                          format_duration(passed->seconds));
+  throw HostLost(fmt::format("its process {} in '{}'{}{}", how, wire::EnumNameHostCall(call),
+                             output.empty() ? "" : ". Its last output:\n", output),
+                 passed != nullptr);
+}
+
+std::string HostProcess::with_own_paths(std::string text) const {
+  for (auto at = text.find(start_); at != std::string::npos; at = text.find(start_, at)) {
+    text.erase(at, start_.size());
+  }
+  return text;
+}
+
+}  // namespace rollq

@@ -1,0 +1,66 @@
+// One running host, under the guard that keeps it from outliving this process.
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/core/error.h"
+#include "lib/core/file_streams.h"
+#include "lib/core/files.h"
+#include "lib/hosted/host_launch.h"
+#include "schema/host_reply_generated.h"
+#include "schema/host_request_generated.h"
+
+namespace rollq {
+
+/// The host died or was killed for hanging, and another may do better. Says what it last printed.
+class HostLost : public Error {
+ public:
+  HostLost(const std::string& what, bool hung) : Error(what), hung_(hung) {}
+  bool hung() const { return hung_; }
+
+ private:
+  bool hung_;
+};
+
+/// A time limit and the key that sets it.
+struct HostLimit {
+  /// 0 for none.
+  double seconds = 0;
+  const char* key = "";
+  /// Extra time, in which the host may end the hang by itself.
+  double slack = 0;
+};
+
+class HostProcess {
+ public:
+  explicit HostProcess(const HostPlan& plan);
+  HostProcess(const HostProcess&) = delete;
+  HostProcess& operator=(const HostProcess&) = delete;
+  /// Returns once the host and all that it started are gone.
+  ~HostProcess();
+
+  /// An empty folder that goes when the host does.
+  std::string scratch_folder(int instance) const;
+
+  /// The reply holds until the next call. Throws HostLost, or Error with what the host reported.
+  const wire::HostReply& ask(wire::HostRequestT request, const HostLimit& limit,
+                             const std::function<void()>& pulse);
+
+  /// `text` with the paths of the user's files as the user wrote them.
+  std::string with_own_paths(std::string text) const;
+
+ private:
+  /// Throws HostLost.
+  [[noreturn]] void lose(wire::HostCall call, const HostLimit* passed);
+
+  TemporaryFolder folder_;
+  std::string start_;
+  std::string advice_if_not_run_;
+  Descriptor socket_;
+  Descriptor lifeline_;
+  pid_t guard_ = -1;
+  bool is_busy_ = false;
+  Bytes reply_;
+};
+
+}  // namespace rollq

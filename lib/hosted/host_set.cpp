@@ -1,0 +1,130 @@
+#include "lib/hosted/host_set.h"
+
+#include "lib/core/random.h"
+#include "lib/core/text.h"
+#include "lib/core/wire.h"
+#include "lib/env/environment.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::size_t kMostHostsOfGroup = 16;
+constexpr auto kFaultReportPeriod = std::chrono::seconds(30);
+
+/// No episode has this number, so an instance's seed is no episode's.
+constexpr std::uint64_t kInstanceEpisode = ~std::uint64_t{0};
+
+}  // namespace
+
+HostSet::HostSet(HostPlan plan, const GroupPlace& place) : plan_(std::move(plan)), place_(place) {
+  shards_.push_back({0, place.envs});
+}
+
+void HostSet::reopen_with(const std::string& params) {
+  set_params(params);
+  spec_ = {};
+  for (Shard& shard : shards_) shard.params.clear();
+}
+
+void HostSet::each(const std::function<void(Shard&)>& work,
+                   const std::function<void(const Shard&)>& on_loss) {
+  for (std::size_t index = 0; index < shards_.size();) {
+    try {
+      if (shards_[index].params.empty()) open(shards_[index]);
+      work(shards_[index]);
+      ++index;
+    } catch (const HostLost& loss) {
+      if (on_loss) on_loss(shards_[index]);
+      replace(index, loss);
+    }
+  }
+}
+
+void HostSet::open(Shard& shard) {
+  if (!shard.host) shard.host = std::make_unique<HostProcess>(plan_);
+  wire::HostRequestT request;
+  request.call = wire::HostCall::open;
+  request.env = boxed(plan_.env);
+  request.first_number = plan_.env.first_number + static_cast<int>(place_.first_env + shard.first);
+  for (std::size_t env = 0; env < shard.count; ++env) {
+    const int number = request.first_number + static_cast<int>(env);
+    request.seeds.push_back(derive_key(place_.seed, Purpose::episode,
+                                       static_cast<std::uint64_t>(number), kInstanceEpisode));
+    request.folders.push_back(shard.host->scratch_folder(number));
+  }
+  wire::HostRequestT question;
+  question.call = wire::HostCall::describe;
+  question.seeds = {request.seeds.front() + static_cast<std::uint64_t>(shard.failures)};
+  shard.params = plan_.env.params;
+  try {
+    ask(shard, std::move(request));
+  } catch (const HostLost& loss) {
+    // Waiting that long again would only keep the reason from the user.
+    if (loss.hung()) throw Error(loss.what());
+    throw;
+  }
+  take_description(ask(shard, std::move(question)));
+}
+
+void HostSet::take_description(const wire::HostReply& reply) {
+  wire::HostReplyT read;
+  reply.UnPackTo(&read);
+  EnvSpec spec{plan_.env.id, {}, plan_.env.save_state, read.idles};
+  std::vector<wire::SeatT> seats;
+  for (const auto& seat : read.seats) {
+    if (plan_.env.frame_stack > 0) seat->frame_stack = plan_.env.frame_stack;
+    if (std::ranges::count(spec.seats, seat->agent, &Seat::agent) > 0) {
+      throw Error(fmt::format("it has two agents named '{:.80}'", seat->agent));
+    }
+    spec.seats.push_back(seat_from(*seat));
+    seats.push_back(std::move(*seat));
+  }
+  if (seats.empty()) throw Error("it has no agent");
+  if (spec_.seats.empty()) {
+    spec_ = std::move(spec);
+    seats_ = std::move(seats);
+  } else if (spec != spec_) {
+    throw Error("its agents, spaces or masks differ from one instance to another");
+  }
+}
+
+void HostSet::replace(std::size_t index, const HostLost& loss) {
+  Shard& shard = shards_[index];
+  shard.host.reset();
+  shard.params.clear();
+  report(loss.what());
+  if (shard.count > 1 && shard.count * kMostHostsOfGroup > place_.envs) {
+    const std::size_t half = shard.count / 2;
+    Shard second{shard.first + half, shard.count - half};
+    shard.count = half;
+    shards_.insert(shards_.begin() + static_cast<std::ptrdiff_t>(index) + 1, std::move(second));
+    return;
+  }
+  shard.failures += loss.hung() ? 2 : 1;
+  if (shard.failures >= kMostEnvFailures)
+    throw Error(fmt::format("again and again, {}", loss.what()));
+}
+
+const wire::HostReply& HostSet::ask(Shard& shard, wire::HostRequestT request) {
+  if (shard.params != plan_.env.params) request.params = shard.params = plan_.env.params;
+  const HostLimit limit = limit_of(request.call);
+  return shard.host->ask(std::move(request), limit, pulse_);
+}
+
+HostLimit HostSet::limit_of(wire::HostCall call) const {
+  using wire::HostCall;
+  if (call == HostCall::open || call == HostCall::evaluate || call == HostCall::acted) {
+    return {plan_.env.start_timeout_seconds, "env.start_timeout"};
+  }
+  const double limit = plan_.env.timeout_seconds;
+  return {limit, "env.timeout", plan_.is_python() ? limit / 4 + 1 : 0};
+}
+
+void HostSet::report(const std::string& fault) {
+  if (plan_.options.foreground) throw Error(fault);
+  if (Clock::now() < next_report_) return;
+  next_report_ = Clock::now() + kFaultReportPeriod;
+  say("restarting {}: {}", plan_.env.id, shortened(fault, 2000));
+}
+
+}  // namespace rollq

@@ -1,0 +1,83 @@
+// The hosts of one group. There is one, until it dies and takes all its environments with it. Then
+// two take its place, each with half, so that an environment that crashes harms ever fewer others.
+#pragma once
+
+#include "lib/core/log.h"
+#include "lib/hosted/host_process.h"
+
+namespace rollq {
+
+/// Failures in a row, with no episode finished, after which an environment is given up.
+constexpr int kMostEnvFailures = 8;
+
+/// A run of a group's environments, and their host.
+struct Shard {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  /// Null until it is started.
+  std::unique_ptr<HostProcess> host;
+  /// What the host was last told; empty until it has made its environments.
+  std::string params;
+  /// Since an episode last finished. A hang counts twice.
+  int failures = 0;
+};
+
+class HostSet {
+ public:
+  HostSet(HostPlan plan, const GroupPlace& place);
+
+  const HostPlan& plan() const { return plan_; }
+  const GroupPlace& place() const { return place_; }
+  std::vector<Shard>& shards() { return shards_; }
+
+  /// Both need `each` to have been called. The seats are as the first host described them.
+  const EnvSpec& spec() const { return spec_; }
+  const std::vector<wire::SeatT>& seats() const { return seats_; }
+
+  void set_pulse(std::function<void()> pulse) { pulse_ = std::move(pulse); }
+
+  /// For episodes that start from now on.
+  void set_params(const std::string& params) { plan_.env.params = params; }
+
+  /// Has the hosts make their environments anew with these, and describe them again.
+  void reopen_with(const std::string& params);
+
+  /// Calls `work` for each shard in turn, with its environments made. If its host is lost, calls
+  /// `on_loss`, and then `work` again for the shards that replace it. Throws Error once it is lost
+  /// too often.
+  void each(const std::function<void(Shard&)>& work,
+            const std::function<void(const Shard&)>& on_loss = {});
+
+  const wire::HostReply& ask(Shard& shard, wire::HostRequestT request);
+
+  /// Says that an environment was restarted, unless that was just said. In the foreground, throws.
+  void report(const std::string& fault);
+
+ private:
+  void open(Shard& shard);
+  void take_description(const wire::HostReply& reply);
+  void replace(std::size_t index, const HostLost& loss);
+  HostLimit limit_of(wire::HostCall call) const;
+
+  HostPlan plan_;
+  GroupPlace place_;
+  std::vector<Shard> shards_;
+  EnvSpec spec_;
+  std::vector<wire::SeatT> seats_;
+  std::function<void()> pulse_;
+  Time next_report_;
+};
+
+/// Returns what `work` does. Its errors, but for those that hand a task back, start with `name`.
+template <class Work>
+auto naming_env(const std::string& name, const Work& work) {
+  try {
+    return work();
+  } catch (const UnavailableError&) {
+    throw;
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+}  // namespace rollq

@@ -1,0 +1,63 @@
+#include "lib/hosted/host_socket.h"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "lib/core/error.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::uint64_t kLongestHostMessage = (std::uint64_t{1} << 31) - 1;
+
+template <class Move>
+bool move_all(std::size_t size, const OnWait& on_wait, const Move& move) {
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t moved = move(done);
+    if (moved > 0) {
+      done += static_cast<std::size_t>(moved);
+    } else if (moved < 0 && (errno == EAGAIN || errno == EINTR)) {
+      on_wait();
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool receive_bytes(int socket, std::uint8_t* into, std::size_t size, const OnWait& on_wait) {
+  return move_all(size, on_wait,
+                  [&](std::size_t done) { return recv(socket, into + done, size - done, 0); });
+}
+
+}  // namespace
+
+bool send_message(int socket, ByteView message, const OnWait& on_wait) {
+  // In one piece, so that the other end wakes once.
+  const std::uint64_t length = message.size();
+  Bytes whole(sizeof length + message.size());
+  std::memcpy(whole.data(), &length, sizeof length);
+  std::memcpy(whole.data() + sizeof length, message.data(), message.size());
+  return move_all(whole.size(), on_wait, [&](std::size_t done) {
+    return send(socket, whole.data() + done, whole.size() - done, MSG_NOSIGNAL);
+  });
+}
+
+bool receive_message(int socket, Bytes& message, const OnWait& on_wait) {
+  std::uint64_t length = 0;
+  if (!receive_bytes(socket, reinterpret_cast<std::uint8_t*>(&length), sizeof length, on_wait)) {
+    return false;
+  }
+  if (length > kLongestHostMessage) {
+    throw FormatError(fmt::format(
+        "a message claims {} bytes; each must start with its length, in 8 little-endian bytes",
+        length));
+  }
+  message.resize(length);
+  return receive_bytes(socket, message.data(), message.size(), on_wait);
+}
+
+}  // namespace rollq

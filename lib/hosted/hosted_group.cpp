@@ -1,0 +1,149 @@
+#include "lib/hosted/hosted_group.h"
+
+#include <numeric>
+
+#include "lib/core/random.h"
+
+namespace rollq {
+namespace {
+
+template <class T>
+std::vector<T> part_of(std::span<const T> rows, const Shard& shard) {
+  const auto part = rows.subspan(shard.first, shard.count);
+  return {part.begin(), part.end()};
+}
+
+template <class T>
+void append_actions(const Column& column, const Shard& shard, std::vector<float>& actions) {
+  const std::size_t width = column.row_size();
+  for (const T value : column.as<T>().subspan(shard.first * width, shard.count * width)) {
+    actions.push_back(static_cast<float>(value));
+  }
+}
+
+bool add_up(std::span<const std::int64_t> sizes, std::size_t total) {
+  const auto fits = [total](std::int64_t size) { return static_cast<std::size_t>(size) <= total; };
+  return std::ranges::all_of(sizes, fits) &&
+         std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}) == total;
+}
+
+}  // namespace
+
+HostedGroup::HostedGroup(std::unique_ptr<HostSet> hosts, GiveBack give_back)
+    : hosts_(std::move(hosts)), give_back_(std::move(give_back)), reader_(*hosts_) {}
+
+HostedGroup::~HostedGroup() {
+  hosts_->set_pulse({});
+  if (is_sound_ && give_back_) give_back_(std::move(hosts_));
+}
+
+void HostedGroup::attempt(const std::function<void()>& work) const {
+  if (!std::exchange(is_sound_, false))
+    throw Error(fmt::format("{} has already failed", spec().id));
+  naming_env(spec().id, work);
+  is_sound_ = true;
+}
+
+void HostedGroup::reset(std::span<const std::uint64_t> seeds, EnvOutput& out) {
+  const std::vector<std::uint8_t> all(hosts_->place().envs, 1);
+  if (seeds.size() != all.size()) {
+    throw Error(fmt::format("{} seeds for {} environments", seeds.size(), all.size()));
+  }
+  shown_ = &out;
+  reader_.clear(out);
+  attempt([&] { hosts_->each([&](Shard& shard) { start_shard(shard, seeds, all, out); }); });
+}
+
+void HostedGroup::start_shard(Shard& shard, std::span<const std::uint64_t> seeds,
+                              std::span<const std::uint8_t> stepping, EnvOutput& out) {
+  wire::HostRequestT request;
+  request.call = wire::HostCall::reset;
+  request.seeds = part_of(seeds, shard);
+  // The seed itself may be what it cannot survive.
+  for (std::uint64_t& seed : request.seeds) {
+    if (shard.failures == 0) break;
+    seed = derive_key(seed, Purpose::episode, static_cast<std::uint64_t>(shard.failures));
+  }
+  reader_.read_start(shard, hosts_->ask(shard, std::move(request)), stepping, out);
+}
+
+void HostedGroup::step(const EnvActions& actions, EnvOutput& out) {
+  // The environments before this one whose turn has not come lost their host in this step.
+  std::size_t lost_until = 0;
+  const auto work = [&](Shard& shard) {
+    if (shard.first < lost_until) {
+      start_shard(shard, actions.next_seeds, actions.stepping, out);
+    } else {
+      step_shard(shard, actions, out);
+    }
+  };
+  const auto on_loss = [&](const Shard& shard) {
+    for (std::size_t env = std::max(shard.first, lost_until); env < shard.first + shard.count;
+         ++env) {
+      actions.stepping[env] != 0 ? reader_.interrupt(env, out) : reader_.pass_over(env, out);
+    }
+    lost_until = std::max(lost_until, shard.first + shard.count);
+  };
+  attempt([&] { hosts_->each(work, on_loss); });
+}
+
+void HostedGroup::step_shard(Shard& shard, const EnvActions& actions, EnvOutput& out) {
+  wire::HostRequestT request;
+  request.call = wire::HostCall::step;
+  request.seeds = part_of<std::uint64_t>(actions.next_seeds, shard);
+  request.stepping = part_of<std::uint8_t>(actions.stepping, shard);
+  for (const Column& column : actions.seats) {
+    column.dtype() == DType::i32 ? append_actions<std::int32_t>(column, shard, request.actions)
+                                 : append_actions<float>(column, shard, request.actions);
+  }
+  reader_.read_step(shard, hosts_->ask(shard, std::move(request)), actions.stepping, out);
+}
+
+Columns HostedGroup::save() const {
+  if (!spec().saves_state || shown_ == nullptr) return EnvGroup::save();
+  Bytes states;
+  std::vector<std::int64_t> sizes;
+  attempt([&] {
+    for (Shard& shard : hosts_->shards()) {
+      wire::HostRequestT request;
+      request.call = wire::HostCall::save;
+      wire::HostReplyT reply;
+      hosts_->ask(shard, std::move(request)).UnPackTo(&reply);
+      if (reply.state_sizes.size() != shard.count ||
+          !add_up(reply.state_sizes, reply.state.size())) {
+        throw Error("its host's state_sizes must have one item for each environment, and add up");
+      }
+      states.insert(states.end(), reply.state.begin(), reply.state.end());
+      sizes.insert(sizes.end(), reply.state_sizes.begin(), reply.state_sizes.end());
+    }
+  });
+  Columns state = reader_.save(*shown_);
+  state.set("states", Column::of(states, {}, Codec::zstd));
+  state.set("sizes", Column::of(sizes));
+  return state;
+}
+
+void HostedGroup::load(const Columns& state, EnvOutput& out) {
+  if (!spec().saves_state) return EnvGroup::load(state, out);
+  const auto envs = static_cast<std::int64_t>(hosts_->place().envs);
+  const auto sizes = state.get<std::int64_t>("sizes", {envs});
+  const ByteView states = state.get<std::uint8_t>("states");
+  if (!add_up(sizes, states.size())) throw FormatError("damaged state: its sizes do not add up");
+  reader_.load(state, out);
+  shown_ = &out;
+  const auto load_shard = [&](Shard& shard) {
+    const auto bytes_before = [&](std::size_t env) {
+      return std::accumulate(sizes.begin(), sizes.begin() + static_cast<std::ptrdiff_t>(env),
+                             std::int64_t{0});
+    };
+    wire::HostRequestT request;
+    request.call = wire::HostCall::load;
+    request.state_sizes = part_of(sizes, shard);
+    request.state.assign(states.begin() + bytes_before(shard.first),
+                         states.begin() + bytes_before(shard.first + shard.count));
+    hosts_->ask(shard, std::move(request));
+  };
+  attempt([&] { hosts_->each(load_shard); });
+}
+
+}  // namespace rollq

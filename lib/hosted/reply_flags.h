@@ -1,0 +1,15 @@
+// The values in HostReply.flags and HostReply.endings.
+#pragma once
+
+#include <cstdint>
+
+namespace rollq::host {
+
+constexpr std::uint8_t kActs = 1;
+constexpr std::uint8_t kTerminated = 2;
+constexpr std::uint8_t kTruncated = 4;
+
+constexpr std::uint8_t kEnded = 1;
+constexpr std::uint8_t kFailed = 2;
+
+}  // namespace rollq::host

@@ -1,0 +1,107 @@
+"""Runs a job's evaluation function, whose policies are in the worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .episodes import numbers_in
+from .faults import BadValueError, FatalError
+from .group import Group, small_seed
+from .loading import Params, find
+from .observations import Array
+from .seat import Seat
+from .wire import Channel, Message
+
+
+@dataclass
+class Context:
+    """What the function is handed besides the policies."""
+
+    episodes: int
+    seed: int
+    greedy: bool
+    params: Params
+    _group: Group
+
+    def make_env(self, **changes: Any) -> Any:
+        """A new environment as the job's evaluations have it, with these parameters changed."""
+        return self._group.maker.make({**self.params, **changes}, self._group.instances[0])
+
+
+@dataclass
+class Policy:
+    name: str
+    _place: int
+    _seat: Seat
+    _memory: int
+    _greedy: bool
+    _channel: Channel
+
+    def player(self) -> "Player":
+        """The policy in one seat of one episode, where it keeps its memory and earlier frames."""
+        return Player(self)
+
+    def act(self, observation: Any, info: Any = None, greedy: bool | None = None) -> Any:
+        if self._memory or self._seat.frame_stack > 1:
+            raise FatalError(
+                f"policy '{self.name}' remembers earlier steps; call its player() at the start of "
+                "each episode, and act with that"
+            )
+        return self.player().act(observation, info, greedy)
+
+    def _ask(self, request: Message, greedy: bool | None) -> tuple[Any, bytes]:
+        greedy = self._greedy if greedy is None else greedy
+        self._channel.send({"policy": self._place, "greedy": greedy, **request})
+        answer = self._channel.receive()
+        action = self._seat.action.read(np.frombuffer(answer["actions"], np.float32))
+        return action, bytes(answer.get("memory", b""))
+
+
+class Player:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._memory = bytes(4 * policy._memory)
+        self._frames: list[Array] = []
+
+    def act(self, observation: Any, info: Any = None, greedy: bool | None = None) -> Any:
+        """An action that the environment takes. `info` is needed only if it holds the mask."""
+        seat = self._policy._seat
+        if seat.masked and not seat.observation.holds_mask and info is None:
+            raise FatalError("this environment's action mask is in its info; pass that to act too")
+        try:
+            seat.show(0, observation, info)
+        except BadValueError as error:
+            raise ValueError(f"{error}, in a call of policy '{self._policy.name}'") from None
+        frame = seat.rows[0].copy()
+        self._frames = [*self._frames[1:], frame] if self._frames else [frame] * seat.frame_stack
+        request = {
+            "observations": np.concatenate(self._frames),
+            "masks": seat.masks[0].tobytes(),
+            "memory": self._memory,
+        }
+        action, self._memory = self._policy._ask(request, greedy)
+        return action
+
+
+def evaluate(group: Group, env: Message, request: Message, channel: Channel) -> Message:
+    greedy = request.get("greedy", False)
+    policies = {}
+    for place, sent in enumerate(request["policies"]):
+        seat = group.seats[sent.get("seat", 0)]
+        seat.frame_stack = env.get("frame_stack") or seat.frame_stack
+        policies[sent["name"]] = Policy(
+            sent["name"], place, seat, sent.get("memory", 0), greedy, channel
+        )
+    # The function makes its own, as the same instance.
+    group.close()
+    seed = small_seed(request["seeds"][0])
+    context = Context(request["episodes"], seed, greedy, group.params, group)
+    result = find(env["function"])(policies, context)
+    if not isinstance(result, Mapping):
+        raise FatalError(
+            f"{env['function']} must return a dictionary of numbers, not {result!r:.80}"
+        )
+    metrics = numbers_in(result)
+    return {"metric_names": list(metrics), "metric_values": list(metrics.values())}

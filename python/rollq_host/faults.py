@@ -1,0 +1,96 @@
+"""The ways in which an environment goes wrong, and how each is told to the user."""
+
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from types import FrameType
+
+_HOST_FOLDER = os.path.dirname(__file__)
+_LONGEST_TRACEBACK = 1500
+
+
+class FatalError(Exception):
+    """Restarting the environment would not help. Its text is all that the user needs."""
+
+
+class BadValueError(FatalError):
+    """A value that does not fit its space. Its text starts with the field's name."""
+
+
+class WorkerGone(BaseException):
+    """The worker has closed its end of the socket."""
+
+
+class Hung(BaseException):
+    """Raised inside a call that is past its time. No `except Exception` there can swallow it."""
+
+
+# What an environment may raise and still be restarted.
+CRASHES = (Exception, SystemExit, Hung)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, FatalError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"{sys.executable} cannot import '{error.name}'; install its package there, or add it "
+            f"to env.requirements, or its file to env.files\n{users_traceback(error)}"
+        )
+    return users_traceback(error)
+
+
+def users_traceback(error: BaseException) -> str:
+    """Without the host's own frames, and cut at the front if it is long."""
+    report = traceback.TracebackException.from_exception(error)
+    theirs = [frame for frame in report.stack if not _is_plumbing(frame.filename)]
+    report.stack = traceback.StackSummary.from_list(theirs)
+    text = "".join(report.format()).rstrip()
+    return text if len(text) <= _LONGEST_TRACEBACK else "..." + text[-_LONGEST_TRACEBACK:]
+
+
+def _is_plumbing(file: str) -> bool:
+    return file.startswith((_HOST_FOLDER, "<frozen importlib"))
+
+
+class Watchdog:
+    """Raises Hung in the main thread once it has been armed for `limit` seconds."""
+
+    def __init__(self) -> None:
+        self._limit = 0.0
+        self._armed_at: float | None = None
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def start(self, limit: float) -> None:
+        self._limit = limit
+        if limit > 0 and not self._thread.is_alive():
+            signal.signal(signal.SIGRTMIN, self._interrupt)
+            self._thread.start()
+
+    def arm(self) -> None:
+        self._armed_at = time.monotonic()
+
+    def extend(self) -> None:
+        if self._armed_at is not None:
+            self.arm()
+
+    def disarm(self) -> None:
+        self._armed_at = None
+
+    def _is_overdue(self) -> bool:
+        armed_at = self._armed_at
+        return armed_at is not None and time.monotonic() - armed_at > self._limit
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(min(self._limit / 8, 1))
+            if self._is_overdue():
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
+
+    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._is_overdue():
+            self.arm()
+            raise Hung(f"no answer within env.timeout, which is {self._limit:g} s")

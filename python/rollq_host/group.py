@@ -1,0 +1,246 @@
+"""What every kind of group shares: its replies, its restarts and its saved state."""
+
+import contextlib
+import io
+import os
+import pickle
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .episodes import Callbacks, Episode
+from .faults import CRASHES, BadValueError, FatalError, Hung, explain
+from .loading import Instance, Maker, Params, read_params
+from .observations import Array
+from .seat import ACTS, Seat
+from .wire import Message
+
+ENDED, FAILED = 1, 2
+# Failures in a row after which an environment is given up. A hang counts twice.
+_PATIENCE = 8
+T = TypeVar("T")
+
+
+def small_seed(seed: int, attempt: int = 0) -> int:
+    """Below 2^31, which every seeding function takes. Each attempt gets another."""
+    return (seed + attempt * 0x9E3779B1) & 0x7FFFFFFF
+
+
+@dataclass
+class Slot:
+    """All that belongs to one environment, and so all that a saved state holds."""
+
+    env: Any = None
+    # What `env` was made with.
+    params: Params | None = None
+    length: int = 0
+    episode: Episode | None = None
+
+
+class Group(ABC):
+    """`go_on` tells the worker, after a fault, that the host is still at work."""
+
+    idles = False
+
+    def __init__(self, request: Message, go_on: Callable[[], None]) -> None:
+        env = request["env"]
+        self.maker = Maker(env)
+        self.params = read_params(env.get("params", ""))
+        self.callbacks = Callbacks(env["callbacks"]) if env.get("callbacks") else None
+        places = zip(request["seeds"], request["folders"], strict=True)
+        self.instances = [
+            Instance(request.get("first_number", 0) + index, small_seed(seed), Path(folder))
+            for index, (seed, folder) in enumerate(places)
+        ]
+        self.count = len(self.instances)
+        self.slots = [Slot() for _ in self.instances]
+        self.seats: list[Seat] = []
+        self._go_on = go_on
+        self._fault = ""
+
+    @abstractmethod
+    def open(self) -> None:
+        """Makes the environments."""
+
+    @abstractmethod
+    def find_seats(self, seed: int) -> list[Seat]:
+        """Resets an environment, since only its info shows whether there are masks."""
+
+    @abstractmethod
+    def start_all(self, seeds: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None: ...
+
+    def describe(self, seed: int) -> Message:
+        self.seats = self.find_seats(seed)
+        self.flags = bytearray(len(self.seats) * self.count)
+        self.rewards = np.zeros(len(self.seats) * self.count, np.float32)
+        self._clear()
+        return {"seats": [seat.describe() for seat in self.seats], "idles": self.idles}
+
+    def reset(self, seeds: Sequence[int]) -> Message:
+        # For environments that draw from these, so that a whole rollout can be repeated.
+        random.seed(seeds[0])
+        np.random.seed(small_seed(seeds[0]))
+        self._clear()
+        self.start_all(seeds)
+        return self._reply()
+
+    def step(self, request: Message) -> Message:
+        self._clear()
+        actions = np.frombuffer(request["actions"], np.float32)
+        self.advance(actions, request["stepping"], request["seeds"])
+        return self._reply()
+
+    def _clear(self) -> None:
+        self.rewards.fill(0)
+        self.endings = bytearray(self.count)
+        self.finals: dict[int, tuple[int, bytes, bytes]] = {}
+        self.metrics: dict[int, dict[str, float]] = {}
+
+    def end_seat(self, place: int, env: int, flag: int) -> None:
+        """What the seat was last shown is its final observation."""
+        seat = self.seats[place]
+        final = (flag, seat.rows[env].tobytes(), seat.masks[env].tobytes())
+        self.finals[place * self.count + env] = final
+
+    def end_episode(self, env: int, metrics: dict[str, float]) -> None:
+        episode = self.slots[env].episode
+        if self.callbacks and episode:
+            metrics |= self.callbacks.end(episode)
+        self.metrics[env] = metrics
+        self.endings[env] = ENDED
+
+    def begin_episode(self, env: int, game: Any, observations: Any, infos: Any) -> None:
+        slot = self.slots[env]
+        slot.length = 0
+        if self.callbacks:
+            episode = Episode(game, self.instances[env], observations=observations, infos=infos)
+            slot.episode = self.callbacks.start(episode)
+
+    def abandon(self, env: int) -> None:
+        """Takes back all that this step said of an environment that then failed."""
+        self.endings[env] = FAILED
+        self.metrics.pop(env, None)
+        for row in range(env, len(self.flags), self.count):
+            self.rewards[row] = 0
+            self.finals.pop(row, None)
+
+    def _reply(self) -> Message:
+        flags = self.flags
+        reply: Message = {
+            "rewards": self.rewards,
+            "observations": b"".join([seat.rows.data for seat in self.seats]),
+            "endings": self.endings,
+        }
+        if masks := [seat.masks.data for seat in self.seats if seat.masked]:
+            reply["masks"] = b"".join(masks)
+        if self.finals:
+            flags, rows = flags.copy(), sorted(self.finals)
+            for row in rows:
+                flags[row] = flags[row] & ACTS | self.finals[row][0]
+            reply["final_observations"] = b"".join([self.finals[row][1] for row in rows])
+            if masks:
+                reply["final_masks"] = b"".join([self.finals[row][2] for row in rows])
+        reply["flags"] = flags
+        if any(self.metrics.values()):
+            ended = self.metrics.items()
+            reply["metric_envs"] = [env for env, metrics in ended for _ in metrics]
+            reply["metric_names"] = [name for _, metrics in ended for name in metrics]
+            reply["metric_values"] = [value for _, metrics in ended for value in metrics.values()]
+        if self._fault:
+            reply["fault"], self._fault = self._fault, ""
+        return reply
+
+    def survive(self, env: int, error: BaseException, step: int) -> None:
+        """Notes what an environment raised, and raises it on if a restart would not help."""
+        when = f"at step {step} of an episode" if step else "at the start of an episode"
+        where = f"{when}, in instance {self.instances[env].number}"
+        if isinstance(error, BadValueError):
+            raise FatalError(f"{error} {where}") from None
+        if isinstance(error, FatalError | ModuleNotFoundError):
+            raise error
+        self._fault = f"it {'hung' if isinstance(error, Hung) else 'failed'} {where}:\n"
+        self._fault += explain(error)
+        if os.environ.get("ROLLQ_HOST_FOREGROUND"):
+            raise FatalError(self._fault) from None
+        self._go_on()
+        self.discard(env)
+
+    def patiently(self, env: int, work: Callable[[int], T]) -> T:
+        """Calls `work` with 0, 1, 2 and so on, until the environment does not fail in it."""
+        attempt = strikes = 0
+        while strikes < _PATIENCE:
+            try:
+                return work(attempt)
+            except CRASHES as error:
+                self.survive(env, error, 0)
+                strikes += 2 if isinstance(error, Hung) else 1
+            attempt += 1
+        raise FatalError(f"{attempt} times in a row, {self._fault}")
+
+    def ready(self, env: int, make: Callable[[], Any]) -> Any:
+        """The slot's environment, for an episode that takes the newest parameters."""
+        slot = self.slots[env]
+        if slot.env is not None and slot.params is not self.params and slot.params != self.params:
+            inner = getattr(slot.env, "unwrapped", slot.env)
+            if hasattr(inner, "set_params"):
+                inner.set_params(dict(self.params))
+            else:
+                self.discard(env)
+        if slot.env is None:
+            slot.env = make()
+        slot.params = self.params
+        return slot.env
+
+    def discard(self, env: int) -> None:
+        broken, self.slots[env].env = self.slots[env].env, None
+        with contextlib.suppress(*CRASHES):
+            broken.close()
+
+    def close(self) -> None:
+        for env in range(self.count):
+            self.discard(env)
+
+    def save(self) -> Message:
+        try:
+            states = [_pickled(slot) for slot in self.slots]
+        except Exception as error:
+            raise FatalError(
+                f"env.save_state is set, but it cannot be pickled: {error}; give it __getstate__ "
+                "and __setstate__, or remove the key"
+            ) from None
+        return {"state": b"".join(states), "state_sizes": [len(state) for state in states]}
+
+    def load(self, request: Message) -> None:
+        self.close()
+        states = io.BytesIO(request["state"])
+        for env, size in enumerate(request["state_sizes"]):
+            self.slots[env] = _unpickled(states.read(size), self.instances[env])
+
+
+def _pickled(slot: Slot) -> bytes:
+    """Without its Instance, whose folder is another wherever the state is loaded."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> str | None:
+            return "instance" if type(value) is Instance else None
+
+    state = io.BytesIO()
+    Pickler(state).dump(slot)
+    return state.getvalue()
+
+
+def _unpickled(state: bytes, instance: Instance) -> Slot:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, _name: Any) -> Instance:
+            return instance
+
+    slot: Slot = Unpickler(io.BytesIO(state)).load()
+    return slot

@@ -1,0 +1,164 @@
+"""Any observation as one row of numbers, and its action mask as one row of bytes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .faults import BadValueError, FatalError
+
+MASK = "action_mask"
+Array = NDArray[Any]
+Keys = tuple[Any, ...]
+
+
+def kind_of(space: Any) -> str:
+    """By name, so that subclasses and the spaces of the older `gym` count too."""
+    kinds = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
+    for base in type(space).__mro__:
+        if base.__name__ in kinds:
+            return base.__name__
+    raise FatalError(f"{space!r} is no space that rollq takes; those are {', '.join(kinds)}")
+
+
+def members_of(space: Any) -> list[tuple[Any, Any]]:
+    """Of a Tuple, or of a Dict by its sorted keys, so that their order does not matter."""
+    if kind_of(space) == "Tuple":
+        return list(enumerate(space.spaces))
+    return sorted(space.spaces.items(), key=lambda item: str(item[0]))
+
+
+def _leaves_of(space: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    if kind_of(space) not in ("Tuple", "Dict"):
+        yield keys, space
+        return
+    for key, member in members_of(space):
+        yield from _leaves_of(member, (*keys, key))
+
+
+@dataclass
+class _Field:
+    """One array or choice within an observation."""
+
+    keys: Keys
+    name: str
+    shape: tuple[int, ...]
+    size: int
+    # Of choices, which become one-hot: how many each has, its first, and where its numbers start.
+    counts: Array | None = None
+    firsts: Any = 0
+    offsets: Any = 0
+
+    @staticmethod
+    def of(keys: Keys, space: Any) -> "_Field":
+        name = "observation" + "".join(f"[{key!r}]" for key in keys)
+        shape = tuple(int(extent) for extent in space.shape)
+        if kind_of(space) in ("Box", "MultiBinary"):
+            return _Field(keys, name, shape, int(np.prod(shape)))
+        counts = np.ravel(space.n if kind_of(space) == "Discrete" else space.nvec).astype(np.int64)
+        firsts = np.ravel(getattr(space, "start", 0))
+        return _Field(
+            keys, name, shape, int(counts.sum()), counts, firsts, counts.cumsum() - counts
+        )
+
+    def value_in(self, observation: Any) -> Array:
+        try:
+            for key in self.keys:
+                observation = observation[key]
+        except (KeyError, IndexError, TypeError):
+            raise BadValueError(f"{self.name} is missing") from None
+        try:
+            value = np.asarray(observation)
+        except ValueError:
+            raise BadValueError(f"{self.name} has rows of different lengths") from None
+        if value.dtype.kind not in "biuf":
+            raise BadValueError(f"{self.name} is {observation!r:.80} where numbers should be")
+        if value.shape != self.shape:
+            raise BadValueError(f"{self.name} has shape {value.shape} and its space {self.shape}")
+        return value
+
+    def write(self, observation: Any, row: Array) -> None:
+        value = self.value_in(observation).ravel()
+        if self.counts is None:
+            row[:] = value
+            return
+        choices = value - self.firsts
+        if not np.all((choices >= 0) & (choices < self.counts) & (choices == np.floor(choices))):
+            raise BadValueError(f"{self.name} is {value.squeeze()}, which is outside its space")
+        row[:] = 0
+        row[self.offsets + choices.astype(np.int64)] = 1
+
+
+def _has_channels_last(shape: tuple[int, ...]) -> bool:
+    first, middle, last = shape
+    return not (middle == last != first or first < min(middle, last))
+
+
+class ObservationForm:
+    """A lone grid keeps its shape, with channels first. All else is flattened, choices one-hot."""
+
+    def __init__(self, space: Any) -> None:
+        self.holds_mask = kind_of(space) == "Dict" and MASK in space.spaces
+        leaves = [leaf for leaf in _leaves_of(space) if leaf[0][:1] != (MASK,)]
+        if not leaves:
+            raise FatalError(f"the observation space {space} has nothing to see but a mask")
+        self.fields = [_Field.of(keys, leaf) for keys, leaf in leaves]
+        only, leaf = self.fields[0], leaves[0][1]
+        is_array = len(leaves) == 1 and only.counts is None
+        self._is_grid = is_array and len(only.shape) in (2, 3)
+        self._transposes = self._is_grid and len(only.shape) == 3 and _has_channels_last(only.shape)
+        self.image = bool(self._is_grid and leaf.dtype == np.uint8 and np.max(leaf.high) == 255)
+        self.shape: tuple[int, ...] = (sum(field.size for field in self.fields),)
+        if self._transposes:
+            self.shape = (only.shape[2], *only.shape[:2])
+        elif self._is_grid:
+            self.shape = (1, *only.shape)[-3:]
+        # An array of this shape is a row as it stands.
+        is_plain = is_array and not only.keys and only.shape and not self._transposes
+        self.plain_shape = only.shape if is_plain and len(only.shape) <= 3 else None
+
+    def new_rows(self, count: int) -> Array:
+        return np.zeros((count, *self.shape), np.uint8 if self.image else np.float32)
+
+    def write(self, observation: Any, row: Array) -> None:
+        if self._is_grid:
+            grid = self.fields[0].value_in(observation)
+            if self.image and grid.dtype != np.uint8 and not np.array_equal(grid, _bytes_of(grid)):
+                raise BadValueError(f"{self.fields[0].name} has pixels that are not 0 to 255")
+            row[:] = grid.transpose(2, 0, 1) if self._transposes else grid
+            return
+        start = 0
+        for field in self.fields:
+            field.write(observation, row[start : start + field.size])
+            start += field.size
+
+    def write_mask(self, observation: Any, info: Any, row: Array) -> None:
+        """An info without a mask allows everything."""
+        holder = observation if self.holds_mask else info
+        if not isinstance(holder, Mapping) or holder.get(MASK) is None:
+            if self.holds_mask:
+                raise BadValueError(f"observation['{MASK}'] is missing")
+            row[:] = 1
+            return
+        mask = _flat_mask(holder[MASK])
+        if mask.size != row.size or mask.dtype.kind not in "biuf" or np.isnan(mask).any():
+            raise BadValueError(
+                f"{'observation' if self.holds_mask else 'info'}['{MASK}'] must be {row.size} "
+                f"numbers, 0 or 1 for each choice, and is {mask.size}: {holder[MASK]!r:.80}"
+            )
+        row[:] = mask != 0
+
+
+def _bytes_of(grid: Array) -> Array:
+    return np.asarray(np.nan_to_num(grid).clip(0, 255), np.uint8)
+
+
+def _flat_mask(mask: Any) -> Array:
+    """One array, or as Gymnasium's `sample` takes it: nested like the action space."""
+    if isinstance(mask, Mapping):
+        mask = tuple(mask[key] for key in sorted(mask, key=str))
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([_flat_mask(part) for part in mask if part is not None])
+    return np.ravel(mask)

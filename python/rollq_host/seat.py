@@ -1,0 +1,58 @@
+"""One agent's rows of a reply, for every environment of a group."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .actions import ActionForm
+from .faults import BadValueError
+from .observations import MASK, ObservationForm
+from .wire import Message
+
+ACTS, TERMINATED, TRUNCATED = 1, 2, 4
+
+
+def holds_mask(info: Any) -> bool:
+    return isinstance(info, Mapping) and info.get(MASK) is not None
+
+
+class Seat:
+    def __init__(self, agent: Any, spaces: tuple[Any, Any], envs: int, info_masks: bool) -> None:
+        self.agent = agent
+        self.observation = ObservationForm(spaces[0])
+        self.action = ActionForm(spaces[1])
+        self.masked = self.observation.holds_mask or (info_masks and bool(self.action.choices))
+        self.frame_stack = 1
+        self.rows = self.observation.new_rows(envs)
+        self.masks = np.ones((envs, sum(self.action.choices) if self.masked else 0), np.uint8)
+        self._plain_shape = None if self.masked else self.observation.plain_shape
+        self._row_type = self.rows.dtype
+
+    def show(self, env: int, observation: Any, info: Any) -> None:
+        if (
+            type(observation) is np.ndarray
+            and observation.shape == self._plain_shape
+            and observation.dtype == self._row_type
+        ):
+            self.rows[env] = observation
+        else:
+            self.observation.write(observation, self.rows[env])
+        if self.masked:
+            self.observation.write_mask(observation, info, self.masks[env])
+        elif info and self.action.choices and holds_mask(info):
+            raise BadValueError(f"info['{MASK}'] must be in the info of reset too, and first came")
+
+    def describe(self) -> Message:
+        return {
+            "agent": str(self.agent),
+            "observation_shape": list(self.observation.shape),
+            "image": self.observation.image,
+            "choices": self.action.choices,
+            "low": self.action.low,
+            "high": self.action.high,
+            "frame_stack": self.frame_stack,
+            "masked": self.masked,
+            "field_names": [field.name for field in self.observation.fields],
+            "field_sizes": [field.size for field in self.observation.fields],
+        }

@@ -1,0 +1,77 @@
+"""Answers a worker's requests, one at a time."""
+
+import os
+import sys
+
+from .evaluation import evaluate
+from .faults import Watchdog
+from .group import Group
+from .loading import read_params
+from .multi import MultiGroup
+from .single import SingleGroup
+from .wire import CALLS, KINDS, Channel, Message
+
+
+def _group_type(env: Message) -> type[Group]:
+    if KINDS[env["kind"]] != "gymnasium":
+        return MultiGroup
+    if not env.get("vector"):
+        return SingleGroup
+    from .vector import VectorGroup
+
+    return VectorGroup
+
+
+class Server:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._watchdog = Watchdog()
+        self._env: Message = {}
+        self._group: Group | None = None
+        # Only now, so that no file of the user's can stand in for a module that the host needs.
+        sys.path.insert(0, os.getcwd())
+
+    def serve(self) -> None:
+        try:
+            while True:
+                request = self._channel.receive()
+                call = CALLS[request.get("call", 0)]
+                reply = self._open(request) if call == "open" else self._answer(call, request)
+                self._watchdog.disarm()
+                self._channel.send(reply)
+        finally:
+            self._watchdog.disarm()
+            if self._group:
+                self._group.close()
+
+    def _open(self, request: Message) -> Message:
+        if self._group:
+            self._group.close()
+        self._env = request["env"]
+        self._watchdog.start(self._env.get("timeout_seconds", 0))
+        self._group = _group_type(self._env)(request, self._go_on)
+        self._group.open()
+        return {}
+
+    def _answer(self, call: str, request: Message) -> Message:
+        group = self._group
+        assert group
+        if call == "evaluate":
+            return evaluate(group, self._env, request, self._channel)
+        self._watchdog.arm()
+        if request.get("params"):
+            group.params = read_params(request["params"])
+        if call == "step":
+            return group.step(request)
+        if call == "reset":
+            return group.reset(request["seeds"])
+        if call == "describe":
+            return group.describe(request["seeds"][0])
+        if call == "save":
+            return group.save()
+        group.load(request)
+        return {}
+
+    def _go_on(self) -> None:
+        self._watchdog.extend()
+        self._channel.send({"working": True})
