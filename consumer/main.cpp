@@ -11,6 +11,7 @@
 #include "lib/core/error.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
+#include "lib/hosted/host_main.h"
 
 namespace rollq {
 namespace {
@@ -67,6 +68,7 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
 }  // namespace rollq
 
 int main(int argc, char** argv) {
+  if (const auto status = rollq::host_main(argc, argv)) return *status;
   return rollq::run_program("worker", [&] {
     if (argc == 2 && argv[1] == rollq::kKeeperFlag) {
       rollq::keep_commands();

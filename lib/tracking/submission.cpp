@@ -6,6 +6,7 @@
 #include "lib/broker/placement.h"
 #include "lib/core/log.h"
 #include "lib/core/wire.h"
+#include "lib/hosted/env_source.h"
 #include "lib/job/checkpoint.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_scripts.h"
@@ -15,8 +16,31 @@
 namespace rollq {
 namespace {
 
-Submission bare_submission(const JobSettings& settings) {
-  Submission submission;
+/// The files beside the job file, which may have been mended since; or else the run's own copy.
+Bytes resumed_source(const JobSettings& settings, const Checkpoint& checkpoint,
+                     const RunFolder& folder) {
+  if (!checkpoint.sections.contains(kEnvSourceSection)) {
+    return seal_source(settings.env, settings.evaluation.env);
+  }
+  const Bytes& saved = checkpoint.section(kEnvSourceSection);
+  std::error_code unreadable;
+  if (std::filesystem::equivalent(settings.env.folder, folder.path(), unreadable)) return saved;
+  try {
+    Bytes found = seal_source(settings.env, settings.evaluation.env);
+    if (found.empty()) return saved;
+    if (found != saved) say("the environment's files have changed, and the run takes the new ones");
+    return found;
+  } catch (const InputError& error) {
+    say("{}; the run goes on with its own copy of the environment's files", error.what());
+    return saved;
+  }
+}
+
+Submission bare_submission(const JobSettings& settings, Bytes env_source) {
+  Submission submission{.env_source = std::move(env_source)};
+  if (!submission.env_source.empty()) {
+    submission.job.env_source = boxed(blob_ref(submission.env_source));
+  }
   submission.job.id = new_job_id();
   submission.job.kind = capability::kTrain;
   submission.job.settings = resolved_job(settings);
@@ -51,7 +75,8 @@ void check_weights_fit(const CheckpointFile& file, const JobSettings& settings) 
 }  // namespace
 
 Submission new_submission(const JobSettings& settings) {
-  Submission submission = bare_submission(settings);
+  Submission submission =
+      bare_submission(settings, seal_source(settings.env, settings.evaluation.env));
   add_scripts(submission, read_scripts(settings));
   if (settings.model.init_from.empty()) return submission;
   CheckpointFile file;
@@ -73,7 +98,8 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
   }
   const CheckpointFile file = read_checkpoint(folder.path());
   check_resumable(parse_job(file.checkpoint.settings, file.path.string()), settings);
-  Submission submission = bare_submission(settings);
+  Submission submission =
+      bare_submission(settings, resumed_source(settings, file.checkpoint, folder));
   submission.checkpoint = encode_checkpoint(file.checkpoint);
   const Columns scripts = saved_scripts(file.checkpoint);
   for (const std::string& path : changed_scripts(scripts)) {
@@ -94,6 +120,7 @@ void submit(Broker& broker, const Submission& submission) {
     Shelf::of_job(broker, job.id).put(*blob, submission.checkpoint);
   }
   if (job.scripts) Shelf::of_job(broker, job.id).put(*job.scripts, submission.scripts);
+  if (job.env_source) Shelf::of_job(broker, job.id).put(*job.env_source, submission.env_source);
   submit_job(broker, job);
 }
 

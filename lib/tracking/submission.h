@@ -13,6 +13,8 @@ struct Submission {
   std::int64_t first_update = 0;
   /// What `job.scripts` names.
   Bytes scripts;
+  /// What `job.env_source` names.
+  Bytes env_source;
 };
 
 /// Throws InputError if model.init_from cannot be read or does not fit.

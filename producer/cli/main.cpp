@@ -1,5 +1,6 @@
 #include "lib/broker/flags.h"
 #include "lib/core/text.h"
+#include "lib/hosted/host_main.h"
 #include "producer/cli/arguments.h"
 #include "producer/cli/broker_command.h"
 #include "producer/cli/client.h"
@@ -248,5 +249,6 @@ class CommandLine {
 }  // namespace rollq
 
 int main(int argc, char** argv) {
+  if (const auto status = rollq::host_main(argc, argv)) return *status;
   return rollq::run_program("rollq", [&] { return rollq::CommandLine().run(argc, argv); });
 }
