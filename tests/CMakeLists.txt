@@ -29,8 +29,12 @@ rollq_tests(drivers rollq_drivers)
 set_source_files_properties(drivers/fake_cluster.cpp drivers/fake_work.cpp drivers/simulation.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)
 rollq_tests(algorithms rollq_algorithms rollq_backend)
+rollq_tests(command rollq_worker_parts rollq_job)
 rollq_tests(consumer rollq_worker_parts)
 rollq_tests(learner rollq_learner_parts)
+
+add_executable(example_sim ${PROJECT_SOURCE_DIR}/examples/tune-binary/sim.cpp)
+target_link_libraries(example_sim PRIVATE rollq_options)
 
 # Each file in tests/tools is a small program for the Python tests or the benchmarks.
 rollq_sources(tools tests/tools)

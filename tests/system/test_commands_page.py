@@ -52,12 +52,13 @@ def test_it_lists_every_json_key(cluster):
     job_keys = keys_in("key of a job")
     stated = {
         command: quoted(keys) | (job_keys if "those of a job" in keys else set())
+        | (keys_in("key of a program") if "those of a program" in keys else set())
         for commands, keys in table("output of")
         for command in quoted(commands)
     }
     cluster.broker()
     cluster.learner()
-    cluster.worker("--name", "only")
+    cluster.worker("--name", "only", "--exec", "always")
     found = {
         "train": cluster.ask("train", cluster.job()),
         "check": cluster.ask("check", "job.toml"),
@@ -69,6 +70,7 @@ def test_it_lists_every_json_key(cluster):
     found["status JOB"] = cluster.ask("status", job)
     found["status"] = cluster.ask("status")
     assert found["status"]["jobs"] == [found["status JOB"]]
+    found["run"] = cluster.rollq("run", "--json", "--", "true").json
     found["clean"] = cluster.ask("clean")
     stuck = (*ENDLESS, "--set", "env.params.step_ms=60000", "--out", "stuck")
     found["train --detach"] = cluster.ask("train", cluster.job(SLEEP), *stuck, "--detach")
