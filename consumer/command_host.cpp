@@ -10,7 +10,8 @@ std::string CommandHost::device(int gpu) const {
 
 std::filesystem::path CommandHost::new_attempt_folder() {
   const std::lock_guard lock(mutex_);
-  if (!folder_) cache_.emplace(folder_.emplace().path() / "cache", settings_.cache_limit);
+  // No pause: a keeper removes whatever its command still writes.
+  if (!folder_) cache_.emplace(folder_.emplace(0).path() / "cache", settings_.cache_limit);
   return folder_->path() / fmt::format("attempt-{}", ++attempts_);
 }
 

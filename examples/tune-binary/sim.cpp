@@ -56,7 +56,11 @@ std::string variable(const char* name, const char* otherwise) {
 class Bandit {
  public:
   Bandit(std::vector<double> arms, double lr, bool baseline, unsigned seed)
-      : arms_(std::move(arms)), logits_(arms_.size()), lr_(lr), baseline_(baseline), random_(seed) {}
+      : arms_(std::move(arms)),
+        logits_(arms_.size()),
+        lr_(lr),
+        baseline_(baseline),
+        random_(seed) {}
 
   /// Pulls an arm, learns from it, and returns what it paid.
   double pull() {
@@ -87,8 +91,11 @@ class Bandit {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::map<std::string, std::string> flags = {{"--arms", "data/arms.txt"}, {"--lr", "0.1"},
-      {"--baseline", "mean"}, {"--seed", "1"}, {"--logdir", "."}};
+  std::map<std::string, std::string> flags = {{"--arms", "data/arms.txt"},
+                                              {"--lr", "0.1"},
+                                              {"--baseline", "mean"},
+                                              {"--seed", "1"},
+                                              {"--logdir", "."}};
   for (int index = 1; index + 1 < argc; index += 2) flags[argv[index]] = argv[index + 1];
   std::ifstream file(flags["--arms"]);
   const std::vector<double> arms(std::istream_iterator<double>(file), {});
@@ -98,7 +105,8 @@ int main(int argc, char** argv) {
     return 1;
   }
   const int pulls = std::stoi(variable("SIM_PULLS", "100"));
-  std::cout << pulls << " pulls an iteration on GPU '" << variable("CUDA_VISIBLE_DEVICES", "") << "'\n";
+  std::cout << pulls << " pulls an iteration on GPU '" << variable("CUDA_VISIBLE_DEVICES", "")
+            << "'\n";
 
   Bandit bandit(arms, std::stod(flags["--lr"]), flags["--baseline"] == "mean",
                 static_cast<unsigned>(std::stoull(flags["--seed"])));

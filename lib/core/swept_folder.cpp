@@ -17,13 +17,13 @@
 namespace rollq {
 namespace {
 
-/// The pause lets those who write there die with their parent first.
 constexpr const char* kSweepScript =
-    R"(while read -r line; do :; done; command -p sleep 1; command -p rm -rf -- "$1")";
+    R"(while read -r line; do :; done; command -p sleep "$2"; command -p rm -rf -- "$1")";
 
 /// 0, or the number of the error.
-int start_sweeper(pid_t& id, const std::filesystem::path& folder, int input) {
-  std::array<std::string, 5> words = {"/bin/sh", "-c", kSweepScript, "sweeper", folder};
+int start_sweeper(pid_t& id, const std::filesystem::path& folder, int pause, int input) {
+  std::array<std::string, 6> words = {"/bin/sh", "-c",   kSweepScript,
+                                      "sweeper", folder, std::to_string(pause)};
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
@@ -48,10 +48,11 @@ int start_sweeper(pid_t& id, const std::filesystem::path& folder, int input) {
 
 }  // namespace
 
-SweptFolder::SweptFolder() : path_(folder_.emplace().path()) {
+SweptFolder::SweptFolder(int pause_seconds) : path_(folder_.emplace().path()) {
   std::array<int, 2> ends = {-1, -1};
-  const int error =
-      pipe2(ends.data(), O_CLOEXEC) == 0 ? start_sweeper(sweeper_, path_, ends[0]) : errno;
+  const int error = pipe2(ends.data(), O_CLOEXEC) == 0
+                        ? start_sweeper(sweeper_, path_, pause_seconds, ends[0])
+                        : errno;
   close(ends[0]);
   lifeline_ = ends[1];
   if (error == 0) return;

@@ -12,8 +12,8 @@ namespace rollq {
 /// own waits for the end of a pipe that only this process holds, and then removes it.
 class SweptFolder {
  public:
-  /// Throws Error.
-  SweptFolder();
+  /// The pause lets those who write there die with their parent first. Throws Error.
+  explicit SweptFolder(int pause_seconds = 1);
   SweptFolder(const SweptFolder&) = delete;
   SweptFolder& operator=(const SweptFolder&) = delete;
   ~SweptFolder();

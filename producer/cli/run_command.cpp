@@ -13,6 +13,9 @@
 namespace rollq {
 namespace {
 
+/// From here on, a status says that something could not be run.
+constexpr int kLeastShellStatus = 126;
+
 /// The files here that the command names and that were not shipped, which is why most commands
 /// work in a shell and not on a worker.
 std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed) {
@@ -132,7 +135,10 @@ class CommandRun {
   }
 
   void say_how_it_went(const wire::ReportT& ended, const Output& output) const {
-    if (!ended.error.empty() && !is_output_closed_) say("{}: {}", job_, printable(ended.error));
+    // As in a shell, a program that fails in the usual way speaks for itself.
+    const bool is_usual =
+        ended.ending == wire::CommandEnding::exited && ended.exit_status < kLeastShellStatus;
+    if (!is_usual && !is_output_closed_) say("{}: {}", job_, printable(ended.error));
     if (output.status != 0 && !ended.stopping) {
       for (const std::string& path : files_left_behind(settings_, packed_)) {
         say("{} is here, but was not sent; if the program reads it, add --file {}", printable(path),

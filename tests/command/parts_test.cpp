@@ -40,7 +40,8 @@ TEST_CASE("a parcel keeps paths that go up inside its own folder") {
   fs::create_directory(here.path() / "project/runs/data/empty");
   fs::permissions(here.path() / "project/build/sim", fs::perms(0750));
   const Packed packed = pack_files(Names{"../build/sim", "./data/"}, here.path() / "project/runs");
-  CHECK(packed.parcel.paths == Names{"build/sim", "runs/data/", "runs/data/a.json", "runs/data/empty/"});
+  CHECK(packed.parcel.paths ==
+        Names{"build/sim", "runs/data/", "runs/data/a.json", "runs/data/empty/"});
 
   const fs::path start = unseal_parcel(seal_parcel(packed, 100), here.path() / "there");
   CHECK(start == here.path() / "there/runs");
@@ -55,7 +56,8 @@ TEST_CASE("what cannot travel is refused by name") {
   fs::create_directory(here.path() / "loop");
   fs::create_directory_symlink(".", here.path() / "loop/again");
   for (const char* path : {"missing", "loop", "/dev/null"}) {
-    CHECK_THROWS_WITH(pack_files(Names{path}, here.path()), says(fmt::format("cannot ship {}", path)));
+    CHECK_THROWS_WITH(pack_files(Names{path}, here.path()),
+                      says(fmt::format("cannot ship {}", path)));
   }
 }
 
@@ -85,7 +87,9 @@ TEST_CASE("the cache drops what has gone unused longest, and never what is in us
   const TemporaryFolder here;
   FileCache cache(here.path(), 20);
   std::string downloads;
-  const auto use = [&](const std::string& hash, int size, const std::function<void()>& during = [] {}) {
+  const auto use = [&](
+                       const std::string& hash, int size,
+                       const std::function<void()>& during = [] {}) {
     wire::BlobRefT blob;
     blob.hash = hash;
     blob.size = size;
@@ -141,8 +145,8 @@ TEST_CASE("a pattern's groups are metrics") {
 }
 
 TEST_CASE("an event file is read whole wherever its writer pauses") {
-  const std::string records = event_record("t", {1, 10, 0, {{"x", 0.5}}}) +
-                              event_record("t", {2, 20, 0, {{"x", 1.5}}});
+  const std::string records =
+      event_record("t", {1, 10, 0, {{"x", 0.5}}}) + event_record("t", {2, 20, 0, {{"x", 1.5}}});
   for (std::size_t pause = 0; pause < records.size(); ++pause) {
     const TemporaryFolder here;
     EventFolderReader reader(here.path());

@@ -51,7 +51,8 @@ def test_it_lists_every_variable_that_the_programs_read():
 def test_it_lists_every_json_key(cluster):
     job_keys = keys_in("key of a job")
     stated = {
-        command: quoted(keys) | (job_keys if "those of a job" in keys else set())
+        command: quoted(keys)
+        | (job_keys if "those of a job" in keys else set())
         | (keys_in("key of a program") if "those of a program" in keys else set())
         for commands, keys in table("output of")
         for command in quoted(commands)

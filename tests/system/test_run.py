@@ -135,7 +135,9 @@ def test_a_flood_on_both_streams_arrives_whole_through_a_small_worker(cluster):
 def test_logs_follow_a_detached_command_as_it_runs(cluster):
     cluster.broker()
     worker(cluster, "--name", "only")
-    job = cluster.rollq("run", "--detach", *gated(cluster, after="echo late; exit 3")).stdout.strip()
+    job = cluster.rollq(
+        "run", "--detach", *gated(cluster, after="echo late; exit 3")
+    ).stdout.strip()
     logs = cluster.start_rollq("logs", "-f", job)
     logs.says("ready")
     assert cluster.ask("status")["jobs"][0]["status"] == "running"
@@ -234,7 +236,9 @@ def test_a_command_that_cannot_be_placed_says_why_and_never_runs(cluster):
     cluster.worker()
     limit = ("run", "--wait-limit", "0.1")
     assert "lacks the capability exec" in cluster.rollq(*limit, *gated(cluster), status=3).stderr
-    assert "no worker of class gpu" in cluster.rollq(*limit, "--gpus", 1, "--", "x", status=3).stderr
+    assert (
+        "no worker of class gpu" in cluster.rollq(*limit, "--gpus", 1, "--", "x", status=3).stderr
+    )
     assert "too large" in cluster.rollq(*limit, "--cpus", 2, "--", "x", status=3).stderr
     worker(cluster)
     cluster.rollq("run", "--", "true")

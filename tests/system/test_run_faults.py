@@ -49,7 +49,12 @@ def test_limits_end_an_attempt_and_say_which(cluster):
     hog = "import os, time; os.fork(); held = bytearray(b'x') * 40_000_000; time.sleep(600)"
     chatter = "while :; do echo '{\"a\": 1}' >> $ROLLQ_METRICS; sleep 0.05; done"
     for flags, program, status, ending in [
-        (("--time-limit", "200ms"), shell("echo > $ROLLQ_DIR/partial; sleep 600"), 124, "time_limit"),
+        (
+            ("--time-limit", "200ms"),
+            shell("echo > $ROLLQ_DIR/partial; sleep 600"),
+            124,
+            "time_limit",
+        ),
         (("--stall-limit", "200ms"), shell("echo once; sleep 600"), 124, "stall_limit"),
         (("--stall-limit", "2s", "--time-limit", "3s"), shell(chatter), 124, "time_limit"),
         (("--memory", "64M"), ("--", *PYTHON, hog), 137, "memory_limit"),
@@ -61,12 +66,16 @@ def test_limits_end_an_attempt_and_say_which(cluster):
 
 
 def test_each_retry_has_a_folder_of_its_own(cluster):
-    text = 'ls . "$ROLLQ_DIR" | wc -l; touch mark "$ROLLQ_DIR/$ROLLQ_ATTEMPT"; [ $ROLLQ_ATTEMPT = 3 ]'
+    text = (
+        'ls . "$ROLLQ_DIR" | wc -l; touch mark "$ROLLQ_DIR/$ROLLQ_ATTEMPT"; [ $ROLLQ_ATTEMPT = 3 ]'
+    )
     run = cluster.rollq("run", "--retries", 5, "--out", "out", *shell(text))
     assert run.stdout == "3\n" * 3
     assert run.stderr.count("Trying again") == 2
     assert {path.name for path in (cluster.folder / "out").iterdir()} == {"_rollq", "3"}
-    assert cluster.rollq("run", "--json", "--retries", 1, *shell(text), status=1).json["attempts"] == 2
+    assert (
+        cluster.rollq("run", "--json", "--retries", 1, *shell(text), status=1).json["attempts"] == 2
+    )
     assert not leftovers(cluster)
 
 
@@ -77,7 +86,9 @@ def test_a_command_runs_on_through_an_outage_and_is_not_started_again(cluster):
     written = cluster.folder / "ticks"
     ticks = f"(until [ -e {cluster.folder}/go ]; do echo $((n=n+1)); sleep 0.05; done)"
     ticks += f" | tee {written} &"
-    run = cluster.start_rollq("run", "--retries", 3, "--grace", "60s", *gated(cluster, ticks, "wait"))
+    run = cluster.start_rollq(
+        "run", "--retries", 3, "--grace", "60s", *gated(cluster, ticks, "wait")
+    )
     run.says("ready")
     server.kill()
     # Longer than the lease, so the broker hands the command out again when it is back.
@@ -145,7 +156,7 @@ def test_the_submitter_gives_up_on_the_only_worker(cluster):
     only = worker(cluster)
     run = cluster.start_rollq("run", "--grace", "1s", *gated(cluster))
     run.says("ready")
-    only.kill()
+    only.send(signal.SIGKILL)
     assert "was lost, and was not back within" in run.finish(1).stderr
     worker(cluster)
     cluster.rollq("run", "--", "true")
