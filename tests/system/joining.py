@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 import re
 import socket
 import subprocess
@@ -77,6 +78,15 @@ class OwnBroker:
         job = self.cluster.job()
         return self.cluster.ask("train", job, *SHORT, *self.flags("submitter"), *flags)
 
+    def run_script(self, *flags):
+        """Runs a command with a file too large for a message. Gives what it left."""
+        (self.cluster.folder / "script").write_bytes(
+            b'echo sent along > "$ROLLQ_DIR/left"; exit\n' + random.randbytes(600_000)
+        )
+        self.cluster.rollq("run", *flags, "--file", "script", "--out", "ran", "--", "sh", "script")
+        (left,) = (self.cluster.folder / "ran").rglob("left")
+        return left.read_text()
+
     def login(self, name):
         profile = self.profile(name)
         return Login(self.cluster.port, profile["user"], profile["password"])
@@ -146,6 +156,7 @@ def streams_changed_by_replies(broker, worker):
         calls = itertools.product(("$JS.API", "$JS.hub.API"), ("DELETE", "PURGE"), names)
         targets = [f"{api}.STREAM.{call}.{name}" for api, call, name in calls]
         targets += ["rollq.job.spec.j", "rollq.input.j.1.h.0", "rollq.task.cpu.q", "rollq.blob.j.h"]
+        targets += ["rollq.command.cpu.q.j.0"]
         pull = b'{"batch":1,"no_wait":true}'
         # Their answers: with and without headers, empty, a stored message, a delivery.
         bodies = [b"", b'{"seq":1}', b'{"last_by_subj":"rollq.queue.none"}', pull]
@@ -155,7 +166,7 @@ def streams_changed_by_replies(broker, worker):
         before = admin.stream_sizes()
         for body, subject, target in itertools.product(bodies, subjects, targets):
             worker.publish(subject, body, target)
-        # Each of these answers follows the aimed ones from the same source. A deleted one times out.
+        # Each of these answers follows the aimed ones from its source. A deleted stream times out.
         for subject in subjects:
             if subject.startswith(("$JS.API.", *roots.values())):
                 inbox = f"rollq.inbox.worker.{subject}"

@@ -48,29 +48,32 @@ def test_each_role_is_refused_what_it_does_not_need(cluster):
     broker = OwnBroker(cluster)
     broker.services()
     assert broker.train()["status"] == "done"
-    streams = ["TASKS", "QUEUES", "INPUTS", "RESULTS", "JOBS", "EVENTS", "BLOBS"]
+    with broker.login("admin") as admin:
+        streams = [name.removeprefix("rollq_") for name in admin.stream_sizes()]
     changes = ["STREAM.DELETE", "STREAM.UPDATE", "STREAM.MSG.DELETE"]
     nobody = [f"$JS.API.{call}.rollq_{stream}" for call in changes for stream in streams]
-    # Those who may purge checkpoints may also delete them part by part.
-    delete_part = "$JS.API.STREAM.MSG.DELETE.rollq_BLOBS"
-    nobody.remove(delete_part)
+    # Those who may purge these may also delete from them message by message.
+    delete_part = [f"$JS.API.STREAM.MSG.DELETE.rollq_{s}" for s in ("BLOBS", "COMMANDS", "REPORTS")]
+    nobody = [subject for subject in nobody if subject not in delete_part]
     submit, policy, checkpoint = "rollq.job.spec.j", "rollq.input.j.1.h.0", "rollq.blob.j.h.0"
     task, result, status = "rollq.task.cpu.q", "rollq.result.t", "rollq.job.status.j"
     reads = ["DIRECT.GET", "STREAM.MSG.GET", "CONSUMER.CREATE"]
+    pulls = [f"$JS.API.CONSUMER.MSG.NEXT.rollq_{s}.q" for s in ("TASKS", "COMMANDS")]
     forbidden = {
         "worker": [
             *(submit, policy, checkpoint, task, status, "rollq.job.cancel.j", "rollq.queue.q"),
             *("rollq.notice.queue", "rollq.notice.drain.w", "rollq.presence.learner.l"),
             *(f"$JS.API.STREAM.{call}.rollq_{s}" for call in ("PURGE", "CREATE") for s in streams),
-            *(f"$JS.API.{call}.rollq_{s}" for call in reads for s in ("JOBS", "EVENTS", "BLOBS")),
-            delete_part,
+            *(f"$JS.API.{call}.rollq_{s}" for call in reads for s in ("JOBS", "EVENTS", "RESULTS")),
+            *delete_part,
+            *("rollq.command.cpu.q.j.0", "rollq.notice.stop.j"),
             "$JS.API.CONSUMER.DELETE.rollq_TASKS.q",
             "$JS.API.CONSUMER.MSG.NEXT.rollq_RESULTS.t",
             "$JS.ACK.rollq_RESULTS.t.1.1.1.1.0",
             "$JS.hub.API.STREAM.DELETE.rollq_JOBS",
         ],
-        "learner": [submit, result, "$JS.API.CONSUMER.MSG.NEXT.rollq_TASKS.q"],
-        "submitter": [policy, task, result, status],
+        "learner": [submit, result, *pulls],
+        "submitter": [policy, task, result, status, *pulls],
     }
     for role, subjects in forbidden.items():
         with broker.login(role) as client:
@@ -127,6 +130,13 @@ def test_every_command_works_with_the_least_permissions(cluster):
     eventually(lambda: cluster.ask("status", job, *submitter)["updates"] > 3, "the resumed job")
     for command in (["cancel", job], ["logs", job], ["fetch", job, "--out", "run"], ["clean"]):
         assert cluster.rollq(*command, *submitter, status=None).status in (0, 1)
+    assert job not in cluster.rollq("status", *submitter).stdout
+    assert broker.run_script(*submitter) == "sent along\n"
+    waits = ("sh", "-c", "echo up; sleep 600")
+    job = cluster.rollq("run", *submitter, "--detach", "--", *waits).stdout.strip()
+    eventually(lambda: "up" in cluster.rollq("logs", job, *submitter).stdout, "its output")
+    for command in (["status", job], ["cancel", job], ["wait", job], ["fetch", job], ["clean"]):
+        assert cluster.rollq(*command, *submitter, status=None).status not in (2, 3)
     assert job not in cluster.rollq("status", *submitter).stdout
     cluster.rollq("drain", 'the "first"', *submitter)
     worker.finish()

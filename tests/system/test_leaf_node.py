@@ -37,6 +37,7 @@ def test_a_leaf_carries_a_worker_until_it_is_revoked(cluster):
     assert broker.train(*sets(model__hidden="[256,256]"))["status"] == "done"
     broker.manage("issue", "ada")
     assert broker.train()["status"] == "done"
+    assert broker.run_script(*broker.flags("submitter")) == "sent along\n"
     assert "Violation" not in (broker.folder / "server/nats-server.log").read_text()
 
     password = broker.profile("site-leaf/worker")["password"]
