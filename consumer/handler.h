@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "lib/core/bytes.h"
 #include "schema/task_generated.h"
@@ -33,6 +34,9 @@ class Handler {
   /// Returns the result's payload. Throwing UnavailableError hands the task back at no cost, and
   /// throwing anything else fails it.
   virtual Bytes run(const wire::TaskT& task, TaskContext& context) = 0;
+
+  /// The results tokens of the queues that name this worker. What it keeps for others can go.
+  virtual void keep_only(const std::set<std::string>& tokens) = 0;
 
   /// There is no work in sight: a time to let go of whatever is cached.
   virtual void rest() = 0;

@@ -38,7 +38,8 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
   const Timing timing = Timing::from_environment();
   wire::PresenceT self = take_host(host, wire::Role::worker);
   self.classes = classes;
-  self.capabilities = {capability::kRollout, capability::kEvaluation, capability::kCommand};
+  self.capabilities = {capability::kRollout, capability::kEvaluation, capability::kDescribe,
+                       capability::kCommand};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
 
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGUSR1});
@@ -46,7 +47,9 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
   Broker broker(profile, Party::worker, timing, self.name);
   SamplingHandler sampling;
   Worker worker(broker, self, host.exec,
-                {{capability::kRollout, &sampling}, {capability::kEvaluation, &sampling}},
+                {{capability::kRollout, &sampling},
+                 {capability::kEvaluation, &sampling},
+                 {capability::kDescribe, &sampling}},
                 commands);
   say("{} offers {} and {} to class {}", self.name, counted(self.millicpus / kWhole, "CPU"),
       counted(std::ssize(self.free_milligpus), "GPU"), fmt::join(classes, ", "));

@@ -1,46 +1,27 @@
 #pragma once
 
-#include <deque>
-#include <future>
-#include <mutex>
-
-#include "consumer/handler.h"
-#include "lib/model/actor.h"
-#include "lib/model/backend_choice.h"
-#include "lib/model/policy.h"
+#include "consumer/pinned_lanes.h"
+#include "consumer/policy_cache.h"
 
 namespace rollq {
 
-/// Runs rollouts and evaluations, keeping the last few policies and the actors that hold them.
+/// Runs rollouts and evaluations, and describes environments.
 class SamplingHandler : public Handler {
  public:
+  explicit SamplingHandler(HostingOptions hosting = {}) : factory_(std::move(hosting)) {}
+
   Bytes run(const wire::TaskT& task, TaskContext& context) override;
+  void keep_only(const std::set<std::string>& tokens) override { pinned_.keep_only(tokens); }
   void rest() override;
 
  private:
-  using SharedPolicy = std::shared_ptr<const Policy>;
+  template <class Request, class Work>
+  Bytes with_policies(const wire::TaskT& task, const Request& request, TaskContext& context,
+                      const Work& work);
 
-  struct CachedPolicy {
-    std::string hash;
-    /// Tasks that come while it is on its way wait for that one download.
-    std::shared_future<SharedPolicy> policy;
-  };
-
-  struct LoadedActor {
-    ModelSpec model;
-    Backend backend = Backend::automatic;
-    int gpu = -1;
-    std::string hash;
-    std::unique_ptr<Actor> actor;
-  };
-
-  SharedPolicy policy_of(const wire::BlobRefT& blob, TaskContext& context);
-  LoadedActor borrow_actor(const Policy& policy, const std::string& hash, TaskContext& context);
-  void return_actor(LoadedActor actor);
-
-  std::mutex mutex_;
-  std::deque<CachedPolicy> policies_;
-  std::deque<LoadedActor> idle_actors_;
+  EnvFactory factory_;
+  PolicyCache policies_;
+  PinnedLanes pinned_;
 };
 
 }  // namespace rollq

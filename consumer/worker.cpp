@@ -2,6 +2,7 @@
 
 #include "consumer/held_command.h"
 #include "consumer/held_task.h"
+#include "lib/broker/queues.h"
 #include "lib/command/command_queues.h"
 #include "lib/core/error.h"
 #include "lib/core/overloaded.h"
@@ -138,9 +139,12 @@ void Worker::update_queues() {
       task->hear_of_closing();
   }
   command_queues_.clear();
+  std::set<std::string> inviting;
   for (const wire::QueueT& queue : listed) {
     if (holds_commands(queue)) command_queues_.insert(queue.name);
+    if (holds(queue.invited, self_.id)) inviting.insert(results_token(queue.name));
   }
+  for (const auto& [kind, handler] : handlers_) handler->keep_only(inviting);
   if (command_queues_.empty()) commands_.rest();
   std::erase_if(jobs_, [&](const std::string& job) {
     return std::ranges::count(listed, job, &wire::QueueT::job) == 0;

@@ -1,5 +1,7 @@
 #include "learner/episode_window.h"
 
+#include <array>
+
 #include "lib/core/error.h"
 #include "lib/core/statistics.h"
 
@@ -21,12 +23,18 @@ EpisodeWindow::EpisodeWindow(ByteView saved) {
   const auto lengths = columns.get<std::int32_t>("lengths", {std::ssize(returns)});
   add({{returns.begin(), returns.end()}, {lengths.begin(), lengths.end()}});
   total_ = columns.get<std::int64_t>("total", {1}).front();
+  if (columns.find("truncated") == nullptr) return;
+  const auto truncated = columns.get<std::int64_t>("truncated", {2});
+  moved_ = truncated[0];
+  interrupted_ = truncated[1];
 }
 
 void EpisodeWindow::add(const Episodes& episodes) {
   keep_last(returns_, episodes.returns);
   keep_last(lengths_, episodes.lengths);
   total_ += std::ssize(episodes.returns);
+  moved_ += episodes.moved;
+  interrupted_ += episodes.interrupted;
 }
 
 std::optional<double> EpisodeWindow::return_mean() const {
@@ -42,6 +50,7 @@ Bytes EpisodeWindow::save() const {
   columns.set("returns", Column::of(returns_));
   columns.set("lengths", Column::of(lengths_));
   columns.add<std::int64_t>("total", {1}).front() = total_;
+  columns.set("truncated", Column::of(std::array{moved_, interrupted_}));
   return encode_columns(columns);
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "lib/core/bytes.h"
-#include "producer/drivers/rollout_driver.h"
+#include "producer/drivers/batch.h"
 
 namespace rollq {
 
@@ -21,6 +21,9 @@ class EpisodeWindow {
 
   bool is_full() const { return returns_.size() == kSize; }
   std::int64_t total() const { return total_; }
+  /// In the whole run, those that were truncated by a lane's move, and by a crash or hang.
+  std::int64_t moved() const { return moved_; }
+  std::int64_t interrupted() const { return interrupted_; }
   std::optional<double> return_mean() const;
   std::optional<double> length_mean() const;
 
@@ -30,6 +33,8 @@ class EpisodeWindow {
   std::vector<double> returns_;
   std::vector<std::int32_t> lengths_;
   std::int64_t total_ = 0;
+  std::int64_t moved_ = 0;
+  std::int64_t interrupted_ = 0;
 };
 
 }  // namespace rollq

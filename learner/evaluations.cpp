@@ -33,14 +33,17 @@ Evaluations::Outcome Evaluations::finish(const Evaluated& evaluated) {
   const Shared checkpoint = pending_.at(evaluated.update);
   pending_.erase(evaluated.update);
   const Episodes& episodes = evaluated.episodes;
-  const double mean = mean_of(episodes.returns);
-  Outcome outcome{{evaluated.update,
-                   checkpoint->steps,
-                   wall_time(),
-                   {{"return_mean", mean},
+  Outcome outcome{{evaluated.update, checkpoint->steps, wall_time(), episodes.tallies.means()}};
+  Metrics& metrics = outcome.row.values;
+  if (!episodes.returns.empty()) {
+    metrics.insert({{"return_mean", mean_of(episodes.returns)},
                     {"return_std", deviation_of(episodes.returns)},
                     {"length_mean", mean_of(episodes.lengths)},
-                    {"episodes", static_cast<double>(episodes.returns.size())}}}};
+                    {"episodes", static_cast<double>(episodes.returns.size())}});
+  }
+  // An evaluation function need not give one.
+  if (!metrics.contains("return_mean")) return outcome;
+  const double mean = metrics.at("return_mean");
   if (best_ >= std::pair(mean, evaluated.update)) return outcome;
   best_.emplace(mean, evaluated.update);
   auto best = std::make_shared<Checkpoint>(*checkpoint);

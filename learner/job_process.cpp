@@ -4,7 +4,9 @@
 #include "learner/update_loop.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
+#include "lib/hosted/env_source.h"
 #include "lib/job/job_file.h"
+#include "lib/job/policies.h"
 #include "lib/tracking/requirements.h"
 
 namespace rollq {
@@ -45,7 +47,7 @@ class JobProcess {
   void run() {
     Ending ending;
     try {
-      ending = train(parse_job(entry_.job.settings, "job"));
+      ending = train(submitted_settings());
     } catch (const InputError& error) {
       reporter_.change([](wire::JobStatusT& status) { status.bad_input = true; });
       ending = {Ending::Kind::failed, error.what()};
@@ -58,29 +60,54 @@ class JobProcess {
   }
 
  private:
-  std::optional<Checkpoint> download(const wire::BlobRefT* blob) {
-    if (blob == nullptr) return std::nullopt;
-    return decode_checkpoint(until_available(
-        broker_, [&] { return Shelf::of_job(broker_, assignment_.job).get(*blob); }));
+  Bytes fetch(const wire::BlobRefT& blob) {
+    return until_available(broker_,
+                           [&] { return Shelf::of_job(broker_, assignment_.job).get(blob); });
   }
 
-  Training start(JobSettings settings, Evaluations& evaluations) {
-    if (const wire::BlobRefT* blob = entry_.job.scripts.get()) {
-      settings.scripts = decode_columns(until_available(
-          broker_, [&] { return Shelf::of_job(broker_, assignment_.job).get(*blob); }));
-    }
+  std::optional<Checkpoint> download(const wire::BlobRefT* blob) {
+    if (blob == nullptr) return std::nullopt;
+    return decode_checkpoint(fetch(*blob));
+  }
+
+  /// With the user's files that came with them.
+  JobSettings submitted_settings() {
+    const wire::JobT& job = entry_.job;
+    JobSettings settings = parse_job(job.settings, "job");
+    if (job.scripts) settings.scripts = decode_columns(fetch(*job.scripts));
+    if (job.env_source)
+      attach_source(settings.env, settings.evaluation.env, fetch(*job.env_source));
+    return settings;
+  }
+
+  /// Leaves `training` empty if the job ends before its environment has been described.
+  std::optional<Ending> start(std::optional<Training>& training, const JobSettings& settings,
+                              Evaluations& evaluations, Sampling& sampling) {
     const BackendChoice backend{settings.train.backend, assignment_.gpu, assignment_.threads};
     const auto& stored = entry_.status.checkpoints;
     if (const auto from =
             download(stored.empty() ? entry_.job.resume.get() : stored.back()->blob.get())) {
       if (settings.evaluation.every > 0) evaluations.load_from(*from);
-      return {assignment_.job, settings, backend, *from};
+      training.emplace(assignment_.job, settings, backend, *from);
+      return std::nullopt;
     }
     const std::optional<Checkpoint> init = download(entry_.job.init_from.get());
-    if (!init && !settings.model.init_from.empty()) {
-      throw InputError("the job states model.init_from, but was submitted without that checkpoint");
+    for (const PolicySettings& policy : policies_of(settings)) {
+      if (init || !policy.has_model() || policy.model.init_from.empty()) continue;
+      throw InputError(fmt::format("the job states {}, but was submitted without that checkpoint",
+                                   init_from_key(settings, policy)));
     }
-    return {assignment_.job, settings, backend, init ? &*init : nullptr};
+    std::variant<EnvSpec, Ending> described;
+    if (is_hosted(settings.env)) {
+      reporter_.begin_at(0);
+      described = sampling.describe();
+    } else {
+      described = env_spec(settings.env);
+    }
+    if (const auto* ending = std::get_if<Ending>(&described)) return *ending;
+    training.emplace(assignment_.job, settings, std::get<EnvSpec>(described), backend,
+                     init ? &*init : nullptr);
+    return std::nullopt;
   }
 
   Ending train(const JobSettings& settings) {
@@ -91,20 +118,25 @@ class JobProcess {
     const wire::JobStatusT& claimed = entry_.status;
     Evaluations evaluations(claimed.best ? claimed.best_return : entry_.job.best_return,
                             claimed.best ? claimed.best->updates : -1);
-    Training training = start(settings, evaluations);
-    reporter_.begin_at(training.updates());
-    reporter_.log(fmt::format("learner {} {} at update {}, with {}", claimed.learner_name,
-                              claimed.epoch > 1 ? "takes over" : "starts", training.updates(),
-                              counted(assignment_.threads, "thread")));
     if (assignment_.epoch > 1) {
       until_available(broker_,
                       [&] { clear_epochs(broker_, assignment_.job, assignment_.epoch - 1); });
     }
+    std::optional<Sampling> sampling(
+        std::in_place, broker_, inbox_, reporter_, settings,
+        QueueOwner{assignment_.job, settings.name, assignment_.epoch, settings.priority});
+    std::optional<Training> training;
+    if (const auto ending = start(training, settings, evaluations, *sampling)) return *ending;
+    reporter_.begin_at(training->updates());
+    reporter_.log(fmt::format("learner {} {} at update {}, with {}", claimed.learner_name,
+                              claimed.epoch > 1 ? "takes over" : "starts", training->updates(),
+                              counted(assignment_.threads, "thread")));
     CheckpointKeeper keeper(broker_, assignment_.job, settings.checkpoint.keep, reporter_);
     Ending ending =
-        UpdateLoop({broker_, inbox_, reporter_, keeper, training, evaluations}, settings,
-                   {assignment_.job, settings.name, assignment_.epoch, settings.priority})
+        UpdateLoop({broker_, inbox_, reporter_, keeper, *training, evaluations, *sampling},
+                   settings)
             .run();
+    sampling.reset();
     return await_last_checkpoint(keeper, std::move(ending));
   }
 

@@ -25,7 +25,7 @@ struct Ending {
   std::string detail;
 };
 
-using JobSignal = std::variant<Batch, Evaluated, Ending>;
+using JobSignal = std::variant<Batch, Evaluated, EnvSpec, Ending>;
 using JobInbox = Mailbox<JobSignal>;
 
 }  // namespace rollq

@@ -2,73 +2,63 @@
 
 #include <cmath>
 
-#include "lib/core/hash.h"
+#include "lib/env/environment.h"
+#include "lib/hosted/env_source.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_scripts.h"
-#include "lib/rollout/rows.h"
-#include "lib/rollout/seat_model.h"
+#include "lib/tracking/sampling_requests.h"
 
 namespace rollq {
 namespace {
 
 const std::string kPlanSection = "rollouts";
 const std::string kEpisodesSection = "episodes";
+const std::string kSpecSection = "environment_spec";
 
-Columns algorithm_state(const Checkpoint& checkpoint) {
-  return decode_columns(checkpoint.section(algorithm_section(kDefaultPolicy)));
-}
-
-std::unique_ptr<Algorithm> new_algorithm(const JobSettings& settings, const BackendChoice& backend,
-                                         const Checkpoint* init_from) {
-  auto algorithm = make_algorithm(settings, only_seat(env_spec(settings.env)), backend);
-  if (init_from != nullptr) algorithm->start_from(algorithm_state(*init_from));
-  return algorithm;
-}
-
-std::unique_ptr<Algorithm> resumed_algorithm(const JobSettings& settings,
-                                             const BackendChoice& backend, const Checkpoint& from) {
+EnvSpec resumed_spec(const JobSettings& settings, const Checkpoint& from) {
   check_resumable(parse_job(from.settings, "the checkpoint's job"), settings);
-  auto algorithm = new_algorithm(settings, backend, nullptr);
-  algorithm->load(algorithm_state(from));
-  return algorithm;
-}
-
-SharedBlob published(const Algorithm& algorithm) {
-  return make_blob(encode_policy(algorithm.policy()));
+  return is_hosted(settings.env) ? decode_spec(from.section(kSpecSection)) : env_spec(settings.env);
 }
 
 }  // namespace
 
-Training::Training(std::string job, JobSettings settings, const BackendChoice& backend,
-                   const Checkpoint* init_from)
+Training::Training(std::string job, JobSettings settings, EnvSpec spec,
+                   const BackendChoice& backend, const Checkpoint* start)
     : job_(std::move(job)),
       settings_(std::move(settings)),
       resolved_(resolved_job(settings_)),
-      algorithm_(new_algorithm(settings_, backend, init_from)),
-      plan_(settings_.rollout, published(*algorithm_)) {}
+      spec_(std::move(spec)),
+      policies_(settings_, spec_, backend, start),
+      plan_(settings_.rollout, policies_.published()) {}
 
 Training::Training(std::string job, JobSettings settings, const BackendChoice& backend,
                    const Checkpoint& from)
     : job_(std::move(job)),
       settings_(std::move(settings)),
       resolved_(resolved_job(settings_)),
-      algorithm_(resumed_algorithm(settings_, backend, from)),
-      plan_(settings_.rollout, from.updates, from.section(kPlanSection)),
+      spec_(resumed_spec(settings_, from)),
+      policies_(settings_, spec_, backend, from),
+      plan_(settings_.rollout, from.updates, from.section(kPlanSection), policies_.published()),
       episodes_(from.section(kEpisodesSection)),
       updates_(from.updates),
       steps_(from.steps),
       seconds_(from.seconds) {}
 
 Training::Step Training::learn(Batch batch) {
-  Metrics metrics = algorithm_->update(batch.rows, steps_);
+  Metrics metrics = policies_.update(batch.rows, steps_);
+  metrics.merge(batch.episodes.tallies.means());
   ++updates_;
-  steps_ += static_cast<std::int64_t>(batch.rows.at(row::kReward).rows());
+  steps_ += batch.steps;
   episodes_.add(batch.episodes);
   metrics["return_mean"] = episodes_.return_mean().value_or(NAN);
   metrics["length_mean"] = episodes_.length_mean().value_or(NAN);
   metrics["episodes"] = static_cast<double>(episodes_.total());
+  if (pins_lanes(settings_)) metrics["episodes_moved"] = static_cast<double>(episodes_.moved());
+  if (is_hosted(settings_.env)) {
+    metrics["episodes_interrupted"] = static_cast<double>(episodes_.interrupted());
+  }
   return {{updates_, steps_, wall_time(), std::move(metrics)},
-          plan_.advance(std::move(batch.lane_states), published(*algorithm_))};
+          plan_.advance(std::move(batch.lane_states), policies_.published())};
 }
 
 std::optional<std::string> Training::stop_reached() const {
@@ -84,24 +74,15 @@ std::optional<std::string> Training::stop_reached() const {
 
 Checkpoint Training::checkpoint() const {
   Checkpoint checkpoint{job_, resolved_, updates_, steps_, seconds_};
-  checkpoint.sections[policy_section(kDefaultPolicy)] = policy()->content;
-  checkpoint.sections[algorithm_section(kDefaultPolicy)] = encode_columns(algorithm_->save());
+  policies_.save_into(checkpoint);
+  if (is_hosted(settings_.env)) checkpoint.sections[kSpecSection] = encode_spec(spec_);
+  if (settings_.env.source) checkpoint.sections[kEnvSourceSection] = settings_.env.source->sealed;
   checkpoint.sections[kPlanSection] = plan_.save();
   checkpoint.sections[kEpisodesSection] = episodes_.save();
   if (!settings_.scripts.empty()) {
     checkpoint.sections[kScriptsSection] = encode_columns(settings_.scripts);
   }
   return checkpoint;
-}
-
-std::string Training::weights_hash() const {
-  // Of the numbers alone, so that it does not change with a file format.
-  Bytes numbers;
-  for (const auto& [name, column] : algorithm_->weights()) {
-    const ByteView bytes = column.bytes();
-    numbers.insert(numbers.end(), bytes.begin(), bytes.end());
-  }
-  return content_hash(numbers);
 }
 
 }  // namespace rollq

@@ -1,9 +1,8 @@
 // All that a job has learnt and will sample next: what a checkpoint holds.
 #pragma once
 
-#include "learner/algorithms/algorithm.h"
 #include "learner/episode_window.h"
-#include "lib/job/checkpoint.h"
+#include "learner/job_policies.h"
 
 namespace rollq {
 
@@ -15,9 +14,9 @@ class Training {
     SamplingPlan::SharedOrder next;
   };
 
-  /// A new job, with the weights of `init_from` if that is not null.
-  Training(std::string job, JobSettings settings, const BackendChoice& backend,
-           const Checkpoint* init_from);
+  /// A new job, with the weights of `start` if that is not null.
+  Training(std::string job, JobSettings settings, EnvSpec spec, const BackendChoice& backend,
+           const Checkpoint* start);
 
   /// Goes on exactly. Throws InputError if `from` is damaged or of other settings.
   Training(std::string job, JobSettings settings, const BackendChoice& backend,
@@ -32,10 +31,11 @@ class Training {
   std::optional<std::string> stop_reached() const;
 
   Checkpoint checkpoint() const;
-  std::string weights_hash() const;
+  std::string weights_hash() const { return policies_.weights_hash(); }
+  std::vector<RowForm> row_forms() const { return policies_.row_forms(); }
 
   const SamplingPlan& plan() const { return plan_; }
-  const SharedBlob& policy() const { return plan_.orders().back()->policy; }
+  const PolicySet& policies() const { return plan_.orders().back()->policies; }
   const EpisodeWindow& episodes() const { return episodes_; }
   std::int64_t updates() const { return updates_; }
   std::int64_t steps() const { return steps_; }
@@ -45,7 +45,8 @@ class Training {
   std::string job_;
   JobSettings settings_;
   std::string resolved_;
-  std::unique_ptr<Algorithm> algorithm_;
+  EnvSpec spec_;
+  JobPolicies policies_;
   SamplingPlan plan_;
   EpisodeWindow episodes_;
   std::int64_t updates_ = 0;

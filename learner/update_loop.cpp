@@ -14,19 +14,10 @@ constexpr int kSnapshotThrift = 100;
 
 }  // namespace
 
-UpdateLoop::UpdateLoop(Parts parts, const JobSettings& settings, const QueueOwner& owner)
+UpdateLoop::UpdateLoop(Parts parts, const JobSettings& settings)
     : parts_(parts),
       settings_(settings),
       timing_(parts.broker.timing()),
-      driver_(owner.job, settings, timing_,
-              {.batch = [this](Batch batch) { parts_.inbox.post(std::move(batch)); },
-               .evaluation = [this](Evaluated done) { parts_.inbox.post(std::move(done)); }}),
-      runner_(parts.broker, driver_, owner,
-              {.say = [this](const std::string& line) { parts_.reporter.log(line); },
-               .fail =
-                   [this](const std::string& error) {
-                     parts_.inbox.post(Ending{Ending::Kind::failed, error});
-                   }}),
       last_row_{parts.training.updates(),
                 parts.training.steps(),
                 0,
@@ -56,11 +47,13 @@ Ending UpdateLoop::run() {
 
 Ending UpdateLoop::train() {
   Training& training = parts_.training;
+  parts_.sampling.expect_rows(training.row_forms());
   if (!training.stop_reached()) {
-    for (const SamplingPlan::SharedOrder& batch : training.plan().orders()) order(batch);
+    for (const SamplingPlan::SharedOrder& batch : training.plan().orders())
+      parts_.sampling.order_batch(batch);
   }
   for (const auto& [update, checkpoint] : std::map(parts_.evaluations.pending())) {
-    evaluate(checkpoint, make_blob(checkpoint->section(policy_section(kDefaultPolicy))));
+    evaluate(checkpoint, policies_saved_in(*checkpoint, settings_));
   }
   unproven_ = std::make_shared<Checkpoint>(training.checkpoint());
   while (true) {
@@ -76,7 +69,7 @@ Ending UpdateLoop::train() {
     // Time without any place to run is not time spent training.
     const Time now = Clock::now();
     const double waited = seconds(now - std::exchange(counted_, now));
-    if (runner_.status().blocked) continue;
+    if (parts_.sampling.status().blocked) continue;
     training.add_seconds(waited);
     step_.seconds += waited;
   }
@@ -90,11 +83,14 @@ std::optional<Ending> UpdateLoop::receive(Duration patience) {
                    [&](const Evaluated& evaluated) {
                      Evaluations::Outcome outcome = parts_.evaluations.finish(evaluated);
                      parts_.reporter.change([&](wire::JobStatusT& status) {
-                       status.evaluation_return = outcome.row.values.at("return_mean");
+                       const auto mean = outcome.row.values.find("return_mean");
+                       if (mean != outcome.row.values.end())
+                         status.evaluation_return = mean->second;
                      });
                      parts_.reporter.add_evaluation(std::move(outcome.row));
                      if (outcome.best) parts_.keeper.save_best(std::move(outcome.best));
                    },
+                   [](const EnvSpec&) {},
                    [&](const Ending& other) {
                      if (!ending || other.kind == Ending::Kind::lost) ending = other;
                    },
@@ -121,7 +117,7 @@ void UpdateLoop::update() {
   step_.sampling = batches_.front().times;
   Training::Step step = training.learn(std::move(batches_.front()));
   batches_.pop_front();
-  if (!training.stop_reached()) order(step.next);
+  if (!training.stop_reached()) parts_.sampling.order_batch(step.next);
 
   const Time now = Clock::now();
   const double taken = seconds(now - std::exchange(counted_, now));
@@ -141,16 +137,10 @@ void UpdateLoop::update() {
   seconds_ = training.seconds();
 }
 
-void UpdateLoop::order(const SamplingPlan::SharedOrder& batch) {
-  runner_.call([this, batch](Time now) { return driver_.order_batch(*batch, now); });
-}
-
-void UpdateLoop::evaluate(Evaluations::Shared checkpoint, const SharedBlob& policy) {
+void UpdateLoop::evaluate(Evaluations::Shared checkpoint, const PolicySet& policies) {
   evaluated_update_ = checkpoint->updates;
   parts_.evaluations.add(std::move(checkpoint));
-  runner_.call([this, update = evaluated_update_, policy](Time now) {
-    return driver_.order_evaluation(update, policy, now);
-  });
+  parts_.sampling.order_evaluation(evaluated_update_, policies);
 }
 
 void UpdateLoop::take_snapshots() {
@@ -174,7 +164,7 @@ void UpdateLoop::take_snapshots() {
 
   unproven_ = std::make_shared<Checkpoint>(training.checkpoint());
   next_snapshot_ = start + kSnapshotThrift * (Clock::now() - start);
-  if (to_evaluate) evaluate(unproven_, training.policy());
+  if (to_evaluate) evaluate(unproven_, training.policies());
   saves_when_proven_ = to_save;
 }
 
@@ -189,7 +179,7 @@ Ending UpdateLoop::await_evaluations(Ending ending) {
   const Training& training = parts_.training;
   if (settings_.evaluation.every == 0) return ending;
   if (evaluated_update_ != training.updates()) {
-    evaluate(std::make_shared<Checkpoint>(training.checkpoint()), training.policy());
+    evaluate(std::make_shared<Checkpoint>(training.checkpoint()), training.policies());
   }
   while (!parts_.evaluations.pending().empty()) {
     if (auto other = receive(timing_.heartbeat())) return *other;
@@ -213,7 +203,7 @@ void UpdateLoop::describe(wire::JobStatusT& status) {
 }
 
 void UpdateLoop::report() {
-  const DriverStatus driver = runner_.status();
+  const DriverStatus driver = parts_.sampling.status();
   const std::string storing = parts_.keeper.problem();
   const std::lock_guard lock(mutex_);
   parts_.reporter.change([&](wire::JobStatusT& status) {
@@ -237,7 +227,7 @@ void UpdateLoop::report() {
 
 void UpdateLoop::report_end() {
   reports_.stop();
-  const DriverStatus driver = runner_.status();
+  const DriverStatus driver = parts_.sampling.status();
   seconds_ = parts_.training.seconds();
   parts_.reporter.change([&](wire::JobStatusT& status) {
     describe(status);

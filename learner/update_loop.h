@@ -2,10 +2,9 @@
 
 #include "learner/checkpoint_keeper.h"
 #include "learner/evaluations.h"
-#include "learner/job_signals.h"
+#include "learner/sampling.h"
 #include "learner/speed_report.h"
 #include "learner/training.h"
-#include "producer/drivers/driver_runner.h"
 
 namespace rollq {
 
@@ -19,9 +18,10 @@ class UpdateLoop {
     CheckpointKeeper& keeper;
     Training& training;
     Evaluations& evaluations;
+    Sampling& sampling;
   };
 
-  UpdateLoop(Parts parts, const JobSettings& settings, const QueueOwner& owner);
+  UpdateLoop(Parts parts, const JobSettings& settings);
 
   /// Unless the job is lost, a checkpoint is with the keeper when it returns.
   Ending run();
@@ -30,8 +30,7 @@ class UpdateLoop {
   Ending train();
   std::optional<Ending> receive(Duration patience);
   void update();
-  void order(const SamplingPlan::SharedOrder& batch);
-  void evaluate(Evaluations::Shared checkpoint, const SharedBlob& policy);
+  void evaluate(Evaluations::Shared checkpoint, const PolicySet& policies);
   void take_snapshots();
   void save(Checkpoint checkpoint);
   Ending await_evaluations(Ending ending);
@@ -42,8 +41,6 @@ class UpdateLoop {
   Parts parts_;
   const JobSettings& settings_;
   Timing timing_;
-  RolloutDriver driver_;
-  DriverRunner runner_;
 
   std::deque<Batch> batches_;
   Time counted_ = Clock::now();

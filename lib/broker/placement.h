@@ -16,6 +16,7 @@ namespace capability {
 constexpr const char* kRollout = "rollout";
 constexpr const char* kEvaluation = "evaluation";
 constexpr const char* kCommand = "command";
+constexpr const char* kDescribe = "describe";
 constexpr const char* kTrain = "train";
 constexpr const char* kTorch = "torch";
 constexpr const char* kExec = "exec";

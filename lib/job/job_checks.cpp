@@ -7,6 +7,8 @@
 
 #include "lib/core/error.h"
 #include "lib/job/env_keys.h"
+#include "lib/job/job_keys.h"
+#include "lib/job/policies.h"
 
 namespace rollq {
 namespace {
@@ -19,8 +21,9 @@ constexpr double kLargestCheckpoint = 1500 * kMegabyte;
 
 class JobChecker {
  public:
-  JobChecker(const JobSettings& job, const SettingKeys& keys, const std::string& source)
-      : job_(job), keys_(keys), source_(source) {}
+  JobChecker(const JobSettings& job, const SettingKeys& keys, const std::string& source,
+             const char* unstated = "by default")
+      : job_(job), keys_(keys), source_(source), unstated_(unstated) {}
 
   void required() const;
   void schedule(const std::string& key, const Schedule& schedule) const;
@@ -35,7 +38,7 @@ class JobChecker {
     std::string message = fmt::format("{}: {}", source_, problem);
     for (const std::string& name : names) {
       message += fmt::format("\n  {} = {} ({})", name, keys_.value(name),
-                             keys_.stated(name) ? keys_.origin(name) : "by default");
+                             keys_.stated(name) ? keys_.origin(name) : unstated_);
     }
     throw InputError(message);
   }
@@ -43,6 +46,7 @@ class JobChecker {
   const JobSettings& job_;
   const SettingKeys& keys_;
   const std::string& source_;
+  const char* unstated_;
 };
 
 void JobChecker::required() const {
@@ -77,7 +81,7 @@ void JobChecker::resources() const {
     refuse({"train.backend", train.device == Device::cuda ? "train.device" : "rollout.gpus"},
            R"(the fused back end runs only on CPUs; set train.backend to "auto", or use no GPU)");
   }
-  if (train.backend == Backend::fused && (needs_torch(job_.model) || !train.loss.empty())) {
+  if (train.backend == Backend::fused && (any_model(job_, needs_torch) || !train.loss.empty())) {
     refuse({"train.backend"},
            "the fused back end runs only MLPs with a separate critic and the built-in losses; set "
            R"(train.backend to "auto")");
@@ -103,7 +107,8 @@ void JobChecker::batch_size(const Seat& seat) const {
   const RolloutSettings& rollout = job_.rollout;
   // At worst each row is a segment's last, and so has a final observation too.
   const std::size_t row = 2 * seat.observation.size() * size_of(seat.observation.dtype) +
-                          seat.action.size() * size_of(seat.action.dtype) + kOtherColumnsBytes;
+                          seat.action.size() * size_of(seat.action.dtype) +
+                          (seat.masked ? seat.action.mask_size() : 0) + kOtherColumnsBytes;
   const double per_env = static_cast<double>(row) * rollout.steps;
   const double batch = per_env * rollout.envs;
   if (batch > kLargestBatch) {
@@ -123,13 +128,16 @@ void JobChecker::batch_size(const Seat& seat) const {
 }
 
 void JobChecker::model_size(const Seat& seat) const {
-  auto inputs = static_cast<double>(seat.observation.size());
+  // Convolutions leave far fewer inputs than they take.
+  auto inputs = job_.model.convolutions.empty()
+                    ? static_cast<double>(seat.observation.size() * seat.frame_stack)
+                    : 1;
   double weights = 0;
   for (const int width : job_.model.hidden) {
     weights += (inputs + 1) * width;
     inputs = width;
   }
-  weights += (inputs + 1) * std::max<double>(seat.action.choices, seat.action.size());
+  weights += (inputs + 1) * static_cast<double>(seat.action.mask_size() + seat.action.low.size());
   // Each network with Adam's two moments, and the actor as published and for each batch under way.
   const int networks = job_.algorithm == AlgorithmKind::ppo ? 2 : 1;
   const double checkpoint = weights * sizeof(float) * (3 * networks + job_.rollout.lag + 2);
@@ -155,6 +163,15 @@ void check_job(const JobSettings& settings, const SettingKeys& keys, const std::
     check.batch_size(seat);
     check.model_size(seat);
   }
+}
+
+void check_sizes(const JobSettings& settings, const Seat& seat) {
+  JobSettings bound = settings;
+  const SettingKeys keys = job_keys(bound);
+  const std::string source = fmt::format("for the agent '{}'", seat.agent);
+  const JobChecker check(bound, keys, source, "in effect");
+  check.batch_size(seat);
+  check.model_size(seat);
 }
 
 }  // namespace rollq

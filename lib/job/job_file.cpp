@@ -3,16 +3,29 @@
 #include "lib/job/job_checks.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/job_keys.h"
+#include "lib/job/model_keys.h"
+#include "lib/job/policy_keys.h"
 
 namespace rollq {
 namespace {
 
-/// Other keys' defaults, and whether they may be stated, depend on it.
-AlgorithmKind algorithm_in(const std::vector<SettingValue>& layers) {
-  JobSettings settings;
-  SettingKeys keys = job_keys(settings);
+/// Other keys' defaults, and whether they may be stated, depend on the algorithm, on [model] and on
+/// each policy's kind. So the layers are read once for those.
+JobSettings defaults_for(const std::vector<SettingValue>& layers,
+                         const std::filesystem::path& folder) {
+  JobSettings first;
+  first.policies = policies_named_in(layers);
+  SettingKeys keys = job_keys(first, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
-  return settings.algorithm;
+  derive_model_defaults(first.model, keys, "model");
+  JobSettings settings = job_defaults(first.algorithm);
+  for (const PolicySettings& policy : first.policies) {
+    settings.policies.push_back({.name = policy.name,
+                                 .random = policy.random,
+                                 .versions_of = policy.versions_of,
+                                 .model = first.model});
+  }
+  return settings;
 }
 
 std::string name_from(const std::filesystem::path& source) {
@@ -28,7 +41,7 @@ JobSettings job_from(std::string_view text, const std::string& source,
   layers.insert(layers.end(), more.begin(), more.end());
   for (const std::string& argument : overrides) layers.push_back(parse_override(argument));
 
-  JobSettings settings = job_defaults(algorithm_in(layers));
+  JobSettings settings = defaults_for(layers, folder);
   settings.name = name_from(source);
   SettingKeys keys = job_keys(settings, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
@@ -60,6 +73,7 @@ std::string resolved_job(const JobSettings& settings) {
 }
 
 void check_resumable(const JobSettings& before, const JobSettings& now) {
+  check_same_policies(before, now);
   JobSettings bound_before = before;
   JobSettings bound_now = now;
   check_fixed_keys(job_keys(bound_before), job_keys(bound_now));

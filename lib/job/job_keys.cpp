@@ -7,6 +7,7 @@
 #include "lib/job/env_keys.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/model_keys.h"
+#include "lib/job/policy_keys.h"
 
 namespace rollq {
 namespace {
@@ -29,6 +30,9 @@ void describe_job(SettingKeys& keys, JobSettings& job) {
            "Decides the first weights, every episode and every random choice.");
   keys.add("priority", whole_field(job.priority, -1000, 1000), kFree,
            "Where jobs share workers, a higher one goes first.");
+  keys.add("agents", seatings_field(job.agents), kFixed,
+           "[Who plays which agent](multi-agent.md#agents); as a rule written as `[agents]`. With "
+           "`{}`, the one policy plays them all.");
 }
 
 void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
@@ -110,6 +114,8 @@ void describe_evaluation(SettingKeys& keys, EvaluationSettings& evaluation, EnvS
            "Episodes in each evaluation.");
   keys.add("greedy", boolean_field(evaluation.greedy), kFree,
            "Takes the most likely action, instead of drawing one.");
+  keys.add("agents", seatings_field(evaluation.agents), kFree,
+           "Who plays in evaluations. Agents that it leaves out are played as in training.");
   describe_evaluation_env(keys, evaluation.env, env);
 }
 
@@ -158,6 +164,7 @@ SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder)
   describe_evaluation(keys, settings.evaluation, settings.env);
   describe_checkpoint(keys, settings.checkpoint);
   describe_stop(keys, settings.stop);
+  describe_policies(keys, settings.policies, folder);
   return keys;
 }
 
@@ -187,11 +194,12 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
     evaluation.every = kEvaluateEvery;
   }
   derive_env(settings.env, evaluation.env);
+  derive_policies(settings, keys);
 }
 
 std::string job_manual() {
   JobSettings defaults;
-  return job_keys(defaults).manual();
+  return job_keys(defaults).manual() + policy_manual();
 }
 
 }  // namespace rollq

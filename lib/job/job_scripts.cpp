@@ -22,7 +22,10 @@ std::vector<NamedFile> model_files(const JobSettings& settings) {
   const auto add = [&](const std::string& table, const ModelSettings& model) {
     if (!model.file.empty()) files.push_back({table + ".file", model.file, kLargestModelFile});
   };
-  add("model", settings.model);
+  if (settings.policies.empty()) add("model", settings.model);
+  for (const PolicySettings& policy : settings.policies) {
+    if (policy.has_model()) add(fmt::format("policies.{}.model", policy.name), policy.model);
+  }
   return files;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/env/registry.h"
+#include "lib/job/policy_settings.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/model_settings.h"
 
@@ -87,6 +88,8 @@ struct EvaluationSettings {
   bool greedy = true;
   /// The job's environment, with `evaluation.params` laid over its own.
   EnvSettings env;
+  /// Empty to seat the policies as in training.
+  std::vector<Seating> agents;
 };
 
 struct CheckpointSettings {
@@ -125,6 +128,10 @@ struct JobSettings {
   StopSettings stop;
   /// The content of each `model.file` and of `train.loss`, by path. See job_scripts.h.
   Columns scripts;
+  /// By name. Empty for one policy that plays every agent.
+  std::vector<PolicySettings> policies;
+  /// Each episode draws one.
+  std::vector<Seating> agents;
 };
 
 }  // namespace rollq

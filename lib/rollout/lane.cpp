@@ -22,6 +22,18 @@ std::span<const float> row_of(const Column& column, std::size_t index) {
 
 }  // namespace
 
+void load_episode_numbers(const Columns& state, const LanePlace& place,
+                          std::span<std::int64_t> episodes) {
+  const auto saved = state.get<std::int64_t>("episode", {std::ssize(episodes)});
+  for (std::int64_t env = 0; env < std::ssize(episodes); ++env) {
+    if (saved[env] >> row::kEpisodeCountBits != place.first_env + env) {
+      throw FormatError(fmt::format("the lane state holds environment {} where {} should be",
+                                    saved[env] >> row::kEpisodeCountBits, place.first_env + env));
+    }
+    episodes[env] = saved[env];
+  }
+}
+
 Lane::Lane(EnvGroup& group, const LanePlace& place, const Policy& policy, Actor& actor,
            Recorder* recorder)
     : group_(group),
@@ -46,7 +58,7 @@ std::uint64_t Lane::key(Purpose purpose, std::int64_t episode) const {
 }
 
 void Lane::start(const Columns& state) {
-  if (!state.empty()) load_episodes(state);
+  if (!state.empty()) load_episode_numbers(state, place_, episodes_);
   for (const std::uint32_t env : live_) {
     noise_.emplace_back(key(Purpose::action, episodes_[env]));
     actions_.next_seeds[env] = key(Purpose::episode, episodes_[env] + 1);
@@ -59,18 +71,6 @@ void Lane::start(const Columns& state) {
     group_.reset(seeds, output_);
   }
   require_finite(output_.seats.front().observations.as<float>(), "observation");
-}
-
-void Lane::load_episodes(const Columns& state) {
-  const auto episodes = state.get<std::int64_t>("episode", {std::ssize(live_)});
-  for (const std::uint32_t env : live_) {
-    if (episodes[env] >> row::kEpisodeCountBits != place_.first_env + env) {
-      throw FormatError(fmt::format("the lane state holds environment {} where {} should be",
-                                    episodes[env] >> row::kEpisodeCountBits,
-                                    place_.first_env + env));
-    }
-    episodes_[env] = episodes[env];
-  }
 }
 
 void Lane::load_progress(const Columns& state) {

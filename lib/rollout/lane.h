@@ -19,6 +19,10 @@ struct LanePlace {
   std::size_t envs = 0;
 };
 
+/// Reads each environment's row::kEpisode from a lane's state. Throws FormatError for another's.
+void load_episode_numbers(const Columns& state, const LanePlace& place,
+                          std::span<std::int64_t> episodes);
+
 /// In the order in which they ended.
 struct FinishedEpisodes {
   std::vector<double> returns;
@@ -54,7 +58,6 @@ class Lane {
 
  private:
   std::uint64_t key(Purpose purpose, std::int64_t episode) const;
-  void load_episodes(const Columns& state);
   void load_progress(const Columns& state);
   std::span<const float> live_observations();
   void pass_actions();

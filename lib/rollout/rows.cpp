@@ -35,8 +35,38 @@ void check_values(const Columns& rows, std::string_view name, const Space& space
   }
 }
 
-/// Returns how many segments are followed by a final observation.
-std::size_t check_segments(const Columns& rows, std::size_t count) {
+/// Each choice of a composite action is whole and in range, and each choice is legal.
+void check_choices(const Columns& rows, const Seat& seat, std::size_t count) {
+  const Space& space = seat.action;
+  const bool is_composite = space.kind == Space::Kind::composite;
+  if (!is_composite && !seat.masked) return;
+  const std::size_t width = space.mask_size();
+  const Shape shape{static_cast<std::int64_t>(count), static_cast<std::int64_t>(width)};
+  const ByteView masks = seat.masked ? rows.get<std::uint8_t>(row::kMask, shape) : ByteView();
+  const std::vector<std::int32_t> parts = is_composite ? space.parts : std::vector{space.choices};
+  const Column& actions = rows.at(row::kAction);
+  for (std::size_t i = 0; i < count; ++i) {
+    std::size_t first = i * width;
+    for (std::size_t part = 0; part < parts.size(); first += parts[part++]) {
+      const double choice = is_composite ? double{actions.as<float>()[i * space.size() + part]}
+                                         : actions.as<std::int32_t>()[i];
+      if (choice < 0 || choice >= parts[part] || choice != std::trunc(choice)) {
+        refuse_row(row::kAction, i, fmt::format("{} is not in {}", choice, space.describe()));
+      }
+      if (!seat.masked || masks[first + static_cast<std::size_t>(choice)] != 0) continue;
+      refuse_row(row::kAction, i, fmt::format("its mask forbids {}", choice));
+    }
+  }
+}
+
+struct SegmentCounts {
+  std::size_t all = 0;
+  /// Those that a final observation follows.
+  std::size_t unfinished = 0;
+  std::size_t memories = 0;
+};
+
+SegmentCounts check_segments(const Columns& rows, std::size_t count, std::size_t sequence) {
   const Shape shape{static_cast<std::int64_t>(count)};
   const auto episode = rows.get<std::int64_t>(row::kEpisode, shape);
   const auto agent = rows.get<std::int32_t>(row::kAgent, shape);
@@ -45,7 +75,7 @@ std::size_t check_segments(const Columns& rows, std::size_t count) {
   const auto truncated = rows.get<std::uint8_t>(row::kTruncated, shape);
   const auto cut = rows.get<std::uint8_t>(row::kCut, shape);
 
-  std::size_t unfinished = 0;
+  SegmentCounts counts;
   std::size_t start = 0;
   for (std::size_t i = 0; i < count; ++i) {
     constexpr std::string_view kChanged = "it is negative, or changes inside a segment";
@@ -59,16 +89,18 @@ std::size_t check_segments(const Columns& rows, std::size_t count) {
           terminated[i] != 0 ? row::kTerminated : (truncated[i] != 0 ? row::kTruncated : row::kCut);
       refuse_row(column, i, "a row may have a 1 in only one of terminated, truncated and cut");
     }
-    if (terminated[i] == 0) ++unfinished;
+    ++counts.all;
+    if (terminated[i] == 0) ++counts.unfinished;
+    if (sequence > 0) counts.memories += (i - start) / sequence + 1;
     start = i + 1;
   }
   if (start != count) refuse_row(row::kCut, count - 1, "the last row does not end its segment");
-  return unfinished;
+  return counts;
 }
 
 }  // namespace
 
-void check_rows(const Columns& rows, const Seat& seat) {
+void check_rows(const Columns& rows, const Seat& seat, const MemoryForm& memory) {
   const std::size_t count = rows.at(row::kObservation).rows();
   if (count == 0) throw FormatError(fmt::format("column '{}' has no rows", row::kObservation));
   const Space number;
@@ -76,10 +108,23 @@ void check_rows(const Columns& rows, const Seat& seat) {
   check_values(rows, row::kAction, seat.action, count);
   check_values(rows, row::kLogProb, number, count);
   check_values(rows, row::kReward, number, count);
-  check_values(rows, row::kFinalObservation, seat.observation, check_segments(rows, count));
+  check_choices(rows, seat, count);
+  const SegmentCounts segments = check_segments(rows, count, memory.sequence);
+  check_values(rows, row::kFinalObservation, seat.observation, segments.unfinished);
+  std::size_t columns = kRowColumns + (seat.masked ? 1 : 0);
+  if (seat.frame_stack > 1) {
+    check_values(rows, row::kEarlierFrames, seat.observation,
+                 segments.all * static_cast<std::size_t>(seat.frame_stack - 1));
+    ++columns;
+  }
+  if (memory.size > 0) {
+    const Space remembered{.shape = {static_cast<std::int64_t>(memory.size)}};
+    check_values(rows, row::kMemory, remembered, segments.memories);
+    ++columns;
+  }
   // Batches are concatenated by the first fragment's columns, so one extra would spoil the others.
-  if (rows.size() != kRowColumns) {
-    throw FormatError(fmt::format("the rows have {} columns, not {}", rows.size(), kRowColumns));
+  if (rows.size() != columns) {
+    throw FormatError(fmt::format("the rows have {} columns, not {}", rows.size(), columns));
   }
 }
 

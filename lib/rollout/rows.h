@@ -33,9 +33,8 @@ constexpr std::string_view kCut = "cut";
 /// One for each truncated or cut row, in their order: the observation that followed it.
 constexpr std::string_view kFinalObservation = "final_observation";
 
-/// Only for a masked seat. u8[n, choices], 1 where legal; and one for each final observation.
+/// Only for a masked seat. u8[n, choices], 1 where legal.
 constexpr std::string_view kMask = "mask";
-constexpr std::string_view kFinalMask = "final_mask";
 /// Only where frames are stacked; each observation is then the newest frame alone. For each
 /// segment, the frame_stack - 1 frames before its first row, oldest first.
 constexpr std::string_view kEarlierFrames = "earlier_frames";
@@ -47,8 +46,14 @@ constexpr std::string_view kMemory = "memory";
 constexpr int kEpisodeCountBits = 40;
 }  // namespace row
 
+/// What row::kMemory holds for a policy. All zeros if it has no memory.
+struct MemoryForm {
+  std::size_t size = 0;
+  std::size_t sequence = 0;
+};
+
 /// For rows from another process. Throws FormatError, naming the column, unless there is a row, all
 /// of the above holds for this seat, choices are in range and numbers are finite.
-void check_rows(const Columns& rows, const Seat& seat);
+void check_rows(const Columns& rows, const Seat& seat, const MemoryForm& memory = {});
 
 }  // namespace rollq

@@ -6,8 +6,9 @@
 
 #include "lib/core/clock.h"
 #include "lib/core/error.h"
+#include "lib/core/wire.h"
 #include "lib/env/registry.h"
-#include "lib/rollout/lane.h"
+#include "lib/rollout/evaluation_function.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/seat_model.h"
 
@@ -18,6 +19,7 @@ namespace {
 constexpr std::int64_t kMaxJobEnvs = (std::int64_t{1} << (63 - row::kEpisodeCountBits)) - 1;
 constexpr std::int64_t kMaxLaneEnvs = 1 << 20;
 constexpr std::int64_t kEvaluationGroup = 256;
+constexpr std::size_t kMaxFragmentBytes = std::size_t{900} << 20;
 
 /// Steps lanes and shares the time between inference and environment. A clock read costs about as
 /// much as one environment's step, so in a small group only some steps are timed, and they give the
@@ -27,7 +29,8 @@ class TimedStepper {
   TimedStepper(std::size_t envs, bool greedy)
       : stride_(std::clamp<std::size_t>(128 / envs, 1, 16)), greedy_(greedy) {}
 
-  void step(Lane& lane, bool last_episodes) {
+  template <class AnyLane>
+  void step(AnyLane& lane, bool last_episodes) {
     if (--until_timed_ > 0) {
       lane.act(greedy_);
       lane.advance(last_episodes);
@@ -64,80 +67,210 @@ void require_range(std::string_view field, std::int64_t value, std::int64_t low,
       fmt::format("the request's {} is {}, and must be from {} to {}", field, value, low, high));
 }
 
-std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT* env, std::size_t envs,
-                                    const Policy& policy) {
-  if (env == nullptr) throw FormatError("the request names no environment");
-  std::unique_ptr<EnvGroup> group;
+template <class Request>
+bool is_hosted_request(const Request& request, const SamplingTools& tools) {
+  if (request.env == nullptr) throw FormatError("the request names no environment");
+  if (tools.policies.size() < policies_in(request.lineup.get())) {
+    throw FormatError("the task lacks a policy that its request names");
+  }
+  const bool hosted = request.env->kind != wire::EnvKind::builtin;
+  if (hosted && tools.factory == nullptr) throw Error("hosted environments cannot be run here");
+  return hosted;
+}
+
+std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT& env, const LanePlace& place,
+                                    const SamplingTools& tools) {
+  if (env.kind != wire::EnvKind::builtin) {
+    return tools.factory->make(env, {place.seed, place.first_env, place.envs}, tools.context);
+  }
   try {
-    group = make_env_group({env->id, env->params.empty() ? "{}" : env->params}, envs);
+    return make_env_group({env.id, env.params.empty() ? "{}" : env.params}, place.envs);
   } catch (const InputError& error) {
     throw FormatError(error.what());
   }
-  require_fit(policy.model, only_seat(group->spec()));
-  return group;
 }
 
-void add_episodes(const FinishedEpisodes& finished, wire::FragmentT& fragment) {
-  std::ranges::copy(finished.returns, std::back_inserter(fragment.episode_returns));
-  std::ranges::copy(finished.lengths, std::back_inserter(fragment.episode_lengths));
+/// Whether Lane can do the work, which is the same for every task of a job.
+template <class Request>
+bool is_plain(const Request& request, const EnvSpec& spec, const SamplingTools& tools) {
+  if (request.env->kind != wire::EnvKind::builtin || request.lineup || spec.seats.size() != 1) {
+    return false;
+  }
+  const Seat& seat = spec.seats.front();
+  const ModelSpec& model = tools.policies.front().policy->model;
+  require_fit(model, seat);
+  return !seat.masked && !model.bytes && model.head != Head::composite && model.memory_size() == 0;
 }
 
-}  // namespace
-
-wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy, Actor& actor,
-                            const OnStep& on_step) {
-  require_range("envs", request.envs, 1, kMaxLaneEnvs);
-  require_range("first_env", request.first_env, 0, kMaxJobEnvs - request.envs);
-  require_range("steps", request.steps, 1, kMaxFragmentRows / request.envs);
-  const auto envs = static_cast<std::size_t>(request.envs);
-  const auto group = group_for(request.env.get(), envs, policy);
-
-  TimedStepper stepper(envs, /*greedy=*/false);
-  Recorder recorder(only_seat(group->spec()), envs, envs * static_cast<std::size_t>(request.steps));
-  Lane lane(*group, {request.seed, request.first_env, envs}, policy, actor, &recorder);
-  lane.start(request.lane_state.empty() ? Columns() : decode_columns(request.lane_state));
+/// `is_too_large` is asked after each step.
+template <class AnyLane, class IsTooLarge>
+void play_fragment(AnyLane& lane, const wire::RolloutT& request, TimedStepper& stepper,
+                   const OnStep& on_step, const IsTooLarge& is_too_large) {
   for (int step = 1; request.complete_episodes ? lane.playing() : step <= request.steps; ++step) {
     stepper.step(lane, request.complete_episodes && step >= request.steps);
-    if (recorder.size() > std::size_t{kMaxFragmentRows}) {
+    if (is_too_large()) {
       throw Error(fmt::format(
-          "a lane's complete episodes are past the limit of {} steps; lower "
+          "a lane's complete episodes are past the limit of {} steps or {} MiB; lower "
           "env.params.max_episode_steps, raise rollout.lanes, or set rollout.batch_mode = "
           "\"truncate_episodes\"",
-          kMaxFragmentRows));
+          kMaxFragmentRows, kMaxFragmentBytes >> 20));
     }
     if (on_step) on_step();
   }
+}
+
+template <class AnyLane>
+void play_to_the_end(AnyLane& lane, TimedStepper& stepper, const OnStep& on_step) {
+  while (lane.playing()) {
+    stepper.step(lane, /*last_episodes=*/true);
+    if (on_step) on_step();
+  }
+}
+
+Columns state_in(const wire::RolloutT& request) {
+  return request.lane_state.empty() ? Columns() : decode_columns(request.lane_state);
+}
+
+wire::FragmentT plain_rollout(const wire::RolloutT& request, const LanePlace& place,
+                              EnvGroup& group, const SamplingTools& tools) {
+  const auto [policy, actor] = tools.policies.front();
+  TimedStepper stepper(place.envs, /*greedy=*/false);
+  Recorder recorder(group.spec().seats.front(), place.envs,
+                    place.envs * static_cast<std::size_t>(request.steps));
+  Lane lane(group, place, *policy, *actor, &recorder);
+  lane.start(state_in(request));
+  play_fragment(lane, request, stepper, tools.on_step,
+                [&] { return recorder.size() > std::size_t{kMaxFragmentRows}; });
   lane.cut();
 
   wire::FragmentT fragment;
   stepper.report(fragment);
   fragment.rows = encode_columns(recorder.rows());
   fragment.lane_state = encode_columns(lane.save());
-  add_episodes(lane.finished(), fragment);
+  fragment.episode_returns = lane.finished().returns;
+  fragment.episode_lengths = lane.finished().lengths;
   return fragment;
+}
+
+wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& place,
+                                LiveGroup& live, bool is_as_saved, const SamplingTools& tools,
+                                Time start) {
+  const Cast cast(request.lineup.get(), live.group->spec());
+  Scoreboard scores;
+  GeneralLane lane(live, place, cast, tools.policies, scores, /*records=*/true);
+  lane.start(state_in(request), is_as_saved);
+  wire::FragmentT fragment;
+  fragment.start_seconds = seconds_since(start);
+  TimedStepper stepper(place.envs, /*greedy=*/false);
+  play_fragment(lane, request, stepper, tools.on_step, [&] {
+    return scores.steps > kMaxFragmentRows || lane.recorded_bytes() > kMaxFragmentBytes;
+  });
+  stepper.report(fragment);
+  fragment.env_seconds += fragment.start_seconds;
+
+  bool is_first = true;
+  for (const Columns& rows : lane.take_rows()) {
+    Bytes& encoded = std::exchange(is_first, false)
+                         ? fragment.rows
+                         : fragment.other_rows.emplace_back(boxed(wire::RowSetT()))->rows;
+    if (!rows.empty()) encoded = encode_columns(rows);
+  }
+  fragment.lane_state = encode_columns(lane.save());
+  scores.write_to(fragment);
+  return fragment;
+}
+
+/// Plays one episode in each of the first `count` environments.
+void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
+                 const wire::EvaluationT& request, const SamplingTools& tools,
+                 TimedStepper& stepper, Scoreboard& scores) {
+  if (!is_plain(request, live.group->spec(), tools)) {
+    const Cast cast(request.lineup.get(), live.group->spec());
+    GeneralLane lane(live, place, cast, tools.policies, scores, /*records=*/false);
+    lane.start({}, /*is_as_saved=*/false);
+    lane.narrow_to(count);
+    return play_to_the_end(lane, stepper, tools.on_step);
+  }
+  const auto [policy, actor] = tools.policies.front();
+  Lane lane(*live.group, place, *policy, *actor, nullptr);
+  lane.start({});
+  play_to_the_end(lane, stepper, tools.on_step);
+  std::ranges::copy(lane.finished().returns, std::back_inserter(scores.finished.returns));
+  std::ranges::copy(lane.finished().lengths, std::back_inserter(scores.finished.lengths));
+}
+
+}  // namespace
+
+std::size_t policies_in(const wire::LineupT* lineup) {
+  if (lineup == nullptr) return 1;
+  std::int64_t count = 0;
+  for (const auto& player : lineup->players)
+    count = std::max(count, player->blob + std::int64_t{1});
+  return static_cast<std::size_t>(count);
+}
+
+wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& tools,
+                            KeptLane* kept) {
+  const Time start = Clock::now();
+  KeptLane lane = kept == nullptr ? KeptLane() : std::exchange(*kept, {});
+  require_range("envs", request.envs, 1, kMaxLaneEnvs);
+  require_range("first_env", request.first_env, 0, kMaxJobEnvs - request.envs);
+  require_range("steps", request.steps, 1, kMaxFragmentRows / request.envs);
+  const bool hosted = is_hosted_request(request, tools);
+  const LanePlace place{request.seed, request.first_env, static_cast<std::size_t>(request.envs)};
+  if (lane.live && lane.live->output.restarted.size() == place.envs) {
+    if (hosted) EnvFactory::renew(*lane.live->group, *request.env, tools.context);
+  } else {
+    lane = {};
+    std::unique_ptr<EnvGroup> group = group_for(*request.env, place, tools);
+    if (is_plain(request, group->spec(), tools))
+      return plain_rollout(request, place, *group, tools);
+    lane.live.emplace(std::move(group), place.envs);
+  }
+  wire::FragmentT fragment =
+      general_rollout(request, place, *lane.live, lane.state == request.lane_state, tools, start);
+  if (kept != nullptr) *kept = {std::move(lane.live), fragment.lane_state};
+  return fragment;
+}
+
+wire::FragmentT run_evaluation(const wire::EvaluationT& request, const SamplingTools& tools) {
+  require_range("episodes", request.episodes, 1, kMaxEvaluationEpisodes);
+  const bool hosted = is_hosted_request(request, tools);
+  wire::FragmentT fragment;
+  Scoreboard scores{.scores_every_episode = true};
+  if (hosted && !request.env->function.empty()) {
+    for (const auto& [name, value] : run_evaluation_function(request, tools)) {
+      scores.tallies.add(name, value);
+    }
+    scores.write_to(fragment);
+    return fragment;
+  }
+  const std::uint64_t seed = derive_key(request.seed, Purpose::evaluation);
+  const std::int64_t most = hosted ? kHostedEvaluationEnvs : kEvaluationGroup;
+  TimedStepper stepper(static_cast<std::size_t>(request.episodes), request.greedy);
+  std::optional<LiveGroup> live;
+  // Each episode has an environment to itself, so short ones cannot crowd out long ones.
+  for (std::int64_t first = 0; first < request.episodes; first += most) {
+    const auto count = static_cast<std::size_t>(std::min(most, request.episodes - first));
+    if (!live || !hosted) live.emplace(group_for(*request.env, {seed, first, count}, tools), count);
+    const LanePlace place{seed, first, live->output.restarted.size()};
+    evaluate_in(*live, place, count, request, tools, stepper, scores);
+  }
+  scores.write_to(fragment);
+  stepper.report(fragment);
+  return fragment;
+}
+
+wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy, Actor& actor,
+                            const OnStep& on_step) {
+  const LoadedPolicy loaded{&policy, &actor};
+  return run_rollout(request, {{&loaded, 1}, on_step});
 }
 
 wire::FragmentT run_evaluation(const wire::EvaluationT& request, const Policy& policy, Actor& actor,
                                const OnStep& on_step) {
-  require_range("episodes", request.episodes, 1, kMaxEvaluationEpisodes);
-  const std::uint64_t seed = derive_key(request.seed, Purpose::evaluation);
-  TimedStepper stepper(static_cast<std::size_t>(request.episodes), request.greedy);
-  wire::FragmentT fragment;
-  // Each episode has an environment to itself, so short ones cannot crowd out long ones.
-  for (std::int64_t first = 0; first < request.episodes; first += kEvaluationGroup) {
-    const auto envs =
-        static_cast<std::size_t>(std::min(kEvaluationGroup, request.episodes - first));
-    const auto group = group_for(request.env.get(), envs, policy);
-    Lane lane(*group, {seed, first, envs}, policy, actor, nullptr);
-    lane.start({});
-    while (lane.playing()) {
-      stepper.step(lane, /*last_episodes=*/true);
-      if (on_step) on_step();
-    }
-    add_episodes(lane.finished(), fragment);
-  }
-  stepper.report(fragment);
-  return fragment;
+  const LoadedPolicy loaded{&policy, &actor};
+  return run_evaluation(request, {{&loaded, 1}, on_step});
 }
 
 }  // namespace rollq

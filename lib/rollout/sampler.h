@@ -1,11 +1,11 @@
-// Runs a policy in environments. Both functions are pure, timings aside, so running one twice or
-// on another worker gives the same bytes.
+// Runs policies in environments. Unless a lane is pinned, these functions are pure, timings aside,
+// so running one twice or on another worker gives the same bytes.
 #pragma once
 
 #include <functional>
 
-#include "lib/model/actor.h"
-#include "lib/model/policy.h"
+#include "lib/hosted/env_factory.h"
+#include "lib/rollout/general_lane.h"
 #include "schema/evaluation_generated.h"
 #include "schema/fragment_generated.h"
 #include "schema/rollout_generated.h"
@@ -17,16 +17,45 @@ namespace rollq {
 constexpr std::int64_t kMaxFragmentRows = std::int64_t{1} << 22;
 constexpr std::int64_t kMaxEvaluationEpisodes = 1'000'000;
 
+/// An evaluation plays its episodes in no more hosted environments than this.
+constexpr int kHostedEvaluationEnvs = 16;
+
 /// Called after each step of the group. It may throw to abandon the work.
 using OnStep = std::function<void()>;
 
-/// `actor` has loaded `policy`. Each throws FormatError for a request that is out of range or does
-/// not fit the policy, and Error, naming field and step, if the environment or policy gives NaN.
-wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy, Actor& actor,
-                            const OnStep& on_step);
+struct SamplingTools {
+  /// The task's blobs, as far as the request's lineup names them.
+  std::span<const LoadedPolicy> policies;
+  OnStep on_step;
+  /// Only hosted environments need these.
+  EnvFactory* factory = nullptr;
+  EnvContext context;
+};
+
+/// What a worker keeps of a pinned lane from one task to the next.
+struct KeptLane {
+  std::optional<LiveGroup> live;
+  /// The lane state that goes with the environments as they are. With any other, a rollout
+  /// truncates the episodes under way and starts new ones.
+  Bytes state;
+};
+
+/// Each throws FormatError for a request that is out of range or does not fit its policies, and
+/// Error, naming field and step, if an environment or policy gives NaN. `kept` is then empty.
+wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& tools,
+                            KeptLane* kept = nullptr);
 
 /// Exactly `request.episodes` whole episodes, whatever their lengths; no rows and no lane state.
+/// With an evaluation function, its metrics and no episodes.
+wire::FragmentT run_evaluation(const wire::EvaluationT& request, const SamplingTools& tools);
+
+/// The same for a built-in environment and one policy, which `actor` has loaded.
+wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy, Actor& actor,
+                            const OnStep& on_step);
 wire::FragmentT run_evaluation(const wire::EvaluationT& request, const Policy& policy, Actor& actor,
                                const OnStep& on_step);
+
+/// How many of a task's blobs are policies.
+std::size_t policies_in(const wire::LineupT* lineup);
 
 }  // namespace rollq

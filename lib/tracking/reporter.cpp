@@ -9,6 +9,7 @@ namespace {
 
 /// Together these keep a message far under the broker's limit.
 constexpr std::size_t kRowsInEvent = 256;
+constexpr std::size_t kValuesInEvent = 4096;
 constexpr std::size_t kLinesInEvent = 16;
 constexpr std::size_t kLongestLogLine = 4000;
 
@@ -18,6 +19,15 @@ std::vector<T> take_first(std::deque<T>& items, std::size_t most) {
   std::vector<T> taken(std::make_move_iterator(items.begin()), std::make_move_iterator(end));
   items.erase(items.begin(), end);
   return taken;
+}
+
+std::vector<MetricRow> take_rows(std::deque<MetricRow>& rows) {
+  std::size_t count = 0;
+  for (std::size_t values = 0;
+       count < std::min(kRowsInEvent, rows.size()) && values < kValuesInEvent; ++count) {
+    values += rows[count].values.size();
+  }
+  return take_first(rows, count);
 }
 
 }  // namespace
@@ -76,8 +86,8 @@ void Reporter::pack_history() {
     events.epoch = epoch_;
     events.number = ++events_made_;
     events.first_update = *first_update_;
-    events.metrics = pack_rows(take_first(metrics_, kRowsInEvent));
-    events.evaluations = pack_rows(take_first(evaluations_, kRowsInEvent));
+    events.metrics = pack_rows(take_rows(metrics_));
+    events.evaluations = pack_rows(take_rows(evaluations_));
     for (wire::LogLineT& line : take_first(log_, kLinesInEvent)) {
       events.log.push_back(boxed(std::move(line)));
     }

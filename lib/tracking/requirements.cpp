@@ -3,6 +3,8 @@
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
 #include "lib/job/job_scripts.h"
+#include "lib/job/policies.h"
+#include "lib/tracking/sampling_requests.h"
 
 namespace rollq {
 namespace {
@@ -22,18 +24,18 @@ wire::RequirementsT requirements_of(const char* kind, wire::Demand demand, bool 
 wire::RequirementsT learner_requirements(const JobSettings& settings) {
   const TrainSettings& train = settings.train;
   const bool scripted = learns_by_script(settings);
-  wire::RequirementsT requirements =
-      requirements_of(capability::kTrain, demand_of(std::max(train.cpus, 1), train.gpus),
-                      train.backend == Backend::torch || needs_torch(settings.model) || scripted);
+  wire::RequirementsT requirements = requirements_of(
+      capability::kTrain, demand_of(std::max(train.cpus, 1), train.gpus),
+      train.backend == Backend::torch || any_model(settings, needs_torch) || scripted);
   if (scripted) requirements.capabilities.emplace_back(capability::kExec);
   return requirements;
 }
 
 wire::RequirementsT worker_requirements(const JobSettings& settings, const char* kind) {
   const RolloutSettings& rollout = settings.rollout;
-  wire::RequirementsT requirements =
-      requirements_of(kind, demand_of(rollout.cpus, rollout.gpus),
-                      settings.train.backend == Backend::torch || acts_with_torch(settings.model));
+  wire::RequirementsT requirements = requirements_of(
+      kind, demand_of(rollout.cpus, rollout.gpus),
+      settings.train.backend == Backend::torch || any_model(settings, acts_with_torch));
   requirements.resource_class = rollout.resource_class;
   if (is_hosted(settings.env) || acts_by_script(settings)) {
     requirements.capabilities.emplace_back(capability::kExec);
@@ -44,6 +46,11 @@ wire::RequirementsT worker_requirements(const JobSettings& settings, const char*
 std::string why_irreproducible(const JobSettings& settings) {
   if (settings.train.device == Device::cuda || settings.rollout.gpus > 0) {
     return "it uses CUDA, whose sums may round differently from run to run";
+  }
+  if (pins_lanes(settings)) {
+    return "its lanes are pinned, as its environment does not save its state, so a lane that moves "
+           "truncates its episodes; set rollout.batch_mode = \"complete_episodes\", or "
+           "env.save_state = true if the environment can";
   }
   if (settings.stop.time) return "stop.time makes the number of updates depend on the machines";
   return "";

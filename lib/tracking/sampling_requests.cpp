@@ -1,6 +1,8 @@
 #include "lib/tracking/sampling_requests.h"
 
+#include "lib/core/wire.h"
 #include "lib/env/environment.h"
+#include "lib/job/policies.h"
 
 namespace rollq {
 namespace {
@@ -9,7 +11,38 @@ int first_env_of(const RolloutSettings& settings, int lane) {
   return static_cast<int>(std::int64_t{lane} * settings.envs / settings.lanes);
 }
 
+std::unique_ptr<wire::LineupT> lineup_of(const JobSettings& settings, std::int64_t updates,
+                                         const std::vector<Seating>& seatings) {
+  auto lineup = std::make_unique<wire::LineupT>();
+  int blobs = 0;
+  for (const PolicySlot& slot : policy_slots(settings, updates)) {
+    wire::PlayerT& player = *lineup->players.emplace_back(boxed(wire::PlayerT()));
+    player.policy = slot.policy;
+    player.blob = slot.section.empty() ? -1 : blobs++;
+    player.trains = slot.trains;
+    player.age = slot.age;
+    player.vacant = slot.is_vacant;
+  }
+  for (const Seating& seating : seatings) {
+    wire::SeatingT& sent = *lineup->seatings.emplace_back(boxed(wire::SeatingT()));
+    for (const auto& [agent, policies] : seating) {
+      wire::CastingT& casting = *sent.castings.emplace_back(boxed(wire::CastingT()));
+      casting.agent = agent;
+      casting.policies = policies;
+    }
+  }
+  return lineup;
+}
+
+bool names_policies(const JobSettings& settings) {
+  return !settings.policies.empty() || !settings.agents.empty();
+}
+
 }  // namespace
+
+bool pins_lanes(const JobSettings& settings) {
+  return !saves_state(settings.env) && settings.rollout.batch_mode == BatchMode::truncate_episodes;
+}
 
 int envs_in_lane(const RolloutSettings& settings, int lane) {
   return first_env_of(settings, lane + 1) - first_env_of(settings, lane);
@@ -27,16 +60,26 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
   request.steps = rollout.steps;
   request.complete_episodes = rollout.batch_mode == BatchMode::complete_episodes;
   request.lane_state = std::move(lane_state);
+  if (names_policies(settings)) {
+    request.lineup = lineup_of(settings, std::max<std::int64_t>(batch - rollout.lag, 0),
+                               training_seatings(settings));
+  }
+  request.pinned = pins_lanes(settings);
+  if (request.pinned) request.turn = batch / (rollout.lag + 1);
   return request;
 }
 
-wire::EvaluationT evaluation_request(const JobSettings& settings) {
+wire::EvaluationT evaluation_request(const JobSettings& settings, std::int64_t updates) {
   wire::EvaluationT request;
   request.env = environment_of(settings.evaluation.env, kPastSchedules);
   request.env->first_number = (settings.rollout.lag + 1) * settings.rollout.envs;
   request.seed = static_cast<std::uint64_t>(settings.seed);
   request.episodes = settings.evaluation.episodes;
   request.greedy = settings.evaluation.greedy;
+  if (names_policies(settings) || !settings.evaluation.agents.empty() ||
+      !settings.evaluation.env.function.empty()) {
+    request.lineup = lineup_of(settings, updates, evaluation_seatings(settings));
+  }
   return request;
 }
 

@@ -15,6 +15,10 @@ int envs_in_lane(const RolloutSettings& settings, int lane);
 wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, int lane,
                                Bytes lane_state);
 
-wire::EvaluationT evaluation_request(const JobSettings& settings);
+/// For the policies as they are after so many updates.
+wire::EvaluationT evaluation_request(const JobSettings& settings, std::int64_t updates);
+
+/// Whether the job's lanes stay on their workers, since their environments cannot be saved.
+bool pins_lanes(const JobSettings& settings);
 
 }  // namespace rollq

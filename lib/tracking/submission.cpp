@@ -10,6 +10,7 @@
 #include "lib/job/checkpoint.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_scripts.h"
+#include "lib/job/policies.h"
 #include "lib/model/policy.h"
 #include "lib/rollout/seat_model.h"
 
@@ -54,22 +55,26 @@ void add_scripts(Submission& submission, const Columns& scripts) {
   submission.job.scripts = boxed(blob_ref(submission.scripts));
 }
 
-void check_weights_fit(const CheckpointFile& file, const JobSettings& settings) {
-  const Policy policy = decode_policy(file.checkpoint.section(policy_section(kDefaultPolicy)));
-  if (settings.model.observation_filter != FilterKind::none && policy.filter.mean.empty()) {
+/// Of a policy that trains. A hosted environment's spaces are not known here, so the learner
+/// compares those.
+void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
+                       const PolicySettings& own) {
+  const Policy policy = decode_policy(start.section(policy_section(own.name)));
+  const std::string model =
+      fmt::format("{}: the model in {}", init_from_key(settings, own), own.model.init_from);
+  if (own.model.observation_filter != FilterKind::none && policy.filter.mean.empty()) {
     throw InputError(fmt::format(
-        "model.init_from: the model in {} learnt without an observation filter, and one would "
-        "change all that it sees; set model.observation_filter = \"none\"",
-        file.path.string()));
+        "{} learnt without an observation filter, and one would change all that it sees; set "
+        "model.observation_filter = \"none\"",
+        model));
   }
+  if (is_hosted(settings.env)) return;
   const std::string theirs = describe_actor(policy.model);
   const std::string ours =
-      describe_actor(model_for(only_seat(env_spec(settings.env)), settings.model, false));
+      describe_actor(model_for(only_seat(env_spec(settings.env)), own.model, false));
   if (theirs == ours) return;
-  throw InputError(fmt::format(
-      "model.init_from: the model in {} has {}, and this job's has {}; make [model] and [env] "
-      "match it",
-      file.path.string(), theirs, ours));
+  throw InputError(fmt::format("{} has {}, and this job's has {}; make [model] and [env] match it",
+                               model, theirs, ours));
 }
 
 }  // namespace
@@ -78,15 +83,13 @@ Submission new_submission(const JobSettings& settings) {
   Submission submission =
       bare_submission(settings, seal_source(settings.env, settings.evaluation.env));
   add_scripts(submission, read_scripts(settings));
-  if (settings.model.init_from.empty()) return submission;
-  CheckpointFile file;
-  try {
-    file = read_checkpoint(settings.model.init_from);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("model.init_from: {}", error.what()));
+  const std::optional<Checkpoint> start = starting_weights(settings);
+  if (!start) return submission;
+  for (const PolicySettings& policy : policies_of(settings)) {
+    if (policy.train && !policy.model.init_from.empty())
+      check_weights_fit(*start, settings, policy);
   }
-  check_weights_fit(file, settings);
-  submission.checkpoint = encode_checkpoint(file.checkpoint);
+  submission.checkpoint = encode_checkpoint(*start);
   submission.job.init_from = boxed(blob_ref(submission.checkpoint));
   return submission;
 }

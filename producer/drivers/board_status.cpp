@@ -71,10 +71,12 @@ void describe_members(const Crew& crew, const Timing& timing, Time now, DriverSt
 
 }  // namespace
 
-DriverStatus board_status(const TaskBoard& board, const std::string& job, const std::string& kind,
+DriverStatus board_status(const Board& board, const std::string& job, const std::string& kind,
                           const Timing& timing, Time now) {
   const Crew& crew = board.crew();
   DriverStatus status;
+  status.notes = board.notes();
+  status.notes.resize(std::min(status.notes.size(), kMostNotes / 2));
   describe_members(crew, timing, now, status);
 
   const Sighting slowest = slowest_task(crew, job, kind);

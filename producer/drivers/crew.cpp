@@ -98,6 +98,12 @@ void Crew::time(Member& member, double seconds) {
   member.pace = median_of(member.times);
 }
 
+void Crew::forget_times(const std::string& id) {
+  Member& member = members_.at(id);
+  member.times.clear();
+  member.pace.reset();
+}
+
 void Crew::suspect(const std::string& id, Time now) {
   const auto entry = members_.find(id);
   if (entry == members_.end() || entry->second.pace || !usual_pace_) return;

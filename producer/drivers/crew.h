@@ -39,6 +39,7 @@ class Crew {
   /// A worker may take a task before its first heartbeat is heard.
   Member& meet(const std::string& id, const std::string& name, Time now);
   void time(Member& member, double seconds);
+  void forget_times(const std::string& id);
 
   /// One of its tasks is overdue. If it has never answered, it is late until it does.
   void suspect(const std::string& id, Time now);

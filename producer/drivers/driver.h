@@ -62,13 +62,18 @@ using Event = std::variant<event::BrokerEmpty, event::Fleet, event::QueueEmpty, 
 
 namespace action {
 
-/// Opens the queue, or changes who may pull from it. Its name holds letters only.
+/// Opens the queue, or changes who may pull from it. Its name holds letters and digits only.
 struct ListQueue {
   std::string queue;
   wire::RequirementsT requirements;
   std::vector<std::string> barred;
   /// If set, it is for these workers alone.
   std::optional<std::vector<std::string>> invited;
+};
+
+/// Drops its tasks, and stops those that workers run. Its name cannot be used again.
+struct CloseQueue {
+  std::string queue;
 };
 
 struct Publish {
@@ -88,7 +93,8 @@ struct Fail {
 
 }  // namespace action
 
-using Action = std::variant<action::ListQueue, action::Publish, action::Say, action::Fail>;
+using Action =
+    std::variant<action::ListQueue, action::CloseQueue, action::Publish, action::Say, action::Fail>;
 using Actions = std::vector<Action>;
 
 struct DriverStatus {

@@ -137,6 +137,10 @@ void DriverRunner::flush() {
       outlet_->list(*listing);
       continue;
     }
+    if (const auto* closing = std::get_if<action::CloseQueue>(&outbox_.front())) {
+      outlet_->close(*closing);
+      continue;
+    }
     const auto& task = std::get<action::Publish>(outbox_.front());
     const auto* next = outbox_.size() > 1 ? std::get_if<action::Publish>(&outbox_[1]) : nullptr;
     outlet_->publish(task, next == nullptr || next->queue != task.queue);

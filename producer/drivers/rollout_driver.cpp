@@ -8,12 +8,12 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
-#include "lib/rollout/rows.h"
+#include "lib/env/environment.h"
 #include "lib/rollout/sampler.h"
-#include "lib/rollout/seat_model.h"
 #include "lib/tracking/requirements.h"
 #include "lib/tracking/sampling_requests.h"
 #include "producer/drivers/board_status.h"
+#include "producer/drivers/pinned_board.h"
 
 namespace rollq {
 namespace {
@@ -24,13 +24,13 @@ constexpr std::int64_t kMostCarriedInBatch = std::int64_t{384} << 10;
 /// An evaluation's id is this plus its update; a rollout's is below it.
 constexpr std::int64_t kFirstEvaluationId = std::int64_t{1} << 62;
 
-Episodes episodes_in(wire::FragmentT& fragment) {
-  const auto finite = [](double value) { return std::isfinite(value); };
-  if (fragment.episode_returns.size() != fragment.episode_lengths.size() ||
-      !std::ranges::all_of(fragment.episode_returns, finite)) {
-    throw FormatError("damaged fragment: each episode needs a finite return and a length");
-  }
-  return {std::move(fragment.episode_returns), std::move(fragment.episode_lengths)};
+constexpr std::int64_t kDescriptionId = kFirstEvaluationId - 1;
+const std::string kDescriptionQueue = "descriptions";
+
+std::int64_t bytes_in(const PolicySet& blobs) {
+  std::int64_t bytes = 0;
+  for (const SharedBlob& blob : blobs) bytes += blob->ref.size;
+  return bytes;
 }
 
 Pipeline pipeline_of(const RolloutSettings& rollout) {
@@ -50,13 +50,22 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
                              Listeners listeners)
     : job_(std::move(job)),
       settings_(std::move(settings)),
-      seat_(only_seat(env_spec(settings_.env))),
       timing_(timing),
-      listeners_(std::move(listeners)),
-      rollouts_({"rollouts", worker_requirements(settings_, capability::kRollout),
-                 pipeline_of(settings_.rollout)},
-                timing,
-                [this](const auto& result, const auto& times) { accept_rollout(result, times); }) {
+      listeners_(std::move(listeners)) {
+  if (const auto& source = settings_.env.source;
+      source && source->sealed.size() > kLargestInlineSource) {
+    source_ = make_blob(source->sealed);
+  }
+  const BoardSettings board{"rollouts", worker_requirements(settings_, capability::kRollout),
+                            pipeline_of(settings_.rollout)};
+  const auto accept = [this](const auto& result, const auto& times) {
+    accept_rollout(result, times);
+  };
+  if (pins_lanes(settings_)) {
+    rollouts_ = std::make_unique<PinnedBoard>(board, timing, accept);
+  } else {
+    rollouts_ = std::make_unique<TaskBoard>(board, timing, accept);
+  }
   if (settings_.evaluation.every == 0) return;
   // One at a time, so that evaluations never take more than one worker from training.
   evaluations_.emplace(
@@ -65,35 +74,60 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
       timing, [this](const auto& result, const auto&) { accept_evaluation(result); });
 }
 
+PolicySet RolloutDriver::with_source(PolicySet blobs) const {
+  if (source_) blobs.push_back(source_);
+  return blobs;
+}
+
+Actions RolloutDriver::order_description(Time now) {
+  description_.emplace(
+      BoardSettings{kDescriptionQueue, worker_requirements(settings_, capability::kDescribe)},
+      timing_, [this](const auto& result, const auto&) {
+        listeners_.description(decode_spec(result.payload));
+      });
+  Actions actions;
+  description_->on(event::BrokerEmpty{}, now, actions);
+  wire::DescriptionT request;
+  request.env = environment_of(settings_.env, 0);
+  request.seed = static_cast<std::uint64_t>(settings_.seed);
+  description_->add({.id = kDescriptionId,
+                     .kind = capability::kDescribe,
+                     .blobs = with_source({}),
+                     .payload = encode(std::move(request))},
+                    now, actions);
+  return actions;
+}
+
 Actions RolloutDriver::order_batch(const BatchOrder& order, Time now) {
   const RolloutSettings& rollout = settings_.rollout;
-  batches_[order.batch] = {std::vector<Fragment>(order.lane_states.size()), rollout.lanes};
+  batches_[order.batch] = {std::vector<Batch>(order.lane_states.size()), rollout.lanes};
   if (!delivered_.empty()) {
-    rollouts_.time_update(seconds(now - std::max(delivered_.front(), ordered_)));
+    rollouts_->time_update(seconds(now - std::max(delivered_.front(), ordered_)));
     delivered_.pop_front();
   }
   ordered_ = now;
   Actions actions;
+  const bool carries = bytes_in(with_source(order.policies)) * rollout.lanes <= kMostCarriedInBatch;
   for (int lane = 0; lane < rollout.lanes; ++lane) {
     const Bytes& state = order.lane_states.at(static_cast<std::size_t>(lane));
-    rollouts_.add({.id = order.batch * rollout.lanes + lane,
-                   .kind = capability::kRollout,
-                   .blobs = {order.policy},
-                   .carries_blobs = order.policy->ref.size * rollout.lanes <= kMostCarriedInBatch,
-                   .payload = encode(rollout_request(settings_, order.batch, lane, state))},
-                  now, actions);
+    rollouts_->add({.id = order.batch * rollout.lanes + lane,
+                    .kind = capability::kRollout,
+                    .blobs = with_source(order.policies),
+                    .carries_blobs = carries,
+                    .payload = encode(rollout_request(settings_, order.batch, lane, state))},
+                   now, actions);
   }
   return actions;
 }
 
-Actions RolloutDriver::order_evaluation(std::int64_t update, const SharedBlob& policy, Time now) {
+Actions RolloutDriver::order_evaluation(std::int64_t update, const PolicySet& policies, Time now) {
   Actions actions;
   if (!evaluations_) return actions;
   evaluations_->add({.id = kFirstEvaluationId + update,
                      .kind = capability::kEvaluation,
-                     .blobs = {policy},
+                     .blobs = with_source(policies),
                      .carries_blobs = true,
-                     .payload = encode(evaluation_request(settings_))},
+                     .payload = encode(evaluation_request(settings_, update))},
                     now, actions);
   return actions;
 }
@@ -101,37 +135,47 @@ Actions RolloutDriver::order_evaluation(std::int64_t update, const SharedBlob& p
 Actions RolloutDriver::on(const Event& event, Time now) {
   Actions actions;
   const std::optional<std::int64_t> task = task_of(event);
-  if (!task || *task < kFirstEvaluationId) rollouts_.on(event, now, actions);
+  if (!task || *task < kDescriptionId) rollouts_->on(event, now, actions);
   if (evaluations_ && (!task || *task >= kFirstEvaluationId)) evaluations_->on(event, now, actions);
+  if (description_ && (!task || *task == kDescriptionId)) {
+    description_->on(event, now, actions);
+    if (!description_->waiting_since()) {
+      description_.reset();
+      actions.emplace_back(action::CloseQueue{kDescriptionQueue});
+    }
+  }
   deliver_batches(now);
   return actions;
 }
 
 void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes& times) {
   const RolloutSettings& rollout = settings_.rollout;
-  const auto lane = static_cast<int>(result.task % rollout.lanes);
-  auto fragment = decode<wire::FragmentT>(result.payload);
-  Columns rows = decode_columns(fragment.rows);
-  check_rows(rows, seat_);
-  const auto count = static_cast<std::int64_t>(rows.at(row::kReward).rows());
+  const auto lane = static_cast<int>((result.task % rollout.lanes + rollout.lanes) % rollout.lanes);
+  Batch fragment = batch_of(decode<wire::FragmentT>(result.payload), forms_);
+  // A hosted environment may spend a step on a restart.
   const std::int64_t asked = std::int64_t{envs_in_lane(rollout, lane)} * rollout.steps;
-  if (count < asked || (count > asked && rollout.batch_mode == BatchMode::truncate_episodes)) {
-    throw FormatError(fmt::format("damaged fragment: it has {} rows for {} steps", count, asked));
+  const std::int64_t least = is_hosted(settings_.env) ? 0 : asked;
+  const bool is_cut = rollout.batch_mode == BatchMode::truncate_episodes;
+  if (fragment.steps < least || fragment.steps > (is_cut ? asked : kMaxFragmentRows)) {
+    throw FormatError(
+        fmt::format("damaged fragment: it has {} rows for {} steps", fragment.steps, asked));
   }
-  Episodes episodes = episodes_in(fragment);
+  if (result.task < 0) return;
+  fragment.times.queue = times.queue;
+  fragment.times.transfer = times.transfer;
   OpenBatch& batch = batches_.at(result.task / rollout.lanes);
-  batch.fragments.at(static_cast<std::size_t>(lane)) = {
-      std::move(rows), std::move(episodes), std::move(fragment.lane_state),
-      SamplingTimes{fragment.env_seconds, fragment.inference_seconds, times.queue, times.transfer}};
+  batch.lanes.at(static_cast<std::size_t>(lane)) = std::move(fragment);
   --batch.missing;
 }
 
 void RolloutDriver::accept_evaluation(const wire::ResultT& result) {
   auto fragment = decode<wire::FragmentT>(result.payload);
   Episodes episodes = episodes_in(fragment);
-  if (std::ssize(episodes.returns) != settings_.evaluation.episodes) {
-    throw FormatError(fmt::format("damaged fragment: it has {} episodes of {}",
-                                  episodes.returns.size(), settings_.evaluation.episodes));
+  const EvaluationSettings& evaluation = settings_.evaluation;
+  const int asked = evaluation.env.function.empty() ? evaluation.episodes : 0;
+  if (std::ssize(episodes.returns) != asked) {
+    throw FormatError(
+        fmt::format("damaged fragment: it has {} episodes of {}", episodes.returns.size(), asked));
   }
   listeners_.evaluation({result.task - kFirstEvaluationId, std::move(episodes)});
 }
@@ -139,28 +183,15 @@ void RolloutDriver::accept_evaluation(const wire::ResultT& result) {
 void RolloutDriver::deliver_batches(Time now) {
   while (!batches_.empty() && batches_.begin()->second.missing == 0) {
     auto finished = batches_.extract(batches_.begin());
-    Batch batch{.number = finished.key()};
-    std::vector<Columns> parts;
-    const double share = 1.0 / settings_.rollout.lanes;
-    for (Fragment& fragment : finished.mapped().fragments) {
-      parts.push_back(std::move(fragment.rows));
-      std::ranges::copy(fragment.episodes.returns, std::back_inserter(batch.episodes.returns));
-      std::ranges::copy(fragment.episodes.lengths, std::back_inserter(batch.episodes.lengths));
-      batch.lane_states.push_back(std::move(fragment.lane_state));
-      batch.times.environment += share * fragment.times.environment;
-      batch.times.inference += share * fragment.times.inference;
-      batch.times.queue += share * fragment.times.queue;
-      batch.times.transfer += share * fragment.times.transfer;
-    }
-    batch.rows = concatenate(parts);
     delivered_.push_back(now);
-    listeners_.batch(std::move(batch));
+    listeners_.batch(join_lanes(finished.key(), std::move(finished.mapped().lanes)));
   }
 }
 
 DriverStatus RolloutDriver::status(Time now) const {
-  DriverStatus status = board_status(rollouts_, job_, capability::kRollout, timing_, now);
-  if (evaluations_ && !rollouts_.waiting_since()) {
+  if (description_) return board_status(*description_, job_, capability::kDescribe, timing_, now);
+  DriverStatus status = board_status(*rollouts_, job_, capability::kRollout, timing_, now);
+  if (evaluations_ && !rollouts_->waiting_since()) {
     const DriverStatus other =
         board_status(*evaluations_, job_, capability::kEvaluation, timing_, now);
     status.waiting = other.waiting;

@@ -11,10 +11,13 @@
 
 namespace rollq {
 
+/// A job's policies at one time, in the order of policy_sections.
+using PolicySet = std::vector<SharedBlob>;
+
 struct BatchOrder {
   /// Counted from 0.
   std::int64_t batch = 0;
-  SharedBlob policy;
+  PolicySet policies;
   /// One for each lane; empty for a new lane.
   std::vector<Bytes> lane_states;
 };
@@ -25,17 +28,20 @@ class SamplingPlan {
   using SharedOrder = std::shared_ptr<const BatchOrder>;
 
   /// For a new job.
-  SamplingPlan(const RolloutSettings& settings, const SharedBlob& first_policy);
+  SamplingPlan(const RolloutSettings& settings, const PolicySet& first_policies);
 
-  /// What `save` wrote after `updates` batches. Throws FormatError.
-  SamplingPlan(const RolloutSettings& settings, std::int64_t updates, ByteView saved);
+  /// What `save` wrote after `updates` batches, with the policies of its newest order. Throws
+  /// FormatError.
+  SamplingPlan(const RolloutSettings& settings, std::int64_t updates, ByteView saved,
+               const PolicySet& newest);
 
   /// lag + 1 of them, oldest first.
   const std::deque<SharedOrder>& orders() const { return orders_; }
 
-  /// The oldest batch has been consumed: it left `lane_states`, and its update made `policy`.
-  SharedOrder advance(std::vector<Bytes> lane_states, SharedBlob policy);
+  /// The oldest batch has been consumed: it left `lane_states`, and its update made `policies`.
+  SharedOrder advance(std::vector<Bytes> lane_states, PolicySet policies);
 
+  /// Of the policies that the newest order has too, it holds only each order's first.
   Bytes save() const;
 
  private:

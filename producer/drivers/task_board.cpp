@@ -2,45 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
-#include "lib/core/error.h"
 #include "lib/core/overloaded.h"
-#include "lib/core/text.h"
 
 namespace rollq {
 namespace {
 
 constexpr int kMostCopies = 3;
-/// After so many attempts a task is published at leisure, as a worker may return each copy at once.
-constexpr int kHastyAttempts = 8;
-constexpr std::size_t kLongestWorkerError = 2000;
 
 template <class Flights>
 auto copies_of(Flights& flights, std::int64_t task) {
   return std::pair(flights.lower_bound({task, 0}), flights.lower_bound({task + 1, 0}));
 }
 
-/// A figure from a worker, within what is possible.
-double within(double reported, double most) {
-  return std::isfinite(reported) ? std::clamp(reported, 0.0, std::max(most, 0.0)) : 0;
-}
-
 }  // namespace
-
-TaskBoard::TaskBoard(BoardSettings settings, const Timing& timing, Accept accept)
-    : settings_(std::move(settings)),
-      timing_(timing),
-      accept_(std::move(accept)),
-      crew_(settings_.requirements, timing) {}
-
-void TaskBoard::add(TaskOrder order, Time now, Actions& actions) {
-  if (tasks_.empty()) last_progress_ = now;
-  const std::int64_t id = order.id;
-  tasks_[id].order = std::make_shared<const TaskOrder>(std::move(order));
-  unpublished_.insert(id);
-  publish_waiting(now, actions);
-}
 
 void TaskBoard::on(const Event& event, Time now, Actions& actions) {
   std::visit(Overloaded{
@@ -62,15 +36,6 @@ void TaskBoard::on(const Event& event, Time now, Actions& actions) {
              },
              event);
   publish_waiting(now, actions);
-}
-
-void TaskBoard::time_update(double seconds) {
-  double& usual = settings_.pipeline.update_seconds;
-  usual += (seconds - usual) / 4;
-}
-
-std::optional<Time> TaskBoard::waiting_since() const {
-  return tasks_.empty() ? std::nullopt : std::optional(last_progress_);
 }
 
 bool TaskBoard::has_running_task() const {
@@ -121,16 +86,11 @@ void TaskBoard::on_result(const wire::ResultT& result, Time now, Actions& action
   TaskTimes times;
   if (const auto entry = flights_.find({result.task, result.attempt}); entry != flights_.end()) {
     const Flight& flight = entry->second;
-    const double life = seconds(now - flight.published);
-    const double run = within(result.run_seconds, life);
-    const double seen =
-        flight.worker == result.worker ? seconds(now - flight.started.value_or(now)) : 0;
-    // The task's way out and its notice's way back passed before the start was seen here.
-    const double taken = within(std::max(seen, run) + result.round_trip_seconds, life);
-    times = {.queue = life - taken, .transfer = std::max(taken - run, 0.0)};
+    times = times_of(result, flight.published,
+                     flight.worker == result.worker ? flight.started : std::nullopt, now);
     if (result.outcome == wire::Outcome::done) {
       Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
-      crew_.time(member, taken);
+      crew_.time(member, times.taken);
       if (member.times.size() == 1) judge_crew(now, actions);
     }
     if (!flight.spare) newest_started_ = std::max(newest_started_, flight.number);
@@ -139,37 +99,7 @@ void TaskBoard::on_result(const wire::ResultT& result, Time now, Actions& action
   if (const auto task = tasks_.find(result.task); task != tasks_.end()) {
     task->second.written_off.erase(result.attempt);
   }
-  if (result.outcome == wire::Outcome::failed) return set_aside(result, result.error, now, actions);
-  if (!tasks_.contains(result.task)) return;
-  if (result.outcome != wire::Outcome::done) {
-    last_hand_back_ = fmt::format("worker {} handed a task back: {}", result.worker_name,
-                                  shortened(result.error, kLongestWorkerError));
-    return;
-  }
-  try {
-    accept_(result, times);
-  } catch (const FormatError& error) {
-    return set_aside(result, fmt::format("its result was refused: {}", error.what()), now, actions);
-  }
-  tasks_.erase(result.task);
-  unpublished_.erase(result.task);
-  last_hand_back_.clear();
-  last_progress_ = now;
-}
-
-void TaskBoard::set_aside(const wire::ResultT& result, const std::string& error, Time now,
-                          Actions& actions) {
-  const std::string reason =
-      error.empty() ? "no reason given" : shortened(error, kLongestWorkerError);
-  Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
-  if (const auto task = tasks_.find(result.task); task != tasks_.end()) {
-    task->second.error = fmt::format("{}: {}", member.name, reason);
-  }
-  if (!member.failure.empty()) return;
-  member.failure = reason;
-  actions.emplace_back(action::Say{fmt::format("worker {} is set aside for this job's {}: {}",
-                                               member.name, settings_.queue, reason)});
-  list_queues(actions);
+  settle(result, times, now, actions);
 }
 
 void TaskBoard::on_queue_empty(const event::QueueEmpty& empty) {
@@ -192,16 +122,8 @@ void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
     const auto task = tasks_.find(entry->first.first);
     const bool gone = flight.started && crew_.is_gone(flight.worker, now);
     if (gone && task != tasks_.end() && !flight.spare) {
-      const Crew::Member* member = crew_.find(flight.worker);
-      const std::string name = member == nullptr ? flight.worker : member->name;
-      lost.insert(name);
-      if (++task->second.losses == kMaxTaskLosses) {
-        actions.emplace_back(action::Fail{fmt::format(
-            "one {} was given up after {} tries, since each worker that took it vanished. The "
-            "last error: worker {} stopped answering while it ran the task. See that worker's "
-            "log for a crash, and its system's log for a lack of memory",
-            task->second.order->kind, kMaxTaskLosses, name)});
-      }
+      lost.insert(name_of_worker(flight.worker));
+      count_loss(task->second, flight.worker, actions);
     }
     // By now a worker that had taken it would have said so.
     const bool vanished =
@@ -216,27 +138,6 @@ void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
     actions.emplace_back(action::Say{
         fmt::format("worker {} was lost; its {} are issued again", name, settings_.queue)});
   }
-}
-
-void TaskBoard::fail_if_all_failed(Time now, Actions& actions) {
-  const auto failed =
-      std::ranges::find_if(tasks_, [](const auto& entry) { return !entry.second.error.empty(); });
-  int present = 0;
-  int trusted = 0;
-  for (const auto& [id, member] : crew_.members()) {
-    present += member.slots > 0 ? 1 : 0;
-    trusted += member.is_trusted() ? 1 : 0;
-  }
-  if (failed == tasks_.end() || present == 0 || trusted > 0 || !crew_.fleet().complete) {
-    all_failed_since_.reset();
-    return;
-  }
-  // A good worker may have started a moment after the bad one.
-  all_failed_since_ = all_failed_since_.value_or(now);
-  if (now - *all_failed_since_ < 2 * timing_.heartbeat()) return;
-  actions.emplace_back(
-      action::Fail{fmt::format("every worker that can run its {} has failed. On {}",
-                               settings_.queue, failed->second.error)});
 }
 
 TaskBoard::Flights::iterator TaskBoard::land(Flights::iterator flight) {
@@ -269,8 +170,7 @@ void TaskBoard::publish(std::int64_t id, bool spare, Time now, Actions& actions)
 
 void TaskBoard::publish_waiting(Time now, Actions& actions) {
   for (auto id = unpublished_.begin(); id != unpublished_.end() && has_room();) {
-    const Task& task = tasks_.at(*id);
-    if (task.attempts >= kHastyAttempts && now - task.published < timing_.heartbeat() / 4) {
+    if (must_pause(tasks_.at(*id), now)) {
       ++id;
       continue;
     }

@@ -31,6 +31,13 @@ void TaskOutlet::list(const action::ListQueue& wanted) {
   queues_[wanted.queue] = std::move(queue);
 }
 
+void TaskOutlet::close(const action::CloseQueue& wanted) {
+  const auto queue = queues_.find(wanted.queue);
+  if (queue == queues_.end()) return;
+  close_queue(broker_, queue->second);
+  queues_.erase(queue);
+}
+
 void TaskOutlet::upload(const wire::BlobRefT& ref, ByteView content,
                         std::weak_ptr<const void> holder) {
   if (!uploaded_.contains(ref.hash)) inputs_.put(ref, content);

@@ -27,6 +27,7 @@ class TaskOutlet {
   const std::string& token() const { return token_; }
 
   void list(const action::ListQueue& wanted);
+  void close(const action::CloseQueue& wanted);
   void publish(const action::Publish& wanted, bool wake);
 
   /// The next task that names it uploads it again.

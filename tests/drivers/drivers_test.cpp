@@ -115,9 +115,10 @@ void run_resuming(Simulation& simulation, double duration, std::map<std::string,
   }
 }
 
-void play_schedule(int seed) {
+void play_schedule(int seed, bool pinned) {
   RandomStream random(derive_key(seed, Purpose::shuffle));
-  const Workload workload = random_workload(random);
+  Workload workload = random_workload(random);
+  workload.pinned = pinned;
   Simulation simulation(workload, seed);
   FakeCluster& cluster = simulation.cluster;
   for (int i = one_of(random, {1, 2, 4, 7}); i > 0; --i) cluster.join(random_traits(random));
@@ -243,7 +244,14 @@ TEST_CASE("faults change neither the batches nor their order, and the job ends",
   const int first = number_in("ROLLQ_FIRST_SCHEDULE", 0);
   const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 300)));
   CAPTURE(seed);
-  play_schedule(seed);
+  play_schedule(seed, /*pinned=*/false);
+}
+
+TEST_CASE("with pinned lanes too, each fragment follows its lane's last", "[schedules]") {
+  const int first = number_in("ROLLQ_FIRST_SCHEDULE", 0);
+  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 100)));
+  CAPTURE(seed);
+  play_schedule(seed, /*pinned=*/true);
 }
 
 TEST_CASE("without faults each task is published once") {
@@ -413,11 +421,73 @@ TEST_CASE("the driver forgets workers that have gone, and their copies") {
   CHECK(simulation.records() <= at_first + 8);
 }
 
+TEST_CASE("pinned lanes stay where they are, and each task is published once") {
+  const int lag = GENERATE(0, 1);
+  const int workers = GENERATE(1, 3, 9);
+  const double noise = GENERATE(0.02, 0.2);
+  Simulation simulation({.lag = lag, .noise = noise, .updates = 100, .pinned = true}, 1);
+  join_several(simulation, workers);
+  simulation.run_for(1e3);
+  CAPTURE(lag, workers, noise, simulation.broken_promise());
+  CHECK(simulation.is_done());
+  CHECK(simulation.copies_per_task() == 1);
+  CHECK(simulation.moves() == 0);
+}
+
+TEST_CASE("a new worker gets its share of pinned lanes, with no more moves than that takes") {
+  const int lag = GENERATE(0, 1);
+  const int slots = GENERATE(1, 3);
+  Simulation simulation({.lag = lag, .pinned = true}, 1);
+  simulation.cluster.join({});
+  const double alone = steady_rate(simulation);
+  simulation.cluster.join({.slots = slots});
+  CAPTURE(lag, slots);
+  CHECK(steady_rate(simulation) > 0.95 * (1 + slots) * alone);
+  CHECK(simulation.moves() == 4 * (lag + 1) * slots / (1 + slots));
+}
+
+TEST_CASE("the pinned lanes of a worker that is lost, late or set aside move") {
+  using Fault = std::function<void(FakeCluster&, Worker&)>;
+  const auto [name, fault] = GENERATE(table<std::string, Fault>({
+      {"killed", [](FakeCluster& cluster, Worker& worker) { cluster.kill(worker); }},
+      {"frozen", [](FakeCluster& cluster, Worker& worker) { cluster.freeze(worker, 1e6); }},
+      {"drained", [](FakeCluster& cluster, Worker& worker) { cluster.drain(worker, false); }},
+      {"slow", [](FakeCluster&, Worker& worker) { worker.traits.slowness = 20; }},
+      {"hanging", [](FakeCluster&, Worker& worker) { worker.traits.flaw = Flaw::hangs; }},
+      {"failing", [](FakeCluster&, Worker& worker) { worker.traits.flaw = Flaw::fails; }},
+      {"unwilling", [](FakeCluster&, Worker& worker) { worker.traits.flaw = Flaw::hands_back; }},
+  }));
+  Simulation alone({.pinned = true}, 1);
+  alone.cluster.join({});
+  Simulation simulation({.pinned = true}, 1);
+  simulation.cluster.join({});
+  Worker& second = simulation.cluster.join({});
+  simulation.run_for(10);
+  REQUIRE(second.rollouts > 40);
+  fault(simulation.cluster, second);
+  simulation.run_for(10);
+  CAPTURE(name);
+  CHECK(steady_rate(simulation) >= 0.95 * steady_rate(alone));
+  CHECK(simulation.moves() == 4);
+}
+
+TEST_CASE("one more worker never hurts pinned lanes", "[extra]") {
+  const std::vector<Cell> cells = grid();
+  const std::size_t stride = number_in("ROLLQ_SCHEDULES", 0) > 0 ? 1 : 89;
+  for (std::size_t at = 0; at < cells.size() * kExtras.size(); at += stride) {
+    Cell cell = cells[at / kExtras.size()];
+    cell.workload.pinned = true;
+    const Extra& extra = kExtras[at % kExtras.size()];
+    INFO(describe(cell) << ", and one " << extra.name);
+    CHECK(share_of_rate_with(cell, extra, at) >= 0.95);
+  }
+}
+
 TEST_CASE("a saved plan of other settings is refused") {
-  const Bytes saved = SamplingPlan({.lanes = 4, .lag = 1}, first_fake_policy()).save();
-  CHECK(SamplingPlan({.lanes = 4, .lag = 1}, 7, saved).orders().back()->batch == 8);
-  CHECK_THROWS_AS(SamplingPlan({.lanes = 5, .lag = 1}, 7, saved), FormatError);
-  CHECK_THROWS_AS(SamplingPlan({.lanes = 4, .lag = 2}, 7, saved), FormatError);
+  const Bytes saved = SamplingPlan({.lanes = 4, .lag = 1}, {first_fake_policy()}).save();
+  CHECK(SamplingPlan({.lanes = 4, .lag = 1}, 7, saved, {}).orders().back()->batch == 8);
+  CHECK_THROWS_AS(SamplingPlan({.lanes = 5, .lag = 1}, 7, saved, {}), FormatError);
+  CHECK_THROWS_AS(SamplingPlan({.lanes = 4, .lag = 2}, 7, saved, {}), FormatError);
 }
 
 }  // namespace rollq

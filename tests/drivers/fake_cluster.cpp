@@ -3,7 +3,6 @@
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
 #include "lib/core/text.h"
-#include "tests/drivers/fake_work.h"
 
 namespace rollq {
 namespace {
@@ -23,7 +22,7 @@ wire::PresenceT presence_of(const FakeCluster::Worker& worker, Time now) {
   presence.id = presence.name = presence.host = worker.id;
   presence.protocol = kProtocol;
   presence.classes = {"cpu"};
-  presence.capabilities = {capability::kRollout, capability::kEvaluation};
+  presence.capabilities = {capability::kRollout, capability::kEvaluation, capability::kExec};
   presence.millicpus = presence.free_millicpus = worker.traits.slots * kWhole;
   presence.draining = worker.draining;
   for (const auto& run : worker.runs) {
@@ -116,6 +115,7 @@ void FakeCluster::stop_broker(double duration, bool emptied) {
   ++dials_;
   pulls_.clear();
   if (emptied) open(receive_);
+  was_emptied_ |= emptied;
   for (Worker& worker : workers_) {
     for (const auto& run : worker.runs) run->hidden = true;
   }
@@ -124,12 +124,14 @@ void FakeCluster::stop_broker(double duration, bool emptied) {
 void FakeCluster::open(std::function<void(const Event&)> receive) {
   receive_ = std::move(receive);
   ++generation_;
+  was_emptied_ = false;
   queues_.clear();
   pulls_.clear();
   stored_results_ = 0;
   for (Worker& worker : workers_) {
     worker.runs.clear();
     worker.served.clear();
+    worker.kept.clear();
     leave_if_drained(worker);
   }
 }
@@ -137,6 +139,25 @@ void FakeCluster::open(std::function<void(const Event&)> receive) {
 void FakeCluster::list(const action::ListQueue& listing) {
   queues_[listing.queue].listing = listing;
   for (Worker& worker : workers_) announce(worker);
+}
+
+void FakeCluster::close(const action::CloseQueue& closing) {
+  queues_.erase(closing.queue);
+  for (Worker& worker : workers_) {
+    worker.runs.remove_if(
+        [&](const auto& run) { return run->copy->publish.queue == closing.queue; });
+    if (worker.served.contains(closing.queue)) worker.kept.clear();
+    announce(worker);
+    leave_if_drained(worker);
+  }
+}
+
+int FakeCluster::queues_with(std::int64_t task) const {
+  const auto is_copy = [&](const SharedCopy& copy) { return copy->publish.task->id == task; };
+  return static_cast<int>(std::ranges::count_if(queues_, [&](const auto& entry) {
+    return std::ranges::any_of(entry.second.waiting, is_copy) ||
+           std::ranges::any_of(entry.second.held, is_copy);
+  }));
 }
 
 void FakeCluster::announce(Worker& worker) {
@@ -209,7 +230,7 @@ void FakeCluster::redeliver() {
 }
 
 std::optional<std::vector<event::QueueEmpty>> FakeCluster::inspect() const {
-  if (queues_.empty()) return std::nullopt;
+  if (was_emptied_) return std::nullopt;
   std::vector<event::QueueEmpty> empty;
   for (const auto& [name, queue] : queues_) {
     // JetStream counts a task that waits for its second delivery as held.
@@ -265,7 +286,7 @@ void FakeCluster::pull_afresh(Worker& worker) {
 }
 
 void FakeCluster::take(Worker& worker, const SharedCopy& copy, bool hidden) {
-  if (copy->generation != generation_) return;
+  if (copy->generation != generation_ || !queues_.contains(copy->publish.queue)) return;
   if (!worker.served.contains(copy->publish.queue) ||
       std::ssize(worker.runs) == worker.traits.slots) {
     return answer(worker, copy, result_with(wire::Outcome::handed_back));
@@ -273,7 +294,8 @@ void FakeCluster::take(Worker& worker, const SharedCopy& copy, bool hidden) {
   const TaskOrder& task = *copy->publish.task;
   const auto run =
       worker.runs.emplace_back(std::make_shared<Run>(Run{copy, timeline_.now(), hidden}));
-  worker.rollouts += copy->publish.queue == "rollouts" ? 1 : 0;
+  const std::string& queue = copy->publish.queue;
+  worker.rollouts += queue == "rollouts" || (queue.starts_with("pinned") && task.id >= 0) ? 1 : 0;
   send_notice(worker, *run);
   int running = 0;
   for (const Worker& any : workers_) {
@@ -316,7 +338,8 @@ void FakeCluster::finish(Worker& worker, const std::shared_ptr<Run>& run) {
   } else if (flaw == Flaw::hands_back) {
     result = result_with(wire::Outcome::handed_back);
   } else {
-    result.payload = flaw == Flaw::damages ? damaged_fragment(task, random_) : fake_fragment(task);
+    result.payload =
+        flaw == Flaw::damages ? damaged_fragment(task, random_) : fake_fragment(task, worker.kept);
   }
   // The driver ignores this; the simulation tells by it which results are of no use.
   if (flaw == Flaw::damages) result.error = "damaged";
@@ -345,7 +368,7 @@ void FakeCluster::store(const SharedCopy& copy, const wire::ResultT& result) {
   const auto stored = std::make_shared<const Event>(result);
   forward(generation_, stored, kLastHop);
   if (happens(mishaps.repeated_result)) forward(generation_, stored, random_.uniform(0, 10));
-  if (happens(mishaps.lost_acknowledgement)) return;
+  if (happens(mishaps.lost_acknowledgement) || !queues_.contains(copy->publish.queue)) return;
   Queue& queue = queues_.at(copy->publish.queue);
   std::erase(queue.held, copy);
   std::erase(queue.waiting, copy);

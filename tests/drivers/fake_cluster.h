@@ -9,6 +9,7 @@
 #include "lib/broker/timing.h"
 #include "lib/core/random.h"
 #include "producer/drivers/driver.h"
+#include "tests/drivers/fake_work.h"
 #include "tests/drivers/timeline.h"
 
 namespace rollq {
@@ -58,8 +59,9 @@ class FakeCluster {
     bool draining = false;
     /// It has returned an error or a damaged result.
     bool has_failed = false;
-    /// Tasks that it took from the main queue of rollouts.
+    /// Tasks that it took from the main queue of rollouts, or for its pinned lanes.
     int rollouts = 0;
+    KeptStates kept;
 
     std::set<std::string> served;
     int dial = 0;
@@ -93,6 +95,7 @@ class FakeCluster {
   /// Removes all queues, and from now on passes notices and results to `receive`.
   void open(std::function<void(const Event&)> receive);
   void list(const action::ListQueue& listing);
+  void close(const action::CloseQueue& closing);
   void publish(const action::Publish& publish);
   std::optional<std::vector<event::QueueEmpty>> inspect() const;
   event::Fleet fleet();
@@ -101,6 +104,8 @@ class FakeCluster {
   int most_running() const { return most_running_; }
   /// The most copies of one task that ever waited in one queue for their first delivery.
   int most_waiting_copies() const { return most_waiting_copies_; }
+  /// How many open queues hold a copy of the task.
+  int queues_with(std::int64_t task) const;
   /// How many copies of a task were on a worker when that died or froze.
   int losses(std::int64_t task) const { return static_cast<int>(losses_.count(task)); }
 
@@ -151,6 +156,7 @@ class FakeCluster {
   int listings_ = 0;
   int stored_results_ = 0;
   int dials_ = 1;
+  bool was_emptied_ = false;
   Time back_at_ = Timeline::kStart;
 
   int most_running_ = 0;

@@ -58,7 +58,17 @@ wire::FragmentT fragment_for(const TaskOrder& task) {
 
 }  // namespace
 
-Bytes fake_fragment(const TaskOrder& task) { return encode(fragment_for(task)); }
+Bytes fake_fragment(const TaskOrder& task, KeptStates& kept) {
+  wire::FragmentT fragment = fragment_for(task);
+  if (task.kind != capability::kRollout) return encode(std::move(fragment));
+  const auto request = decode<wire::RolloutT>(task.payload);
+  if (!request.pinned) return encode(std::move(fragment));
+  auto& [state, has_moved] = kept[request.first_env];
+  if (state != fragment.lane_state) has_moved = state != request.lane_state;
+  state = fragment.lane_state;
+  fragment.moved_episodes = has_moved ? 1 : 0;
+  return encode(std::move(fragment));
+}
 
 Bytes damaged_fragment(const TaskOrder& task, RandomStream& random) {
   wire::FragmentT fragment = fragment_for(task);
@@ -86,7 +96,7 @@ Bytes damaged_fragment(const TaskOrder& task, RandomStream& random) {
 
 SharedBlob fake_update(const SharedBlob& policy, const Batch& batch) {
   std::uint64_t digest = mixed(0, policy->content);
-  for (const auto& [name, column] : batch.rows) digest = mixed(digest, column.bytes());
+  for (const auto& [name, column] : batch.rows.at(0)) digest = mixed(digest, column.bytes());
   digest = mixed(digest, Column::of(batch.episodes.returns).bytes());
   for (const Bytes& state : batch.lane_states) digest = mixed(digest, state);
   return make_blob(digest_bytes(digest));
@@ -115,7 +125,7 @@ std::vector<SharedBlob> policies_by_definition(const JobSettings& job, int updat
       batch.episodes.returns.push_back(fragment.episode_returns.front());
       batch.lane_states.push_back(fragment.lane_state);
     }
-    batch.rows = concatenate(parts);
+    batch.rows = {concatenate(parts)};
     policies.push_back(fake_update(policies.back(), batch));
     batches.push_back(std::move(batch));
   }

@@ -6,8 +6,13 @@
 
 namespace rollq {
 
-/// An encoded Fragment that answers a rollout or an evaluation of CartPole.
-Bytes fake_fragment(const TaskOrder& task);
+/// A worker's pinned lanes, by first environment: the state that each was left in, and whether its
+/// last task found it in another.
+using KeptStates = std::map<int, std::pair<Bytes, bool>>;
+
+/// An encoded Fragment that answers a rollout or an evaluation of CartPole. A pinned lane that was
+/// not kept counts one moved episode.
+Bytes fake_fragment(const TaskOrder& task, KeptStates& kept);
 
 /// The same, spoilt in one of the ways that a driver can notice.
 Bytes damaged_fragment(const TaskOrder& task, RandomStream& random);

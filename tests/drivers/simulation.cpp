@@ -15,6 +15,7 @@ constexpr auto kLongestSilentWait = std::chrono::seconds(10);
 JobSettings job_for(const Workload& workload) {
   JobSettings job;
   job.env.id = "CartPole-v1";
+  if (workload.pinned) job.env.kind = EnvKind::gymnasium;
   job.rollout.lanes = workload.lanes;
   job.rollout.envs = workload.lanes + workload.larger_lanes;
   job.rollout.steps = 1;
@@ -32,11 +33,12 @@ Simulation::Simulation(const Workload& workload, std::uint64_t seed)
       job_(job_for(workload)),
       random_(2 * seed + 1),
       expected_(policies_by_definition(job_, workload.updates)),
-      plan_(job_.rollout, first_fake_policy()),
+      plan_(job_.rollout, {first_fake_policy()}),
       policies_{first_fake_policy()},
       saved_{0, plan_.save()} {
   cluster.length = [this](const TaskOrder& task) {
-    const int envs = envs_in_lane(job_.rollout, static_cast<int>(task.id % workload_.lanes));
+    const int lanes = workload_.lanes;
+    const int envs = envs_in_lane(job_.rollout, static_cast<int>(task.id % lanes + lanes) % lanes);
     return envs * workload_.task_seconds * (1 + workload_.noise * random_.uniform(-1, 1));
   };
   replace_learner();
@@ -119,9 +121,16 @@ void Simulation::use_broker() {
   for (const event::QueueEmpty& queue : empty) take(driver_->on(queue, now));
   for (const Action& action : std::exchange(outbox_, {})) {
     if (const auto* listing = std::get_if<action::ListQueue>(&action)) {
+      require(!listing->queue.starts_with("pinned") || listing->invited->size() == 1,
+              "a pinned lane's queue is for one worker");
       cluster.list(*listing);
+    } else if (const auto* closing = std::get_if<action::CloseQueue>(&action)) {
+      cluster.close(*closing);
     } else {
-      cluster.publish(std::get<action::Publish>(action));
+      const auto& publish = std::get<action::Publish>(action);
+      cluster.publish(publish);
+      require(!workload_.pinned || cluster.queues_with(publish.task->id) <= 1,
+              "a pinned lane's task is never with two workers");
     }
   }
 }
@@ -158,6 +167,7 @@ void Simulation::take(Actions actions) {
 }
 
 void Simulation::note_published(const action::Publish& publish) {
+  if (publish.task->id < 0) return;
   ++published_;
   most_attempts_ = std::max(most_attempts_, publish.attempt);
   if (publish.task->kind != capability::kRollout) return;
@@ -173,7 +183,8 @@ void Simulation::replace_learner() {
       "job", job_, timing_,
       RolloutDriver::Listeners{[this](Batch batch) { on_batch(std::move(batch)); },
                                [this](const Evaluated& done) { on_evaluated(done); }});
-  plan_ = SamplingPlan(job_.rollout, saved_.updates, saved_.plan);
+  plan_ = SamplingPlan(job_.rollout, saved_.updates, saved_.plan, {});
+  driver_->expect_rows({{env_spec({"CartPole-v1"}).seats.front()}});
   policies_.resize(static_cast<std::size_t>(saved_.updates) + 1);
   next_batch_ = saved_.updates;
   batches_.clear();
@@ -199,11 +210,12 @@ void Simulation::evaluate(std::int64_t update) {
   if (evaluations_.empty()) evaluations_progress_ = timeline.now();
   evaluations_.insert(update);
   ++ordered_;
-  take(driver_->order_evaluation(update, policies_.at(update), timeline.now()));
+  take(driver_->order_evaluation(update, {policies_.at(update)}, timeline.now()));
 }
 
 void Simulation::on_batch(Batch batch) {
   require(batch.number == next_batch_++, "batches come once each, in order");
+  moves_ += batch.episodes.moved;
   batches_.push_back(std::move(batch));
   if (batches_.size() == 1) start_update();
 }
@@ -228,7 +240,7 @@ void Simulation::finish_update() {
   const SharedBlob policy = policies_.emplace_back(fake_update(policies_.back(), batch));
   require(workload_.updates == 0 || policy->content == expected_.at(updates())->content,
           "a batch has the same bytes as without faults");
-  order(*plan_.advance(std::move(batch.lane_states), policy));
+  order(*plan_.advance(std::move(batch.lane_states), {policy}));
   batches_.pop_front();
   const int every = workload_.evaluate_every;
   if (every > 0 && updates() % every == 0) evaluate(updates());

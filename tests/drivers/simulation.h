@@ -20,6 +20,7 @@ struct Workload {
   double update_seconds = 0;
   /// With 0 it has no end, and its batches are not compared with those by definition.
   int updates = 0;
+  bool pinned = false;
 };
 
 class Simulation {
@@ -47,6 +48,8 @@ class Simulation {
   std::size_t records() const { return driver_->records(); }
   /// Copies published for each task ordered.
   double copies_per_task() const { return 1.0 * published_ / ordered_; }
+  /// How often a batch had a pinned lane that was not where it had been left.
+  std::int64_t moves() const { return moves_; }
   /// The most times that one driver published one task.
   int most_attempts() const { return most_attempts_; }
   /// The most workers that died or froze with one task.
@@ -110,6 +113,7 @@ class Simulation {
   std::int64_t ordered_ = 0;
   std::int64_t published_ = 0;
   int most_attempts_ = 0;
+  std::int64_t moves_ = 0;
   std::string failure_;
   std::string broken_promise_;
 };

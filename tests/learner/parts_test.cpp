@@ -27,21 +27,18 @@ JobSettings small_job(const std::vector<std::string>& overrides = {}) {
 /// What workers would make of the oldest order.
 Batch sample_next(const JobSettings& job, const SamplingPlan& plan) {
   const BatchOrder& order = *plan.orders().front();
-  const Policy policy = decode_policy(order.policy->content);
+  const Policy policy = decode_policy(order.policies.front()->content);
   const auto actor = make_actor(policy.model, {});
   actor->load(policy.weights);
-  Batch batch{.number = order.batch};
-  std::vector<Columns> parts;
+  const std::vector<RowForm> forms{{env_spec(job.env).seats.front()}};
+  std::vector<Batch> lanes;
+  lanes.reserve(order.lane_states.size());
   for (int lane = 0; lane < job.rollout.lanes; ++lane) {
-    const wire::FragmentT fragment = run_rollout(
-        rollout_request(job, order.batch, lane, order.lane_states.at(lane)), policy, *actor, {});
-    parts.push_back(decode_columns(fragment.rows));
-    std::ranges::copy(fragment.episode_returns, std::back_inserter(batch.episodes.returns));
-    std::ranges::copy(fragment.episode_lengths, std::back_inserter(batch.episodes.lengths));
-    batch.lane_states.push_back(fragment.lane_state);
+    const wire::RolloutT request =
+        rollout_request(job, order.batch, lane, order.lane_states.at(lane));
+    lanes.push_back(batch_of(run_rollout(request, policy, *actor, {}), forms));
   }
-  batch.rows = concatenate(parts);
-  return batch;
+  return join_lanes(order.batch, std::move(lanes));
 }
 
 void train_for(Training& training, const JobSettings& job, int updates) {
@@ -74,7 +71,7 @@ TEST_CASE("training that is resumed after each update equals training that never
   const std::string lag = GENERATE("0", "1", "2");
   const std::string mode = GENERATE("truncate_episodes", "complete_episodes");
   const JobSettings job = small_job({"rollout.lag=" + lag, "rollout.batch_mode=" + mode});
-  Training whole("job", job, {}, nullptr);
+  Training whole("job", job, env_spec(job.env), {}, nullptr);
   Checkpoint saved = whole.checkpoint();
   for (int update = 1; update <= 6; ++update) {
     const std::string before = whole.weights_hash();
@@ -90,21 +87,21 @@ TEST_CASE("training that is resumed after each update equals training that never
 
 TEST_CASE("batch n is sampled with version n - lag") {
   const JobSettings job = small_job({"rollout.lag=2"});
-  Training training("job", job, {}, nullptr);
+  Training training("job", job, env_spec(job.env), {}, nullptr);
   for (int batch = 0; batch < 6; ++batch) {
     const BatchOrder& order = *training.plan().orders().front();
     CHECK(order.batch == batch);
-    CHECK(decode_policy(order.policy->content).version == std::max(batch - 2, 0));
+    CHECK(decode_policy(order.policies.front()->content).version == std::max(batch - 2, 0));
     train_for(training, job, 1);
   }
 }
 
 TEST_CASE("a checkpoint starts another job, but resumes only its own") {
   const JobSettings job = small_job();
-  Training first("job", job, {}, nullptr);
+  Training first("job", job, env_spec(job.env), {}, nullptr);
   train_for(first, job, 2);
   Checkpoint saved = first.checkpoint();
-  const Training second("other", small_job({"seed=5"}), {}, &saved);
+  const Training second("other", small_job({"seed=5"}), env_spec(job.env), {}, &saved);
   CHECK(second.weights_hash() == first.weights_hash());
   CHECK(second.updates() == 0);
   CHECK_THROWS_WITH(Training("job", small_job({"seed=5"}), {}, saved), says("seed"));
@@ -117,7 +114,7 @@ TEST_CASE("training stops at the first limit that it reaches") {
       table<std::string, std::string>({{"steps", "97"}, {"updates", "2"}, {"time", "15s"}}));
   // The mean is above this from the start, but is not yet one of 100 episodes.
   const JobSettings job = small_job({"stop.return_mean=1", "stop." + key + "=" + value});
-  Training training("job", job, {}, nullptr);
+  Training training("job", job, env_spec(job.env), {}, nullptr);
   for (int update = 0; update < 2; ++update) {
     CHECK_FALSE(training.stop_reached());
     train_for(training, job, 1);

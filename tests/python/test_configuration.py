@@ -11,7 +11,8 @@ import pytest
 
 MANUAL = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
 PROSE, TABLES = MANUAL.split("-->\n")
-KEYS = re.findall(r"^\| `(\S+)` \| (.*?) \| (.*?) \| .*? \| .* \|$", TABLES, re.MULTILINE)
+ROWS = re.findall(r"^\| `(\S+)` \| (.*?) \| (.*?) \| .*? \| .* \|$", TABLES, re.MULTILINE)
+KEYS = [row for row in ROWS if not row[0].startswith("policies.")]
 SMALLEST, FULLER = re.findall(r"```toml\n(.*?)```", PROSE, re.DOTALL)
 
 
@@ -33,7 +34,7 @@ def settings(result):
     assert result.returncode == 0, result.stderr
     flat = {}
     for name, value in tomllib.loads(result.stdout).items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name != "agents":
             flat |= {f"{name}.{key}": member for key, member in value.items()}
         else:
             flat[name] = value
@@ -52,6 +53,36 @@ def test_each_key_has_the_documented_default(read):
     for key, default, _ in KEYS:
         if default.startswith("`"):
             assert job[key] == tomllib.loads("v = " + default.split("`")[1])["v"], key
+
+
+def test_a_policy_takes_what_it_does_not_state_from_the_model_and_reads_back(read):
+    tables = """
+        [model]
+        hidden = [7]
+        activation = "elu"
+        [policies.NAME]
+        model.hidden = [9]
+        [policies.pool]
+        keep = 3
+        versions_of = "NAME"
+        [[agents]]
+        "*" = ["NAME", "pool"]
+        [[agents]]
+        "a.b \\"c" = "random"
+    """
+    first = read(SMALLEST + tables, "agents.d=pool")
+    job = settings(first)
+    own, pool = job["policies.NAME"], job["policies.pool"]
+    assert {f"policies.NAME.{key}" for key in own | pool} == {
+        key for key, _, _ in ROWS[len(KEYS) :]
+    }
+    assert (own["model"]["hidden"], own["model"]["activation"]) == ([9], "elu")
+    assert (own["train"], pool["train"], pool["keep"], pool["every"]) == (True, False, 3, 10)
+    assert job["agents"] == [
+        {"*": ["NAME", "pool"], "d": "pool"},
+        {'a.b "c': "random", "d": "pool"},
+    ]
+    assert read(first.stdout).stdout == first.stdout
 
 
 def test_each_documented_range_ends_where_it_says(read):

@@ -1,0 +1,40 @@
+#include "consumer/pinned_lanes.h"
+
+#include "lib/core/error.h"
+#include "lib/core/wire.h"
+
+namespace rollq {
+
+Bytes PinnedLanes::run(const std::string& owner, const wire::RolloutT& request,
+                       const SamplingTools& tools) {
+  const std::shared_ptr<Entry> entry = entry_for(owner, request);
+  const std::lock_guard lock(entry->mutex);
+  if (request.turn < entry->answered_turn) {
+    throw UnavailableError("its lane has gone on since, so nobody waits for it");
+  }
+  if (request.turn > entry->answered_turn) {
+    entry->answer = encode(run_rollout(request, tools, &entry->lane));
+    entry->answered_turn = request.turn;
+  }
+  return entry->answer;
+}
+
+std::shared_ptr<PinnedLanes::Entry> PinnedLanes::entry_for(const std::string& owner,
+                                                           const wire::RolloutT& request) {
+  const std::lock_guard lock(mutex_);
+  // Each lane has one task in each turn, so one that is far behind has moved to another worker.
+  std::erase_if(entries_, [&](const auto& other) {
+    return other.first.first == owner && other.second->turn < request.turn - 2;
+  });
+  std::shared_ptr<Entry>& entry = entries_[{owner, request.first_env}];
+  if (!entry) entry = std::make_shared<Entry>();
+  entry->turn = std::max(entry->turn, request.turn);
+  return entry;
+}
+
+void PinnedLanes::keep_only(const std::set<std::string>& owners) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const auto& entry) { return !owners.contains(entry.first.first); });
+}
+
+}  // namespace rollq

@@ -1,0 +1,184 @@
+#include "learner/job_policies.h"
+
+#include <fmt/format.h>
+
+#include "lib/core/error.h"
+#include "lib/core/hash.h"
+#include "lib/job/job_checks.h"
+#include "lib/job/policies.h"
+#include "lib/rollout/cast.h"
+#include "lib/rollout/performer.h"
+#include "lib/rollout/seat_model.h"
+#include "lib/tracking/sampling_requests.h"
+
+namespace rollq {
+namespace {
+
+Cast training_cast(const JobSettings& settings, const EnvSpec& spec) {
+  return {rollout_request(settings, 0, 0, {}).lineup.get(), spec};
+}
+
+const Seat& seat_played_by(const Cast& cast, const std::string& policy, const EnvSpec& spec) {
+  if (const auto seat = cast.seat_of(policy)) return spec.seats[*seat];
+  throw InputError(fmt::format(
+      R"(the policy '{}' plays no agent of {}: [agents] gives it only "*", and names them all)",
+      policy, spec.id));
+}
+
+/// Pools and frozen policies have weights before they meet a seat.
+void require_fitting_weights(const Cast& cast, const PolicySet& blobs, const EnvSpec& spec) {
+  for (std::size_t index = 0; index < cast.players().size(); ++index) {
+    const wire::PlayerT& player = cast.players()[index];
+    if (player.blob < 0 || player.trains) continue;
+    const ModelSpec model = decode_policy(blobs[player.blob]->content).model;
+    for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
+      try {
+        if (cast.may_play(index, seat)) require_fit(model, spec.seats[seat]);
+      } catch (const FormatError& error) {
+        throw InputError(fmt::format("the policy '{}' cannot play the agent '{}': {}",
+                                     player.policy, spec.seats[seat].agent, error.what()));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+PolicySet policies_saved_in(const Checkpoint& checkpoint, const JobSettings& settings) {
+  PolicySet policies;
+  for (const std::string& section : policy_sections(settings, checkpoint.updates)) {
+    policies.push_back(make_blob(checkpoint.section(section)));
+  }
+  return policies;
+}
+
+JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
+                         const BackendChoice& backend, const Checkpoint* start)
+    : settings_(settings) {
+  add_algorithms(spec, backend);
+  for (const auto& [name, seat, algorithm] : trained_) {
+    if (start != nullptr && start->sections.contains(algorithm_section(name))) {
+      algorithm->start_from(decode_columns(start->section(algorithm_section(name))));
+    }
+    publish(name, *algorithm);
+  }
+  add_frozen(spec, backend, start);
+  fill_pools();
+  require_fitting_weights(training_cast(settings, spec), published(), spec);
+  // With other parameters, an evaluation's environment may have other agents.
+  if (settings.evaluation.every > 0 && settings.evaluation.env.params == settings.env.params) {
+    const Cast cast(evaluation_request(settings, 0).lineup.get(), spec);
+    require_fitting_weights(cast, published(), spec);
+  }
+}
+
+JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
+                         const BackendChoice& backend, const Checkpoint& from)
+    : settings_(settings), updates_(from.updates) {
+  add_algorithms(spec, backend);
+  for (const auto& [name, seat, algorithm] : trained_) {
+    algorithm->load(decode_columns(from.section(algorithm_section(name))));
+  }
+  for (const std::string& section : policy_sections(settings, updates_)) {
+    blobs_[section] = make_blob(from.section(section));
+  }
+}
+
+void JobPolicies::add_algorithms(const EnvSpec& spec, const BackendChoice& backend) {
+  const Cast cast = training_cast(settings_, spec);
+  for (const PolicySettings& policy : policies_of(settings_)) {
+    if (!policy.train) continue;
+    const Seat& seat = seat_played_by(cast, policy.name, spec);
+    const JobSettings own = job_of_policy(settings_, policy);
+    check_sizes(own, seat);
+    trained_.push_back({policy.name, seat, make_algorithm(own, seat, backend)});
+  }
+}
+
+void JobPolicies::add_frozen(const EnvSpec& spec, const BackendChoice& backend,
+                             const Checkpoint* start) {
+  const Cast cast = training_cast(settings_, spec);
+  for (const PolicySettings& policy : policies_of(settings_)) {
+    if (policy.train || !policy.has_model()) continue;
+    const std::string section = policy_section(policy.name);
+    if (start != nullptr && start->sections.contains(section)) {
+      blobs_[section] = make_blob(start->section(section));
+      continue;
+    }
+    const Seat& seat = seat_played_by(cast, policy.name, spec);
+    JobSettings own = job_of_policy(settings_, policy);
+    own.train.loss.clear();
+    check_sizes(own, seat);
+    publish(policy.name, *make_algorithm(own, seat, backend));
+  }
+}
+
+void JobPolicies::publish(const std::string& name, const Algorithm& algorithm) {
+  Policy policy = algorithm.policy();
+  policy.name = name;
+  blobs_[policy_section(name)] = make_blob(encode_policy(policy));
+}
+
+void JobPolicies::fill_pools() {
+  for (const PolicySettings& pool : settings_.policies) {
+    if (!pool.is_pool() || updates_ % pool.every != 0) continue;
+    for (const PolicySlot& slot : policy_slots(settings_, updates_)) {
+      if (slot.policy != pool.name || slot.age != 1) continue;
+      blobs_[slot.section] = blobs_.at(policy_section(pool.versions_of));
+    }
+  }
+}
+
+Metrics JobPolicies::update(std::span<const Columns> rows, std::int64_t steps) {
+  Metrics metrics;
+  for (std::size_t index = 0; index < trained_.size(); ++index) {
+    if (rows[index].empty()) continue;
+    const auto& [name, seat, algorithm] = trained_[index];
+    const std::string prefix = trained_.size() > 1 ? name + "/" : "";
+    for (const auto& [metric, value] : algorithm->update(rows[index], steps)) {
+      metrics[prefix + metric] = value;
+    }
+    publish(name, *algorithm);
+  }
+  ++updates_;
+  fill_pools();
+  return metrics;
+}
+
+PolicySet JobPolicies::published() const {
+  PolicySet policies;
+  for (const std::string& section : policy_sections(settings_, updates_)) {
+    policies.push_back(blobs_.at(section));
+  }
+  return policies;
+}
+
+std::vector<RowForm> JobPolicies::row_forms() const {
+  std::vector<RowForm> forms;
+  forms.reserve(trained_.size());
+  for (const auto& [name, seat, algorithm] : trained_) {
+    forms.push_back({seat, memory_form_of(algorithm->policy().model)});
+  }
+  return forms;
+}
+
+std::string JobPolicies::weights_hash() const {
+  // Of the numbers alone, so that it does not change with a file format.
+  Bytes numbers;
+  for (const Trained& trained : trained_) {
+    for (const auto& [name, column] : trained.algorithm->weights()) {
+      const ByteView bytes = column.bytes();
+      numbers.insert(numbers.end(), bytes.begin(), bytes.end());
+    }
+  }
+  return content_hash(numbers);
+}
+
+void JobPolicies::save_into(Checkpoint& checkpoint) const {
+  for (const auto& [section, blob] : blobs_) checkpoint.sections[section] = blob->content;
+  for (const auto& [name, seat, algorithm] : trained_) {
+    checkpoint.sections[algorithm_section(name)] = encode_columns(algorithm->save());
+  }
+}
+
+}  // namespace rollq

@@ -1,0 +1,55 @@
+#include "learner/sampling.h"
+
+namespace rollq {
+
+Sampling::Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const JobSettings& settings,
+                   const QueueOwner& owner)
+    : inbox_(inbox),
+      reporter_(reporter),
+      timing_(broker.timing()),
+      driver_(owner.job, settings, timing_,
+              {.batch = [this](Batch batch) { inbox_.post(std::move(batch)); },
+               .evaluation = [this](Evaluated done) { inbox_.post(std::move(done)); },
+               .description = [this](EnvSpec spec) { inbox_.post(std::move(spec)); }}),
+      runner_(broker, driver_, owner,
+              {.say = [this](const std::string& line) { reporter_.log(line); },
+               .fail =
+                   [this](const std::string& error) {
+                     inbox_.post(Ending{Ending::Kind::failed, error});
+                   }}) {}
+
+std::variant<EnvSpec, Ending> Sampling::describe() {
+  runner_.call([this](Time now) { return driver_.order_description(now); });
+  while (true) {
+    std::optional<JobSignal> signal = inbox_.take(Clock::now() + timing_.heartbeat() / 4);
+    const DriverStatus driver = signal ? DriverStatus() : status();
+    reporter_.change([&](wire::JobStatusT& status) {
+      status.workers = driver.workers;
+      status.waiting = driver.waiting;
+      status.blocked = driver.blocked;
+      status.notes = driver.notes;
+    });
+    if (!signal) continue;
+    if (auto* spec = std::get_if<EnvSpec>(&*signal)) return std::move(*spec);
+    return std::get<Ending>(std::move(*signal));
+  }
+}
+
+void Sampling::expect_rows(std::vector<RowForm> forms) {
+  runner_.call([this, forms = std::move(forms)](Time) {
+    driver_.expect_rows(forms);
+    return Actions();
+  });
+}
+
+void Sampling::order_batch(const SamplingPlan::SharedOrder& batch) {
+  runner_.call([this, batch](Time now) { return driver_.order_batch(*batch, now); });
+}
+
+void Sampling::order_evaluation(std::int64_t update, const PolicySet& policies) {
+  runner_.call([this, update, policies](Time now) {
+    return driver_.order_evaluation(update, policies, now);
+  });
+}
+
+}  // namespace rollq

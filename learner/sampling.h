@@ -1,0 +1,32 @@
+#pragma once
+
+#include "learner/job_signals.h"
+#include "lib/tracking/reporter.h"
+#include "producer/drivers/driver_runner.h"
+
+namespace rollq {
+
+/// A job's driver on a thread of its own. What is ordered here comes back to the inbox.
+class Sampling {
+ public:
+  Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const JobSettings& settings,
+           const QueueOwner& owner);
+
+  /// Waits for a worker to describe the environment, and reports why that takes long.
+  std::variant<EnvSpec, Ending> describe();
+
+  void expect_rows(std::vector<RowForm> forms);
+  void order_batch(const SamplingPlan::SharedOrder& batch);
+  void order_evaluation(std::int64_t update, const PolicySet& policies);
+
+  DriverStatus status() { return runner_.status(); }
+
+ private:
+  JobInbox& inbox_;
+  Reporter& reporter_;
+  Timing timing_;
+  RolloutDriver driver_;
+  DriverRunner runner_;
+};
+
+}  // namespace rollq

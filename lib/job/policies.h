@@ -1,0 +1,46 @@
+// What follows from a job's policies and seatings, whether it states them or not.
+#pragma once
+
+#include "lib/job/checkpoint.h"
+#include "lib/job/job_settings.h"
+
+namespace rollq {
+
+/// Those of [policies] by name, or else one that is called kDefaultPolicy; then kRandomPolicy.
+std::vector<PolicySettings> policies_of(const JobSettings& job);
+
+/// Whether the model of some policy is so.
+bool any_model(const JobSettings& job, bool (*is_so)(const ModelSettings&));
+
+/// The job as the algorithm of one policy sees it: with that policy's model, and a seed of its own.
+JobSettings job_of_policy(const JobSettings& job, const PolicySettings& policy);
+
+/// A policy, or a place in a pool.
+struct PolicySlot {
+  std::string policy;
+  /// Where a checkpoint holds it. Empty if it is random or vacant.
+  std::string section;
+  bool trains = false;
+  /// In a pool: 1 for the newest version.
+  int age = 0;
+  bool is_vacant = false;
+};
+
+/// As they stand after so many updates. Their number and order never change.
+std::vector<PolicySlot> policy_slots(const JobSettings& job, std::int64_t updates);
+
+/// The sections of those slots that have one: a task's policies, in order.
+std::vector<std::string> policy_sections(const JobSettings& job, std::int64_t updates);
+
+/// Neither is ever empty.
+std::vector<Seating> training_seatings(const JobSettings& job);
+std::vector<Seating> evaluation_seatings(const JobSettings& job);
+
+/// A checkpoint with the weights that each policy starts from, under that policy's own name. Empty
+/// if none has an init_from. Throws InputError if one cannot be read.
+std::optional<Checkpoint> starting_weights(const JobSettings& job);
+
+/// For errors: the key that says what the policy starts from.
+std::string init_from_key(const JobSettings& job, const PolicySettings& policy);
+
+}  // namespace rollq

@@ -1,0 +1,121 @@
+#include "lib/rollout/cast.h"
+
+#include <fmt/format.h>
+
+#include "lib/core/error.h"
+#include "lib/core/nearest.h"
+#include "lib/core/text.h"
+#include "lib/model/policy.h"
+
+namespace rollq {
+namespace {
+
+const std::string kOtherAgents = "*";
+
+std::string describe_seat(const Seat& seat) {
+  return fmt::format("'{}' sees {}{} and acts in {}{}", seat.agent, seat.observation.describe(),
+                     seat.frame_stack > 1 ? fmt::format(" × {}", seat.frame_stack) : "",
+                     seat.action.describe(), seat.masked ? ", with a mask" : "");
+}
+
+template <class T>
+const T& drawn_from(const std::vector<T>& items, RandomStream& random) {
+  return items[random.below(static_cast<std::uint32_t>(items.size()))];
+}
+
+}  // namespace
+
+Cast::Cast(const wire::LineupT* lineup, const EnvSpec& spec) {
+  if (lineup == nullptr) {
+    wire::PlayerT& player = players_.emplace_back();
+    player.policy = kDefaultPolicy;
+    player.blob = 0;
+    player.trains = true;
+    seatings_.emplace_back(spec.seats.size(), Options{{0}});
+  } else {
+    for (const auto& player : lineup->players) players_.push_back(*player);
+    for (const auto& seating : lineup->seatings) add_seating(*seating, spec);
+    if (seatings_.empty()) throw FormatError("the lineup has no seating");
+  }
+  require_same_spaces(spec);
+}
+
+Cast::Options Cast::options_of(const wire::CastingT& casting) const {
+  Options options;
+  for (const std::string& policy : casting.policies) {
+    std::vector<std::int32_t>& versions = options.emplace_back();
+    for (std::int32_t player = 0; player < std::ssize(players_); ++player) {
+      if (players_[player].policy == policy && !players_[player].vacant) versions.push_back(player);
+    }
+    if (versions.empty()) throw FormatError(fmt::format("the lineup has no '{:.80}'", policy));
+  }
+  if (options.empty()) throw FormatError("the lineup gives an agent no policy");
+  return options;
+}
+
+void Cast::add_seating(const wire::SeatingT& seating, const EnvSpec& spec) {
+  std::vector<std::string> agents(spec.seats.size());
+  std::ranges::transform(spec.seats, agents.begin(), &Seat::agent);
+  std::map<std::string, Options> named;
+  for (const auto& casting : seating.castings) {
+    if (casting->agent != kOtherAgents && !holds(agents, casting->agent)) {
+      throw InputError(fmt::format("a policy is given to the agent '{:.80}', which {} lacks; {}",
+                                   casting->agent, spec.id, suggest(casting->agent, agents)));
+    }
+    named[casting->agent] = options_of(*casting);
+  }
+  std::vector<Options>& seats = seatings_.emplace_back();
+  for (const std::string& agent : agents) {
+    const auto found = named.find(named.contains(agent) ? agent : kOtherAgents);
+    if (found == named.end()) {
+      throw InputError(fmt::format(
+          R"(no policy plays the agent '{}' of {}; name it in [agents], or add "*" = "POLICY" )"
+          "there for all that are not named",
+          agent, spec.id));
+    }
+    seats.push_back(found->second);
+  }
+}
+
+void Cast::require_same_spaces(const EnvSpec& spec) const {
+  for (std::size_t player = 0; player < players_.size(); ++player) {
+    const Seat* first = nullptr;
+    for (std::size_t place = 0; place < spec.seats.size() && !is_random(player); ++place) {
+      if (!may_play(player, place)) continue;
+      Seat seat = spec.seats[place];
+      if (first == nullptr) first = &spec.seats[place];
+      seat.agent = first->agent;
+      if (seat == *first) continue;
+      throw InputError(fmt::format(
+          "the policy '{}' cannot play both of these agents: {}, but {}. Give each a policy of its "
+          "own, with [policies.NAME] and [agents]",
+          players_[player].policy, describe_seat(*first), describe_seat(spec.seats[place])));
+    }
+  }
+}
+
+bool Cast::may_play(std::size_t player, std::size_t seat) const {
+  return std::ranges::any_of(seatings_, [&](const std::vector<Options>& seats) {
+    return std::ranges::any_of(seats[seat], [&](const std::vector<std::int32_t>& versions) {
+      return holds(versions, static_cast<std::int32_t>(player));
+    });
+  });
+}
+
+std::optional<std::size_t> Cast::seat_of(const std::string& policy) const {
+  for (std::size_t seat = 0; seat < seatings_.front().size(); ++seat) {
+    for (std::size_t player = 0; player < players_.size(); ++player) {
+      if (players_[player].policy == policy && may_play(player, seat)) return seat;
+    }
+  }
+  return std::nullopt;
+}
+
+void Cast::draw(RandomStream random, std::span<std::int32_t> players) const {
+  const std::vector<Options>& seats = drawn_from(seatings_, random);
+  for (std::size_t seat = 0; seat < seats.size(); ++seat) {
+    players[seat] = drawn_from(drawn_from(seats[seat], random), random);
+  }
+}
+
+}  // namespace rollq

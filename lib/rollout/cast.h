@@ -1,0 +1,45 @@
+// A lineup laid over an environment's seats.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/core/random.h"
+#include "lib/env/env_group.h"
+#include "schema/lineup_generated.h"
+
+namespace rollq {
+
+class Cast {
+ public:
+  /// With no lineup, one policy plays every seat and trains. Throws InputError if an agent has no
+  /// policy, the lineup names an agent that there is not, or one policy meets different spaces.
+  Cast(const wire::LineupT* lineup, const EnvSpec& spec);
+
+  const std::vector<wire::PlayerT>& players() const { return players_; }
+  bool is_random(std::size_t player) const {
+    return players_[player].blob < 0 && !players_[player].vacant;
+  }
+  bool may_play(std::size_t player, std::size_t seat) const;
+
+  /// The first that `policy` may play, if any.
+  std::optional<std::size_t> seat_of(const std::string& policy) const;
+
+  /// Sets one episode's player for each seat.
+  void draw(RandomStream random, std::span<std::int32_t> players) const;
+
+ private:
+  /// For each policy that may be drawn, its players.
+  using Options = std::vector<std::vector<std::int32_t>>;
+
+  Options options_of(const wire::CastingT& casting) const;
+  void add_seating(const wire::SeatingT& seating, const EnvSpec& spec);
+  void require_same_spaces(const EnvSpec& spec) const;
+
+  std::vector<wire::PlayerT> players_;
+  /// For each seating, those of each seat.
+  std::vector<std::vector<Options>> seatings_;
+};
+
+}  // namespace rollq

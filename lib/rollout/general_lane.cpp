@@ -1,0 +1,270 @@
+#include "lib/rollout/general_lane.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "lib/core/error.h"
+#include "lib/model/finite.h"
+#include "lib/rollout/seat_model.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::int64_t kEpisodeCountMask = (std::int64_t{1} << row::kEpisodeCountBits) - 1;
+/// Where in an episode's noise its players are drawn: past the stretch of any seat.
+constexpr std::uint64_t kCastingNoise = std::uint64_t{1} << 63;
+/// Else a task that must finish its episodes could wait for ever.
+constexpr int kMostInterruptionsInARow = 50;
+
+std::string seat_prefix(std::size_t seat) { return fmt::format("seat.{}.", seat); }
+
+}  // namespace
+
+GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& cast,
+                         std::span<const LoadedPolicy> policies, Scoreboard& scores, bool records)
+    : group_(*live.group),
+      output_(live.output),
+      spec_(group_.spec()),
+      place_(place),
+      cast_(cast),
+      scores_(scores),
+      actions_(spec_, place.envs),
+      performers_(cast.players().size()),
+      logs_(performers_.size()),
+      wanted_logs_(performers_.size()),
+      turns_(performers_.size()),
+      lengths_(place.envs),
+      interruptions_(place.envs),
+      acted_(place.envs * spec_.seats.size()) {
+  for (std::uint32_t env = 0; env < place.envs; ++env) {
+    live_.push_back(env);
+    episodes_.push_back((place.first_env + env) << row::kEpisodeCountBits);
+  }
+  add_players(policies, records);
+}
+
+void GeneralLane::add_players(std::span<const LoadedPolicy> policies, bool records) {
+  seats_.reserve(spec_.seats.size());
+  for (std::uint32_t seat = 0; seat < spec_.seats.size(); ++seat) {
+    std::size_t most_memory = 0;
+    for (std::int32_t index = 0; index < std::ssize(performers_); ++index) {
+      const wire::PlayerT& player = cast_.players()[index];
+      if (player.blob < 0 || !cast_.may_play(index, seat)) continue;
+      if (player.blob >= std::ssize(policies)) {
+        throw FormatError(fmt::format("the task lacks the policy '{:.80}'", player.policy));
+      }
+      const ModelSpec& model = policies[player.blob].policy->model;
+      require_fit(model, spec_.seats[seat]);
+      most_memory = std::max(most_memory, memory_form_of(model).size);
+      if (performers_[index]) continue;
+      performers_[index].emplace(policies[player.blob]);
+      if (!records || !player.trains) continue;
+      wanted_logs_[index] = &logs_[index].emplace(spec_.seats[seat], memory_form_of(model), index);
+    }
+    seats_.emplace_back(spec_.seats[seat], seat, most_memory,
+                        SeatTracks::Shared{episodes_, wanted_logs_});
+  }
+}
+
+std::uint64_t GeneralLane::key(Purpose purpose, std::uint32_t env, std::int64_t ahead) const {
+  return derive_key(place_.seed, purpose, static_cast<std::uint64_t>(place_.first_env + env),
+                    static_cast<std::uint64_t>((episodes_[env] & kEpisodeCountMask) + ahead));
+}
+
+void GeneralLane::start(const Columns& state, bool is_as_saved) {
+  if (!state.empty()) load_episode_numbers(state, place_, episodes_);
+  if (state.size() <= 1) return begin_all();
+  load_progress(state);
+  if (is_as_saved) return;
+  if (spec_.saves_state) return group_.load(state.under("env."), output_);
+  for (const std::uint32_t env : live_) {
+    for (SeatTracks& seat : seats_) seat.abandon(env, /*is_void=*/false);
+    scores_.moved_episodes += lengths_[env] > 0 ? 1 : 0;
+    ++episodes_[env];
+  }
+  begin_all();
+}
+
+void GeneralLane::load_progress(const Columns& state) {
+  constexpr std::int32_t kLongest = 1 << 30;
+  for (const std::uint32_t env : live_) begin_episode(env);
+  std::ranges::copy(state.get<std::int32_t>("length", {std::ssize(live_)}), lengths_.begin());
+  for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
+    seats_[seat].load(state.under(seat_prefix(seat)));
+    for (const std::uint32_t env : live_) {
+      const std::int32_t player = seats_[seat].player(env);
+      if (player >= 0 && cast_.may_play(player, seat) && std::isfinite(seats_[seat].earned(env)) &&
+          lengths_[env] >= 0 && lengths_[env] <= kLongest) {
+        continue;
+      }
+      throw FormatError("the lane state holds an episode that this job cannot have played");
+    }
+  }
+}
+
+Columns GeneralLane::save() {
+  Columns state;
+  state.set("episode", Column::of(episodes_));
+  if (!playing()) return state;
+  state.set("length", Column::of(lengths_));
+  for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
+    state.merge(seats_[seat].save(), seat_prefix(seat));
+  }
+  if (spec_.saves_state) state.merge(group_.save(), "env.");
+  return state;
+}
+
+void GeneralLane::begin_episode(std::uint32_t env) {
+  const std::uint64_t noise = key(Purpose::action, env);
+  std::vector<std::int32_t> players(seats_.size());
+  cast_.draw(RandomStream(noise, kCastingNoise), players);
+  for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
+    seats_[seat].begin_episode(env, players[seat], noise);
+  }
+  lengths_[env] = 0;
+  actions_.next_seeds[env] = key(Purpose::episode, env, 1);
+}
+
+void GeneralLane::begin_all() {
+  std::vector<std::uint64_t> seeds(place_.envs);
+  for (const std::uint32_t env : live_) seeds[env] = key(Purpose::episode, env);
+  group_.reset(seeds, output_);
+  for (const std::uint32_t env : live_) {
+    begin_episode(env);
+    observe(env);
+  }
+}
+
+void GeneralLane::narrow_to(std::size_t envs) {
+  for (; live_.size() > envs; live_.pop_back()) actions_.stepping[live_.back()] = 0;
+}
+
+void GeneralLane::observe(std::uint32_t env) {
+  for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
+    const SeatOutput& out = output_.seats[seat];
+    if (out.acts[env] == 0) continue;
+    require_finite(out.observations, {env, seat}, "observation");
+    const Space& action = spec_.seats[seat].action;
+    if (spec_.seats[seat].masked &&
+        !allows_some_action(action, out.masks.bytes().subspan(env * out.masks.row_size()))) {
+      refuse({env, seat}, "action_mask allows no action, though it is the agent's turn");
+    }
+    seats_[seat].observe(env, out);
+  }
+}
+
+void GeneralLane::act(bool greedy) {
+  for (const std::uint32_t env : live_) {
+    for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
+      if ((acted_[env * seats_.size() + seat] = output_.seats[seat].acts[env]) == 0) continue;
+      const std::int32_t player = seats_[seat].player(env);
+      if (!performers_[player]) {
+        seats_[seat].decide_randomly(env, actions_.seats[seat]);
+        continue;
+      }
+      seats_[seat].offer(env, *performers_[player]);
+      turns_[player].push_back({env, seat});
+    }
+  }
+  for (std::size_t player = 0; player < turns_.size(); ++player) {
+    if (turns_[player].empty()) continue;
+    Performer& performer = *performers_[player];
+    performer.act(greedy);
+    std::size_t row = 0;
+    for (const auto& [env, seat] : turns_[player]) {
+      seats_[seat].decide(env, performer, row++, actions_.seats[seat]);
+    }
+    performer.clear();
+    turns_[player].clear();
+  }
+}
+
+void GeneralLane::advance(bool last_episodes) {
+  group_.step(actions_, output_);
+  for (const std::uint32_t env : live_) {
+    const bool is_interrupted = output_.interrupted[env] != 0;
+    if (is_interrupted) {
+      interrupt(env);
+    } else {
+      const auto acted = std::span(acted_).subspan(env * seats_.size(), seats_.size());
+      settle(env, std::ranges::any_of(acted, std::identity()));
+    }
+    if (output_.restarted[env] != 0) {
+      if (!is_interrupted) finish_episode(env);
+      ++episodes_[env];
+      begin_episode(env);
+      if (last_episodes && !is_interrupted) actions_.stepping[env] = 0;
+    }
+    if (actions_.stepping[env] != 0) observe(env);
+  }
+  std::erase_if(live_, [&](std::uint32_t env) { return actions_.stepping[env] == 0; });
+}
+
+void GeneralLane::settle(std::uint32_t env, bool has_acted) {
+  lengths_[env] += has_acted ? 1 : 0;
+  scores_.steps += has_acted ? 1 : 0;
+  for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
+    const SeatOutput& out = output_.seats[seat];
+    if (!std::isfinite(out.rewards[env])) refuse({env, seat}, "reward is NaN or infinite");
+    if (out.truncated[env] != 0) {
+      require_finite(out.final_observations, {env, seat}, "final observation");
+    }
+    seats_[seat].settle(env, out);
+  }
+}
+
+void GeneralLane::finish_episode(std::uint32_t env) {
+  std::vector<SeatResult> results;
+  for (std::size_t index = 0; index < seats_.size(); ++index) {
+    SeatTracks& seat = seats_[index];
+    seat.end_episode(env);
+    if (seat.takes_part(env)) results.push_back({index, seat.player(env), seat.earned(env)});
+  }
+  scores_.add_episode(cast_, spec_, results, lengths_[env], output_.metrics[env]);
+  interruptions_[env] = 0;
+}
+
+void GeneralLane::interrupt(std::uint32_t env) {
+  for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
+    seats_[seat].abandon(env, /*is_void=*/acted_[env * seats_.size() + seat] != 0);
+  }
+  ++scores_.interrupted_episodes;
+  if (++interruptions_[env] < kMostInterruptionsInARow) return;
+  throw Error(fmt::format("{} crashed or hung in {} episodes in a row; `rollq check` shows why",
+                          spec_.id, kMostInterruptionsInARow));
+}
+
+std::size_t GeneralLane::recorded_bytes() const {
+  std::size_t bytes = 0;
+  for (const SegmentLog* log : wanted_logs_) bytes += log == nullptr ? 0 : log->bytes();
+  return bytes;
+}
+
+std::vector<Columns> GeneralLane::take_rows() {
+  for (const std::uint32_t env : live_) {
+    for (SeatTracks& seat : seats_) seat.cut(env);
+  }
+  std::vector<Columns> rows;
+  for (std::size_t player = 0; player < logs_.size(); ++player) {
+    if (!cast_.players()[player].trains) continue;
+    rows.push_back(logs_[player] ? logs_[player]->rows() : Columns());
+  }
+  return rows;
+}
+
+void GeneralLane::require_finite(const Column& column, const SeatPlace& place,
+                                 std::string_view field) const {
+  if (column.dtype() != DType::f32) return;
+  const std::size_t width = column.size() / place_.envs;
+  if (all_finite(column.as<float>().subspan(place.env * width, width))) return;
+  refuse(place, fmt::format("{} is NaN or infinite", field));
+}
+
+void GeneralLane::refuse(const SeatPlace& place, std::string_view what) const {
+  throw Error(fmt::format("the {}: at step {} of an episode of {}, for the agent '{}'", what,
+                          lengths_[place.env], spec_.id, spec_.seats[place.seat].agent));
+}
+
+}  // namespace rollq

@@ -1,0 +1,92 @@
+// A group of environments of any kind, played by any cast: with several seats, masks, stacked
+// frames and memory. For one plain seat it gives the same rows as Lane, which is faster.
+#pragma once
+
+#include <optional>
+
+#include "lib/rollout/scoreboard.h"
+#include "lib/rollout/seat_tracks.h"
+
+namespace rollq {
+
+/// Environments, with what they last gave.
+struct LiveGroup {
+  explicit LiveGroup(std::unique_ptr<EnvGroup> made, std::size_t envs)
+      : group(std::move(made)), output(group->spec(), envs) {}
+
+  std::unique_ptr<EnvGroup> group;
+  EnvOutput output;
+};
+
+/// An episode's start, players and action noise come from (seed, environment, episode number)
+/// alone. Call start, then act and advance in turn. Both throw Error on a number that is not
+/// finite.
+class GeneralLane {
+ public:
+  /// Keeps the references. `policies` are the task's blobs. Throws FormatError if one does not fit
+  /// a seat that it may play.
+  GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& cast,
+              std::span<const LoadedPolicy> policies, Scoreboard& scores, bool records);
+  GeneralLane(const GeneralLane&) = delete;
+  GeneralLane& operator=(const GeneralLane&) = delete;
+
+  /// `state` is what save gave, or empty for a new lane. Unless the group is still as it was then,
+  /// or can be loaded, the episodes under way are truncated. Throws FormatError for another lane's.
+  void start(const Columns& state, bool is_as_saved);
+
+  /// After start: only so many environments play.
+  void narrow_to(std::size_t envs);
+
+  void act(bool greedy);
+
+  /// Takes those actions. With `last_episodes`, an environment whose episode ends stops playing.
+  void advance(bool last_episodes);
+
+  bool playing() const { return !live_.empty(); }
+  std::size_t recorded_bytes() const;
+
+  /// Ends the fragment. There is one set for each player that trains, empty if it has no row.
+  std::vector<Columns> take_rows();
+
+  /// Either all environments still play, or none does.
+  Columns save();
+
+ private:
+  void add_players(std::span<const LoadedPolicy> policies, bool records);
+  std::uint64_t key(Purpose purpose, std::uint32_t env, std::int64_t ahead = 0) const;
+  void load_progress(const Columns& state);
+  void begin_episode(std::uint32_t env);
+  void begin_all();
+  void observe(std::uint32_t env);
+  void settle(std::uint32_t env, bool has_acted);
+  void finish_episode(std::uint32_t env);
+  void interrupt(std::uint32_t env);
+  void require_finite(const Column& column, const SeatPlace& place, std::string_view field) const;
+  [[noreturn]] void refuse(const SeatPlace& place, std::string_view what) const;
+
+  EnvGroup& group_;
+  EnvOutput& output_;
+  const EnvSpec& spec_;
+  LanePlace place_;
+  const Cast& cast_;
+  Scoreboard& scores_;
+  EnvActions actions_;
+
+  /// For each player.
+  std::vector<std::optional<Performer>> performers_;
+  std::vector<std::optional<SegmentLog>> logs_;
+  std::vector<SegmentLog*> wanted_logs_;
+  std::vector<std::vector<SeatPlace>> turns_;
+
+  /// For each environment: row::kEpisode, the episode's length so far, and how many episodes in a
+  /// row have been interrupted.
+  std::vector<std::int64_t> episodes_;
+  std::vector<std::int32_t> lengths_;
+  std::vector<int> interruptions_;
+  /// For each environment, whether each seat acted in the step under way.
+  std::vector<std::uint8_t> acted_;
+  std::vector<SeatTracks> seats_;
+  std::vector<std::uint32_t> live_;
+};
+
+}  // namespace rollq

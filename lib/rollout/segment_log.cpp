@@ -1,0 +1,108 @@
+#include "lib/rollout/segment_log.h"
+
+#include <algorithm>
+
+namespace rollq {
+namespace {
+
+/// Larger observations are images or one-hot codes as a rule, and shrink a great deal.
+constexpr std::size_t kSmallestPackedFrame = 256;
+
+template <class T>
+void extend(Bytes& log, std::span<const T> items) {
+  const auto* first = reinterpret_cast<const std::uint8_t*>(items.data());
+  log.insert(log.end(), first, first + items.size_bytes());
+}
+
+Space row_of_size(std::size_t size, DType dtype) {
+  return {.dtype = dtype, .shape = {static_cast<std::int64_t>(size)}};
+}
+
+}  // namespace
+
+SegmentLog::SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy)
+    : seat_(std::move(seat)),
+      memory_(memory),
+      policy_(policy),
+      frame_bytes_(seat_.observation.size() * size_of(seat_.observation.dtype)) {}
+
+void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
+  Strand& strand = strands_[place];
+  const ByteView earlier = decision.frames.first(decision.frames.size() - frame_bytes_);
+  if (strand.open_rows == 0) extend(strand.earlier_frames, earlier);
+  if (memory_.size > 0 && strand.open_rows % memory_.sequence == 0) {
+    extend(strand.memories, decision.memory.first(memory_.size));
+  }
+  extend(strand.observations, decision.frames.last(frame_bytes_));
+  extend(strand.actions, decision.action);
+  extend(strand.masks, decision.mask);
+  extend(strand.log_probs, std::span(&decision.log_prob, 1));
+  extend(strand.rewards, std::span(&decision.reward, 1));
+  ++strand.open_rows;
+  bytes_ += frame_bytes_ + decision.action.size() + decision.mask.size();
+}
+
+void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, Ending ending,
+                             ByteView next_frame) {
+  Strand& strand = strands_[place];
+  if (strand.open_rows == 0) return;
+  strand.segments.push_back({std::exchange(strand.open_rows, 0), episode, ending});
+  if (ending != Ending::terminated) extend(strand.finals, next_frame);
+}
+
+Column SegmentLog::joined(Bytes Strand::* part, const Space& space, Codec codec) const {
+  std::size_t size = 0;
+  for (const auto& [place, strand] : strands_) size += (strand.*part).size();
+  Column column(space.dtype, space.column_shape(size / (space.size() * size_of(space.dtype))),
+                codec);
+  auto next = column.bytes().begin();
+  for (const auto& [place, strand] : strands_) next = std::ranges::copy(strand.*part, next).out;
+  return column;
+}
+
+Columns SegmentLog::rows() const {
+  if (bytes_ == 0) return {};
+  const Codec frames = frame_bytes_ < kSmallestPackedFrame ? Codec::raw : Codec::zstd;
+  const Space number;
+  Columns columns;
+  columns.set(row::kObservation, joined(&Strand::observations, seat_.observation, frames));
+  columns.set(row::kAction, joined(&Strand::actions, seat_.action));
+  columns.set(row::kLogProb, joined(&Strand::log_probs, number));
+  columns.set(row::kReward, joined(&Strand::rewards, number));
+  add_segment_columns(columns);
+  columns.set(row::kFinalObservation, joined(&Strand::finals, seat_.observation, frames));
+  if (seat_.masked) {
+    const Space mask = row_of_size(seat_.action.mask_size(), DType::u8);
+    columns.set(row::kMask, joined(&Strand::masks, mask, Codec::zstd));
+  }
+  if (seat_.frame_stack > 1) {
+    columns.set(row::kEarlierFrames, joined(&Strand::earlier_frames, seat_.observation, frames));
+  }
+  if (memory_.size > 0) {
+    columns.set(row::kMemory, joined(&Strand::memories, row_of_size(memory_.size, DType::f32)));
+  }
+  return columns;
+}
+
+void SegmentLog::add_segment_columns(Columns& columns) const {
+  const Shape shape = columns.at(row::kReward).shape();
+  const auto episode = columns.add<std::int64_t>(row::kEpisode, shape, Codec::runs);
+  const auto agent = columns.add<std::int32_t>(row::kAgent, shape, Codec::runs);
+  std::ranges::fill(columns.add<std::int32_t>(row::kPolicy, shape, Codec::runs), policy_);
+  const auto terminated = columns.add<std::uint8_t>(row::kTerminated, shape, Codec::runs);
+  const auto truncated = columns.add<std::uint8_t>(row::kTruncated, shape, Codec::runs);
+  const auto cut = columns.add<std::uint8_t>(row::kCut, shape, Codec::runs);
+  std::size_t end = 0;
+  for (const auto& [place, strand] : strands_) {
+    for (const Segment& segment : strand.segments) {
+      std::ranges::fill(episode.subspan(end, segment.rows), segment.episode);
+      std::ranges::fill(agent.subspan(end, segment.rows), static_cast<std::int32_t>(place.seat));
+      end += segment.rows;
+      terminated[end - 1] = segment.ending == Ending::terminated;
+      truncated[end - 1] = segment.ending == Ending::truncated;
+      cut[end - 1] = segment.ending == Ending::cut;
+    }
+  }
+}
+
+}  // namespace rollq

@@ -1,0 +1,73 @@
+#include "producer/drivers/batch.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "lib/core/error.h"
+
+namespace rollq {
+
+void Episodes::add(const Episodes& more) {
+  returns.insert(returns.end(), more.returns.begin(), more.returns.end());
+  lengths.insert(lengths.end(), more.lengths.begin(), more.lengths.end());
+  tallies.add(more.tallies);
+  moved += more.moved;
+  interrupted += more.interrupted;
+}
+
+Episodes episodes_in(wire::FragmentT& fragment) {
+  const auto finite = [](double value) { return std::isfinite(value); };
+  if (fragment.episode_returns.size() != fragment.episode_lengths.size() ||
+      !std::ranges::all_of(fragment.episode_returns, finite)) {
+    throw FormatError("damaged fragment: each episode needs a finite return and a length");
+  }
+  return {std::move(fragment.episode_returns), std::move(fragment.episode_lengths),
+          Tallies(fragment), std::max(fragment.moved_episodes, 0),
+          std::max(fragment.interrupted_episodes, 0)};
+}
+
+Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms) {
+  if (fragment.other_rows.size() + 1 != forms.size()) {
+    throw FormatError(fmt::format("damaged fragment: it has the rows of {} policies, not {}",
+                                  fragment.other_rows.size() + 1, forms.size()));
+  }
+  Batch batch;
+  for (std::size_t policy = 0; policy < forms.size(); ++policy) {
+    const Bytes& encoded = policy == 0 ? fragment.rows : fragment.other_rows[policy - 1]->rows;
+    Columns& rows = batch.rows.emplace_back();
+    if (encoded.empty()) continue;
+    rows = decode_columns(encoded);
+    check_rows(rows, forms[policy].seat, forms[policy].memory);
+    batch.steps += static_cast<std::int64_t>(rows.at(row::kReward).rows());
+  }
+  batch.steps = fragment.steps.value_or(batch.steps);
+  batch.episodes = episodes_in(fragment);
+  batch.lane_states.push_back(std::move(fragment.lane_state));
+  batch.times = {fragment.env_seconds, fragment.inference_seconds};
+  return batch;
+}
+
+Batch join_lanes(std::int64_t number, std::vector<Batch> lanes) {
+  Batch batch{.number = number};
+  const double share = 1.0 / static_cast<double>(lanes.size());
+  for (Batch& lane : lanes) {
+    batch.steps += lane.steps;
+    batch.episodes.add(lane.episodes);
+    batch.lane_states.push_back(std::move(lane.lane_states.front()));
+    batch.times.environment += share * lane.times.environment;
+    batch.times.inference += share * lane.times.inference;
+    batch.times.queue += share * lane.times.queue;
+    batch.times.transfer += share * lane.times.transfer;
+  }
+  for (std::size_t policy = 0; policy < lanes.front().rows.size(); ++policy) {
+    std::vector<Columns> parts;
+    for (Batch& lane : lanes) {
+      if (!lane.rows[policy].empty()) parts.push_back(std::move(lane.rows[policy]));
+    }
+    batch.rows.push_back(concatenate(parts));
+  }
+  return batch;
+}
+
+}  // namespace rollq

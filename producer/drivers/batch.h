@@ -1,0 +1,56 @@
+// What a learner gets from its workers, checked.
+#pragma once
+
+#include "lib/rollout/rows.h"
+#include "lib/rollout/tallies.h"
+
+namespace rollq {
+
+struct Episodes {
+  std::vector<double> returns;
+  std::vector<std::int32_t> lengths;
+  Tallies tallies;
+  /// Those that were truncated and have no return: by a lane's move, or by a crash or hang.
+  std::int64_t moved = 0;
+  std::int64_t interrupted = 0;
+
+  void add(const Episodes& more);
+};
+
+/// Seconds in the life of a batch's average task.
+struct SamplingTimes {
+  double environment = 0;
+  double inference = 0;
+  double queue = 0;
+  double transfer = 0;
+};
+
+/// One lane's fragment, or those of all lanes in their order.
+struct Batch {
+  std::int64_t number = 0;
+  /// For each policy that trains; empty where it made no decision.
+  std::vector<Columns> rows;
+  std::int64_t steps = 0;
+  Episodes episodes;
+  std::vector<Bytes> lane_states;
+  SamplingTimes times;
+};
+
+struct Evaluated {
+  std::int64_t update = 0;
+  Episodes episodes;
+};
+
+/// What the rows of a policy that trains must look like.
+struct RowForm {
+  Seat seat;
+  MemoryForm memory;
+};
+
+/// Each throws FormatError for a fragment that is damaged.
+Episodes episodes_in(wire::FragmentT& fragment);
+Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms);
+
+Batch join_lanes(std::int64_t number, std::vector<Batch> lanes);
+
+}  // namespace rollq

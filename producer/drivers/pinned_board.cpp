@@ -1,0 +1,287 @@
+#include "producer/drivers/pinned_board.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "lib/core/duration.h"
+#include "lib/core/error.h"
+#include "lib/core/overloaded.h"
+#include "lib/core/text.h"
+#include "lib/core/wire.h"
+#include "lib/rollout/sampler.h"
+
+namespace rollq {
+namespace {
+
+/// A worker has stalled after so many times a task's length, and a silence, without an answer.
+constexpr double kStalledTasks = 4;
+constexpr std::size_t kFirstWarmUps = 3;
+/// One that is so many times slower than the fastest goes on warming up, in case it recovers.
+constexpr double kSlowPace = 1.3;
+
+constexpr int kWarmUpPlaces = 64;
+
+/// `place` counts on from the job's own lanes, so that no environment's number is in use twice.
+TaskOrder warm_up_like(const TaskOrder& task, std::int64_t id, int place) {
+  auto request = decode<wire::RolloutT>(task.payload);
+  request.first_env = kHostedEvaluationEnvs + place * (request.envs + 1);
+  request.lane_state.clear();
+  request.pinned = false;
+  return {id, task.kind, task.blobs, task.carries_blobs, encode(std::move(request))};
+}
+
+double start_seconds_of(const wire::ResultT& result) {
+  try {
+    const double reported = verified<wire::Fragment>(result.payload).start_seconds();
+    return std::isfinite(reported) ? std::max(reported, 0.0) : 0;
+  } catch (const FormatError&) {
+    // Accept refuses it, and says why.
+    return 0;
+  }
+}
+
+}  // namespace
+
+PinnedBoard::PinnedBoard(BoardSettings settings, const Timing& timing, Accept accept)
+    : Board(std::move(settings), timing, std::move(accept)), shares_(crew_, settings_.pipeline) {}
+
+void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
+  std::visit(Overloaded{
+                 [&](event::BrokerEmpty) { restart(); },
+                 [&](const event::Fleet& fleet) {
+                   crew_.see(fleet, now);
+                   release_absent(now, actions);
+                   release_stalled(now, actions);
+                   fail_if_all_failed(now, actions);
+                 },
+                 [&](const event::QueueEmpty& empty) { on_queue_empty(empty); },
+                 [&](event::Tick) { warm_idle_workers(now, actions); },
+                 [&](const wire::StartedT& started) { on_started(started, now); },
+                 [&](const wire::ResultT& result) { on_result(result, now, actions); },
+             },
+             event);
+  publish_waiting(now, actions);
+}
+
+bool PinnedBoard::has_running_task() const {
+  return std::ranges::any_of(flights_, [&](const auto& entry) {
+    return entry.second.started && tasks_.contains(entry.first);
+  });
+}
+
+bool PinnedBoard::is_slow(const Crew::Member& member) const {
+  return member.pace && *member.pace > kSlowPace * shares_.best_pace().value_or(*member.pace);
+}
+
+std::vector<std::string> PinnedBoard::notes() const {
+  std::vector<std::string> notes;
+  for (const auto& [id, member] : crew_.members()) {
+    const bool is_idle = member.is_trusted() && shares_.held_by(id) == 0;
+    if (!is_idle || member.times.size() < kFirstWarmUps || !is_slow(member)) continue;
+    notes.push_back(
+        fmt::format("worker {} is late, at {} a task against the fastest's {}, so it holds no lane",
+                    member.name, format_duration(*member.pace),
+                    format_duration(shares_.best_pace().value_or(0))));
+  }
+  return notes;
+}
+
+void PinnedBoard::restart() {
+  flights_.clear();
+  stations_.clear();
+  for (const auto& [id, task] : tasks_) unpublished_.insert(id);
+}
+
+void PinnedBoard::on_started(const wire::StartedT& started, Time now) {
+  const auto flight = flights_.find(started.task);
+  if (flight == flights_.end() || flight->second.attempt != started.attempt) return;
+  flight->second.started = now;
+}
+
+void PinnedBoard::on_result(const wire::ResultT& result, Time now, Actions& actions) {
+  TaskTimes times;
+  const auto flight = flights_.find(result.task);
+  if (flight != flights_.end() && flight->second.attempt == result.attempt) {
+    times = times_of(result, flight->second.published, flight->second.started, now);
+    if (result.outcome == wire::Outcome::done) time_worker(result, times, now);
+    land(flight);
+  }
+  if (result.task >= 0 || result.outcome != wire::Outcome::done) {
+    return settle(result, times, now, actions);
+  }
+  try {
+    accept_(result, times);
+  } catch (const FormatError& error) {
+    set_aside(result, fmt::format("its result was refused: {}", error.what()), now, actions);
+  }
+}
+
+void PinnedBoard::time_worker(const wire::ResultT& result, const TaskTimes& times, Time now) {
+  const double start = std::min(start_seconds_of(result), times.taken);
+  longest_start_ = std::max(longest_start_, start);
+  crew_.time(crew_.meet(result.worker, result.worker_name, now), times.taken - start);
+  if (const auto station = stations_.find(result.worker); station != stations_.end()) {
+    station->second.progress = now;
+  }
+}
+
+void PinnedBoard::on_queue_empty(const event::QueueEmpty& empty) {
+  if (!empty.idle) return;
+  // A newer one may still be on its way to the broker.
+  const Time oldest = empty.time - timing_.heartbeat();
+  for (auto flight = flights_.begin(); flight != flights_.end();) {
+    const bool has_vanished = stations_.at(flight->second.worker).queue == empty.queue &&
+                              flight->second.published < oldest;
+    flight = has_vanished ? land(flight) : std::next(flight);
+  }
+}
+
+std::map<std::int64_t, PinnedBoard::Flight>::iterator PinnedBoard::land(
+    std::map<std::int64_t, Flight>::iterator flight) {
+  if (tasks_.contains(flight->first)) unpublished_.insert(flight->first);
+  return flights_.erase(flight);
+}
+
+void PinnedBoard::release_absent(Time now, Actions& actions) {
+  std::set<std::string> known;
+  for (const auto& [worker, station] : stations_) known.insert(worker);
+  for (std::size_t lane = 0; lane < shares_.lanes(); ++lane) known.insert(shares_.owner(lane));
+  known.erase("");
+  for (const std::string& worker : known) {
+    const Crew::Member* member = crew_.find(worker);
+    if (member != nullptr && member->is_trusted()) continue;
+    const bool is_gone = crew_.is_gone(worker, now);
+    const bool has_failed = member != nullptr && !member->failure.empty();
+    bool is_finishing = false;
+    for (const auto& [id, flight] : flights_) {
+      if (flight.worker != worker || !flight.started || !tasks_.contains(id)) continue;
+      if (is_gone) count_loss(tasks_.at(id), worker, actions);
+      is_finishing = !is_gone && !has_failed;
+    }
+    if (is_finishing) {
+      shares_.take_from(worker);
+    } else {
+      release(worker, has_failed ? "is set aside" : (is_gone ? "was lost" : "is leaving"), actions);
+    }
+  }
+}
+
+bool PinnedBoard::is_awaited(const std::string& worker) const {
+  return std::ranges::any_of(tasks_, [&](const auto& entry) {
+    const auto flight = flights_.find(entry.first);
+    if (flight != flights_.end()) return flight->second.worker == worker;
+    return entry.second.attempts > 0 && shares_.owner(shares_.lane_of(entry.first)) == worker;
+  });
+}
+
+void PinnedBoard::release_stalled(Time now, Actions& actions) {
+  const auto is_stalled = [&](const std::string& worker) {
+    const auto station = stations_.find(worker);
+    if (station == stations_.end()) return false;
+    const double pace = crew_.find(worker)->pace.value_or(shares_.best_pace().value_or(0));
+    return now - station->second.progress >
+           timing_.silence() + from_seconds(kStalledTasks * (pace + longest_start_));
+  };
+  for (auto& [worker, station] : stations_) {
+    if (!crew_.fleet().complete || !is_awaited(worker)) station.progress = now;
+  }
+  const bool has_relief = std::ranges::any_of(crew_.members(), [&](const auto& entry) {
+    return entry.second.is_trusted() && entry.second.pace && !is_stalled(entry.first);
+  });
+  if (!has_relief) return;
+  for (const auto& [worker, member] : crew_.members()) {
+    if (!is_stalled(worker)) continue;
+    release(worker, "is late", actions);
+    crew_.forget_times(worker);
+  }
+}
+
+void PinnedBoard::release(const std::string& worker, std::string_view why, Actions& actions) {
+  for (auto flight = flights_.begin(); flight != flights_.end();) {
+    flight = flight->second.worker == worker ? land(flight) : std::next(flight);
+  }
+  if (const auto station = stations_.extract(worker)) {
+    actions.emplace_back(action::CloseQueue{station.mapped().queue});
+  }
+  const int lanes = shares_.take_from(worker);
+  if (lanes == 0) return;
+  actions.emplace_back(action::Say{
+      fmt::format("worker {} {}; the episodes under way in its {} are truncated, and start anew "
+                  "on another worker",
+                  name_of_worker(worker), why, counted(lanes, "pinned lane"))});
+}
+
+PinnedBoard::Station& PinnedBoard::station_of(const std::string& worker, Time now,
+                                              Actions& actions) {
+  const auto [entry, is_new] = stations_.try_emplace(worker);
+  if (is_new) {
+    ++queues_made_;
+    entry->second = {fmt::format("pinned{}", queues_made_), queues_made_, now};
+    actions.emplace_back(
+        action::ListQueue{entry->second.queue, settings_.requirements, {}, {{worker}}});
+  }
+  return entry->second;
+}
+
+bool PinnedBoard::has_room() const {
+  return settings_.pipeline.max_tasks == 0 || std::ssize(flights_) < settings_.pipeline.max_tasks;
+}
+
+void PinnedBoard::publish_waiting(Time now, Actions& actions) {
+  for (auto id = unpublished_.begin(); id != unpublished_.end() && has_room();) {
+    Task& task = tasks_.at(*id);
+    latest_ = task.order;
+    if (must_pause(task, now)) {
+      ++id;
+      continue;
+    }
+    const std::size_t lane = shares_.lane_of(*id);
+    const std::string before = shares_.owner(lane);
+    shares_.place(lane);
+    const std::string& worker = shares_.owner(lane);
+    if (worker.empty()) return;
+    if (!before.empty() && before != worker && shares_.held_by(worker) == 1) {
+      actions.emplace_back(
+          action::Say{fmt::format("worker {} has warmed up, and takes a share of the pinned lanes",
+                                  name_of_worker(worker))});
+    }
+    const std::string& queue = station_of(worker, now, actions).queue;
+    task.published = now;
+    flights_[*id] = {worker, ++task.attempts, now};
+    actions.emplace_back(action::Publish{queue, task.order, task.attempts});
+    id = unpublished_.erase(id);
+  }
+}
+
+void PinnedBoard::warm_idle_workers(Time now, Actions& actions) {
+  const Pipeline& pipeline = settings_.pipeline;
+  if (!latest_) return;
+  std::set<std::string> busy;
+  int warming = 0;
+  for (const auto& [id, flight] : flights_) {
+    busy.insert(flight.worker);
+    warming += id < 0 ? 1 : 0;
+  }
+  for (const auto& [worker, member] : crew_.members()) {
+    if (!member.is_trusted() || shares_.held_by(worker) > 0 || busy.contains(worker)) continue;
+    // They get only that part of a cap which the others cannot fill.
+    const bool is_capped =
+        pipeline.max_tasks > 0 && shares_.slots_in_use() + warming >= pipeline.max_tasks;
+    const bool has_no_place = !stations_.contains(worker) && stations_.size() > 2 * shares_.lanes();
+    const bool is_new = member.times.size() < kFirstWarmUps;
+    if (is_capped || has_no_place || !has_room() || !(is_new || is_slow(member))) continue;
+    Station& station = station_of(worker, now, actions);
+    if (now - station.warmed < timing_.heartbeat() / (is_new ? 8 : 1)) continue;
+    station.warmed = now;
+    // It keeps its place in a batch, which says how many environments it has.
+    const std::int64_t id = latest_->id % pipeline.lanes - pipeline.lanes * ++warm_ups_;
+    flights_[id] = {worker, 1, now};
+    ++warming;
+    const int place = static_cast<int>(shares_.lanes()) + station.number % kWarmUpPlaces;
+    actions.emplace_back(action::Publish{
+        station.queue, std::make_shared<const TaskOrder>(warm_up_like(*latest_, id, place)), 1});
+  }
+}
+
+}  // namespace rollq

@@ -1,0 +1,71 @@
+// Rollouts of lanes whose environments live on one worker. Each worker has a queue of its own, and
+// each task one copy. A worker without lanes warms up on tasks that nobody waits for, so it is
+// timed before anything depends on it.
+#pragma once
+
+#include "producer/drivers/board.h"
+#include "producer/drivers/lane_shares.h"
+
+namespace rollq {
+
+/// Warm-ups have negative ids, and their results go to Accept too, only to be checked.
+class PinnedBoard final : public Board {
+ public:
+  PinnedBoard(BoardSettings settings, const Timing& timing, Accept accept);
+
+  void on(const Event& event, Time now, Actions& actions) override;
+  bool has_running_task() const override;
+  std::vector<std::string> notes() const override;
+  std::size_t records() const override {
+    return tasks_.size() + flights_.size() + stations_.size() + crew_.members().size();
+  }
+
+ private:
+  /// A worker that has a queue.
+  struct Station {
+    std::string queue;
+    int number = 0;
+    /// When it last answered, or had nothing to answer.
+    Time progress;
+    Time warmed;
+  };
+
+  struct Flight {
+    std::string worker;
+    int attempt = 0;
+    Time published;
+    std::optional<Time> started;
+  };
+
+  void restart();
+  void on_started(const wire::StartedT& started, Time now);
+  void on_result(const wire::ResultT& result, Time now, Actions& actions);
+  void time_worker(const wire::ResultT& result, const TaskTimes& times, Time now);
+  void on_queue_empty(const event::QueueEmpty& empty);
+
+  void shut_out(Time now, Actions& actions) override { release_absent(now, actions); }
+  void release_absent(Time now, Actions& actions);
+  void release_stalled(Time now, Actions& actions);
+  /// Takes its lanes and tasks away, and closes its queue.
+  void release(const std::string& worker, std::string_view why, Actions& actions);
+  bool is_awaited(const std::string& worker) const;
+  bool is_slow(const Crew::Member& member) const;
+
+  Station& station_of(const std::string& worker, Time now, Actions& actions);
+  bool has_room() const;
+  void publish_waiting(Time now, Actions& actions) override;
+  void warm_idle_workers(Time now, Actions& actions);
+  std::map<std::int64_t, Flight>::iterator land(std::map<std::int64_t, Flight>::iterator flight);
+
+  LaneShares shares_;
+  std::map<std::string, Station> stations_;
+  std::map<std::int64_t, Flight> flights_;
+  /// What warm-ups are made from.
+  std::shared_ptr<const TaskOrder> latest_;
+  std::int64_t warm_ups_ = 0;
+  int queues_made_ = 0;
+  /// The longest that a worker has needed to set a lane's environments up.
+  double longest_start_ = 0;
+};
+
+}  // namespace rollq

@@ -1,0 +1,249 @@
+#include <set>
+
+#include "lib/core/error.h"
+#include "tests/rollout/games.h"
+#include "tests/rollout/playing.h"
+#include "tests/support/catch.h"
+
+namespace rollq {
+namespace {
+
+using SeatKey = std::pair<int, int>;
+
+/// What a learner has been given, fragment after fragment.
+struct Trained {
+  void add(const wire::FragmentT& fragment, const Seat& seat) {
+    std::ranges::copy(fragment.episode_returns, std::back_inserter(returns));
+    std::ranges::copy(fragment.episode_lengths, std::back_inserter(lengths));
+    if (!fragment.rows.empty()) add(decode_columns(fragment.rows), seat);
+  }
+
+  void add(const Columns& rows, const Seat& seat) {
+    check_rows(rows, seat);
+    const auto seen = rows.get<float>(row::kObservation);
+    auto next = rows.get<float>(row::kFinalObservation).begin();
+    for (std::size_t i = 0; i < seen.size() / 2; ++i) {
+      const SeatKey key(seen[2 * i], rows.get<std::int32_t>(row::kAgent)[i]);
+      const auto move = static_cast<int>(seen[2 * i + 1]);
+      is_sound &= moves.emplace(key.first, move).second;
+      is_sound &= !terminated.contains(key) && !truncated.contains(key);
+      if (const auto promised = cut_before.extract(key)) is_sound &= promised.mapped() == move;
+      ++accounts[key].decisions;
+      accounts[key].paid += rows.get<float>(row::kReward)[i];
+      if (rows.get<std::uint8_t>(row::kTerminated)[i] != 0) terminated.insert(key);
+      if (rows.get<std::uint8_t>(row::kTruncated)[i] != 0) truncated.insert(key), next += 2;
+      if (rows.get<std::uint8_t>(row::kCut)[i] != 0) cut_before[key] = next[1], next += 2;
+    }
+  }
+
+  /// No move came twice, none after an end, and each cut named the observation that followed.
+  bool is_sound = true;
+  std::map<SeatKey, Account> accounts;
+  std::set<SeatKey> moves, terminated, truncated;
+  std::map<SeatKey, int> cut_before;
+  std::vector<double> returns;
+  std::vector<int> lengths;
+};
+
+/// The accounts of the seats that made a decision.
+std::map<SeatKey, Account> of_deciders(std::map<SeatKey, Account> accounts) {
+  std::erase_if(accounts, [](const auto& entry) { return entry.second.decisions == 0; });
+  return accounts;
+}
+
+std::vector<int> finished_lengths(const Ledger& ledger) {
+  std::vector<int> lengths;
+  lengths.reserve(ledger.finished.size());
+  for (const auto& [tag, length] : ledger.finished) lengths.push_back(length);
+  return lengths;
+}
+
+/// Plays out the episodes under way, so that no decision stays open.
+void finish(GameLane& lane, Trained& trained) {
+  lane.request.complete_episodes = true;
+  trained.add(lane.roll(), lane.seat);
+}
+
+using Castings = std::vector<std::pair<std::string, std::vector<std::string>>>;
+
+/// "own" and "rival" train, "past" is a pool of two with a vacant third place, and "random" is.
+std::unique_ptr<wire::LineupT> lineup_with(const Castings& castings) {
+  auto lineup = boxed(wire::LineupT());
+  for (const std::string name : {"own", "past", "past", "past", "rival", "random"}) {
+    const auto place = static_cast<int>(lineup->players.size());
+    wire::PlayerT& player = *lineup->players.emplace_back(boxed(wire::PlayerT()));
+    player.policy = name;
+    player.vacant = place == 3;
+    player.blob = player.vacant || name == "random" ? -1 : 0;
+    player.trains = name == "own" || name == "rival";
+    player.age = name == "past" && !player.vacant ? place : 0;
+  }
+  wire::SeatingT& seating = *lineup->seatings.emplace_back(boxed(wire::SeatingT()));
+  for (const auto& [agent, policies] : castings) {
+    wire::CastingT& casting = *seating.castings.emplace_back(boxed(wire::CastingT()));
+    casting.agent = agent;
+    casting.policies = policies;
+  }
+  return lineup;
+}
+
+}  // namespace
+
+TEST_CASE("for one plain seat the general lane gives the rows of the fast one") {
+  const std::string id = GENERATE("CartPole-v1", "Pendulum-v1");
+  Playing fast(id);
+  Playing general(id);
+  fast.request.complete_episodes = general.request.complete_episodes = GENERATE(false, true);
+  general.request.lineup = lineup_with({{"*", {"own"}}});
+  for (int fragment = 0; fragment < 3; ++fragment) {
+    CHECK(general.roll().episode_returns == fast.roll().episode_returns);
+    CHECK((general.next_rows() == fast.next_rows()));
+  }
+}
+
+TEST_CASE("each move is one row, and each seat's rewards add up to the game's") {
+  const int steps = GENERATE(1, 2, 3, 7, 100);
+  GameLane lane({.seats = GENERATE(2, 3)}, steps);
+  Trained trained;
+  for (int played = 0; played < 100; played += steps) trained.add(lane.roll(), lane.seat);
+  finish(lane, trained);
+  CAPTURE(steps);
+  REQUIRE(lane.ledger.finished.size() > 15);
+  CHECK(trained.is_sound);
+  CHECK((trained.accounts == of_deciders(lane.ledger.accounts)));
+  CHECK(trained.terminated.size() == trained.accounts.size());
+  CHECK(trained.lengths == finished_lengths(lane.ledger));
+}
+
+TEST_CASE("a move or a crash truncates episodes, loses no reward and enters no return") {
+  const int steps = GENERATE(1, 5);
+  const bool moves = GENERATE(false, true);
+  GameLane lane({.seats = GENERATE(1, 2), .crash_at = moves ? -1 : 6}, steps);
+  Trained trained;
+  std::size_t counted = 0;
+  for (int played = 0; played < 200; played += steps) {
+    if (moves && played % 25 == 0) lane.kept.state.clear();
+    const wire::FragmentT fragment = lane.roll();
+    CHECK((moves ? fragment.interrupted_episodes : fragment.moved_episodes) == 0);
+    counted += fragment.moved_episodes + fragment.interrupted_episodes;
+    trained.add(fragment, lane.seat);
+  }
+  lane.request.complete_episodes = true;
+  const wire::FragmentT last = lane.roll();
+  counted += last.interrupted_episodes;
+  trained.add(last, lane.seat);
+
+  std::set<int> unfinished;
+  for (const auto& [key, account] : lane.ledger.accounts) unfinished.insert(key.first);
+  for (const auto& [tag, length] : lane.ledger.finished) unfinished.erase(tag);
+  CAPTURE(steps, moves);
+  REQUIRE(counted > 10);
+  CHECK(counted == unfinished.size());
+  CHECK(trained.is_sound);
+  CHECK((trained.accounts == of_deciders(lane.ledger.accounts)));
+  CHECK(trained.lengths == finished_lengths(lane.ledger));
+  CHECK(std::ranges::none_of(trained.terminated,
+                             [&](const SeatKey& key) { return unfinished.contains(key.first); }));
+}
+
+TEST_CASE("a reward that is paid only at step 1,000 is seen with fragments of 100") {
+  GameLane lane({.seats = 1, .shortest = 1000, .longest = 1000, .pays_each_move = false}, 100);
+  Trained trained;
+  for (int fragment = 0; fragment < 10; ++fragment) {
+    CHECK(trained.returns.empty());
+    trained.add(lane.roll(), lane.seat);
+  }
+  CHECK(trained.returns == std::vector(4, 1.0));
+  REQUIRE(trained.accounts.size() == 4);
+  for (const auto& [key, account] : trained.accounts) CHECK((account == Account{1000, 1}));
+}
+
+TEST_CASE("rows hold each frame once, and the memory at the start of each sequence") {
+  constexpr int kSequence = 4;
+  GameLane lane({.seats = 1, .frame_stack = 3}, GENERATE(1, 11),
+                {.memory = Memory::gru, .memory_width = 1, .sequence = kSequence});
+  for (int fragment = 0; fragment < 8; ++fragment) {
+    const Columns rows = decode_columns(lane.roll().rows);
+    check_rows(rows, lane.seat, {1, kSequence});
+    const auto moves = rows.get<std::uint8_t>(row::kObservation);
+    std::vector<float> stacks;
+    std::vector<float> memories;
+    Bytes earlier;
+    for (std::size_t i = 0, start = 0; i < moves.size(); ++i) {
+      const auto back = [&](int by) {
+        return static_cast<std::uint8_t>(std::max(moves[i] - by, 0));
+      };
+      stacks.push_back(static_cast<float>(10'000 * back(2) + 100 * back(1) + back(0)));
+      if (i == start) earlier.insert(earlier.end(), {back(2), back(1)});
+      if ((i - start) % kSequence == 0) memories.push_back(moves[i]);
+      if (rows.get<std::uint8_t>(row::kTerminated)[i] + rows.get<std::uint8_t>(row::kCut)[i] > 0) {
+        start = i + 1;
+      }
+    }
+    CHECK(std::ranges::equal(rows.get<float>(row::kLogProb), stacks));
+    CHECK(std::ranges::equal(rows.get<std::uint8_t>(row::kEarlierFrames), earlier));
+    CHECK(std::ranges::equal(rows.get<float>(row::kMemory), memories));
+  }
+}
+
+TEST_CASE("each policy that trains gets its own rows, and win rates by seat and opponent") {
+  GameLane lane({.seats = 2}, 600);
+  lane.request.complete_episodes = true;
+  lane.request.lineup = lineup_with({{"p0", {"own"}}, {"*", {"past", "rival", "random"}}});
+  const wire::FragmentT fragment = lane.roll();
+  Trained own;
+  Trained rival;
+  own.add(fragment, lane.seat);
+  rival.add(decode_columns(fragment.other_rows.at(0)->rows), lane.seat);
+
+  std::vector<double> returns;
+  double wins = 0;
+  double wins_against_rival = 0;
+  for (const auto& [tag, length] : lane.ledger.finished) {
+    const Account first = lane.ledger.accounts.at({tag, 0});
+    const Account second = lane.ledger.accounts.at({tag, 1});
+    const bool has_rival = rival.accounts.contains({tag, 1});
+    if (has_rival) CHECK((rival.accounts.at({tag, 1}) == second));
+    returns.push_back(has_rival ? (first.paid + second.paid) / 2 : first.paid);
+    wins += first.paid > second.paid ? 1 : 0;
+    wins_against_rival += has_rival && first.paid > second.paid ? 1 : 0;
+  }
+  const auto games = static_cast<double>(returns.size());
+  const auto rivalries = static_cast<double>(rival.accounts.size());
+  CHECK(rivalries > 0.2 * games);
+  CHECK(rivalries < 0.5 * games);
+  CHECK(own.returns == returns);
+  CHECK(std::ranges::all_of(own.accounts, [](const auto& one) { return one.first.second == 0; }));
+  const Metrics metrics = Tallies(fragment).means();
+  CHECK(metrics.at("win_rate/own") == wins / games);
+  CHECK(metrics.at("win_rate/own/as/p0") == wins / games);
+  CHECK(metrics.at("win_rate/own/against/rival") == wins_against_rival / rivalries);
+  CHECK(metrics.contains("win_rate/own/against/past/2"));
+  CHECK_FALSE(metrics.contains("win_rate/own/against/past/3"));
+  CHECK(metrics.at("episode/moves") == static_cast<double>(*fragment.steps) / games);
+}
+
+TEST_CASE("a turn without a legal action, and a lineup that does not fit, are named") {
+  CHECK_THROWS_WITH(GameLane({.seats = 1, .blocked_at = 5}, 10).roll(),
+                    says("action_mask allows no action") && says("step 5") && says("'p0'"));
+  const auto roll_with = [](const Castings& castings) {
+    GameLane lane({}, 1);
+    lane.request.lineup = lineup_with(castings);
+    lane.roll();
+  };
+  CHECK_THROWS_WITH(roll_with({{"p0", {"own"}}}), says("no policy plays the agent 'p1'"));
+  CHECK_THROWS_WITH(roll_with({{"q0", {"own"}}}), says("did you mean 'p0'"));
+
+  EnvSpec unlike{"Unlike", {{"a", Space::box({0}, {1}), Space::discrete(2)}}};
+  unlike.seats.push_back({"b", Space::box({0}, {1}), Space::discrete(3)});
+  CHECK_THROWS_WITH(Cast(nullptr, unlike), says("cannot play both") && says("Discrete(3)"));
+}
+
+TEST_CASE("rows with an action that their mask forbids are refused") {
+  GameLane lane({.seats = 1}, 3);
+  Columns rows = decode_columns(lane.roll().rows);
+  rows.add<std::int32_t>(row::kAction, {12});
+  CHECK_THROWS_WITH(check_rows(rows, lane.seat), says("its mask forbids 0"));
+}
+
+}  // namespace rollq

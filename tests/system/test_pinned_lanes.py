@@ -1,0 +1,98 @@
+"""Environments that cannot save their state stay on their workers, and lose little if they move."""
+
+import sys
+
+from cluster import rows, sets
+
+# It pays 1 at its last step and nothing before.
+MARCH = """
+import time
+import gymnasium
+import numpy as np
+
+class March(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 1, (1,), np.float32)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, length, level=0):
+        self.length, self.level = length, level
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps % 100 == 50:
+            time.sleep(0.02)
+        over = self.steps == self.length
+        seen = np.array([self.steps / self.length], np.float32)
+        return seen, float(over), over, False, {"level": self.level}
+"""
+
+JOB = f"""
+algorithm = "ppo"
+[env]
+gymnasium = "march.py:March"
+params = {{ length = 1000 }}
+python = "{sys.executable}"
+[model]
+hidden = []
+[rollout]
+envs = 2
+steps = 100
+lanes = 2
+lag = 0
+[train]
+epochs = 1
+[stop]
+updates = 100_000
+"""
+
+
+def test_lanes_go_to_a_new_worker_and_come_back_when_it_is_lost(cluster):
+    cluster.services(workers=1)
+    (cluster.folder / "march.py").write_text(MARCH)
+    job = cluster.ask("train", cluster.job(JOB), "--detach")["job"]
+
+    def metrics_when(holds, what):
+        return cluster.status_when(
+            job, lambda status: status["updates"] > 0 and holds(status["metrics"]), what
+        )["metrics"]
+
+    assert metrics_when(lambda now: now["episodes"] >= 2, "episodes end")["episodes_moved"] == 0
+    second = cluster.worker("--name", "second")
+    cluster.status_when(
+        job, lambda _: "takes a share" in cluster.rollq("logs", job).stdout, "a lane moves"
+    )
+    shared = cluster.ask("status", job)["metrics"]["episodes"]
+    metrics_when(lambda now: now["episodes"] >= shared + 4, "episodes end on both")
+    second.kill()
+    lost = cluster.ask("status", job)["metrics"]["episodes"]
+    metrics_when(lambda now: now["episodes"] >= lost + 6, "episodes end again")
+    cluster.rollq("cancel", job)
+    cluster.rollq("wait", job, status=1)
+    cluster.rollq("fetch", job, "--out", "run", status=1)
+
+    status = cluster.ask("status", job)
+    assert not status["reproducible"]
+    assert "pinned" in status["not_reproducible_because"]
+    assert "worker second was lost" in (cluster.folder / "run/log.txt").read_text()
+    history = rows(cluster.folder / "run")
+    assert [row["steps"] for row in history] == [200 * row["update"] for row in history]
+    assert [row["episodes"] for row in history[8:10]] == [0, 2]
+    assert {(row["return_mean"], row["length_mean"]) for row in history[9:]} == {(1, 1000)}
+    # Each step is in an episode that ended, was counted as moved, or is one of the two under way.
+    last = history[-1]
+    spare = last["steps"] - 1000 * last["episodes"]
+    assert 0 <= spare <= 900 * (last["episodes_moved"] + 2)
+
+
+def test_a_scheduled_parameter_reaches_pinned_lanes(cluster):
+    (cluster.folder / "march.py").write_text(MARCH)
+    params = "{ length = 10, level = { start = 0, end = 4, steps = 800 } }"
+    overrides = sets(env__params=params, stop__updates=6)
+    cluster.ask("train", cluster.job(JOB), "--out", "run", "--workers", 1, *overrides)
+    levels = [row["episode/level"] for row in rows(cluster.folder / "run")]
+    # A batch's first episode of ten has begun before it.
+    assert [round(level) for level in levels] == [0, 1, 2, 3, 4, 4]
