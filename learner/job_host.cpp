@@ -8,6 +8,7 @@
 #include "lib/core/wire.h"
 #include "lib/job/job_file.h"
 #include "lib/tracking/requirements.h"
+#include "producer/drivers/study_job.h"
 
 namespace rollq {
 namespace {
@@ -17,13 +18,6 @@ constexpr int kLeasesAfterFetch = 360;
 constexpr int kLeasesToStop = 6;
 constexpr int kTurnsInHeartbeat = 20;
 constexpr std::size_t kMostJobsDescribed = 64;
-
-struct Candidate {
-  const JobEntry* entry;
-  const JobSettings* settings;
-
-  auto order() const { return std::pair(-settings->priority, entry->job.submitted); }
-};
 
 }  // namespace
 
@@ -73,14 +67,16 @@ void JobHost::look_at_jobs() {
   reap();
 
   std::vector<Candidate> candidates;
-  std::vector<std::string> expired;
   for (const auto& [id, entry] : jobs) {
     if (!entry.submitted) continue;
     Watched& watched = watch(entry);
-    // A command needs no learner, and is marked as fetched only once it has ended.
-    if (has_ended(entry.status) || entry.job.kind == capability::kCommand) {
+    // These need no learner, and are marked as fetched only once they have ended.
+    if (has_ended(entry.status) || entry.job.kind == capability::kCommand ||
+        is_attached(entry.job)) {
       const bool old = now - watched.changed > kLeasesAfterFetch * broker_.timing().lease;
-      if (entry.fetched && old) expired.push_back(id);
+      if (!entry.fetched || !old) continue;
+      remove_job(broker_, id);
+      gone_.insert(id);
     } else if (!entry.damage.empty()) {
       // It may be for a newer learner.
       unreadable_.say(fmt::format("leaving {} alone: {}", id, entry.damage));
@@ -88,19 +84,28 @@ void JobHost::look_at_jobs() {
       continue;
     } else if (entry.cancel) {
       close_job(entry, wire::JobState::cancelled, "");
-    } else if (!watched.settings) {
+    } else if (!watched.outline) {
       close_job(entry, wire::JobState::failed, watched.refusal);
     } else {
-      candidates.push_back({&entry, &*watched.settings});
+      candidates.push_back({&entry, &*watched.outline});
     }
   }
+  claim_what_fits(std::move(candidates));
+  for (const std::string& id : std::exchange(gone_, {})) {
+    index_.forget(id);
+    watched_.erase(id);
+  }
+}
+
+void JobHost::claim_what_fits(std::vector<Candidate> candidates) {
   is_full_ = false;
-  std::ranges::stable_sort(candidates, {}, &Candidate::order);
-  for (const auto& [entry, settings] : candidates) {
-    const wire::RequirementsT requirements = learner_requirements(*settings);
-    if (!can_run(requirements, self_)) continue;
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
+    return std::pair(-candidate.outline->priority, candidate.entry->job.submitted);
+  });
+  for (const auto& [entry, outline] : candidates) {
+    if (!can_run(outline->requirements, self_)) continue;
     // Nothing passes the first in line, or small jobs would starve a large one.
-    is_full_ = !hosted_.contains(entry->job.id) && !free_.has_room(requirements.demand);
+    is_full_ = !hosted_.contains(entry->job.id) && !free_.has_room(outline->requirements.demand);
     if (is_full_) break;
     // A learner with fewer jobs gets there first, so that jobs spread without any agreement.
     const Time turn = watched_.at(entry->job.id).changed +
@@ -109,13 +114,22 @@ void JobHost::look_at_jobs() {
       next_look_ = std::min(next_look_, turn);
       break;
     }
-    claim(*entry, *settings, requirements.demand);
+    claim(*entry, *outline);
   }
-  for (const std::string& id : expired) {
-    remove_job(broker_, id);
-    index_.forget(id);
-    watched_.erase(id);
+}
+
+JobHost::Outline JobHost::outline_of(const wire::JobT& job) {
+  if (job.id.size() > kLongestJobId) {
+    throw InputError(fmt::format("a job's id has at most {} characters", kLongestJobId));
   }
+  // It takes no room, so it need not stand in line.
+  if (is_study(job)) return {settings_of_study(job).name, INT_MAX, study_requirements()};
+  if (job.kind != capability::kTrain) {
+    throw InputError(fmt::format("rollq {} has no job of kind '{}'", ROLLQ_VERSION, job.kind));
+  }
+  const JobSettings settings = parse_job(job.settings, "job");
+  return {settings.name, settings.priority, learner_requirements(settings), settings.train.cpus,
+          why_irreproducible(settings)};
 }
 
 JobHost::Watched& JobHost::watch(const JobEntry& entry) {
@@ -129,14 +143,7 @@ JobHost::Watched& JobHost::watch(const JobEntry& entry) {
   }
   if (!is_new || has_ended(entry.status)) return watched;
   try {
-    if (entry.job.kind != capability::kTrain) {
-      throw InputError(
-          fmt::format("rollq {} has no job of kind '{}'", ROLLQ_VERSION, entry.job.kind));
-    }
-    if (entry.job.id.size() > kLongestJobId) {
-      throw InputError(fmt::format("a job's id has at most {} characters", kLongestJobId));
-    }
-    watched.settings = parse_job(entry.job.settings, "job");
+    watched.outline = outline_of(entry.job);
   } catch (const InputError& error) {
     watched.refusal = fmt::format("learner {} refused it: {}", self_.name, error.what());
   }
@@ -183,37 +190,42 @@ void JobHost::close_job(const JobEntry& entry, wire::JobState state, const std::
   status.blocked = false;
   // A new epoch, so that an owner who wakes up finds that it has lost the job.
   ++status.epoch;
-  if (!write_status(broker_, status, entry.revision)) return;
+  if (is_study(entry.job)) stop_trials(broker_, status.job);
+  if (!write_status(broker_, status, entry.revision)) return note_conflict(status.job);
   say("{} has ended as {}", status.job, wire::EnumNameJobState(state));
   clear_epochs(broker_, status.job, status.epoch);
 }
 
-void JobHost::claim(const JobEntry& entry, const JobSettings& settings,
-                    const wire::Demand& demand) {
+/// A study removes its trials as they end, perhaps before this learner has seen them end.
+void JobHost::note_conflict(const std::string& job) {
+  if (!read_job(broker_, job)) gone_.insert(job);
+}
+
+void JobHost::claim(const JobEntry& entry, const Outline& outline) {
   wire::JobStatusT status = entry.status;
-  status.name = settings.name;
+  status.name = outline.name;
   status.state = wire::JobState::running;
   ++status.epoch;
   status.learner = self_.id;
   status.learner_name = self_.name;
   status.lease_seconds = seconds(broker_.timing().lease);
-  status.irreproducible = why_irreproducible(settings);
+  status.irreproducible = outline.irreproducible;
   status.weights_hash.clear();
   status.waiting.clear();
   status.blocked = false;
   status.notes.clear();
-  if (!write_status(broker_, status, entry.revision)) return;
+  if (!write_status(broker_, status, entry.revision)) return note_conflict(status.job);
 
   drop(status.job);
-  const int threads = settings.train.cpus > 0 ? settings.train.cpus : free_.millicpus / kWhole;
+  const int threads = outline.threads > 0 ? outline.threads : free_.millicpus / kWhole;
   Resources left = free_;
-  const Reservation reservation = left.reserve(demand).value_or(Reservation());
+  const Reservation reservation = left.reserve(outline.requirements.demand).value_or(Reservation());
   Command command{.arguments = {program_folder() / "learner", "--job", status.job, "--epoch",
                                 std::to_string(status.epoch), "--threads", std::to_string(threads),
-                                fmt::format("--gpu={}", reservation.gpu)},
+                                fmt::format("--gpu={}", reservation.gpu), "--kind", entry.job.kind},
                   .input = profile_toml(broker_.profile())};
   if (!folder_.empty()) command.arguments.push_back(fmt::format("--dir={}", folder_.string()));
-  Hosted hosted{settings.name, status.epoch, reservation, Clock::now()};
+  Hosted hosted{outline.name, entry.job.kind, status.epoch, reservation, Clock::now()};
   try {
     hosted.process = std::make_unique<ChildProcess>(command);
   } catch (const Error& error) {
@@ -253,7 +265,7 @@ void JobHost::publish_description() {
     wire::ActivityT activity;
     activity.job = job;
     activity.job_name = shortened(hosted.name, 100);
-    activity.kind = capability::kTrain;
+    activity.kind = hosted.kind;
     activity.phase = "running";
     activity.seconds = seconds_since(hosted.started);
     const auto watched = watched_.find(job);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "lib/broker/exec_policy.h"
 #include "lib/broker/job_store.h"
@@ -8,7 +9,6 @@
 #include "lib/broker/resources.h"
 #include "lib/core/process.h"
 #include "lib/core/signals.h"
-#include "lib/job/job_settings.h"
 
 namespace rollq {
 
@@ -26,8 +26,24 @@ class JobHost {
   void run(SignalWatch& signals);
 
  private:
+  /// What it takes to place and claim a training job or a study.
+  struct Outline {
+    std::string name;
+    int priority = 0;
+    wire::RequirementsT requirements;
+    /// 0 for as many as there are free cores.
+    int threads = 0;
+    std::string irreproducible;
+  };
+
+  struct Candidate {
+    const JobEntry* entry;
+    const Outline* outline;
+  };
+
   struct Hosted {
     std::string name;
+    std::string kind;
     std::int64_t epoch = 0;
     Reservation reservation;
     Time started;
@@ -40,18 +56,21 @@ class JobHost {
     std::uint64_t revision = 0;
     bool fetched = false;
     Time changed;
-    std::optional<JobSettings> settings;
+    std::optional<Outline> outline;
     /// Why its settings cannot be read.
     std::string refusal;
   };
 
   void look_at_jobs();
+  void claim_what_fits(std::vector<Candidate> candidates);
+  static Outline outline_of(const wire::JobT& job);
   void reap();
   void note_crash(const std::string& job, const Hosted& hosted, const std::string& ending);
   Watched& watch(const JobEntry& entry);
   bool is_unowned(const JobEntry& entry, const Watched& watched, Time now) const;
   void close_job(const JobEntry& entry, wire::JobState state, const std::string& error);
-  void claim(const JobEntry& entry, const JobSettings& settings, const wire::Demand& demand);
+  void claim(const JobEntry& entry, const Outline& outline);
+  void note_conflict(const std::string& job);
   void drop(const std::string& job);
   void stop_jobs(SignalWatch& signals);
   void publish_description();
@@ -64,6 +83,8 @@ class JobHost {
   Reminder unreadable_;
   JobIndex index_;
   std::map<std::string, Watched> watched_;
+  /// Those that it is done with, or that others have removed.
+  std::set<std::string> gone_;
   std::uint64_t watched_on_dial_ = 0;
   Time refreshed_;
   Time next_look_;

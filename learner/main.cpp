@@ -2,11 +2,13 @@
 
 #include "learner/job_host.h"
 #include "learner/job_process.h"
+#include "learner/study_process.h"
 #include "lib/backend/backend.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "producer/drivers/study_job.h"
 
 namespace rollq {
 namespace {
@@ -24,7 +26,7 @@ int host_jobs(const HostFlags& host, const BrokerFlags& flags,
   const Profile profile = find_profile_or_localhost(flags);
   const Timing timing = Timing::from_environment();
   wire::PresenceT self = take_host(host, wire::Role::learner);
-  self.capabilities = {capability::kTrain};
+  self.capabilities = {capability::kTrain, kStudyKind};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
 
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGCHLD});
@@ -50,22 +52,26 @@ void add_assignment_flags(CLI::App& app, Assignment& assignment) {
 
 int main(int argc, char** argv) {
   return rollq::run_program("learner", [&] {
-    CLI::App app("Hosts rollq's training jobs. SIGTERM saves them and leaves them to another.",
-                 "learner");
+    CLI::App app(
+        "Hosts rollq's training jobs and studies. SIGTERM saves them and leaves them to another.",
+        "learner");
     rollq::HostFlags host;
     rollq::BrokerFlags flags;
     rollq::Assignment assignment;
     std::string folder;
+    std::string kind;
     app.add_option("--dir", folder, "Also keep each job's run folder in DIR/JOB")->type_name("DIR");
     rollq::add_host_flags(app, host);
     rollq::add_broker_flags(app, flags);
     rollq::add_assignment_flags(app, assignment);
+    app.add_option("--kind", kind)->group("");
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
     if (assignment.job.empty()) return rollq::host_jobs(host, flags, folder);
 
     assignment.folder = folder;
     const std::string profile(std::istreambuf_iterator<char>(std::cin), {});
-    rollq::run_job_process(rollq::parse_profile(profile, "the learner's profile", {}), assignment);
+    const auto run = kind == rollq::kStudyKind ? rollq::run_study_process : rollq::run_job_process;
+    run(rollq::parse_profile(profile, "the learner's profile", {}), assignment);
     return 0;
   });
 }

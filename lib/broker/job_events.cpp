@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/broker/jetstream.h"
+#include "lib/broker/study_ids.h"
 #include "lib/core/error.h"
 #include "lib/core/wire.h"
 
@@ -58,12 +59,13 @@ std::vector<MetricRow> unpack_rows(const wire::MetricRowsT* packed) {
 }
 
 void append_events(Broker& broker, const std::string& job, const wire::JobEventsT& events) {
-  store(broker.control(), broker.names().events.subject(job), encode(events));
+  store(broker.control(), events_subject(broker.names(), job), encode(events));
 }
 
 std::optional<wire::JobEventsT> EventReader::next() {
   const Stream& stream = broker_.names().events;
-  while (const auto message = read_next(broker_.control(), stream, stream.subject(job_), after_)) {
+  const std::string subject = events_subject(broker_.names(), job_);
+  while (const auto message = read_next(broker_.control(), stream, subject, after_)) {
     after_ = message->sequence;
     try {
       auto events = decode<wire::JobEventsT>(message->data);

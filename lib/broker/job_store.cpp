@@ -5,6 +5,7 @@
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/jetstream.h"
+#include "lib/broker/study_ids.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
@@ -20,7 +21,7 @@ constexpr std::string_view kFetchedRecord = "fetched";
 constexpr std::array kJobRecords = {kSpecRecord, kStatusRecord, kCancelRecord, kFetchedRecord};
 
 std::string record_subject(const Broker& broker, std::string_view record, std::string_view id) {
-  return broker.names().jobs.subject(fmt::format("{}.{}", record, id));
+  return broker.names().jobs.subject(fmt::format("{}{}.{}", branch_of(id), record, id));
 }
 
 void absorb(JobEntry& entry, const Broker& broker, const std::string& id, const Message& message) {
@@ -106,7 +107,7 @@ void remove_job(Broker& broker, const std::string& id) {
   const Names& names = broker.names();
   Shelf::of_job(broker, id).clear();
   delete_matching(broker.bulk(), names.reports, names.reports.subject(id + ".*"));
-  purge(broker.control(), names.events, names.events.subject(id));
+  purge(broker.control(), names.events, events_subject(names, id));
   for (const std::string_view record : kJobRecords) {
     purge(broker.control(), names.jobs, record_subject(broker, record, id));
   }

@@ -45,6 +45,12 @@ void allow_dispatching(Permissions& permissions, const Names& names) {
   }
 }
 
+void allow_driving_studies(Permissions& permissions, const Names& names) {
+  allow_dispatching(permissions, names);
+  permissions.publish.insert(permissions.publish.end(),
+                             {names.jobs.subject("study.*.*"), names.events.subject("study.*")});
+}
+
 /// These subjects are also all that crosses between the workers' account and the others'. A
 /// worker's request gets one answer at most, so it pulls one message at a time.
 Permissions of_worker(const Names& names) {
@@ -77,7 +83,7 @@ Permissions of_learner(const Names& names) {
     allow_call(allowed, call, {names.tasks, names.results}, ".*");
   }
   allow_pulling(allowed, names.results);
-  allow_dispatching(allowed, names);
+  allow_driving_studies(allowed, names);
   return allowed;
 }
 
@@ -93,7 +99,7 @@ Permissions of_submitter(const Names& names) {
   allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
   allow_call(allowed, "STREAM.PURGE", {names.jobs, names.events, names.blobs});
   allow_call(allowed, "DIRECT.GET", {names.jobs, names.events, names.blobs});
-  allow_dispatching(allowed, names);
+  allow_driving_studies(allowed, names);
   return allowed;
 }
 

@@ -39,6 +39,7 @@ struct Output {
 };
 
 Output train_command(const Options& options);
+Output tune_command(const Options& options);
 
 Output status_command(const Options& options);
 Output logs_command(const Options& options);
@@ -51,6 +52,7 @@ Output workers_command(const Options& options);
 Output drain_command(const Options& options);
 
 Output check_command(const Options& options);
+Output check_study_command(const Options& options);
 Output eval_command(const Options& options);
 
 }  // namespace rollq

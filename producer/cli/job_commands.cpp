@@ -3,6 +3,7 @@
 #include "lib/core/text.h"
 #include "producer/cli/job_kind.h"
 #include "producer/cli/table.h"
+#include "producer/drivers/study_job.h"
 
 namespace rollq {
 namespace {
@@ -47,6 +48,7 @@ Output whatever_became_of_it(Output output) {
 const JobKind& kind_of(const JobEntry& entry) {
   static const TrainJobs kTraining;
   if (entry.job.kind == capability::kCommand && entry.damage.empty()) return command_jobs();
+  if (is_study(entry.job) && entry.damage.empty()) return study_jobs();
   return kTraining;
 }
 
@@ -99,7 +101,7 @@ Output clean_command(const Options& options) {
       unfetched += ended ? 1 : 0;
       continue;
     }
-    client.patiently([&] { remove_job(client.broker(), entry.job.id); });
+    client.patiently([&] { kind_of(entry).remove(client.broker(), entry); });
     removed.push_back(entry.job.id);
   }
   output.text = fmt::format("removed {}\n", counted(std::ssize(removed), "job"));

@@ -30,6 +30,11 @@ class JobKind {
   virtual Output wait(Client& client, const JobEntry& entry) const = 0;
   virtual Output cancel(Client& client, const JobEntry& entry) const = 0;
   virtual Output fetch(Client& client, const JobEntry& entry, const Options& options) const = 0;
+
+  /// With all that the broker holds of it.
+  virtual void remove(Broker& broker, const JobEntry& entry) const {
+    remove_job(broker, entry.job.id);
+  }
 };
 
 /// Jobs that a learner hosts, and whose status it keeps.
@@ -43,9 +48,13 @@ class TrainJobs : public JobKind {
   Output wait(Client& client, const JobEntry& entry) const override;
   Output cancel(Client& client, const JobEntry& entry) const override;
   Output fetch(Client& client, const JobEntry& entry, const Options& options) const override;
+
+ protected:
+  static wire::JobStatusT current_status(Client& client, const JobEntry& entry);
 };
 
 const JobKind& command_jobs();
+const JobKind& study_jobs();
 
 /// A job of an unknown kind is shown as a training job, since a learner's status says what is
 /// wrong.

@@ -9,7 +9,9 @@
 #include "lib/core/text.h"
 #include "lib/job/job_file.h"
 #include "lib/tracking/requirements.h"
+#include "producer/cli/study_view.h"
 #include "producer/cli/table.h"
+#include "producer/drivers/study_job.h"
 
 namespace rollq {
 namespace {
@@ -33,11 +35,12 @@ void explain_queued(const JobSettings& settings, std::span<const wire::PresenceT
   if (status.blocked && workers.able.empty()) status.notes.push_back(workers.problem);
 }
 
-void explain_running(const JobSettings& settings, std::span<const wire::PresenceT> fleet,
-                     const Timing& timing, wire::JobStatusT& status) {
+void explain_running(const wire::RequirementsT& requirements,
+                     std::span<const wire::PresenceT> fleet, const Timing& timing,
+                     wire::JobStatusT& status) {
   const auto owner = std::ranges::find(fleet, status.learner, &wire::PresenceT::id);
   if (owner == fleet.end()) {
-    const Placement others = place(learner_requirements(settings), wire::Role::learner, fleet);
+    const Placement others = place(requirements, wire::Role::learner, fleet);
     status.waiting = fmt::format(
         "its learner {} has gone quiet; {}", status.learner_name,
         others.problem.empty()
@@ -61,6 +64,15 @@ void explain_running(const JobSettings& settings, std::span<const wire::Presence
   }
 }
 
+void explain_study(const wire::JobT& job, std::span<const wire::PresenceT> fleet,
+                   const Timing& timing, wire::JobStatusT& status) {
+  if (is_attached(job)) return explain_attached(job, timing, status);
+  if (status.state == wire::JobState::running)
+    return explain_running(study_requirements(), fleet, timing, status);
+  status.waiting = place(study_requirements(), wire::Role::learner, fleet).problem;
+  status.blocked = !status.waiting.empty();
+}
+
 std::string rate_of(const wire::JobStatusT& status) {
   const double rate = status.steps_per_second;
   return rate >= 100 && rate < 1e15 ? with_commas(std::llround(rate)) : fmt::format("{:.3g}", rate);
@@ -75,6 +87,7 @@ int exit_status_of(const wire::JobStatusT& status) {
 
 std::string name_of_job(const JobEntry& entry) {
   if (!entry.status.name.empty()) return entry.status.name;
+  if (is_study(entry.job)) return name_of_study(entry.job);
   const std::optional<JobSettings> settings = settings_of(entry);
   return settings ? settings->name : "";
 }
@@ -96,10 +109,12 @@ wire::JobStatusT status_of(const JobEntry& entry,
   const std::optional<JobSettings> settings = settings_of(entry);
   if (settings) status.irreproducible = why_irreproducible(*settings);
   if (!fleet) return status;
-  if (status.state == wire::JobState::queued) {
+  if (is_study(entry.job)) {
+    explain_study(entry.job, *fleet, timing, status);
+  } else if (status.state == wire::JobState::queued) {
     explain_queued(settings.value_or(JobSettings()), *fleet, status);
   } else {
-    explain_running(settings.value_or(JobSettings()), *fleet, timing, status);
+    explain_running(learner_requirements(settings.value_or(JobSettings())), *fleet, timing, status);
   }
   return status;
 }

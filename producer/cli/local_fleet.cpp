@@ -13,6 +13,7 @@
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 #include "lib/core/log.h"
+#include "lib/core/text.h"
 #include "lib/tracking/requirements.h"
 
 namespace rollq {
@@ -54,6 +55,16 @@ std::optional<Profile> configured_broker(const Options& options) {
     say("--workers, --cpus and --devices apply only to a local run (--local), and are ignored");
   }
   return profile;
+}
+
+std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile) {
+  if (!profile) return options.local ? " --local" : "";
+  const BrokerFlags& given = options.broker;
+  std::string flags;
+  if (!given.profile.empty()) flags += fmt::format(" --profile {}", shell_quoted(given.profile));
+  if (!given.server.empty()) flags += fmt::format(" --server {}", shell_quoted(profile->server));
+  if (!given.prefix.empty()) flags += fmt::format(" --prefix {}", given.prefix);
+  return flags;
 }
 
 LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options) {

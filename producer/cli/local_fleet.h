@@ -19,6 +19,9 @@ struct LocalPlan {
 /// Empty for a local run. Throws InputError for flags that do not go with that, or with each other.
 std::optional<Profile> configured_broker(const Options& options);
 
+/// Those that lead another command to the same broker, without any password.
+std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile);
+
 /// Each confines this process to --cpus, so call it before any thread starts. Throws
 /// UnavailableError if this machine cannot run the job.
 LocalPlan plan_local_run(const JobSettings& settings, const Options& options);

@@ -1,6 +1,7 @@
 #include "lib/broker/flags.h"
 #include "lib/core/text.h"
 #include "lib/hosted/host_main.h"
+#include "lib/study/study_file.h"
 #include "producer/cli/arguments.h"
 #include "producer/cli/broker_command.h"
 #include "producer/cli/client.h"
@@ -15,6 +16,7 @@ class CommandLine {
   CommandLine() : app_("Trains reinforcement-learning agents over one NATS server.", "rollq") {
     app_.require_subcommand(1);
     add_train();
+    add_tune();
     add_run();
     add_job_commands();
     add_file_commands();
@@ -105,7 +107,7 @@ class CommandLine {
   }
 
   void add_overrides(CLI::App& parser) {
-    parser.add_option("--set", options_.overrides, "Replace one key of the job; may be repeated")
+    parser.add_option("--set", options_.overrides, "Replace one key of the file; may be repeated")
         ->allow_extra_args(false)
         ->type_name("KEY=VALUE");
   }
@@ -118,6 +120,21 @@ class CommandLine {
     parser.add_option("--out", options_.out, "The run folder (default: runs/NAME-JOB)")
         ->type_name("DIR");
     parser.add_flag("--resume", options_.resume, "Go on from the run folder's newest checkpoint");
+    add_place_flags(parser);
+  }
+
+  void add_tune() {
+    CLI::App& parser = add_remote("tune", "Run a study of commands or training jobs", tune_command);
+    parser.add_option("FILE", options_.target, "The study file, or with --resume its folder")
+        ->required();
+    add_overrides(parser);
+    parser.add_option("--out", options_.out, "The study's folder (default: runs/NAME-JOB)")
+        ->type_name("DIR");
+    parser.add_flag("--resume", options_.resume, "Go on from the folder's journal");
+    add_place_flags(parser);
+  }
+
+  void add_place_flags(CLI::App& parser) {
     parser.add_flag("--detach", options_.detach, "Print the job's id and return");
     parser.add_flag("--local", options_.local, "Start a private broker even if one is configured");
     parser.add_option("--workers", options_.workers, "How many workers a local run starts")
@@ -176,9 +193,12 @@ class CommandLine {
   }
 
   void add_file_commands() {
-    CLI::App& check =
-        add("check", "Check a job file and print it with its defaults", check_command);
-    check.add_option("FILE", options_.target, "The job file")->required();
+    CLI::App& check = add("check", "Check a job or study file and print it with its defaults",
+                          [](const Options& options) {
+                            return is_study_file(options.target) ? check_study_command(options)
+                                                                 : check_command(options);
+                          });
+    check.add_option("FILE", options_.target, "The job or study file")->required();
     add_overrides(check);
 
     CLI::App& eval = add("eval", "Evaluate a run on this machine", eval_command);

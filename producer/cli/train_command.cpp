@@ -118,16 +118,7 @@ class TrainRun {
                        broker_flags());
   }
 
-  /// Those that lead another command to the same broker, without any password.
-  std::string broker_flags() const {
-    if (!profile_) return options_.local ? " --local" : "";
-    const BrokerFlags& given = options_.broker;
-    std::string flags;
-    if (!given.profile.empty()) flags += fmt::format(" --profile {}", shell_quoted(given.profile));
-    if (!given.server.empty()) flags += fmt::format(" --server {}", shell_quoted(profile_->server));
-    if (!given.prefix.empty()) flags += fmt::format(" --prefix {}", given.prefix);
-    return flags;
-  }
+  std::string broker_flags() const { return flags_for_broker(options_, profile_); }
 
   std::string fetch_line() const {
     const std::string out =

@@ -10,12 +10,6 @@
 namespace rollq {
 namespace {
 
-wire::JobStatusT current_status(Client& client, const JobEntry& entry) {
-  if (has_ended(entry.status)) return status_of(entry, std::nullopt, client.broker().timing());
-  client.roster().wait_for_answers();
-  return status_of(entry, client.roster().members(), client.broker().timing());
-}
-
 /// What the job said, and a line for the last update and each evaluation of the message.
 std::multimap<double, std::string> lines_in(const wire::JobEventsT& events) {
   std::multimap<double, std::string> lines;
@@ -51,6 +45,13 @@ RunFolder folder_to_fetch_into(const std::filesystem::path& path, const std::str
 }
 
 }  // namespace
+
+wire::JobStatusT TrainJobs::current_status(Client& client, const JobEntry& entry) {
+  if (rollq::has_ended(entry.status))
+    return status_of(entry, std::nullopt, client.broker().timing());
+  client.roster().wait_for_answers();
+  return status_of(entry, client.roster().members(), client.broker().timing());
+}
 
 std::string TrainJobs::name(const JobEntry& entry) const { return name_of_job(entry); }
 

@@ -1,5 +1,5 @@
 // show_job FILE [KEY=VALUE]... prints the resolved job file. With no arguments it prints the key
-// tables of docs/configuration.md.
+// tables of docs/configuration.md, and with --study those of docs/tuning.md.
 #include <fmt/core.h>
 
 #include <string>
@@ -8,10 +8,15 @@
 #include "lib/core/error.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_keys.h"
+#include "lib/study/study_file.h"
 
 int main(int argc, char** argv) {
   if (argc == 1) {
     fmt::print("{}", rollq::job_manual());
+    return 0;
+  }
+  if (std::string_view(argv[1]) == "--study") {
+    fmt::print("{}", rollq::study_manual());
     return 0;
   }
   try {

@@ -1,0 +1,275 @@
+// The part of a Study that follows running trials.
+#include "lib/study/study.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "lib/core/nearest.h"
+#include "lib/core/text.h"
+
+namespace rollq {
+namespace {
+
+/// Until the metric has been reported, a study gives up once so many of its first trials have
+/// ended, or once the fewer have succeeded and reported other metrics.
+constexpr std::size_t kFalseStarts = 10;
+constexpr int kSilentStarts = 3;
+
+constexpr std::size_t kMostMetricNames = 50;
+constexpr std::size_t kLongestTrialError = 1000;
+
+TrialOutcome failed_with(std::string error, std::int64_t iterations) {
+  return {.status = TrialStatus::failed, .iterations = iterations, .error = std::move(error)};
+}
+
+}  // namespace
+
+void Study::record(Record made) {
+  apply(made);
+  records_.push_back(std::move(made));
+}
+
+void Study::take_over() {
+  for (const std::int64_t trial : std::set(stopped_)) {
+    if (trials_[trial].job == job_.job) start(trial, trials_[trial].point);
+  }
+}
+
+bool Study::has_more() const {
+  return std::ssize(trials_) < settings_.trials ||
+         (!stopped_.empty() && *stopped_.begin() < settings_.trials);
+}
+
+void Study::fill(int concurrency) {
+  while (!halted_ && std::ssize(live_) < concurrency && has_more()) {
+    if (stopped_.empty()) {
+      const std::int64_t trial = std::ssize(trials_);
+      start(trial, search_({settings_.space, static_cast<std::uint64_t>(settings_.seed), trial,
+                            history_}));
+    } else {
+      start(*stopped_.begin(), trials_[*stopped_.begin()].point);
+    }
+  }
+}
+
+void Study::start(std::int64_t trial, Point point) {
+  record(TrialBegun{trial, std::move(point)});
+  stopped_.erase(trial);
+  set_status(trials_[trial], TrialStatus::running);
+  live_[trial].runs.resize(settings_.seeds);
+  if (first_trials_.size() < kFalseStarts) first_trials_.push_back(trial);
+  for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
+    orders_.push_back({RunOrder::Kind::launch, settings_.run_of(trial, repeat)});
+  }
+}
+
+LiveRun* Study::live_run(std::int64_t run) {
+  const auto found = live_.find(settings_.trial_of(run));
+  if (found == live_.end()) return nullptr;
+  LiveRun& live = found->second.runs.at(settings_.repeat_of(run));
+  return live.end ? nullptr : &live;
+}
+
+void Study::stop_run(std::int64_t run) {
+  LiveRun* live = live_run(run);
+  if (live == nullptr || std::exchange(live->told_to_stop, true)) return;
+  orders_.push_back({RunOrder::Kind::stop, run});
+}
+
+void Study::halt() {
+  halted_ = true;
+  for (const auto& [trial, live] : live_) {
+    for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
+      stop_run(settings_.run_of(trial, repeat));
+    }
+  }
+}
+
+void Study::on_attempt(std::int64_t run) {
+  LiveRun* live = live_run(run);
+  if (live == nullptr) return;
+  if (live->complete) return stop_run(run);
+  *live = {.told_to_stop = live->told_to_stop};
+}
+
+void Study::on_metric(std::int64_t run, const std::string& name, std::int64_t step, double value) {
+  if (name != settings_.metric) {
+    if (!has_seen_metric_ && other_metrics_.size() < kMostMetricNames) other_metrics_.insert(name);
+    return;
+  }
+  has_seen_metric_ = true;
+  LiveRun* live = live_run(run);
+  if (live == nullptr || live_.at(settings_.trial_of(run)).verdict) return;
+  if (live->complete) return stop_run(run);
+  const PrunerSettings& pruning = settings_.pruning();
+  if (pruning.time == PrunerTime::step && step < 0) {
+    return give_up({fmt::format(R"(the pruner's time is "step", and trial {} reported {} without )"
+                                R"(one; report a step with it, or use time = "reports")",
+                                settings_.trial_of(run), name),
+                    true});
+  }
+  const std::int64_t time = pruning.time == PrunerTime::step ? step : live->latest.reports + 1;
+  live->add(flipped(value), time, settings_.score);
+  if (pruning.max_t && time >= *pruning.max_t) {
+    live->complete = true;
+    orders_.push_back({RunOrder::Kind::finish, run});
+  } else if (const std::int64_t rung = pruner_.rung_at(time); rung > live->latest.rung) {
+    live->latest.rung = rung;
+    live->marks.push_back(live->latest);
+  } else {
+    return;
+  }
+  judge(settings_.trial_of(run));
+}
+
+void Study::judge(std::int64_t trial) {
+  LiveTrial& live = live_.at(trial);
+  while (!live.verdict && !live.interrupted) {
+    const std::vector<RunMark> marks = live.take_rung(trials_[trial].passed_rung);
+    if (marks.empty()) return;
+    const RunMark all = joined(marks);
+    const RungEntry entry{all.rung, pruner_.entry_of(all.standing)};
+    if (pruner_.passes(all.rung, all.standing)) {
+      record(RungPassed{trial, entry});
+    } else {
+      decide(trial, outcome_at(marks, TrialStatus::pruned), entry);
+    }
+  }
+}
+
+void Study::decide(std::int64_t trial, TrialOutcome outcome, std::optional<RungEntry> entry) {
+  live_.at(trial).verdict = TrialEnded{trial, std::move(outcome), entry};
+  for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
+    stop_run(settings_.run_of(trial, repeat));
+  }
+}
+
+TrialOutcome Study::outcome_at(const std::vector<RunMark>& marks, TrialStatus status) const {
+  const RunMark all = joined(marks);
+  if (all.reports == 0) return failed_with(fmt::format("it reported no {}", settings_.metric), 0);
+  if (!std::isfinite(all.standing.score)) {
+    return failed_with(fmt::format("its {} is NaN or infinite", settings_.metric), all.reports);
+  }
+  // Adding zero turns -0 into 0.
+  TrialOutcome outcome{status, flipped(all.standing.score) + 0.0, {}, all.reports, all.time};
+  for (const RunMark& mark : marks) outcome.values.push_back(flipped(mark.standing.score));
+  return outcome;
+}
+
+void Study::on_end(std::int64_t run, RunEnd end) {
+  LiveRun* ended = live_run(run);
+  if (ended == nullptr) return;
+  ended->end = std::move(end);
+  const std::int64_t trial = settings_.trial_of(run);
+  const LiveTrial& live = live_.at(trial);
+  if (!live.verdict) weigh_end(run);
+  if (std::ranges::all_of(live.runs, [](const LiveRun& each) { return each.end.has_value(); })) {
+    conclude(trial);
+  }
+}
+
+void Study::weigh_end(std::int64_t run) {
+  const std::int64_t trial = settings_.trial_of(run);
+  LiveTrial& live = live_.at(trial);
+  const LiveRun& ended = live.runs.at(settings_.repeat_of(run));
+  const RunEnd::Kind kind = ended.complete ? RunEnd::Kind::succeeded : ended.end->kind;
+  if (ended.told_to_stop && kind != RunEnd::Kind::succeeded) {
+    live.interrupted = true;
+  } else if (kind == RunEnd::Kind::failed) {
+    decide(trial, failed_with(ended.end->error, ended.latest.reports));
+  } else if (kind == RunEnd::Kind::stopped) {
+    // Someone else has pruned it.
+    decide(trial, outcome_at(live.latest(), TrialStatus::pruned));
+  } else if (!std::isfinite(ended.latest.standing.score)) {
+    if (!has_seen_metric_) silent_.insert(trial);
+    decide(trial, outcome_at({ended.latest}, TrialStatus::failed));
+  } else {
+    judge(trial);
+  }
+}
+
+void Study::conclude(std::int64_t trial) {
+  const LiveTrial live = std::move(live_.extract(trial).mapped());
+  if (!live.verdict && live.interrupted) {
+    set_status(trials_[trial], TrialStatus::stopped);
+    stopped_.insert(trial);
+    return;
+  }
+  TrialEnded ended =
+      live.verdict.value_or(TrialEnded{trial, outcome_at(live.latest(), TrialStatus::done)});
+  TrialOutcome& outcome = ended.outcome;
+  for (const LiveRun& run : live.runs) outcome.seconds += run.end->seconds;
+  outcome.host = live.runs.front().end->host;
+  outcome.device = live.runs.front().end->device;
+  outcome.error = shortened(outcome.error, kLongestTrialError);
+  ended.study_seconds = seconds_;
+  record(std::move(ended));
+  if (!has_seen_metric_ && !halted_ && has_more()) look_for_false_start();
+}
+
+/// In the order in which they began, since those that fail tend to end first.
+void Study::look_for_false_start() {
+  std::size_t ended = 0;
+  int silent = 0;
+  for (; ended < first_trials_.size() && !live_.contains(first_trials_[ended]); ++ended) {
+    silent += silent_.contains(first_trials_[ended]) ? 1 : 0;
+  }
+  if (ended == kFalseStarts || (silent >= kSilentStarts && !other_metrics_.empty())) {
+    give_up(no_result());
+  }
+}
+
+void Study::give_up(StudyFailure failure) {
+  if (!failure_) failure_ = std::move(failure);
+  halt();
+}
+
+std::string Study::missing_metric() const {
+  if (has_seen_metric_ || other_metrics_.empty()) return "";
+  const std::vector<std::string> names(other_metrics_.begin(), other_metrics_.end());
+  return fmt::format(
+      "no trial has reported study.metric, '{}'; did you mean '{}'? The names seen "
+      "are: {}",
+      settings_.metric, nearest(settings_.metric, names), fmt::join(names, ", "));
+}
+
+StudyFailure Study::no_result() const {
+  if (!has_seen_metric_ && !silent_.empty()) {
+    if (!other_metrics_.empty()) return {missing_metric(), true};
+    return {fmt::format("no trial has reported study.metric, '{}', or any other metric; a command "
+                        "writes TensorBoard files under {{dir}}, appends JSON lines to the file "
+                        "$ROLLQ_METRICS, or prints what trial.pattern matches",
+                        settings_.metric),
+            true};
+  }
+  const auto first = std::ranges::find(trials_, TrialStatus::failed,
+                                       [](const Trial& trial) { return trial.outcome.status; });
+  return {fmt::format("{} failed, and none has a value; trial {}: {}",
+                      counted(count(TrialStatus::failed), "trial"), first - trials_.begin(),
+                      first->outcome.error)};
+}
+
+std::optional<StudyFailure> Study::failure() const {
+  if (failure_ || !live_.empty() || has_more() || best()) return failure_;
+  return no_result();
+}
+
+std::vector<std::int64_t> Study::running(std::size_t most) const {
+  std::vector<std::int64_t> numbers;
+  for (const auto& [trial, live] : live_) {
+    if (numbers.size() == most) break;
+    numbers.push_back(trial);
+  }
+  return numbers;
+}
+
+TrialOutcome Study::outcome_of(std::int64_t trial) const {
+  const auto live = live_.find(trial);
+  if (live == live_.end()) return trials_.at(trial).outcome;
+  TrialOutcome outcome = outcome_at(live->second.latest(), TrialStatus::running);
+  outcome.status = TrialStatus::running;
+  outcome.error.clear();
+  return outcome;
+}
+
+}  // namespace rollq

@@ -1,0 +1,139 @@
+// Which trials to run and to stop, and what came of them. It does no I/O and reads no clock: it is
+// told what runs report, and leaves orders to obey and records to keep.
+#pragma once
+
+#include <set>
+
+#include "lib/study/live_trial.h"
+#include "lib/study/search.h"
+
+namespace rollq {
+
+struct Trial {
+  Point point;
+  /// The job that it was last begun under.
+  std::string job;
+  std::int64_t passed_rung = -1;
+  TrialOutcome outcome;
+};
+
+struct RunOrder {
+  enum class Kind : std::uint8_t {
+    /// Its trial's TrialBegun must be kept first.
+    launch,
+    stop,
+    /// It has reached max_t. It may have a moment to save its work before it is stopped.
+    finish,
+  };
+
+  Kind kind = Kind::launch;
+  std::int64_t run = 0;
+};
+
+struct StudyFailure {
+  std::string error;
+  bool bad_input = false;
+};
+
+class Study {
+ public:
+  explicit Study(StudySettings settings);
+
+  /// Takes in one record of its journal. Throws FormatError if that does not fit those before it.
+  void apply(const Record& record);
+
+  /// Launches at once the unfinished trials of its last job, which are still on the broker. Those
+  /// of earlier jobs wait for their turn, before any new one.
+  void take_over();
+
+  /// Begins trials until so many run.
+  void fill(int concurrency);
+
+  /// A run starts over, so what it has reported is void. Rungs that its trial passed stay passed.
+  void on_attempt(std::int64_t run);
+  /// `step` is negative if there is none.
+  void on_metric(std::int64_t run, const std::string& name, std::int64_t step, double value);
+  void on_end(std::int64_t run, RunEnd end);
+
+  /// Stops all runs and begins no more. Their trials are left to a resume.
+  void halt();
+
+  /// For the caller to take from the front.
+  std::deque<RunOrder>& orders() { return orders_; }
+  std::deque<Record>& records() { return records_; }
+
+  bool is_over() const { return live_.empty() && (halted_ || !has_more()); }
+  bool has_more() const;
+  bool is_halted() const { return halted_; }
+
+  /// Why it gave up, or why it has no result though all its trials have ended.
+  std::optional<StudyFailure> failure() const;
+
+  /// Says what is reported in place of the study's metric; empty once that has been, or if nothing
+  /// is.
+  std::string missing_metric() const;
+
+  const StudySettings& settings() const { return settings_; }
+  const JobBegun& job() const { return job_; }
+  const std::vector<Trial>& trials() const { return trials_; }
+  std::int64_t count(TrialStatus status) const { return counts_.at(static_cast<int>(status)); }
+
+  /// Those that have a value, best first, and all that are done before any that was pruned.
+  std::vector<std::int64_t> leaders(std::size_t most) const;
+  std::optional<std::int64_t> best() const;
+  std::vector<std::int64_t> running(std::size_t most) const;
+
+  /// Of a running trial, so far.
+  TrialOutcome outcome_of(std::int64_t trial) const;
+
+  /// How long it has run, over all resumes.
+  double seconds() const { return seconds_; }
+  void add_seconds(double more) { seconds_ += more; }
+
+ private:
+  void record(Record made);
+  void apply_begun(const TrialBegun& begun);
+  void apply_ended(const TrialEnded& ended);
+  Trial& unfinished(std::int64_t trial);
+  void set_status(Trial& trial, TrialStatus status);
+
+  void start(std::int64_t trial, Point point);
+  LiveRun* live_run(std::int64_t run);
+  void stop_run(std::int64_t run);
+  void judge(std::int64_t trial);
+  void weigh_end(std::int64_t run);
+  void decide(std::int64_t trial, TrialOutcome outcome, std::optional<RungEntry> entry = {});
+  TrialOutcome outcome_at(const std::vector<RunMark>& marks, TrialStatus status) const;
+  void conclude(std::int64_t trial);
+  void look_for_false_start();
+  StudyFailure no_result() const;
+  void give_up(StudyFailure failure);
+
+  /// A value as a loss, and back.
+  double flipped(double number) const { return settings_.mode == Goal::max ? -number : number; }
+
+  StudySettings settings_;
+  Search search_;
+  Pruner pruner_;
+  JobBegun job_;
+  std::vector<Trial> trials_;
+  std::vector<Observation> history_;
+  std::array<std::int64_t, 5> counts_{};
+  std::set<std::tuple<TrialStatus, double, std::int64_t>> ranking_;
+  std::set<std::int64_t> stopped_;
+  double seconds_ = 0;
+  bool has_seen_metric_ = false;
+
+  /// These begin anew with each process.
+  std::map<std::int64_t, LiveTrial> live_;
+  std::vector<std::int64_t> first_trials_;
+  /// Those that ran to their end, as far as they know, without a report of the metric.
+  std::set<std::int64_t> silent_;
+  std::set<std::string> other_metrics_;
+  bool halted_ = false;
+  std::optional<StudyFailure> failure_;
+  std::deque<RunOrder> orders_;
+  std::deque<Record> records_;
+};
+
+}  // namespace rollq

@@ -1,0 +1,178 @@
+#include "lib/study/study_folder.h"
+
+#include <fmt/format.h>
+
+#include "lib/core/error.h"
+#include "lib/core/files.h"
+#include "lib/job/job_file.h"
+#include "lib/study/journal.h"
+#include "lib/study/results.h"
+#include "lib/study/study_file.h"
+#include "lib/study/trial_command.h"
+#include "lib/study/trial_job.h"
+
+namespace rollq {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kJournalFile = "journal.jsonl";
+constexpr std::string_view kResultsFile = "results.csv";
+constexpr std::string_view kSampleJobFile = "job.toml";
+
+std::vector<fs::path> make_study_folder(const fs::path& path) {
+  std::vector<fs::path> made;
+  fs::path folder;
+  for (const fs::path& part : path) {
+    folder /= part;
+    std::error_code error;
+    if (fs::create_directory(folder, error)) made.insert(made.begin(), folder);
+    if (!error) continue;
+    throw InputError(fmt::format(
+        "cannot make the study's folder {}: {}; choose another with --out", path.string(),
+        error == std::errc::file_exists ? folder.string() + " is a file" : error.message()));
+  }
+  return made;
+}
+
+void require_empty(const fs::path& path) {
+  if (StudyFolder::holds_study(path)) {
+    throw InputError(
+        fmt::format("{} already holds a study; add --resume to continue it, or choose another "
+                    "folder with --out",
+                    path.string()));
+  }
+  const std::vector<fs::path> entries = entries_of(path);
+  if (entries.empty()) return;
+  throw InputError(
+      fmt::format("{} is not empty (it holds {}); choose a new or empty folder with --out",
+                  path.string(), std::ranges::min(entries).filename().string()));
+}
+
+}  // namespace
+
+bool StudyFolder::holds_study(const fs::path& path) {
+  std::error_code unreadable;
+  return !path.empty() && fs::is_regular_file(path / kJournalFile, unreadable);
+}
+
+fs::path StudyFolder::study_file_in(const fs::path& path) { return path / "study.toml"; }
+
+StudyFolder::StudyFolder(fs::path path, Opening opening) : path_(std::move(path)) {
+  if (opening == Opening::open) {
+    if (!holds_study(path_)) {
+      throw InputError(
+          fmt::format("{} holds no study: there is no {}; name the --out folder of a study",
+                      path_.string(), (path_ / kJournalFile).string()));
+    }
+    lock_.emplace(path_);
+    return;
+  }
+  created_ = make_study_folder(path_);
+  // Looked into only under the lock, so that of two studies that start together one is refused.
+  lock_.emplace(path_);
+  require_empty(path_);
+  try {
+    OutputFile(path_ / kJournalFile).write(bytes_of(journal_header()));
+  } catch (const Error& error) {
+    throw InputError(fmt::format("{}; choose another folder with --out", error.what()));
+  }
+}
+
+fs::path StudyFolder::best_file(const StudySettings& study) const {
+  return path_ / (study.trains() ? "best.toml" : "best.sh");
+}
+
+void StudyFolder::check_resume(const StudySettings& now) const {
+  const fs::path earlier = study_file_in(path_);
+  // A study that was killed before it began has none.
+  if (!fs::exists(earlier)) return;
+  check_resumable(parse_study(read_settings_file(earlier), earlier.string()), now);
+  const fs::path job = path_ / kSampleJobFile;
+  if (now.trains() && fs::exists(job)) {
+    check_resumable(parse_job(read_settings_file(job), job.string()), sample_job(now));
+  }
+}
+
+std::string StudyFolder::journal() const {
+  const std::string text(whole_records(text_of(read_file(path_ / kJournalFile))));
+  return text.empty() ? journal_header() : text;
+}
+
+void StudyFolder::replay(Study& study) const {
+  replay_journal(journal(), (path_ / kJournalFile).string(), study);
+}
+
+void StudyFolder::begin(const Study& study) {
+  const StudySettings& settings = study.settings();
+  write_file(study_file_in(path_), bytes_of(resolved_study(settings)));
+  if (settings.trains()) {
+    write_file(path_ / kSampleJobFile, bytes_of(resolved_job(sample_job(settings))));
+  }
+  const std::string whole = journal();
+  if (text_of(read_file(path_ / kJournalFile)) != whole) replace_journal(whole);
+  journal_.emplace(path_ / kJournalFile, OutputFile::Mode::append);
+  write_results(study);
+}
+
+void StudyFolder::replace_journal(std::string_view journal) {
+  journal_.reset();
+  write_file(path_ / kJournalFile, bytes_of(journal));
+}
+
+void StudyFolder::add(std::span<const Record> records, const Study& study) {
+  std::string lines;
+  std::string rows;
+  for (const Record& record : records) {
+    lines += journal_line(record);
+    if (const auto* ended = std::get_if<TrialEnded>(&record)) rows += csv_row(study, ended->trial);
+  }
+  journal_.value().write(bytes_of(lines));
+  results_.value().write(bytes_of(rows));
+}
+
+void StudyFolder::write_results(const Study& study) {
+  std::string text = csv_header(study.settings().space);
+  for (std::int64_t trial = 0; trial < std::ssize(study.trials()); ++trial) {
+    // A row that is added when the trial ends must be its only one.
+    if (study.trials()[trial].outcome.status >= TrialStatus::done) text += csv_row(study, trial);
+  }
+  results_.emplace(path_ / kResultsFile).write(bytes_of(text));
+}
+
+void StudyFolder::write_best(const Study& study) {
+  const std::optional<std::int64_t> best = study.best();
+  if (!best || best == written_best_) return;
+  const StudySettings& settings = study.settings();
+  const Point& point = study.trials()[*best].point;
+  const std::int64_t run = settings.run_of(*best, 0);
+  if (settings.trains()) {
+    write_file(best_file(settings), bytes_of(resolved_job(job_for(settings, point, run))));
+  } else {
+    write_file(best_file(settings), bytes_of(script_for(settings, point, run)), 0777);
+  }
+  written_best_ = best;
+}
+
+void StudyFolder::finish(const Study& study) {
+  flush_to_disk(path_ / kJournalFile);
+  write_results(study);
+  write_best(study);
+}
+
+bool StudyFolder::discard(const Study& study) {
+  const std::int64_t unfinished =
+      study.count(TrialStatus::running) + study.count(TrialStatus::stopped);
+  std::error_code kept;
+  if (!created_ || unfinished < std::ssize(study.trials()) || fs::exists(path_ / "trials", kept)) {
+    return false;
+  }
+  fs::remove(study_file_in(path_), kept);
+  for (const std::string_view name : {kSampleJobFile, kResultsFile, kJournalFile}) {
+    fs::remove(path_ / name, kept);
+  }
+  for (const fs::path& folder : *created_) fs::remove(folder, kept);
+  return true;
+}
+
+}  // namespace rollq

@@ -1,0 +1,71 @@
+// The folder that keeps one study. The journal is the truth, and the next two are made from it.
+//
+//   journal.jsonl          its records
+//   results.csv            a row for each trial that has ended
+//   best.toml or best.sh   the best trial as a job file, or as a command
+//   study.toml             the resolved study file
+//   job.toml               of a study of training jobs: one trial's job, to check a resume by
+//   trials/0007/           a trial's run folder, or its command's output, metrics and files
+#pragma once
+
+#include <span>
+
+#include "lib/core/file_streams.h"
+#include "lib/job/file_steps.h"
+#include "lib/study/study.h"
+
+namespace rollq {
+
+/// Holds the folder's lock for as long as it lives. Failed writes throw Error.
+class StudyFolder {
+ public:
+  enum class Opening : std::uint8_t { create, open };
+
+  static bool holds_study(const std::filesystem::path& path);
+  static std::filesystem::path study_file_in(const std::filesystem::path& path);
+
+  /// Throws InputError if `path` is in use; to create, if it holds anything; to open, if it holds
+  /// no study.
+  StudyFolder(std::filesystem::path path, Opening opening);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path best_file(const StudySettings& study) const;
+
+  /// Throws InputError if a key of the study or its job has changed that may not.
+  void check_resume(const StudySettings& now) const;
+
+  /// Its whole records, after a header.
+  std::string journal() const;
+  void replay(Study& study) const;
+
+  /// Writes the settings and results that it goes on from. Call it before `add`.
+  void begin(const Study& study);
+
+  /// Takes time for these records alone, and does not wait for the disk.
+  void add(std::span<const Record> records, const Study& study);
+
+  void replace_journal(std::string_view journal);
+
+  /// If it is another than the last time.
+  void write_best(const Study& study);
+
+  /// All results anew, in the order of the trials, and on the disk.
+  void finish(const Study& study);
+
+  /// For a study in which nothing came of any trial: undoes its creation, so that the same path can
+  /// be used again. Returns whether it did.
+  bool discard(const Study& study);
+
+ private:
+  void write_results(const Study& study);
+
+  std::filesystem::path path_;
+  /// The folders that were made for it, innermost first; not set if it was opened.
+  std::optional<std::vector<std::filesystem::path>> created_;
+  std::optional<FolderLock> lock_;
+  std::optional<OutputFile> journal_;
+  std::optional<OutputFile> results_;
+  std::optional<std::int64_t> written_best_;
+};
+
+}  // namespace rollq

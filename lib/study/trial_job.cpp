@@ -1,0 +1,76 @@
+#include "lib/study/trial_job.h"
+
+#include <fmt/format.h>
+
+#include "lib/core/error.h"
+#include "lib/job/job_file.h"
+#include "lib/study/parameter_values.h"
+
+namespace rollq {
+namespace {
+
+constexpr int kPointsSampled = 100;
+
+/// As a --set argument would give it, but from where it was written.
+SettingValue layer_of(std::string_view key, SettingValue value) {
+  for (std::size_t point = 0; point != std::string_view::npos; key = key.substr(0, point)) {
+    point = key.rfind('.');
+    value.name = key.substr(point + 1);
+    SettingValue table{.origin = value.origin, .partial = true};
+    table.items.push_back(std::move(value));
+    value = std::move(table);
+  }
+  return value;
+}
+
+/// How many parameters were read before the one that `error` is about.
+std::size_t read_before(const std::string& error, const SearchSpace& space, const Point& point) {
+  for (std::size_t index = 0; index < space.size(); ++index) {
+    if (error.starts_with(value_of_parameter(space[index], point[index]).origin + ":"))
+      return index;
+  }
+  return space.size();
+}
+
+/// Otherwise throws the error of the point that got furthest, which is the one that stops them all.
+JobSettings first_valid_job(const StudySettings& study) {
+  RandomStream random;
+  std::map<std::size_t, std::string> errors;
+  for (int attempt = 0; attempt < kPointsSampled; ++attempt) {
+    const Point point = random_point(study.space, random);
+    try {
+      return job_for(study, point, 0);
+    } catch (const InputError& error) {
+      errors.try_emplace(read_before(error.what(), study.space, point), error.what());
+    }
+  }
+  throw InputError(errors.rbegin()->second);
+}
+
+}  // namespace
+
+JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run) {
+  std::vector<SettingValue> layers;
+  layers.reserve(study.trial.set.size() + point.size());
+  for (const auto& [key, value] : study.trial.set) layers.push_back(layer_of(key, value));
+  for (std::size_t index = 0; index < point.size(); ++index) {
+    const Parameter& parameter = study.space[index];
+    layers.push_back(layer_of(parameter.name, value_of_parameter(parameter, point[index])));
+  }
+  JobSettings job = parse_job_at(study.trial.job_text, study.trial.job, layers);
+  job.seed = (static_cast<std::uint64_t>(job.seed) + study.repeat_of(run)) & INT64_MAX;
+  return job;
+}
+
+JobSettings sample_job(const StudySettings& study) {
+  JobSettings job = first_valid_job(study);
+  if (study.metric.starts_with(kEvaluationMetrics) && job.evaluation.every == 0) {
+    throw InputError(fmt::format(
+        "study.metric is {}, and {} never evaluates; add [evaluation] to it, or choose a metric of "
+        "its updates, such as return_mean",
+        study.metric, study.trial.job));
+  }
+  return job;
+}
+
+}  // namespace rollq

@@ -1,0 +1,22 @@
+// The training job of each run: the study's job file, with trial.set and the parameters laid over
+// it.
+#pragma once
+
+#include "lib/job/job_settings.h"
+#include "lib/study/study_settings.h"
+
+namespace rollq {
+
+/// Before the names of an evaluation's metrics, as in TensorBoard. Those of an update may have the
+/// other, or none.
+constexpr std::string_view kEvaluationMetrics = "evaluation/";
+constexpr std::string_view kUpdateMetrics = "train/";
+
+/// Reads no file. Throws InputError if these parameters make no job.
+JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run);
+
+/// The job of some point of the space, always the same one. Throws InputError if none of many makes
+/// a job, as when a key is misspelt, or if no job could report the study's metric.
+JobSettings sample_job(const StudySettings& study);
+
+}  // namespace rollq

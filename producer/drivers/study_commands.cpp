@@ -1,0 +1,113 @@
+// A study's runs as commands.
+#include "lib/command/command_folder.h"
+#include "lib/core/error.h"
+#include "lib/study/results.h"
+#include "lib/study/trial_command.h"
+#include "producer/drivers/study_pool.h"
+
+namespace rollq {
+namespace {
+
+RunEnd end_of_command(const wire::ReportT& last) {
+  if (last.ending == wire::CommandEnding::lost && last.losses < kLossesForgiven && !last.stopping) {
+    // That says nothing of the trial, which a resumed study runs again.
+    throw Error(fmt::format("a trial was lost: {}", last.error));
+  }
+  RunEnd end{RunEnd::Kind::failed, last.error, last.seconds, last.host, last.device};
+  if (has_succeeded(last)) {
+    end.kind = RunEnd::Kind::succeeded;
+  } else if (last.ending == wire::CommandEnding::stopped) {
+    end.kind = RunEnd::Kind::stopped;
+  }
+  return end;
+}
+
+class CommandPool final : public TrialPool {
+ public:
+  explicit CommandPool(Parts parts)
+      : parts_(std::move(parts)), dispatcher_(parts_.broker, parts_.job.id, parts_.wake) {
+    if (parts_.job.study->parcel) parcel_ = *parts_.job.study->parcel;
+  }
+
+  void launch(std::int64_t run) override {
+    const StudySettings& settings = parts_.study.settings();
+    const Point& point = parts_.study.trials()[settings.trial_of(run)].point;
+    dispatcher_.launch(command_of(command_for(settings, point, run), parts_.job.id, run, parcel_));
+  }
+
+  void stop(std::int64_t run) override { dispatcher_.stop(run); }
+
+  void poll() override {
+    dispatcher_.poll([this](const wire::ReportT& report) { hear(report); });
+  }
+
+  void store() override {
+    for (; !unwritten_.empty(); unwritten_.pop_front()) {
+      write(unwritten_.front());
+      folders_.erase(unwritten_.front().task);
+    }
+  }
+
+  Waiting waiting(std::span<const wire::PresenceT> fleet) override {
+    return dispatcher_.waiting(fleet);
+  }
+
+  int room(std::span<const wire::PresenceT> fleet) const override {
+    const wire::CommandT any = command_of(parts_.study.settings().trial.command, "", 0, {});
+    return slots_among(fleet, wire::Role::worker, requirements_of(any));
+  }
+
+ private:
+  void hear(const wire::ReportT& report) {
+    Study& study = parts_.study;
+    const std::int64_t run = report.task;
+    const std::int64_t trial = study.settings().trial_of(run);
+    if (report.kind == wire::ReportKind::started) study.on_attempt(run);
+    for (std::size_t index = 0; index < report.metric_names.size(); ++index) {
+      study.on_metric(run, report.metric_names[index], report.metric_steps[index],
+                      report.metric_values[index]);
+    }
+    for (const std::string& note : report.notes) {
+      parts_.log(fmt::format("trial {}: {}", trial, note));
+    }
+    if (!is_over(report)) {
+      if (report.kind == wire::ReportKind::ended) {
+        parts_.log(fmt::format("trial {} runs again: {}", trial, report.error));
+      }
+      return write(report);
+    }
+    study.on_end(run, end_of_command(report));
+    if (!parts_.folder.empty()) unwritten_.push_back(report);
+  }
+
+  void write(const wire::ReportT& report) {
+    if (parts_.folder.empty()) return;
+    auto folder = folders_.find(report.task);
+    if (folder == folders_.end()) {
+      const auto path = parts_.folder / run_folder_of(parts_.study.settings(), report.task);
+      // What an interrupted run left is no part of this one.
+      std::filesystem::remove_all(path);
+      folder = folders_.emplace(report.task, CommandFolder(path)).first;
+    }
+    try {
+      folder->second.add(report);
+    } catch (const FormatError& error) {
+      parts_.log(fmt::format("refused a message: {}", error.what()));
+    }
+  }
+
+  Parts parts_;
+  std::optional<wire::BlobRefT> parcel_;
+  std::map<std::int64_t, CommandFolder> folders_;
+  /// The last reports of runs.
+  std::deque<wire::ReportT> unwritten_;
+  Dispatcher dispatcher_;
+};
+
+}  // namespace
+
+std::unique_ptr<TrialPool> command_pool(TrialPool::Parts parts) {
+  return std::make_unique<CommandPool>(std::move(parts));
+}
+
+}  // namespace rollq
