@@ -14,15 +14,17 @@ from pathlib import Path
 
 from .fleet import measure_fleet
 from .memory import measure_memory
-from .peers import PEERS
+from .peers import PEERS, TRAINERS
 from .promises import measure_confinement, measure_waits
 from .report import Report
 from .rollq import Rollq
+from .search import measure_search
 from .speed import Speed
+from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
-WORKLOADS = ("w1", "w2", "w3")
-PARTS = ("kernels", *WORKLOADS, "memory", "fleet", "waits", "cores")
+WITH_PEERS = ("w1", "w2", "w3", "w4", "search")
+PARTS = ("kernels", *WITH_PEERS, "trials", "memory", "fleet", "waits", "cores")
 
 
 def names_among(choices: Sequence[str]) -> Callable[[str], list[str]]:
@@ -80,7 +82,7 @@ def run_script(name: str, *arguments: str) -> None:
 def built_programs() -> Path:
     if folder := os.environ.get("ROLLQ_BIN"):
         return Path(folder).resolve()
-    run_script("build", "rollq", "worker", "learner", "kernel_bench")
+    run_script("build", "rollq", "worker", "learner", "kernel_bench", "ask_search")
     return Path(os.environ.get("ROLLQ_BUILD") or ROOT / "build").resolve() / "bin"
 
 
@@ -93,19 +95,22 @@ def describe_machine() -> str:
 def main() -> int:
     arguments = parse_arguments()
     peers = [PEERS[key] for key in arguments.peers if key != "none"]
-    if peers and set(arguments.only) & set(WORKLOADS):
+    if peers and set(arguments.only) & set(WITH_PEERS):
         run_script("setup", "bench")
     rollq = Rollq(built_programs())
 
     start = time.monotonic()
     print(describe_machine())
     report = Report()
-    speed = Speed(rollq, peers, arguments.runs, report)
+    speed = Speed(rollq, [peer for peer in peers if peer in TRAINERS], arguments.runs, report)
     measurements: dict[str, Callable[[], None]] = {
         "kernels": speed.kernels,
         "w1": speed.w1,
         "w2": speed.w2,
         "w3": speed.w3,
+        "w4": partial(measure_w4, rollq, peers, arguments.runs, report),
+        "search": partial(measure_search, rollq, peers, report),
+        "trials": partial(measure_long_study, rollq, arguments.runs, report),
         "memory": partial(measure_memory, rollq, report),
         "fleet": partial(measure_fleet, rollq, report),
         "waits": partial(measure_waits, rollq, report),

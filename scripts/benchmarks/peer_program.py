@@ -1,12 +1,20 @@
-"""The command line that the peers' programs share."""
+"""What the peers' programs share."""
 
 import argparse
 import json
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from .workloads import Ppo, Training, read_job
+
+
+def require_isolation() -> None:
+    links = json.loads(subprocess.check_output(["ip", "-json", "link", "show", "up"]))
+    if [link["ifname"] for link in links if link] != ["lo"]:
+        sys.exit("Ray's ports let anyone run code, so it gets only loopback; use scripts/bench")
 
 
 def run_peer(train: Callable[[Ppo, int, bool], Training]) -> None:

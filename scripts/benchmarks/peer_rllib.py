@@ -1,9 +1,6 @@
 """One run of a workload in Ray RLlib. peers.py starts it in a network of its own."""
 
-import json
 import os
-import subprocess
-import sys
 import time
 from typing import Any
 
@@ -11,16 +8,10 @@ import ray
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
-from .peer_program import run_peer
+from .peer_program import require_isolation, run_peer
 from .workloads import EPISODE_WINDOW, Ppo, Training
 
 CORES = len(os.sched_getaffinity(0))
-
-
-def require_isolation() -> None:
-    links = json.loads(subprocess.check_output(["ip", "-json", "link", "show", "up"]))
-    if [link["ifname"] for link in links if link] != ["lo"]:
-        sys.exit("Ray's ports let anyone run code, so it gets only loopback; use scripts/bench")
 
 
 def config_as_given(job: Ppo) -> Any:

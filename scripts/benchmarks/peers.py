@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 from .processes import Command, scratch_folder, timed
 from .runs import Run, checked_run
@@ -21,29 +22,33 @@ class Peer:
     name: str
     launcher: Command
     # Enough for a steady rate, where the whole job would take a peer minutes.
-    timed_updates: int
+    timed_updates: int = 0
+
+    def run(self, folder: Path, *arguments: str | Path) -> tuple[str, float]:
+        """Its program's output and seconds. Whatever it saves goes to `folder`."""
+        python = ROOT / ".deps/bench-venv/bin/python"
+        environment = {
+            "PYTHONPATH": str(ROOT / "scripts"),
+            "HOME": str(folder),
+            "TMPDIR": str(folder),
+            "CUDA_VISIBLE_DEVICES": "",
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
+        module = f"benchmarks.peer_{self.key}"
+        return timed([*self.launcher, python, "-m", module, *arguments], environment)
 
     def train(self, workload: str, seed: int) -> Run:
         is_rate = read_job(workload).stop_return is None
+        limit = ["--updates", str(self.timed_updates)] if is_rate else []
         with scratch_folder() as folder:
             out = folder / "training.json"
-            command = [
-                *self.launcher,
-                *(ROOT / ".deps/bench-venv/bin/python", "-m", f"benchmarks.peer_{self.key}"),
-                *(workload, "--seed", str(seed), "--out", out),
-                *(["--updates", str(self.timed_updates)] if is_rate else []),
-            ]
-            environment = {
-                "PYTHONPATH": str(ROOT / "scripts"),
-                "HOME": str(folder),
-                "TMPDIR": str(folder),
-                "CUDA_VISIBLE_DEVICES": "",
-                "RAY_USAGE_STATS_ENABLED": "0",
-            }
-            _, seconds = timed(command, environment)
+            _, seconds = self.run(folder, workload, "--seed", str(seed), "--out", out, *limit)
             return checked_run(workload, Training(**json.loads(out.read_text())), seconds)
 
 
 SB3 = Peer("sb3", "Stable-Baselines3", launcher=(), timed_updates=6)
 RLLIB = Peer("rllib", "RLlib", launcher=ISOLATED, timed_updates=3)
-PEERS = {peer.key: peer for peer in (SB3, RLLIB)}
+TUNE = Peer("tune", "Ray Tune", launcher=ISOLATED)
+OPTUNA = Peer("optuna", "Optuna", launcher=())
+TRAINERS = (SB3, RLLIB)
+PEERS = {peer.key: peer for peer in (*TRAINERS, TUNE, OPTUNA)}

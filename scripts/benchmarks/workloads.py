@@ -3,8 +3,10 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+STUDY_FILE = Path(__file__).resolve().with_name("w4.toml")
 
 # Solving means that the mean return over this many episodes reaches the job's `return_mean`.
 EPISODE_WINDOW = 100
@@ -45,6 +47,10 @@ class Training:
 
 def job_file(workload: str) -> Path:
     return ROOT / "configs" / "bench" / f"{workload}.toml"
+
+
+def read_study() -> dict[str, Any]:
+    return tomllib.loads(STUDY_FILE.read_text())
 
 
 def read_job(workload: str) -> Ppo:

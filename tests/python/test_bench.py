@@ -1,5 +1,6 @@
 """scripts/bench judges its figures rightly, and its jobs are the workloads that it names."""
 
+import math
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from benchmarks import memory, peers, processes, speed, workloads
+from benchmarks import memory, peers, problems, processes, search, speed, workloads
 from benchmarks.report import Report
 from benchmarks.runs import Run, checked_run
 
@@ -82,6 +83,22 @@ def test_warming_up_and_sawing_are_flat_and_a_leak_is_not(megabytes, misses):
     report = Report()
     memory.judge_growth(report, "learner", megabytes)
     assert len(report.misses) == misses
+
+
+@pytest.mark.parametrize(
+    ("name", "best"),
+    [
+        ("Branin", [math.pi, 2.275]),
+        ("Hartmann-6", [0.20169, 0.150011, 0.476874, 0.275332, 0.311652, 0.6573]),
+        ("mixed", [10**-3.5, 0.2, 3, 128, 1, 2]),
+    ],
+)
+def test_a_problem_has_its_known_minimum_and_tpe_comes_nearer_than_random_search(name, best):
+    assert problems.PROBLEMS[name].regret(best) == pytest.approx(0, abs=1e-5)
+    assert search.pairs_won([1, 2], [2, 3]) == 87.5
+    report = Report()
+    search.compare_on(name, Path(os.environ["ROLLQ_BIN"]) / "ask_search", [], report)
+    assert report.misses == []
 
 
 def test_a_failed_program_is_a_miss_that_shows_its_words(capsys):
