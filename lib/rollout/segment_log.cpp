@@ -1,6 +1,7 @@
 #include "lib/rollout/segment_log.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace rollq {
 namespace {
@@ -53,8 +54,9 @@ void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, Endin
 Column SegmentLog::joined(Bytes Strand::* part, const Space& space, Codec codec) const {
   std::size_t size = 0;
   for (const auto& [place, strand] : strands_) size += (strand.*part).size();
-  Column column(space.dtype, space.column_shape(size / (space.size() * size_of(space.dtype))),
-                codec);
+  const std::size_t row_bytes = std::accumulate(space.shape.begin(), space.shape.end(),
+                                                size_of(space.dtype), std::multiplies());
+  Column column(space.dtype, space.column_shape(size / row_bytes), codec);
   auto next = column.bytes().begin();
   for (const auto& [place, strand] : strands_) next = std::ranges::copy(strand.*part, next).out;
   return column;
