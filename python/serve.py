@@ -6,11 +6,18 @@ import os
 import signal
 import sys
 
-from rollq_host.faults import WorkerGone, explain
-from rollq_host.wire import Channel
+OLDEST_PYTHON = (3, 10)
+# The status that tells the worker not to try again.
+CANNOT_RUN = 127
 
 
 def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        print(sys.executable, "is older than Python 3.10", file=sys.stderr)
+        sys.exit(CANNOT_RUN)
+    from rollq_host.faults import WorkerGone, explain
+    from rollq_host.wire import Channel
+
     faulthandler.enable()
     # The worker's last word to a host that has hung, so that its report shows where.
     faulthandler.register(signal.SIGUSR2, chain=True)

@@ -16,6 +16,8 @@ class Relay:
         self._delay = round_trip / 2
         self._seconds_per_byte = 8 / (megabits * 1e6) if megabits else 0
         self._free_at = [0.0, 0.0]
+        # The bytes so far towards the target, and back.
+        self.carried = [0, 0]
         self._lock = threading.Lock()
         self._sockets: set[socket.socket] = set()
         self._refusing = False
@@ -80,6 +82,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := source.recv(16384):
                 with self._lock:
+                    self.carried[way] += len(data)
                     start = max(self._free_at[way], time.monotonic())
                     sent = self._free_at[way] = start + len(data) * self._seconds_per_byte
                 packets.put((sent + self._delay, data))

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
+#include <string>
 
 #include "lib/core/error.h"
 
@@ -38,9 +38,8 @@ bool receive_bytes(int socket, std::uint8_t* into, std::size_t size, const OnWai
 bool send_message(int socket, ByteView message, const OnWait& on_wait) {
   // In one piece, so that the other end wakes once.
   const std::uint64_t length = message.size();
-  Bytes whole(sizeof length + message.size());
-  std::memcpy(whole.data(), &length, sizeof length);
-  std::memcpy(whole.data() + sizeof length, message.data(), message.size());
+  std::string whole(reinterpret_cast<const char*>(&length), sizeof length);
+  whole += text_of(message);
   return move_all(whole.size(), on_wait, [&](std::size_t done) {
     return send(socket, whole.data() + done, whole.size() - done, MSG_NOSIGNAL);
   });

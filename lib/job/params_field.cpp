@@ -13,27 +13,28 @@
 namespace rollq {
 namespace {
 
-using nlohmann::json;
+using ParamJson = nlohmann::json;
 
 /// SettingValue keeps a name that is no bare word in quotes, which JSON reads as TOML does.
 std::string member_name(const SettingValue& member) {
-  return member.name.starts_with('"') ? json::parse(member.name).get<std::string>() : member.name;
+  return member.name.starts_with('"') ? ParamJson::parse(member.name).get<std::string>()
+                                      : member.name;
 }
 
 /// `value` laid over `before`: a table that only leads to a --set key keeps the other members.
-json json_of(const SettingValue& value, const json& before) {
+ParamJson json_of(const SettingValue& value, const ParamJson& before) {
   using Kind = SettingValue::Kind;
   switch (value.kind) {
     case Kind::table: {
-      json table = value.partial && before.is_object() ? before : json::object();
+      ParamJson table = value.partial && before.is_object() ? before : ParamJson::object();
       for (const SettingValue& member : value.items) {
-        json& slot = table[member_name(member)];
+        ParamJson& slot = table[member_name(member)];
         slot = json_of(member, slot);
       }
       return table;
     }
     case Kind::list: {
-      json list = json::array();
+      ParamJson list = ParamJson::array();
       for (const SettingValue& item : value.items) list.push_back(json_of(item, {}));
       return list;
     }
@@ -43,7 +44,7 @@ json json_of(const SettingValue& value, const json& before) {
       return value.integer;
     case Kind::real:
       if (std::isfinite(value.real)) return value.real;
-      return json::object({{kOddNumber, fmt::format("{}", value.real)}});
+      return ParamJson::object({{kOddNumber, fmt::format("{}", value.real)}});
     case Kind::text:
     case Kind::date:
       break;
@@ -51,13 +52,13 @@ json json_of(const SettingValue& value, const json& before) {
   return value.text;
 }
 
-std::string toml_of(const json& value) {
+std::string toml_of(const ParamJson& value) {
   if (value.is_string()) return toml_text(value.get<std::string>());
   if (value.is_number_float()) return toml_real(value.get<double>());
   if (value.is_primitive()) return value.dump();
   std::vector<std::string> items;
   if (value.is_array()) {
-    for (const json& item : value) items.push_back(toml_of(item));
+    for (const ParamJson& item : value) items.push_back(toml_of(item));
     return fmt::format("[{}]", fmt::join(items, ", "));
   }
   if (value.size() == 1 && value.contains(kOddNumber)) return value[kOddNumber].get<std::string>();
@@ -67,7 +68,7 @@ std::string toml_of(const json& value) {
   return items.empty() ? "{}" : fmt::format("{{ {} }}", fmt::join(items, ", "));
 }
 
-void check_members(const SettingValue& table, const json& read, const std::string& key) {
+void check_members(const SettingValue& table, const ParamJson& read, const std::string& key) {
   for (const SettingValue& member : table.items) {
     const std::string name = key + "." + excerpt(member.name);
     if (member_name(member) == kOddNumber) {
@@ -77,7 +78,8 @@ void check_members(const SettingValue& table, const json& read, const std::strin
       for (const SettingValue& item : member.items) check_members(item, {}, name);
     }
     if (member.kind != SettingValue::Kind::table) continue;
-    const json value = read.is_object() ? read.value(member_name(member), json()) : json();
+    const ParamJson value =
+        read.is_object() ? read.value(member_name(member), ParamJson()) : ParamJson();
     if (is_schedule(value) && value["steps"].get<double>() < 1) {
       throw InputError(fmt::format("{}: the schedule {} must last at least 1 step, not {}",
                                    member.origin, name, value["steps"].dump()));
@@ -95,15 +97,15 @@ Field params_field(std::string& target, const std::string* inherited) {
             if (table.kind != SettingValue::Kind::table) {
               refuse_value(table, key, takes, "write it as { name = 1 }");
             }
-            const json read = json_of(table, json::parse(target));
+            const ParamJson read = json_of(table, ParamJson::parse(target));
             check_members(table, read, key);
             target = read.dump();
           },
           [&target, inherited] {
-            json own = json::parse(target);
-            const json base = json::parse(inherited != nullptr ? *inherited : "{}");
+            ParamJson own = ParamJson::parse(target);
+            const ParamJson base = ParamJson::parse(inherited != nullptr ? *inherited : "{}");
             for (const auto& member : base.items()) {
-              if (own.value(member.key(), json()).dump() == member.value().dump()) {
+              if (own.value(member.key(), ParamJson()).dump() == member.value().dump()) {
                 own.erase(member.key());
               }
             }
@@ -112,14 +114,14 @@ Field params_field(std::string& target, const std::string* inherited) {
 }
 
 std::string merged_params(const std::string& base, const std::string& over) {
-  json params = json::parse(base);
-  params.update(json::parse(over));
+  ParamJson params = ParamJson::parse(base);
+  params.update(ParamJson::parse(over));
   return params.dump();
 }
 
 std::string plain_numbers(const std::string& params) {
-  json table = json::parse(params);
-  for (json& value : table) {
+  ParamJson table = ParamJson::parse(params);
+  for (ParamJson& value : table) {
     if (!value.is_number_float()) continue;
     const auto number = value.get<double>();
     if (number == std::trunc(number) && std::abs(number) < 0x1p53) value = std::llround(number);

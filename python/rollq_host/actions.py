@@ -24,8 +24,7 @@ class ActionForm:
 
     def read_all(self, rows: Array) -> list[Any]:
         if self._is_plain_choice:
-            choices: list[int] = rows.astype(np.int64).tolist()
-            return choices
+            return list(rows.astype(np.int64))
         return [self.read(row) for row in rows.reshape(-1, self.size)]
 
     def _reader_of(self, space: Any) -> _Reader:

@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,7 +81,7 @@ class Group(ABC):
     def describe(self, seed: int) -> Message:
         self.seats = self.find_seats(seed)
         self.flags = bytearray(len(self.seats) * self.count)
-        self.rewards = np.zeros(len(self.seats) * self.count, np.float32)
+        self._no_rewards = array("f", bytes(4 * len(self.flags)))
         self._clear()
         return {"seats": [seat.describe() for seat in self.seats], "idles": self.idles}
 
@@ -99,7 +100,7 @@ class Group(ABC):
         return self._reply()
 
     def _clear(self) -> None:
-        self.rewards.fill(0)
+        self.rewards = self._no_rewards[:]
         self.endings = bytearray(self.count)
         self.finals: dict[int, tuple[int, bytes, bytes]] = {}
         self.metrics: dict[int, dict[str, float]] = {}
@@ -135,11 +136,11 @@ class Group(ABC):
     def _reply(self) -> Message:
         flags = self.flags
         reply: Message = {
-            "rewards": self.rewards,
-            "observations": b"".join([seat.rows.data for seat in self.seats]),
+            "rewards": self.rewards.tobytes(),
+            "observations": b"".join([seat.rows.tobytes() for seat in self.seats]),
             "endings": self.endings,
         }
-        if masks := [seat.masks.data for seat in self.seats if seat.masked]:
+        if masks := [seat.masks.tobytes() for seat in self.seats if seat.masked]:
             reply["masks"] = b"".join(masks)
         if self.finals:
             flags, rows = flags.copy(), sorted(self.finals)

@@ -115,9 +115,10 @@ class ObservationForm:
             self.shape = (only.shape[2], *only.shape[:2])
         elif self._is_grid:
             self.shape = (1, *only.shape)[-3:]
-        # An array of this shape is a row as it stands.
-        is_plain = is_array and not only.keys and only.shape and not self._transposes
-        self.plain_shape = only.shape if is_plain and len(only.shape) <= 3 else None
+        # Whether an observation can be a row as it stands.
+        self.is_plain = (
+            is_array and not only.keys and len(only.shape) == 1 and leaf.dtype == np.float32
+        )
 
     def new_rows(self, count: int) -> Array:
         return np.zeros((count, *self.shape), np.uint8 if self.image else np.float32)

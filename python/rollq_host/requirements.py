@@ -42,7 +42,7 @@ def _build(folder: Path, requirements: list[str]) -> None:
     venv.create(folder, symlinks=True, with_pip=importlib.util.find_spec("pip") is None)
     # --system-site-packages would skip this interpreter's packages if it is itself virtual.
     inherited = [path for path in [site.USER_SITE, *site.getsitepackages()] if path in sys.path]
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    packages = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": str(folder)}))
     (packages / "inherited.pth").write_text(
         "".join(f"import site; site.addsitedir({path!r})\n" for path in inherited)
     )

@@ -26,21 +26,16 @@ class Seat:
         self.frame_stack = 1
         self.rows = self.observation.new_rows(envs)
         self.masks = np.ones((envs, sum(self.action.choices) if self.masked else 0), np.uint8)
-        self._plain_shape = None if self.masked else self.observation.plain_shape
-        self._row_type = self.rows.dtype
+        # Assigning to one of these copies an array of its own shape and type, and refuses others.
+        self.views: list[Any] = [
+            row.data if self.observation.is_plain and not self.masked else None for row in self.rows
+        ]
 
     def show(self, env: int, observation: Any, info: Any) -> None:
-        if (
-            type(observation) is np.ndarray
-            and observation.shape == self._plain_shape
-            and observation.dtype == self._row_type
-        ):
-            self.rows[env] = observation
-        else:
-            self.observation.write(observation, self.rows[env])
+        self.observation.write(observation, self.rows[env])
         if self.masked:
             self.observation.write_mask(observation, info, self.masks[env])
-        elif info and self.action.choices and holds_mask(info):
+        elif self.action.choices and holds_mask(info):
             raise BadValueError(f"info['{MASK}'] must be in the info of reset too, and first came")
 
     def describe(self) -> Message:

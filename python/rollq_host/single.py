@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from .episodes import numbers_in
@@ -78,21 +79,21 @@ class SingleGroup(Group):
 
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None:
         # Each line of this loop is paid for at every step of every environment.
-        show, rewards, callbacks = self.seats[0].show, self.rewards, self.callbacks
-        chosen = self.seats[0].action.read_all(actions)
-        for env, slot in enumerate(self.slots):
-            if not stepping[env]:
-                continue
+        seat, rewards, callbacks = self.seats[0], self.rewards, self.callbacks
+        rows = zip(
+            range(self.count), self.slots, seat.action.read_all(actions), seat.views, strict=True
+        )
+        for env, slot, action, view in compress(rows, stepping):
             try:
                 slot.length += 1
-                result = slot.env.step(chosen[env])
-                if type(result) is not tuple or len(result) != 5:
-                    step_result(result)
-                observation, reward, terminated, truncated, info = result
-                rewards[env] = reward if type(reward) is float else as_reward(reward)
-                show(env, observation, info)
-                if callbacks:
-                    self._call_back(env, chosen[env], result)
+                result = slot.env.step(action)
+                try:
+                    view[:], rewards[env], terminated, truncated, info = result
+                    is_taken = not (info or callbacks)
+                except (TypeError, ValueError, NotImplementedError):
+                    is_taken = False
+                if not is_taken:
+                    _, _, terminated, truncated, info = self._take(env, action, result)
                 if not (terminated or truncated):
                     continue
                 self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)
@@ -102,16 +103,20 @@ class SingleGroup(Group):
                 self.abandon(env)
             self._start(env, seeds[env])
 
-    def _call_back(self, env: int, action: Any, result: Any) -> None:
+    def _take(self, env: int, action: Any, result: Any) -> Any:
+        observation, reward, _, _, info = step_result(result)
+        self.rewards[env] = as_reward(reward)
+        self.seats[0].show(env, observation, info)
         episode = self.slots[env].episode
-        assert self.callbacks and episode
-        self.callbacks.step(
-            episode,
-            actions={AGENT: action},
-            observations={AGENT: result[0]},
-            rewards={AGENT: as_reward(result[1])},
-            infos={AGENT: result[4]},
-        )
+        if self.callbacks and episode:
+            self.callbacks.step(
+                episode,
+                actions={AGENT: action},
+                observations={AGENT: observation},
+                rewards={AGENT: as_reward(reward)},
+                infos={AGENT: info},
+            )
+        return result
 
     def describe(self, seed: int) -> dict[str, Any]:
         description = super().describe(seed)

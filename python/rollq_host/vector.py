@@ -105,7 +105,7 @@ class VectorGroup(SingleGroup):
                 continue
             if self.flags[env] == ACTS:
                 result = (observation, rewards[env], terminated[env], truncated[env], info)
-                self._take(env, chosen[env], result)
+                self._take_row(env, chosen[env], result)
             else:
                 self._begin_one(env, observation, info)
         ended = np.logical_or(terminated, truncated)
@@ -113,17 +113,14 @@ class VectorGroup(SingleGroup):
             playing = [env for env in range(self.count) if ended[env] and stepping[env]]
             self._begin(playing, *self._reset_some(seeds, 0, ended))
 
-    def _take(self, env: int, action: Any, result: tuple[Any, ...]) -> None:
+    def _take_row(self, env: int, action: Any, result: tuple[Any, ...]) -> None:
         observation, reward, terminated, truncated, info = result
         is_past_reset = (terminated or truncated) and self._mode == "SameStep"
         last, last_info = observation, info
         if is_past_reset:
             last, last_info = info.pop("final_obs"), info.pop("final_info", {})
         self.slots[env].length += 1
-        self.rewards[env] = reward
-        self.seats[0].show(env, last, last_info)
-        if self.callbacks:
-            self._call_back(env, action, (last, reward, terminated, truncated, last_info))
+        self._take(env, action, (last, reward, terminated, truncated, last_info))
         if not (terminated or truncated):
             return
         self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)

@@ -1,5 +1,6 @@
 """The messages of schema/host_request.fbs and host_reply.fbs, without the flatbuffers package."""
 
+import functools
 import socket
 import struct
 from typing import Any
@@ -45,6 +46,9 @@ _FIELDS = {
     }
     for table, fields in TABLES.items()
 }
+_STEP_FIELDS = frozenset(
+    ("flags", "rewards", "observations", "masks", "endings", "final_observations", "final_masks")
+)
 _U32 = struct.Struct("<I")
 _LENGTH = struct.Struct("<Q")
 _ZEROS = bytes(8)
@@ -52,7 +56,7 @@ _ZEROS = bytes(8)
 Message = dict[str, Any]
 
 
-def decode(data: bytes | bytearray, table: str) -> Message:
+def decode(data: bytes | memoryview, table: str) -> Message:
     """The fields that are present. A vector of numbers is a memoryview of `data`."""
     message: Message = _read(memoryview(data), 0, table)
     return message
@@ -139,6 +143,24 @@ def _write(out: bytearray, value: Any, kind: str) -> int:
     return start
 
 
+@functools.lru_cache(maxsize=8)
+def _blank_reply(names: tuple[str, ...], sizes: tuple[int, ...]) -> tuple[bytearray, list[Any]]:
+    """An encoded reply with vectors of so many bytes, and a view of each."""
+    reply = encode(dict(zip(names, map(bytes, sizes), strict=True)), "HostReply", b"RQHA")
+    fields = decode(memoryview(reply)[8:], "HostReply")
+    return reply, [fields[name].cast("B") for name in names]
+
+
+def encode_reply(reply: Message) -> bytearray:
+    """Most steps' replies hold only bytes, and are copied into one that was laid out before."""
+    if not _STEP_FIELDS.issuperset(reply):
+        return encode(reply, "HostReply", b"RQHA")
+    encoded, views = _blank_reply(tuple(reply), tuple(map(len, reply.values())))
+    for view, value in zip(views, reply.values(), strict=True):
+        view[:] = value
+    return encoded
+
+
 class Channel:
     """The socket to the worker. Raises WorkerGone once the worker has gone."""
 
@@ -154,7 +176,7 @@ class Channel:
 
     def send(self, reply: Message) -> None:
         try:
-            self._socket.sendall(encode(reply, "HostReply", b"RQHA"))
+            self._socket.sendall(encode_reply(reply))
         except ConnectionError:
             raise WorkerGone from None
 

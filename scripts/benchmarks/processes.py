@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -88,6 +89,8 @@ def started(command: Command, environment: Mapping[str, str] | None = None) -> I
     """Runs `command` in a new folder, and ends it and its process group after the block."""
     # A broker that the user has configured must get no benchmark jobs.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ROLLQ_")}
+    # Hosted environments get the Python that runs this, which has their packages.
+    inherited["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     with scratch_folder() as folder, (folder / "log").open("w") as log:
         try:
             process = subprocess.Popen(

@@ -1,21 +1,29 @@
 """The kernels against the roof, and the workloads W1 to W3 beside the peers."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import gymnasium
+import numpy
 import psutil
 
 from .peers import SB3, Peer
 from .processes import timed
 from .report import Report, Target
-from .rollq import Rollq, Services
+from .rollq import Rollq, Services, read_training
 from .runs import Run
+from .workloads import read_job
 
 # How many times as fast as Stable-Baselines3 rollq is to be.
-TARGETS = {("w1", SB3): Target(">=", 15), ("w2", SB3): Target(">=", 15)}
+TARGETS = {
+    ("w1", SB3): Target(">=", 15),
+    ("w1-python", SB3): Target(">=", 3),
+    ("w2", SB3): Target(">=", 15),
+}
 
 # PyTorch's threads spin for each other, so other work slows a peer tenfold and flatters rollq.
 OTHER_LOAD = Target("<", 25)
@@ -37,6 +45,18 @@ COMMAND_TIME = Measure("s", lambda run: run.command_seconds, more_is_faster=Fals
 
 def other_load() -> float:
     return psutil.cpu_percent(interval=1)
+
+
+def bare_rate(name: str, steps: int = 50_000) -> float:
+    """Steps a second of a Gymnasium environment of two actions, with nothing else to do."""
+    env = gymnasium.make(name)
+    env.reset(seed=0)
+    actions = numpy.arange(steps) % 2
+    start = time.perf_counter()
+    for action in actions:
+        if any(env.step(action)[2:4]):
+            env.reset()
+    return steps / (time.perf_counter() - start)
 
 
 @dataclass
@@ -63,6 +83,17 @@ class Speed:
     def w1(self) -> None:
         self.report.section("W1", "throughput of PPO on CartPole-v1")
         self.compare("w1", RATE)
+
+    def w1_python(self) -> None:
+        self.report.section("W1 in Python", "the same on Gymnasium's own CartPole-v1")
+        with self.report.attempt("the environment"):
+            rates = [bare_rate(read_job("w1-python").env) for _ in range(self.runs)]
+            self.report.median("the environment alone, on one core", rates, "steps/s")
+        self.compare("w1-python", RATE)
+        with self.report.attempt("rollq with env.vector"):
+            command = self.rollq.train_command("w1-python", None, "env.vector=true")
+            rates = [read_training(timed(command)[0]).steps_per_second for _ in range(self.runs)]
+            self.report.median("rollq on Gymnasium's vector CartPole", rates, "steps/s")
 
     def w2(self) -> None:
         self.report.section("W2", "time from a cold command to a solved CartPole-v1")

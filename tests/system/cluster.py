@@ -7,6 +7,7 @@ import re
 import secrets
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 from programs import Program, eventually
@@ -82,6 +83,8 @@ class Cluster:
             "ROLLQ_LEASE": LEASE,
             "ROLLQ_NATS_SERVER": NATS_SERVER,
             "XDG_CONFIG_HOME": str(self.folder / "config"),
+            # Its python3 has the packages of hosted environments.
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "TMPDIR": str(self.folder / "tmp"),
         }
         (self.folder / "tmp").mkdir(parents=True)

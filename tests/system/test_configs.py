@@ -44,6 +44,15 @@ def test_the_best_greedy_evaluation_reaches_its_score(cluster, config, score, st
     assert again["return_mean"] == pytest.approx(done["best_return"])
 
 
+@each_seed
+@pytest.mark.skipif("ROLLQ_SEEDS" not in os.environ, reason="scripts/verify runs it")
+def test_ppo_lands_on_the_moon(cluster, seed):
+    done = cluster.ask("train", CONFIGS / "lunar-lander-ppo.toml", *sets(seed=seed))
+    print("lunar-lander-ppo", seed, "reached", done["return_mean"], "at step", done["steps"])
+    assert done["return_mean"] >= 200
+    assert done["steps"] <= 1_000_000
+
+
 def test_every_shipped_file_is_valid(cluster):
     files = sorted(CONFIGS.rglob("*.toml"))
     assert len(files) >= 4

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "lib/core/log.h"
 #include "lib/core/program.h"
 #include "lib/env/environment.h"
 #include "lib/hosted/env_factory.h"
@@ -71,6 +72,7 @@ void print_spec(const EnvSpec& spec) {
 }
 
 int trace(const std::vector<std::string>& arguments) {
+  start_log("worker");
   JobSettings job = read_job_file(arguments.at(0), std::span(arguments).subspan(3));
   attach_source(job.env, job.evaluation.env, seal_source(job.env, job.evaluation.env));
   const GroupPlace place{static_cast<std::uint64_t>(job.seed), 0, std::stoul(arguments.at(1))};

@@ -1,0 +1,110 @@
+#include "producer/cli/env_check.h"
+
+#include <unistd.h>
+
+#include "lib/core/duration.h"
+#include "lib/core/log.h"
+#include "lib/core/statistics.h"
+#include "lib/core/text.h"
+#include "lib/env/environment.h"
+#include "lib/hosted/env_factory.h"
+#include "lib/hosted/env_source.h"
+#include "lib/hosted/random_play.h"
+
+namespace rollq {
+namespace {
+
+constexpr int kLongestCheckedEpisode = 10'000;
+constexpr auto kQuietCheck = std::chrono::seconds(5);
+
+struct RandomEpisodes {
+  /// For each seat, the sum over the episodes.
+  std::vector<double> returns;
+  std::vector<std::int32_t> lengths;
+  std::map<std::string, std::vector<double>> metrics;
+  int unfinished = 0;
+};
+
+/// Tells of a long wait, but only once at a terminal, where it would break into a debugger's lines.
+std::function<void()> note_of_waiting(const std::string& name) {
+  return [name, start = Clock::now(), next = Clock::now() + kQuietCheck]() mutable {
+    if (Clock::now() < next) return;
+    next = isatty(STDIN_FILENO) == 1 ? Time::max() : Clock::now() + 2 * kQuietCheck;
+    say("still trying {} after {}; Ctrl-C stops it", name, format_duration(seconds_since(start)));
+  };
+}
+
+RandomEpisodes play_at_random(EnvGroup& group, std::uint64_t seed, int episodes,
+                              const EnvContext& context) {
+  const EnvSpec& spec = group.spec();
+  RandomStream random(seed);
+  EnvActions actions(spec, 1);
+  EnvOutput out(spec, 1);
+  RandomEpisodes played{std::vector<double>(spec.seats.size())};
+  group.reset({&seed, 1}, out);
+  for (std::int32_t length = 0; std::ssize(played.lengths) < episodes;) {
+    const auto acts = [](const SeatOutput& seat) { return seat.acts[0] != 0; };
+    length += std::ranges::any_of(out.seats, acts) ? 1 : 0;
+    draw_actions(spec, out, random, actions);
+    group.step(actions, out);
+    context.pulse();
+    for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
+      played.returns[seat] += out.seats[seat].rewards[0];
+    }
+    if (out.restarted[0] == 0 && length < kLongestCheckedEpisode) continue;
+    played.lengths.push_back(std::exchange(length, 0));
+    for (const auto& [name, value] : out.metrics[0]) played.metrics[name].push_back(value);
+    if (out.restarted[0] != 0) continue;
+    ++played.unfinished;
+    group.reset(actions.next_seeds, out);
+  }
+  return played;
+}
+
+nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& played) {
+  nlohmann::ordered_json report{{"episodes", played.lengths.size()},
+                                {"unfinished", played.unfinished},
+                                {"length_mean", mean_of(played.lengths)},
+                                {"metrics", nlohmann::ordered_json::object()}};
+  say("played {} at random, of {:.4g} steps on average",
+      counted(std::ssize(played.lengths), "episode"), mean_of(played.lengths));
+  if (played.unfinished > 0) {
+    say("{} of them did not end within {} steps; evaluations and complete episodes need an end",
+        played.unfinished, with_commas(kLongestCheckedEpisode));
+  }
+  for (std::size_t index = 0; index < spec.seats.size(); ++index) {
+    const Seat& seat = spec.seats[index];
+    const std::string sees = describe(seat.observation.dtype, seat.observation.shape);
+    const double mean = played.returns[index] / static_cast<double>(played.lengths.size());
+    say("  {} sees {}, acts in {}{}, and got {:.4g} on average", seat.agent, sees,
+        seat.action.describe(), seat.masked ? " under a mask" : "", mean);
+    report["agents"].push_back({{"agent", seat.agent},
+                                {"observation", sees},
+                                {"action", seat.action.describe()},
+                                {"masked", seat.masked},
+                                {"return_mean", mean}});
+  }
+  for (const auto& [name, values] : played.metrics) {
+    say("  the metric {} was {:.4g} on average", name, mean_of(values));
+    report["metrics"][name] = mean_of(values);
+  }
+  return report;
+}
+
+}  // namespace
+
+EnvCheck check_hosted_env(JobSettings settings, int episodes) {
+  attach_source(settings.env, settings.evaluation.env,
+                seal_source(settings.env, settings.evaluation.env));
+  const auto env = environment_of(settings.env, 0);
+  const auto seed = static_cast<std::uint64_t>(settings.seed);
+  std::function<void()> note = note_of_waiting(env->id);
+  const EnvContext context{[&](const wire::BlobRefT&) { return settings.env.source->sealed; },
+                           std::ref(note)};
+  EnvFactory factory({.foreground = true});
+  if (settings.env.save_state) factory.describe(*env, seed, context);
+  const auto group = factory.make(*env, {seed, 0, 1}, context);
+  return {group->spec(), report_of(group->spec(), play_at_random(*group, seed, episodes, context))};
+}
+
+}  // namespace rollq
