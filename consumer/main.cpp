@@ -31,7 +31,7 @@ void check_classes(const std::vector<std::string>& classes) {
 }
 
 int work(const std::vector<std::string>& classes, const HostFlags& host, const BrokerFlags& flags,
-         const std::string& cache_limit) {
+         const std::string& cache_limit, const std::string& python) {
   check_classes(classes);
   CommandHost commands({gpus_of(host), !host.no_pin, parse_bytes(cache_limit)});
   const Profile profile = find_profile_or_localhost(flags);
@@ -45,7 +45,9 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGUSR1});
   start_log("worker");
   Broker broker(profile, Party::worker, timing, self.name);
-  SamplingHandler sampling;
+  // Hosts start in folders of their own.
+  SamplingHandler sampling(
+      {holds(python, '/') ? std::filesystem::absolute(python).string() : python});
   Worker worker(broker, self, host.exec,
                 {{capability::kRollout, &sampling},
                  {capability::kEvaluation, &sampling},
@@ -88,9 +90,12 @@ int main(int argc, char** argv) {
     std::string cache_limit = "10G";
     app.add_option("--cache-limit", cache_limit, "Room for commands' shipped files (default: 10G)")
         ->type_name("SIZE");
+    std::string python;
+    app.add_option("--python", python, "For Python environments that name none (default: python3)")
+        ->type_name("PROGRAM");
     rollq::add_host_flags(app, host);
     rollq::add_broker_flags(app, flags);
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
-    return rollq::work(classes, host, flags, cache_limit);
+    return rollq::work(classes, host, flags, cache_limit, python);
   });
 }

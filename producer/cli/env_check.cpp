@@ -6,10 +6,16 @@
 #include "lib/core/log.h"
 #include "lib/core/statistics.h"
 #include "lib/core/text.h"
+#include "lib/core/wire.h"
 #include "lib/env/environment.h"
 #include "lib/hosted/env_factory.h"
 #include "lib/hosted/env_source.h"
 #include "lib/hosted/random_play.h"
+#include "lib/job/job_checks.h"
+#include "lib/job/policies.h"
+#include "lib/rollout/cast.h"
+#include "lib/rollout/evaluation_function.h"
+#include "lib/tracking/sampling_requests.h"
 
 namespace rollq {
 namespace {
@@ -91,6 +97,35 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
   return report;
 }
 
+/// What the learner would refuse once a worker has described the environment.
+void check_cast(const JobSettings& settings, const EnvSpec& spec) {
+  const Cast cast(rollout_request(settings, 0, 0, {}).lineup.get(), spec);
+  for (const PolicySettings& policy : policies_of(settings)) {
+    const std::optional<std::size_t> seat = cast.seat_of(policy.name);
+    if (seat && policy.train) check_sizes(job_of_policy(settings, policy), spec.seats[*seat]);
+  }
+}
+
+/// With each policy acting at random, in the seats that it has in an evaluation or in training.
+Metrics try_function(const JobSettings& settings, int episodes, const SamplingTools& tools) {
+  wire::EvaluationT request = evaluation_request(settings, 0);
+  request.episodes = episodes;
+  if (!request.lineup) {
+    request.lineup = boxed(wire::LineupT());
+    request.lineup->players.emplace_back(boxed(wire::PlayerT()))->policy = kDefaultPolicy;
+    auto& castings = request.lineup->seatings.emplace_back(boxed(wire::SeatingT()))->castings;
+    castings.emplace_back(boxed(wire::CastingT()))->agent = "*";
+    castings.back()->policies = {kDefaultPolicy};
+  } else if (const auto training = rollout_request(settings, 0, 0, {}).lineup) {
+    std::ranges::move(training->seatings, std::back_inserter(request.lineup->seatings));
+  }
+  for (const auto& player : request.lineup->players) player->blob = -1;
+  Metrics metrics = run_evaluation_function(request, tools);
+  say("with policies that act at random, {} gave {}", request.env->function,
+      metrics.empty() ? "no number" : nlohmann::json(metrics).dump());
+  return metrics;
+}
+
 }  // namespace
 
 EnvCheck check_hosted_env(JobSettings settings, int episodes) {
@@ -103,8 +138,15 @@ EnvCheck check_hosted_env(JobSettings settings, int episodes) {
                            std::ref(note)};
   EnvFactory factory({.foreground = true});
   if (settings.env.save_state) factory.describe(*env, seed, context);
-  const auto group = factory.make(*env, {seed, 0, 1}, context);
-  return {group->spec(), report_of(group->spec(), play_at_random(*group, seed, episodes, context))};
+  auto group = factory.make(*env, {seed, 0, 1}, context);
+  EnvCheck check{group->spec(),
+                 report_of(group->spec(), play_at_random(*group, seed, episodes, context))};
+  group.reset();
+  check_cast(settings, check.spec);
+  if (!settings.evaluation.env.function.empty()) {
+    check.played["evaluation"] = try_function(settings, episodes, {{}, {}, &factory, context});
+  }
+  return check;
 }
 
 }  // namespace rollq

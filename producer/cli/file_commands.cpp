@@ -2,6 +2,7 @@
 #include "lib/job/job_file.h"
 #include "lib/tracking/requirements.h"
 #include "lib/tracking/submission.h"
+#include "producer/cli/env_check.h"
 #include "producer/cli/job_view.h"
 
 namespace rollq {
@@ -9,6 +10,8 @@ namespace rollq {
 Output check_command(const Options& options) {
   const JobSettings settings = read_job_file(options.target, options.overrides);
   const std::string resolved = new_submission(settings).job.settings;
+  EnvCheck env;
+  if (is_hosted(settings.env)) env = check_hosted_env(settings, options.episodes.value_or(3));
   const std::string irreproducible = why_irreproducible(settings);
   say("{} is a valid job", options.target);
   if (!irreproducible.empty()) say("it is not reproducible: {}", irreproducible);
@@ -17,6 +20,7 @@ Output check_command(const Options& options) {
            {"env", settings.env.id},
            {"batch_steps", std::int64_t{settings.rollout.envs} * settings.rollout.steps},
            {"reproducible", irreproducible.empty()},
+           {"played", env.played},
            {"resolved", resolved}},
           printable(resolved, true)};
 }

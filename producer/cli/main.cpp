@@ -199,6 +199,9 @@ class CommandLine {
                                                                  : check_command(options);
                           });
     check.add_option("FILE", options_.target, "The job or study file")->required();
+    check.add_option("--episodes", options_.episodes, "Of a hosted environment (default: 3)")
+        ->check(CLI::Range(1, 1'000'000))
+        ->option_text("N");
     add_overrides(check);
 
     CLI::App& eval = add("eval", "Evaluate a run on this machine", eval_command);

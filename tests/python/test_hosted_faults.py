@@ -175,3 +175,10 @@ def test_check_reports_the_first_fault_that_training_would_survive(hosting):
     result = hosting.run([BIN / "rollq", "check", job, "--episodes", "100"])
     assert result.returncode == 1
     assert "failed at step 2 of an episode" in result.stderr and "in go_wrong" in result.stderr
+
+
+def test_check_tries_the_evaluation_function(hosting):
+    job = hosting.job('gymnasium = "toys.py:Counter"\n[evaluation]\nfunction = "toys.py:judge"')
+    result = hosting.run([BIN / "rollq", "check", job, "--json"])
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["played"]["evaluation"]["games"] == 3
