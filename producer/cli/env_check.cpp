@@ -110,13 +110,7 @@ void check_cast(const JobSettings& settings, const EnvSpec& spec) {
 Metrics try_function(const JobSettings& settings, int episodes, const SamplingTools& tools) {
   wire::EvaluationT request = evaluation_request(settings, 0);
   request.episodes = episodes;
-  if (!request.lineup) {
-    request.lineup = boxed(wire::LineupT());
-    request.lineup->players.emplace_back(boxed(wire::PlayerT()))->policy = kDefaultPolicy;
-    auto& castings = request.lineup->seatings.emplace_back(boxed(wire::SeatingT()))->castings;
-    castings.emplace_back(boxed(wire::CastingT()))->agent = "*";
-    castings.back()->policies = {kDefaultPolicy};
-  } else if (const auto training = rollout_request(settings, 0, 0, {}).lineup) {
+  if (const auto training = rollout_request(settings, 0, 0, {}).lineup) {
     std::ranges::move(training->seatings, std::back_inserter(request.lineup->seatings));
   }
   for (const auto& player : request.lineup->players) player->blob = -1;

@@ -8,7 +8,7 @@ import time
 import traceback
 from types import FrameType
 
-_HOST_FOLDER = os.path.dirname(__file__)
+_HOST_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
 _LONGEST_TRACEBACK = 1500
 
 

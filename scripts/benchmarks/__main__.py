@@ -15,6 +15,7 @@ from pathlib import Path
 from .fleet import measure_fleet
 from .memory import measure_memory
 from .peers import PEERS, TRAINERS
+from .pixels import measure_w5
 from .promises import measure_confinement, measure_waits
 from .report import Report
 from .rollq import Rollq
@@ -23,8 +24,8 @@ from .speed import Speed
 from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
-WITH_PEERS = ("w1", "w2", "w3", "w4", "search")
-PARTS = ("kernels", *WITH_PEERS, "trials", "memory", "fleet", "waits", "cores")
+WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "search")
+PARTS = ("kernels", *WITH_PEERS, "w5", "trials", "memory", "fleet", "waits", "cores")
 
 
 def names_among(choices: Sequence[str]) -> Callable[[str], list[str]]:
@@ -106,9 +107,11 @@ def main() -> int:
     measurements: dict[str, Callable[[], None]] = {
         "kernels": speed.kernels,
         "w1": speed.w1,
+        "w1-python": speed.w1_python,
         "w2": speed.w2,
         "w3": speed.w3,
         "w4": partial(measure_w4, rollq, peers, arguments.runs, report),
+        "w5": partial(measure_w5, rollq, report),
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),
         "memory": partial(measure_memory, rollq, report),

@@ -57,7 +57,7 @@ def read_job(workload: str) -> Ppo:
     job = tomllib.loads(job_file(workload).read_text())
     train = job["train"]
     return Ppo(
-        env=job["env"]["id"],
+        env=job["env"].get("id") or job["env"]["gymnasium"],
         hidden=job["model"]["hidden"],
         activation=job["model"]["activation"],
         envs=job["rollout"]["envs"],

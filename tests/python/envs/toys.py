@@ -196,7 +196,7 @@ def debugged():
 
 def judge(policies, context):
     env = context.make_env(level=7)
-    (policy,) = policies.values()
+    policy = policies["default"]
     returns = []
     for episode in range(context.episodes):
         observation, _ = env.reset(seed=context.seed + episode)
