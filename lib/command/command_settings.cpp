@@ -83,7 +83,12 @@ void check_runnable(const CommandSettings& settings) {
 
 Packed files_of(const CommandSettings& settings, const std::filesystem::path& base) {
   std::vector<std::string> paths = settings.files;
-  if (is_shipped(settings)) paths.push_back(settings.arguments.front());
+  if (is_shipped(settings)) {
+    const std::string& program = paths.emplace_back(settings.arguments.front());
+    if (std::error_code unreadable; std::filesystem::is_directory(base / program, unreadable)) {
+      throw InputError(fmt::format("{} is a folder; name the program in it", program));
+    }
+  }
   return pack_files(paths, base);
 }
 

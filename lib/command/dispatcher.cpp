@@ -17,6 +17,19 @@ bool is_present(const std::string& worker, std::span<const wire::PresenceT> flee
   return std::ranges::count(fleet, worker, &wire::PresenceT::id) > 0;
 }
 
+std::string slow_start_on(const wire::PresenceT& worker, const std::string& job,
+                          const Timing& timing) {
+  for (const auto& activity : worker.activities) {
+    if (activity->job == job && activity->phase == "fetching" &&
+        activity->seconds > seconds(timing.silence())) {
+      return fmt::format(
+          "worker {} on host {} has been fetching its files for {}; it keeps them for later runs",
+          worker.name, worker.host, format_duration(activity->seconds));
+    }
+  }
+  return "";
+}
+
 wire::ReportT vanished(const History& history) {
   wire::ReportT ended = history.next_entry(wire::ReportKind::ended);
   ended.ending = wire::CommandEnding::lost;
@@ -35,7 +48,8 @@ Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
     const Placement placement = place(requirements_of(command), wire::Role::worker, fleet);
     return {placement.problem, !placement.problem.empty()};
   }
-  if (is_present(latest.worker, fleet)) return {};
+  const auto worker = std::ranges::find(fleet, latest.worker, &wire::PresenceT::id);
+  if (worker != fleet.end()) return {slow_start_on(*worker, command.job, timing)};
   return {fmt::format("its worker {} on host {} has gone quiet, and has {} to come back in",
                       latest.worker_name, latest.host,
                       format_duration(seconds(grace_of(command, timing))))};
@@ -137,7 +151,7 @@ void Dispatcher::read_reports(std::int64_t task, const OnReport& on_report) {
 
 Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
   Waiting queued;
-  Waiting quiet;
+  Waiting slow;
   bool any_runs = false;
   for (auto& [task, watched] : watched_) {
     const wire::ReportT& latest = watched.history.latest();
@@ -145,8 +159,9 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
       if (queued.why.empty()) queued = waiting_of(watched.command, latest, fleet, broker_.timing());
     } else if (is_present(latest.worker, fleet)) {
       any_runs = true;
+      if (slow.why.empty()) slow = waiting_of(watched.command, latest, fleet, broker_.timing());
     } else {
-      quiet = waiting_of(watched.command, latest, fleet, broker_.timing());
+      slow = waiting_of(watched.command, latest, fleet, broker_.timing());
       if (!watched.challenge) watched.challenge.emplace();
       History own(broker_, watched.command);
       if (watched.challenge->pursue(broker_, own, watched.command) == Challenge::Verdict::open) {
@@ -155,7 +170,7 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
     }
     watched.challenge.reset();
   }
-  if (!quiet.why.empty()) return quiet;
+  if (!slow.why.empty()) return slow;
   // To wait for room behind one's own tasks is the way of things.
   return any_runs ? Waiting() : queued;
 }

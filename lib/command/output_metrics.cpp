@@ -96,6 +96,13 @@ PatternReader::PatternReader(const std::string& pattern, const std::string& unna
 }
 
 void PatternReader::read(std::string_view line, Readings& readings) const {
+  static const re2::RE2 kColour(R"(\x1b\[[0-9;]*[A-Za-z])", re2::RE2::Latin1);
+  std::string plain;
+  if (holds(line, '\x1b')) {
+    plain = line;
+    re2::RE2::GlobalReplace(&plain, kColour, "");
+    line = plain;
+  }
   std::vector<re2::StringPiece> groups(names_.size());
   if (!expression_->Match({line.data(), line.size()}, 0, line.size(), re2::RE2::UNANCHORED,
                           groups.data(), static_cast<int>(groups.size()))) {

@@ -90,7 +90,12 @@ void CommandOut::add(const wire::ReportT& report, bool output) {
   if (report.files.empty() && report.metric_names.empty() && !output) return;
   // So that a fetch which is cut short can be repeated.
   if (!is_begun_) record({{"job", job_}});
-  output ? folder_.add(report) : folder_.add_without_output(report);
+  wire::ReportT kept = report;
+  for (const auto& part : kept.files) {
+    if (part->path.substr(0, part->path.find('/')) != kRecordsFolder) continue;
+    part->path = fmt::format("{}/{}", kRecordsFolder, part->path);
+  }
+  output ? folder_.add(kept) : folder_.add_without_output(kept);
 }
 
 void CommandOut::finish(Output& result, const std::map<std::string, double>& metrics, bool always) {

@@ -8,6 +8,8 @@
 namespace rollq {
 namespace {
 
+constexpr int kMostCpus = 4096;
+
 /// Other braces are the program's own, as in a shell.
 std::string with_folder_marks(std::string text) {
   constexpr std::string_view kPlaceholder = "{dir}";
@@ -42,9 +44,12 @@ CommandSettings settings_from(const RunOptions& options) {
     }
     settings.variables[variable.substr(0, equals)] = with_folder_marks(variable.substr(equals + 1));
   }
-  // A comparison with NaN is false, so it passes any check of a range.
-  if (!(settings.cpus.value_or(0) >= 0 && settings.gpus.value_or(0) >= 0)) {
-    throw InputError("--cpus and --gpus take numbers");
+  // Written so that NaN fails too.
+  if (const double cpus = settings.cpus.value_or(0); !(cpus >= 0 && cpus <= kMostCpus)) {
+    throw InputError(fmt::format("--cpus takes a number from 0 to {}", kMostCpus));
+  }
+  if (const double gpus = settings.gpus.value_or(0); !(gpus >= 0 && gpus <= 1)) {
+    throw InputError("--gpus takes a share from 0 to 1: a program gets at most one GPU");
   }
   settings.memory_limit = value_of_flag("--memory", options.memory, parse_bytes);
   settings.time_limit = value_of_flag("--time-limit", options.time_limit, parse_duration);

@@ -141,6 +141,7 @@ TEST_CASE("a pattern's groups are metrics") {
   CHECK(found(R"(it (?P<step>\d+) ret=(\S+))", "it 2 ret=nan") == Names{"score@2=nan"});
   CHECK(found(R"((?P<a>\d+) (x|y) (?P<b>\d+))", "1 x 2") == Names{"a@-1=1", "b@-1=2"});
   CHECK(found(R"(ret=(\S+))", "ret=1,5").empty());
+  CHECK(found(R"(ret=(\S+))", "ret=\x1b[1;32m4\x1b[0m") == Names{"score@-1=4"});
   CHECK_THROWS_AS(PatternReader("(", ""), InputError);
 }
 

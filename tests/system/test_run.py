@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -48,7 +49,8 @@ def test_files_travel_to_a_worker_that_cannot_see_them_and_come_back(cluster):
     job = """#!/bin/sh
         stat -c '%a %n' "$0" data/a.json data/deep/*
         cp -r data "$1"; echo changed > data/a.json
-        mkdir "$1/none"; ln -s /etc/passwd "$1/link"; mkfifo "$1/pipe"
+        mkdir "$1/none" "$1/_rollq"; echo own > "$1/_rollq/result.json"
+        ln -s /etc/passwd "$1/link"; mkfifo "$1/pipe"
     """
     script(cluster, "bin/sim", job, 0o750)
     script(cluster, "data/a.json", "{}", 0o640)
@@ -78,6 +80,7 @@ def test_files_travel_to_a_worker_that_cannot_see_them_and_come_back(cluster):
         out = cluster.folder / cluster.ask("fetch", job)["out"]
         assert content(out / "data") == sent
         assert {path.name for path in out.iterdir()} == {"_rollq", "data", "none"}
+        assert (out / "_rollq/_rollq/result.json").read_text() == "own\n"
         assert (out / "_rollq/stdout.txt").read_text() == logs.stdout
         assert cluster.ask("fetch", job)["out"] == str(out.relative_to(cluster.folder))
 
@@ -104,6 +107,17 @@ def test_a_worker_fetches_a_file_once_while_its_cache_has_room(cluster):
     assert list(first) == [hashlib.sha256(b"a" * 1_000_000).hexdigest()]
     assert cached_after("a") == first
     assert list(cached_after("b")) == [hashlib.sha256(b"b" * 1_000_000).hexdigest()]
+
+
+def test_a_slow_fetch_says_so(cluster):
+    cluster.broker()
+    worker(cluster, "--server", cluster.relay(megabits=20).url)
+    script(cluster, "large", "x" * 20_000_000)
+    run = cluster.start_rollq("run", "--file", "large", *gated(cluster))
+    run.says("waiting: worker .* has been fetching its files for")
+    run.send(signal.SIGINT)
+    run.finish(130)
+    assert not starts(cluster)
 
 
 def test_a_folder_of_the_workers_can_be_named(cluster):
@@ -215,6 +229,9 @@ def test_bad_input_is_refused_before_anything_starts(cluster):
     for arguments, cause in [
         ((), "name a program after --"),
         (("--", "./absent"), "cannot ship absent: No such file"),
+        (("--", "./full"), "is a folder"),
+        (("--gpus", "2", "--", "true"), "at most one GPU"),
+        (("./sim",), "name a program after --"),
         (("--file", "/etc/passwd", "--", "true"), "give its relative path"),
         (("--env", "A", "--", "true"), "NAME=VALUE"),
         (("--env", "CUDA_VISIBLE_DEVICES=3", "--", "true"), "the worker sets"),
