@@ -56,7 +56,11 @@ class CommandLine {
     for (const CLI::App* command : app_.get_subcommands({}))
       commands.push_back(command->get_name());
     check_arguments(arguments, commands);
-    app_.failure_message([](const CLI::App*, const CLI::Error& error) -> std::string {
+    app_.failure_message([&](const CLI::App*, const CLI::Error& error) -> std::string {
+      if (arguments.front() == "run" && std::ssize(arguments) + 1 == argc) {
+        throw InputError(
+            fmt::format("{}; name a program after --, as in: rollq run -- ./sim", error.what()));
+      }
       throw InputError(fmt::format("{}; --help lists the arguments", error.what()));
     });
     // What follows `--` is the program's own, and no parser may read anything into it.
@@ -154,10 +158,8 @@ class CommandLine {
     CommandSettings& command = run_.command;
     option("--class", command.resource_class, "NAME",
            "Of the worker (default: cpu, or gpu with --gpus)");
-    option("--cpus", command.cpus, "N", "Cores to reserve (default: 1, or 0 with a GPU)")
-        ->check(CLI::Range(0.0, 4096.0));
-    option("--gpus", command.gpus, "F", "The share of one GPU to reserve")
-        ->check(CLI::Range(0.0, 1.0));
+    option("--cpus", command.cpus, "N", "Cores to reserve (default: 1, or 0 with a GPU)");
+    option("--gpus", command.gpus, "F", "The share of one GPU to reserve");
     option("--file", command.files, "PATH", "Send this file or folder along; may be repeated");
     option("--env", run_.variables, "K=V", "Set a variable; may be repeated");
     option("--chdir", command.folder, "DIR",
