@@ -31,6 +31,25 @@ std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job
   return ref;
 }
 
+std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed,
+                                           const std::filesystem::path& base) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> left;
+  for (const std::string& argument : std::span(settings.arguments).subspan(1)) {
+    const std::string path = argument.substr(argument.find('=') + 1);
+    std::error_code unusable;
+    if (path.empty() || path.starts_with('/') || holds(path, kOutputFolderMark) ||
+        !settings.folder.empty() || !fs::exists(base / path, unusable)) {
+      continue;
+    }
+    const auto is_it = [&](const fs::path& source) {
+      return fs::equivalent(source, base / path, unusable);
+    };
+    if (std::ranges::none_of(packed.sources, is_it)) left.push_back(path);
+  }
+  return left;
+}
+
 wire::BlobRefT blob_of_file(const wire::ParcelT& parcel, std::size_t index) {
   wire::BlobRefT blob;
   blob.hash = parcel.hashes[index];

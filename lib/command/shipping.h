@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "lib/broker/broker.h"
-#include "lib/parcel/parcel.h"
+#include "lib/command/command_settings.h"
 #include "schema/common_generated.h"
 
 namespace rollq {
@@ -12,6 +12,11 @@ namespace rollq {
 /// there are no files. Throws UnavailableError, and can be repeated.
 std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job,
                                           const Packed& packed);
+
+/// The files under `base` that the command names and that were not shipped, which is why most
+/// commands work in a shell and not on a worker.
+std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed,
+                                           const std::filesystem::path& base);
 
 /// The blob that holds one of a parcel's files.
 wire::BlobRefT blob_of_file(const wire::ParcelT& parcel, std::size_t index);

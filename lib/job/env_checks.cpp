@@ -74,7 +74,7 @@ void refuse_unused_keys(const EnvSettings& env, const SettingKeys& keys) {
   for (const SettingKey& key : keys.all()) {
     const bool is_ours = key.name.starts_with("env.") || key.name == "evaluation.function";
     if (!is_ours || holds(kKindKeys, key.name) || !keys.stated(key.name)) continue;
-    if (!key.field.write().empty()) continue;
+    if (!key.field.write().empty() || (key.name == "env.base" && is_hosted(env))) continue;
     if (kind_is_overridden && !is_overridden(keys, key.name)) continue;
     throw InputError(
         fmt::format("{}: {} does not apply to the environment that {} names; remove it",

@@ -198,6 +198,11 @@ void describe_env(SettingKeys& keys, EnvSettings& env, const std::filesystem::pa
   describe_kinds(keys, env);
   keys.add("params", params_field(env.params), OnResume::fixed,
            "The environment's own parameters. A number may follow a schedule.");
+  Field base = path_field(env.folder, folder);
+  // A job that is submitted takes its files along, so the folder is no part of it.
+  base.write = [] { return std::string(); };
+  keys.add("base", std::move(base), OnResume::ignored, "Where the relative paths of `[env]` start.")
+      .default_note = "the job file's folder";
   describe_hosting(keys, env);
   describe_atari(keys, env);
 }

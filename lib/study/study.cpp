@@ -219,6 +219,10 @@ void Study::look_for_false_start() {
   }
 }
 
+void Study::require_metric() {
+  if (!has_seen_metric_ && !halted_) give_up({missing_metric(), true});
+}
+
 void Study::give_up(StudyFailure failure) {
   if (!failure_) failure_ = std::move(failure);
   halt();

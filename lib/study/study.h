@@ -55,6 +55,9 @@ class Study {
   void on_metric(std::int64_t run, const std::string& name, std::int64_t step, double value);
   void on_end(std::int64_t run, RunEnd end);
 
+  /// A run has reported all the names that it will. Gives up if no run has reported the metric.
+  void require_metric();
+
   /// Stops all runs and begins no more. Their trials are left to a resume.
   void halt();
 

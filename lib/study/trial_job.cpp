@@ -11,8 +11,16 @@ namespace {
 
 constexpr int kPointsSampled = 100;
 
+/// A job takes a path from a --set argument as starting at the current folder. A resumed or
+/// detached study has no such folder, so all of a study's paths start where the job's do.
+void mark_as_written(SettingValue& value) {
+  if (value.origin.starts_with("--set")) value.origin.insert(0, "in ");
+  for (SettingValue& item : value.items) mark_as_written(item);
+}
+
 /// As a --set argument would give it, but from where it was written.
 SettingValue layer_of(std::string_view key, SettingValue value) {
+  mark_as_written(value);
   for (std::size_t point = 0; point != std::string_view::npos; key = key.substr(0, point)) {
     point = key.rfind('.');
     value.name = key.substr(point + 1);
@@ -26,8 +34,8 @@ SettingValue layer_of(std::string_view key, SettingValue value) {
 /// How many parameters were read before the one that `error` is about.
 std::size_t read_before(const std::string& error, const SearchSpace& space, const Point& point) {
   for (std::size_t index = 0; index < space.size(); ++index) {
-    if (error.starts_with(value_of_parameter(space[index], point[index]).origin + ":"))
-      return index;
+    const std::string origin = value_of_parameter(space[index], point[index]).origin + ":";
+    if (error.starts_with(origin) || error.starts_with("in " + origin)) return index;
   }
   return space.size();
 }
@@ -60,6 +68,15 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
   JobSettings job = parse_job_at(study.trial.job_text, study.trial.job, layers);
   job.seed = (static_cast<std::uint64_t>(job.seed) + study.repeat_of(run)) & INT64_MAX;
   return job;
+}
+
+std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run) {
+  constexpr std::string_view kTable = "\n[env]\n";
+  const JobSettings job = job_for(study, point, run);
+  std::string text = resolved_job(job);
+  if (!is_hosted(job.env)) return text;
+  return text.insert(text.find(kTable) + kTable.size(),
+                     fmt::format("base = {}\n", toml_text(job.env.folder)));
 }
 
 JobSettings sample_job(const StudySettings& study) {

@@ -15,6 +15,9 @@ constexpr std::string_view kUpdateMetrics = "train/";
 /// Reads no file. Throws InputError if these parameters make no job.
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run);
 
+/// The same as a job file that runs from any folder.
+std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run);
+
 /// The job of some point of the space, always the same one. Throws InputError if none of many makes
 /// a job, as when a key is misspelt, or if no job could report the study's metric.
 JobSettings sample_job(const StudySettings& study);

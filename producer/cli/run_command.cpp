@@ -16,26 +16,6 @@ namespace {
 /// From here on, a status says that something could not be run.
 constexpr int kLeastShellStatus = 126;
 
-/// The files here that the command names and that were not shipped, which is why most commands
-/// work in a shell and not on a worker.
-std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed) {
-  namespace fs = std::filesystem;
-  std::vector<std::string> left;
-  for (const std::string& argument : std::span(settings.arguments).subspan(1)) {
-    const std::string path = argument.substr(argument.find('=') + 1);
-    std::error_code unusable;
-    if (path.starts_with('/') || holds(path, kOutputFolderMark) || !settings.folder.empty() ||
-        !fs::exists(path, unusable)) {
-      continue;
-    }
-    const auto is_it = [&](const fs::path& source) {
-      return fs::equivalent(source, path, unusable);
-    };
-    if (std::ranges::none_of(packed.sources, is_it)) left.push_back(path);
-  }
-  return left;
-}
-
 /// Making it checks all that can be checked.
 class CommandRun {
  public:
@@ -140,7 +120,7 @@ class CommandRun {
         ended.ending == wire::CommandEnding::exited && ended.exit_status < kLeastShellStatus;
     if (!is_usual && !is_output_closed_) say("{}: {}", job_, printable(ended.error));
     if (output.status != 0 && !ended.stopping) {
-      for (const std::string& path : files_left_behind(settings_, packed_)) {
+      for (const std::string& path : files_left_behind(settings_, packed_, {})) {
         say("{} is here, but was not sent; if the program reads it, add --file {}", printable(path),
             shell_quoted(printable(path)));
       }

@@ -1,3 +1,4 @@
+#include "lib/command/shipping.h"
 #include "lib/core/files.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
@@ -41,6 +42,16 @@ LocalPlan plan_local_study(const StudySettings& study, const Options& options) {
   job.rollout.lanes *=
       std::min(study.concurrency > 0 ? study.concurrency * study.seeds : 1024, 1024);
   return plan_local_run(job, options);
+}
+
+void say_doubts(const StudySettings& study, const StudySubmission& submission) {
+  for (const std::string& doubt : doubts_about(study)) say("note: {}", doubt);
+  if (study.trains()) return;
+  for (const std::string& path :
+       files_left_behind(study.trial.command, submission.files, study.trial.base)) {
+    say("note: {} is here, but is not sent; if the program reads it, add it to trial.files",
+        printable(path));
+  }
 }
 
 /// What tells this start of this machine from any other.
@@ -147,7 +158,7 @@ class TuneRun {
       folder_->replay(study_);
     }
     submission_ = prepare_study(settings);
-    for (const std::string& doubt : doubts_about(settings)) say("note: {}", doubt);
+    say_doubts(settings, submission_);
     if (!profile_) plan_ = plan_local_study(settings, options);
     // From here on there is something to clear up, so a signal must not just end the process.
     signals_.emplace();
@@ -313,9 +324,10 @@ Output tune_command(const Options& options) { return TuneRun(options).run(); }
 
 Output check_study_command(const Options& options) {
   const StudySettings study = read_study_file(options.target, options.overrides);
-  const std::string resolved = prepare_study(study).job.settings;
+  const StudySubmission submission = prepare_study(study);
+  const std::string& resolved = submission.job.settings;
   say("{} is a valid study", options.target);
-  for (const std::string& doubt : doubts_about(study)) say("note: {}", doubt);
+  say_doubts(study, submission);
   return {{{"ok", true}, {"name", study.name}, {"trials", study.trials}, {"resolved", resolved}},
           printable(resolved, true)};
 }

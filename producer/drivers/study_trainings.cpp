@@ -1,4 +1,5 @@
 // A study's runs as training jobs.
+#include <cmath>
 #include <mutex>
 
 #include "lib/broker/placement.h"
@@ -15,6 +16,17 @@
 namespace rollq {
 namespace {
 
+/// After so many rows with a return, a job has shown all its metrics, unless callbacks add some.
+constexpr int kTellingUpdates = 20;
+constexpr int kTellingEvaluations = 2;
+
+/// A job's updates, or its evaluations.
+struct RowsHeard {
+  /// A job that goes back to a checkpoint makes rows again, which are not passed on.
+  std::int64_t last_update = -1;
+  int with_return = 0;
+};
+
 struct TrialJob {
   TrialJob(Broker& broker, const std::string& job, JobSettings its_settings)
       : id(job), settings(std::move(its_settings)), events(broker, job) {}
@@ -23,9 +35,8 @@ struct TrialJob {
   JobSettings settings;
   wire::JobStatusT status;
   EventReader events;
-  /// Those up to these were passed on. A job that goes back to a checkpoint makes them again.
-  std::int64_t last_update = -1;
-  std::int64_t last_evaluation = -1;
+  RowsHeard updates;
+  RowsHeard evaluations;
   bool is_cancelled = false;
   bool is_over = false;
   std::optional<RunFolder> folder;
@@ -37,6 +48,15 @@ RunEnd end_of_job(const wire::JobStatusT& status) {
   if (status.state == wire::JobState::done) end.kind = RunEnd::Kind::succeeded;
   if (status.state == wire::JobState::failed) end.kind = RunEnd::Kind::failed;
   return end;
+}
+
+/// `problem` is why no learner could start it now.
+Waiting waiting_of_job(const wire::JobStatusT& status, const std::string& problem, bool is_hosted) {
+  if (is_hosted) return {status.waiting, status.blocked};
+  if (status.state == wire::JobState::queued) return {problem, !problem.empty()};
+  return {fmt::format("its learner {} has gone quiet; {}", status.learner_name,
+                      problem.empty() ? "another takes over" : problem),
+          !problem.empty()};
 }
 
 class JobPool final : public TrialPool {
@@ -113,23 +133,27 @@ class JobPool final : public TrialPool {
 
   Waiting waiting(std::span<const wire::PresenceT> fleet) override {
     Waiting first;
+    Waiting for_room;
     bool any_moves = false;
     for (auto& [run, job] : jobs_) {
       if (job.is_over) continue;
-      const bool is_queued = job.status.state == wire::JobState::queued;
       const bool has_learner =
           std::ranges::count(fleet, job.status.learner, &wire::PresenceT::id) > 0;
       // It ends when a learner next sees it, which is no reason to wait.
       if (job.is_cancelled && !has_learner) end(run, job);
-      const Waiting own = waiting_of_job(job, fleet, !is_queued && has_learner);
+      const bool is_queued = job.status.state == wire::JobState::queued;
+      const Placement learners =
+          place(learner_requirements(job.settings), wire::Role::learner, fleet);
+      const Waiting own = waiting_of_job(job.status, learners.problem, !is_queued && has_learner);
       any_moves |= !is_queued && own.why.empty();
-      if (first.why.empty() && !own.why.empty()) {
-        first = {fmt::format("trial {}: {}", parts_.study.settings().trial_of(run), own.why),
-                 own.blocked};
-      }
+      Waiting& kept = is_queued && !learners.able.empty() ? for_room : first;
+      if (!kept.why.empty() || own.why.empty()) continue;
+      kept = {fmt::format("trial {}: {}", parts_.study.settings().trial_of(run), own.why),
+              own.blocked};
     }
     // To wait for room behind one's own trials is the way of things.
-    return any_moves ? Waiting() : first;
+    if (any_moves) return {first.why};
+    return first.why.empty() ? for_room : first;
   }
 
   int room(std::span<const wire::PresenceT> fleet) const override {
@@ -167,9 +191,13 @@ class JobPool final : public TrialPool {
     const std::string& metric = parts_.study.settings().metric;
     const std::string_view prefix = metric.starts_with(kUpdateMetrics) ? kUpdateMetrics : "";
     while (const auto events = job.events.next()) {
-      pass_on(run, events->metrics.get(), prefix, job.last_update);
-      pass_on(run, events->evaluations.get(), kEvaluationMetrics, job.last_evaluation);
+      pass_on(run, events->metrics.get(), prefix, job.updates);
+      pass_on(run, events->evaluations.get(), kEvaluationMetrics, job.evaluations);
     }
+    const bool has_shown_all = metric.starts_with(kEvaluationMetrics)
+                                   ? job.evaluations.with_return >= kTellingEvaluations
+                                   : job.updates.with_return >= kTellingUpdates;
+    if (has_shown_all && job.settings.env.callbacks.empty()) parts_.study.require_metric();
     job.status = entry->status;
     if (entry->cancel && job.status.state == wire::JobState::queued) {
       job.status.state = wire::JobState::cancelled;
@@ -179,13 +207,14 @@ class JobPool final : public TrialPool {
   }
 
   void pass_on(std::int64_t run, const wire::MetricRowsT* rows, std::string_view prefix,
-               std::int64_t& last_update) {
+               RowsHeard& heard) {
     for (const MetricRow& row : unpack_rows(rows)) {
-      if (row.update <= last_update) continue;
-      last_update = row.update;
+      if (row.update <= heard.last_update) continue;
+      heard.last_update = row.update;
       for (const auto& [name, value] : row.values) {
         // In a job's rows NaN means that there is no value yet, as before the first episode ends.
         if (std::isnan(value)) continue;
+        heard.with_return += name == "return_mean" ? 1 : 0;
         parts_.study.on_metric(run, std::string(prefix) + name, row.steps, value);
       }
     }
@@ -213,17 +242,6 @@ class JobPool final : public TrialPool {
     mark_job(parts_.broker, id, JobMark::fetched);
     remove_job(parts_.broker, id);
     copied_.erase(run);
-  }
-
-  static Waiting waiting_of_job(const TrialJob& job, std::span<const wire::PresenceT> fleet,
-                                bool is_hosted) {
-    if (is_hosted) return {job.status.waiting, job.status.blocked};
-    const std::string problem =
-        place(learner_requirements(job.settings), wire::Role::learner, fleet).problem;
-    if (job.status.state == wire::JobState::queued) return {problem, !problem.empty()};
-    return {fmt::format("its learner {} has gone quiet; {}", job.status.learner_name,
-                        problem.empty() ? "another takes over" : problem),
-            !problem.empty()};
   }
 
   Parts parts_;

@@ -49,7 +49,8 @@ def test_each_key_has_the_documented_default(read):
     job = settings(read(SMALLEST, "env.gymnasium=CartPole-v1")) | settings(read(SMALLEST))
     job |= {f"env.atari.{key}": value for key, value in job.pop("env.atari").items()}
     other_kinds = {"env.pettingzoo", "env.rllib", "env.library", "env.command"}
-    assert set(job) == {key for key, _, _ in KEYS} - {"stop.updates", "stop.time"} - other_kinds
+    unwritten = {"stop.updates", "stop.time", "env.base"}
+    assert set(job) == {key for key, _, _ in KEYS} - unwritten - other_kinds
     for key, default, _ in KEYS:
         if default.startswith("`"):
             assert job[key] == tomllib.loads("v = " + default.split("`")[1])["v"], key

@@ -7,6 +7,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"
+#include "lib/job/job_file.h"
 #include "lib/study/journal.h"
 #include "lib/study/results.h"
 #include "lib/study/study_file.h"
@@ -425,6 +426,13 @@ set = { stop.updates = 3 }
   CHECK(job.rollout.lanes == 2);
   CHECK(job.stop.updates == 3);
   CHECK(job.seed == 6);
+  std::ofstream(folder.path() / "hosted.toml")
+      << "algorithm = 'ppo'\nenv.gymnasium = 'game.py:make'\n";
+  const StudySettings hosted = read({"trial.job=" + (folder.path() / "hosted.toml").string(),
+                                     "trial.set.env.callbacks=hooks.py:Hooks"});
+  const EnvSettings env = parse_job(job_file_for(hosted, {1, 0}, 0), "elsewhere/best.toml").env;
+  CHECK(std::filesystem::equivalent(env.folder, folder.path()));
+  CHECK(env.callbacks == "hooks.py:Hooks");
   CHECK_THROWS_WITH(job_for(study, {0, 1}, 0), says("s.toml:5: rollout.envs takes"));
   CHECK_THROWS_WITH(read({"space.train.lrr.uniform=[0,1]"}), says("did you mean 'lr'?"));
   CHECK_THROWS_WITH(read({"study.metric=evaluation/return_mean"}), says("never evaluates"));

@@ -144,9 +144,18 @@ def test_a_metric_that_no_trial_reports_stops_the_study(cluster):
     assert ran(cluster) == [0, 1, 2]
 
 
+def test_a_misspelt_metric_stops_jobs_that_would_run_for_ever(cluster):
+    cluster.job()
+    flags = sets(study__metric="reward_mean", trial__set__stop__updates="1e9", asha__max_t=5)
+    result = cluster.ask("tune", cluster.job(JOB_STUDY, "study.toml"), *flags, status=2)
+    assert "did you mean 'return_mean'" in result["error"]
+
+
 def test_a_study_says_why_it_waits_and_gives_up_at_the_limit(cluster):
     cluster.broker()
-    tune = cluster.rollq("tune", study(cluster), *OUT, "--wait-limit", "0.3", status=3)
+    forgetful = ("--set", 'trial.command=["sh", "trial.sh"]', "--wait-limit", "0.3")
+    tune = cluster.rollq("tune", study(cluster), *OUT, *forgetful, status=3)
+    assert "trial.sh is here, but is not sent" in tune.stderr
     assert "waiting: no worker of class cpu is connected" in tune.stderr
     assert not (cluster.folder / "out").exists()
     cluster.worker(*EXEC)
@@ -205,6 +214,18 @@ def test_a_lost_worker_is_a_retry(cluster):
     assert ran(cluster) == [0, 1, 2, 2, 3, 3]
 
 
+def test_a_study_goes_on_through_a_restart_of_the_broker(cluster):
+    broker = cluster.broker()
+    cluster.worker(*EXEC)
+    tune = start_held(cluster, *sets(study__trials=6, trial__grace="1h"))
+    broker.kill()
+    tune.says("waiting: .*broker")
+    let_go(cluster)
+    cluster.broker()
+    all_done(tune.finish().json, 6)
+    assert ran(cluster) == list(range(6))
+
+
 def test_a_detached_study_outlives_its_learner_and_can_be_fetched_and_resumed(cluster):
     broker = OwnBroker(cluster)
     learner, _ = broker.services()
@@ -231,12 +252,18 @@ def test_a_detached_study_outlives_its_learner_and_can_be_fetched_and_resumed(cl
     assert len(cluster.ask("clean")["removed"]) == 3
 
 
-def test_cancel_stops_a_detached_study(cluster):
-    cluster.services(workers=0)
+@pytest.mark.parametrize("has_learner", [True, False])
+def test_cancel_stops_a_detached_study(cluster, has_learner):
+    _, learner, _ = cluster.services(workers=0)
     cluster.worker(*EXEC)
     job = start_held(cluster, "--detach").finish().json["job"]
+    if not has_learner:
+        learner.send(signal.SIGTERM)
+        learner.finish()
+        assert "no learner is connected" in cluster.ask("status", job)["waiting"]
+        assert len(holding(cluster)) == 2
     assert cluster.ask("cancel", job)["status"] == "cancelled"
-    assert holding(cluster) == {}
+    eventually(lambda: not holding(cluster), "the end of its trials")
     assert cluster.ask("wait", job, status=1)["best"]["trial"] in (0, 1)
 
 
