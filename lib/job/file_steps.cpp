@@ -45,6 +45,27 @@ void make_folder(const std::filesystem::path& folder) {
   if (error) refuse_write(folder, error.value());
 }
 
+void remove_if_empty(const std::vector<std::filesystem::path>& folders) {
+  std::error_code still_in_use;
+  for (const std::filesystem::path& folder : folders) std::filesystem::remove(folder, still_in_use);
+}
+
+std::vector<std::filesystem::path> make_missing_folders(const std::filesystem::path& path) {
+  std::vector<std::filesystem::path> made;
+  std::filesystem::path folder;
+  for (const std::filesystem::path& part : path) {
+    folder /= part;
+    std::error_code error;
+    if (std::filesystem::create_directory(folder, error)) made.insert(made.begin(), folder);
+    if (!error) continue;
+    remove_if_empty(made);
+    throw InputError(fmt::format(
+        "cannot make the run folder {}: {}; choose another with --out", path.string(),
+        error == std::errc::file_exists ? folder.string() + " is a file" : error.message()));
+  }
+  return made;
+}
+
 void append_to_file(const std::filesystem::path& path, std::string_view text) {
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor < 0) refuse_write(path, errno);

@@ -10,6 +10,11 @@ namespace rollq {
 /// What `folder` holds, as paths that start with it; nothing if it cannot be listed.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
+/// Makes `path` and its parents, and returns those that were missing, innermost first. Throws
+/// InputError.
+std::vector<std::filesystem::path> make_missing_folders(const std::filesystem::path& path);
+void remove_if_empty(const std::vector<std::filesystem::path>& folders);
+
 /// Each throws Error, naming the path and the cause.
 void make_folder(const std::filesystem::path& folder);
 

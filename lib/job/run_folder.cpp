@@ -58,28 +58,6 @@ RunRecord read_record(const fs::path& folder) {
   return {json["job"].get<std::string>(), std::move(json["result"])};
 }
 
-void remove_if_empty(const std::vector<fs::path>& folders) {
-  std::error_code still_in_use;
-  for (const fs::path& folder : folders) fs::remove(folder, still_in_use);
-}
-
-/// Makes `path` and its parents, and returns those that were missing, innermost first.
-std::vector<fs::path> make_missing_folders(const fs::path& path) {
-  std::vector<fs::path> made;
-  fs::path folder;
-  for (const fs::path& part : path) {
-    folder /= part;
-    std::error_code error;
-    if (fs::create_directory(folder, error)) made.insert(made.begin(), folder);
-    if (!error) continue;
-    remove_if_empty(made);
-    throw InputError(fmt::format(
-        "cannot make the run folder {}: {}; choose another with --out", path.string(),
-        error == std::errc::file_exists ? folder.string() + " is a file" : error.message()));
-  }
-  return made;
-}
-
 void refuse_unless_empty(const fs::path& path) {
   if (RunFolder::holds_run(path)) {
     throw InputError(fmt::format(

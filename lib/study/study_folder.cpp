@@ -20,21 +20,6 @@ constexpr std::string_view kJournalFile = "journal.jsonl";
 constexpr std::string_view kResultsFile = "results.csv";
 constexpr std::string_view kSampleJobFile = "job.toml";
 
-std::vector<fs::path> make_study_folder(const fs::path& path) {
-  std::vector<fs::path> made;
-  fs::path folder;
-  for (const fs::path& part : path) {
-    folder /= part;
-    std::error_code error;
-    if (fs::create_directory(folder, error)) made.insert(made.begin(), folder);
-    if (!error) continue;
-    throw InputError(fmt::format(
-        "cannot make the study's folder {}: {}; choose another with --out", path.string(),
-        error == std::errc::file_exists ? folder.string() + " is a file" : error.message()));
-  }
-  return made;
-}
-
 void require_empty(const fs::path& path) {
   if (StudyFolder::holds_study(path)) {
     throw InputError(
@@ -68,7 +53,7 @@ StudyFolder::StudyFolder(fs::path path, Opening opening) : path_(std::move(path)
     lock_.emplace(path_);
     return;
   }
-  created_ = make_study_folder(path_);
+  created_ = make_missing_folders(path_);
   // Looked into only under the lock, so that of two studies that start together one is refused.
   lock_.emplace(path_);
   require_empty(path_);
@@ -171,7 +156,7 @@ bool StudyFolder::discard(const Study& study) {
   for (const std::string_view name : {kSampleJobFile, kResultsFile, kJournalFile}) {
     fs::remove(path_ / name, kept);
   }
-  for (const fs::path& folder : *created_) fs::remove(folder, kept);
+  remove_if_empty(*created_);
   return true;
 }
 
