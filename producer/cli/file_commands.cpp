@@ -4,6 +4,7 @@
 #include "lib/tracking/submission.h"
 #include "producer/cli/env_check.h"
 #include "producer/cli/job_view.h"
+#include "producer/cli/rehearsal.h"
 
 namespace rollq {
 
@@ -12,6 +13,7 @@ Output check_command(const Options& options) {
   const std::string resolved = new_submission(settings).job.settings;
   EnvCheck env;
   if (is_hosted(settings.env)) env = check_hosted_env(settings, options.episodes.value_or(3));
+  rehearse(settings, is_hosted(settings.env) ? env.spec : env_spec(settings.env));
   const std::string irreproducible = why_irreproducible(settings);
   say("{} is a valid job", options.target);
   if (!irreproducible.empty()) say("it is not reproducible: {}", irreproducible);
