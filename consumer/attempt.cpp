@@ -30,7 +30,8 @@ Attempt::~Attempt() {
 void Attempt::fetch_files(Shelf& shelf, const std::function<void()>& on_part) {
   if (!command_.parcel) return;
   const auto with_file = [&](const wire::BlobRefT& blob, const FileCache::WithFile& use) {
-    host_.cache().lend(blob, [&](const auto& file) { shelf.get_file(blob, file, on_part); }, use);
+    host_.cache().lend(
+        blob, [&](const auto& file) { shelf.get_file(blob, file, on_part); }, use, on_part);
   };
   wire::ParcelT parcel;
   with_file(*command_.parcel, [&](const auto& file) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "consumer/keeper.h"
 #include "lib/core/error.h"
@@ -62,9 +63,11 @@ std::int64_t AttemptOutput::activity() {
 void AttemptOutput::finish(bool files) {
   is_finished_ = true;
   std::error_code error;
-  if (files && !std::filesystem::is_symlink(folder_, error)) {
-    next_file_ = {folder_, std::filesystem::directory_options::skip_permission_denied, error};
+  if (!files) return;
+  if (!std::filesystem::is_directory(std::filesystem::symlink_status(folder_, error))) {
+    return about_files_.note("nothing came back, since {dir} is no longer a folder; write into it");
   }
+  next_file_ = {folder_, std::filesystem::directory_options::skip_permission_denied, error};
 }
 
 Bytes AttemptOutput::read_lines(Tail& tail, std::size_t most, const LineSplitter::OnLine& on_line) {
@@ -104,6 +107,8 @@ bool AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
   is_exhausted_ = is_finished_ && spools_[0].is_read && spools_[1].is_read && metrics_.is_read &&
                   !has_more_events_ && readings_.values.empty() && next_file_ == end(next_file_);
   report.notes = std::exchange(readings_.notes, {});
+  for (std::string& note : std::exchange(about_files_.notes, {}))
+    report.notes.push_back(std::move(note));
   return room < whole || !report.notes.empty();
 }
 
@@ -122,15 +127,15 @@ void AttemptOutput::take_files(wire::ReportT& report, std::size_t& room) {
     try {
       take_file_part(report, room);
     } catch (const std::exception& error) {
-      readings_.note(fmt::format("{} did not come back: {}",
-                                 next_file_->path().lexically_relative(folder_).string(),
-                                 error.what()));
+      about_files_.note(fmt::format("{} did not come back: {}",
+                                    next_file_->path().lexically_relative(folder_).string(),
+                                    error.what()));
       file_offset_ = 0;
     }
     if (file_offset_ > 0) continue;
     std::error_code error;
     next_file_.increment(error);
-    if (error) readings_.note(fmt::format("not all of {{dir}} came back: {}", error.message()));
+    if (error) about_files_.note(fmt::format("not all of {{dir}} came back: {}", error.message()));
   }
 }
 
@@ -142,6 +147,7 @@ void AttemptOutput::take_file_part(wire::ReportT& report, std::size_t& room) {
   part->mode = static_cast<std::uint16_t>(status.permissions() & std::filesystem::perms::all);
   part->offset = file_offset_;
   if (is_directory(status)) {
+    if (access(path.c_str(), R_OK | X_OK) != 0) throw Error("the worker may not read that folder");
     part->path += '/';
   } else if (is_regular_file(status)) {
     part->data = InputFile(path).read_at(file_offset_, room);

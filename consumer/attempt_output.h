@@ -62,6 +62,8 @@ class AttemptOutput {
   EventFolderReader events_;
   bool has_more_events_ = false;
   Readings readings_;
+  /// Only for its notes, which those about metrics must not crowd out.
+  Readings about_files_;
   std::int64_t turns_backed_up_ = 0;
 
   bool is_finished_ = false;

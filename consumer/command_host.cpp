@@ -1,8 +1,18 @@
 #include "consumer/command_host.h"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 namespace rollq {
+
+CommandHost::CommandHost(Settings settings) : settings_(std::move(settings)) {
+  // Each command holds a few files open, and the usual limit is 1,024.
+  constexpr rlim_t kFilesWanted = 8192;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, kFilesWanted));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
 
 std::string CommandHost::device(int gpu) const {
   return gpu < 0 ? "" : settings_.devices.at(static_cast<std::size_t>(gpu));

@@ -21,7 +21,7 @@ class CommandHost {
     std::int64_t cache_limit = 0;
   };
 
-  explicit CommandHost(Settings settings) : settings_(std::move(settings)) {}
+  explicit CommandHost(Settings settings);
 
   const Settings& settings() const { return settings_; }
 

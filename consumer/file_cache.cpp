@@ -8,14 +8,21 @@ namespace rollq {
 FileCache::FileCache(std::filesystem::path folder, std::int64_t limit)
     : folder_(std::move(folder)), limit_(limit) {}
 
-void FileCache::lend(const wire::BlobRefT& blob, const WithFile& download, const WithFile& use) {
+void FileCache::lend(const wire::BlobRefT& blob, const WithFile& download, const WithFile& use,
+                     const std::function<void()>& waiting) {
   if (!is_word(blob.hash)) throw FormatError("damaged reference to a blob: it needs a SHA-256");
+  constexpr auto kWaitPeriod = std::chrono::milliseconds(100);
   const std::filesystem::path file = folder_ / blob.hash;
   std::unique_lock lock(mutex_);
+  while (
+      !downloaded_.wait_for(lock, kWaitPeriod, [&] { return !entries_[blob.hash].downloading; })) {
+    lock.unlock();
+    waiting();
+    lock.lock();
+  }
   Entry& entry = entries_[blob.hash];
   ++entry.users;
   idle_.erase(entry.last_use);
-  downloaded_.wait(lock, [&] { return !entry.downloading; });
   // Something that tidies temporary folders may have taken it.
   const bool is_here = entry.size >= 0 && std::filesystem::exists(file);
   entry.downloading = !is_here;

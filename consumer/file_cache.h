@@ -19,8 +19,11 @@ class FileCache {
   FileCache(std::filesystem::path folder, std::int64_t limit);
 
   /// Calls `use` with the blob's file, which it must not change. If the file is not here, first
-  /// calls `download` to write it, or waits for another thread that is doing so.
-  void lend(const wire::BlobRefT& blob, const WithFile& download, const WithFile& use);
+  /// calls `download` to write it, or waits for another thread that is doing so and meanwhile
+  /// calls `waiting`, which may throw.
+  void lend(
+      const wire::BlobRefT& blob, const WithFile& download, const WithFile& use,
+      const std::function<void()>& waiting = [] {});
 
  private:
   struct Entry {

@@ -121,6 +121,7 @@ bool HeldCommand::is_free_to_claim() {
 
 void HeldCommand::run_attempt(const std::function<void()>& computed) {
   caught_up_ = Clock::now();
+  is_challenged_ = history_.latest().kind != ReportKind::started;
   std::optional<Attempt> attempt;
   wire::ReportT ended = history_.next_entry(ReportKind::ended);
   const bool has_run = prepare(attempt, ended);

@@ -75,6 +75,11 @@ void QueueDirectory::read_list() {
     }
   }
   listeners_.changed();
+  // A full worker cannot find this out by pulling, and a command may keep it full for days.
+  for (const wire::QueueT& queue : listed) {
+    if (holds_commands(queue) && !has_waiting_command(broker_, queue))
+      listeners_.has_no_work(queue.name);
+  }
 }
 
 }  // namespace rollq

@@ -17,6 +17,7 @@ class QueueDirectory {
   struct Listeners {
     std::function<void()> changed;
     std::function<void(const std::string& queue)> has_work;
+    std::function<void(const std::string& queue)> has_no_work;
   };
 
   QueueDirectory(Broker& broker, Listeners listeners);

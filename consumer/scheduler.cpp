@@ -59,6 +59,10 @@ void Scheduler::hear_of_work(const std::string& queue) {
   entry->second.patience = {};
 }
 
+void Scheduler::hear_of_no_work(const std::string& queue) {
+  if (const auto entry = queues_.find(queue); entry != queues_.end()) entry->second.expected = 0;
+}
+
 void Scheduler::charge(Time now) {
   const double elapsed = seconds(now - std::exchange(charged_, now));
   const double fading = std::exp2(-elapsed / seconds(timing_.lease));
@@ -96,10 +100,11 @@ Scheduler::Rank Scheduler::rank(const Queue& queue, Time now) const {
   return {can_wait, -queue.listing->priority, job_usage, job_holdings, queue.usage};
 }
 
-Scheduler::Queue* Scheduler::choose(Time now) {
+Scheduler::Queue* Scheduler::choose(Time now, bool gpus) {
   Queue* best = nullptr;
   Rank best_rank;
   for (auto& [name, queue] : queues_) {
+    if (!gpus && queue.listing->requirements->demand.milligpus() > 0) continue;
     if (!wants_pull(name, queue, now)) continue;
     if (const Rank own = rank(queue, now); best == nullptr || own < best_rank) {
       best = &queue;
@@ -121,12 +126,17 @@ std::vector<Scheduler::Pull> Scheduler::plan(Time now, Duration round_trip) {
   const Duration expires = queues_.size() == 1 ? timing_.heartbeat() : Duration(kBriefPull);
   const Time deadline = now + expires + 2 * round_trip + timing_.heartbeat() / 4;
   std::vector<Pull> pulls;
-  while (holdings_.size() < kMostHoldings) {
-    const Queue* queue = choose(now);
+  for (bool gpus = true; holdings_.size() < kMostHoldings;) {
+    const Queue* queue = choose(now, gpus);
     if (queue == nullptr) break;
-    // If the first in line does not fit, nothing passes it: small tasks would starve a large one.
-    const auto reservation = free_.reserve(queue->listing->requirements->demand);
-    if (!reservation) break;
+    // If the first in line does not fit, nothing that needs what it lacks passes it: small tasks
+    // would starve a large one.
+    const wire::Demand& demand = queue->listing->requirements->demand;
+    const auto reservation = free_.reserve(demand);
+    if (!reservation) {
+      if (demand.millicpus() > free_.millicpus || !std::exchange(gpus, false)) break;
+      continue;
+    }
     holdings_[++last_id_] = {queue->listing->name, *reservation, false, deadline, queue->notices};
     pulls.push_back({last_id_, queue->listing->name, expires});
   }

@@ -35,6 +35,7 @@ class Scheduler {
   /// All the queues that there are; it serves those that `self` may and can.
   void set_queues(const std::vector<wire::QueueT>& listed, const wire::PresenceT& self, Time now);
   void hear_of_work(const std::string& queue);
+  void hear_of_no_work(const std::string& queue);
 
   /// The pulls to send now.
   std::vector<Pull> plan(Time now, Duration round_trip);
@@ -84,7 +85,8 @@ class Scheduler {
   std::int64_t open_pulls(const std::string& queue) const;
   bool wants_pull(const std::string& name, const Queue& queue, Time now) const;
   Rank rank(const Queue& queue, Time now) const;
-  Queue* choose(Time now);
+  /// Among those that need no GPU, unless `gpus`.
+  Queue* choose(Time now, bool gpus);
   void drop(std::map<std::uint64_t, Holding>::iterator holding);
 
   Timing timing_;

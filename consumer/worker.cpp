@@ -25,9 +25,11 @@ Worker::Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Ha
       scheduler_(self_, broker.timing()),
       deliveries_subject_(broker.control().new_inbox()),
       description_(self_),
-      directory_(broker,
-                 {.changed = [this] { inbox_.post(QueuesChanged{}); },
-                  .has_work = [this](const auto& queue) { inbox_.post(WorkNotice{queue}); }}),
+      directory_(
+          broker,
+          {.changed = [this] { inbox_.post(QueuesChanged{}); },
+           .has_work = [this](const auto& queue) { inbox_.post(WorkNotice{queue}); },
+           .has_no_work = [this](const auto& queue) { inbox_.post(WorkNotice{queue, false}); }}),
       exec_(broker, exec, [this] { inbox_.post(QueuesChanged{}); }),
       heartbeat_(broker,
                  [this] {
@@ -65,7 +67,10 @@ void Worker::run() {
 void Worker::handle(Event& event) {
   std::visit(Overloaded{
                  [&](const Message& message) { on_delivery(message); },
-                 [&](const WorkNotice& notice) { scheduler_.hear_of_work(notice.queue); },
+                 [&](const WorkNotice& notice) {
+                   notice.has_work ? scheduler_.hear_of_work(notice.queue)
+                                   : scheduler_.hear_of_no_work(notice.queue);
+                 },
                  [&](QueuesChanged) { update_queues(); },
                  [&](StopNotice) {
                    for (const Shared& task : held_) task->hear_of_stop();

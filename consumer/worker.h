@@ -37,6 +37,7 @@ class Worker {
   using Shared = std::shared_ptr<Held>;
   struct WorkNotice {
     std::string queue;
+    bool has_work = true;
   };
   struct QueuesChanged {};
   struct StopNotice {};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "lib/core/error.h"
 #include "lib/core/file_streams.h"
@@ -36,6 +37,17 @@ void CommandFolder::add(const wire::ReportT& report) {
 void CommandFolder::add_without_output(const wire::ReportT& report) {
   record("metrics.jsonl", has_metrics_, metric_lines(report));
   for (const auto& part : report.files) add_file_part(*part);
+  drop_files_of_lost_attempt(report);
+}
+
+void CommandFolder::drop_files_of_lost_attempt(const wire::ReportT& report) {
+  // Only someone who writes a worker off stores an ending without a claim.
+  if (report.kind != wire::ReportKind::ended || !report.claim.empty()) return;
+  if (!open_file_.empty()) std::filesystem::remove(std::exchange(open_file_, {}));
+  if (report.last) return;
+  for (const std::filesystem::path& top : std::exchange(returned_, {})) {
+    if (top != records_) std::filesystem::remove_all(top);
+  }
 }
 
 void CommandFolder::record(const char* name, bool& begun, std::string_view text) {
@@ -53,7 +65,9 @@ void CommandFolder::add_file_part(const wire::FilePartT& part) {
   }
   const fs::path target = files_ / part.path;
   if (part.offset == 0) fs::create_directories(target.parent_path());
-  if (!target.has_filename()) return;
+  returned_.insert(files_ / *fs::path(part.path).begin());
+  open_file_ = target.has_filename() ? target : fs::path();
+  if (open_file_.empty()) return;
   OutputFile(target, part.offset == 0 ? OutputFile::Mode::replace : OutputFile::Mode::append)
       .write(part.data);
   // Its next part, or a later fetch, must be able to write it.

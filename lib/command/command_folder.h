@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+#include <set>
 
 #include "schema/report_generated.h"
 
@@ -27,10 +27,14 @@ class CommandFolder {
 
  private:
   void record(const char* name, bool& begun, std::string_view text);
+  void drop_files_of_lost_attempt(const wire::ReportT& report);
   void add_file_part(const wire::FilePartT& part);
 
   std::filesystem::path records_;
   std::filesystem::path files_;
+  /// The top names among the files of the attempt, and the last file that had a part.
+  std::set<std::filesystem::path> returned_;
+  std::filesystem::path open_file_;
   bool has_output_ = false;
   bool has_errors_ = false;
   bool has_metrics_ = false;

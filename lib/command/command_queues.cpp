@@ -67,6 +67,24 @@ void queue_command(Broker& broker, const wire::CommandT& command) {
   broker.control().publish(names.queue_notice(), encode(queue));
 }
 
+void unqueue_command(Broker& broker, const wire::CommandT& command) {
+  const Stream& stream = broker.names().commands;
+  const std::string subject = stream.subject(shape_of(queue_of(command)));
+  std::uint64_t after = 0;
+  while (const auto message = read_next(broker.control(), stream, subject, after)) {
+    after = message->sequence;
+    const auto queued = decode<wire::CommandT>(message->data);
+    if (queued.job == command.job && queued.task == command.task) {
+      return delete_soon(broker.control(), stream, after);
+    }
+  }
+}
+
+bool has_waiting_command(Broker& broker, const wire::QueueT& queue) {
+  const auto level = consumer_level(broker.control(), broker.names().commands, queue.name);
+  return level && level->waiting > 0;
+}
+
 std::vector<wire::QueueT> busy_command_queues(Broker& broker) {
   const Stream& stream = broker.names().commands;
   std::vector<wire::QueueT> queues;

@@ -17,6 +17,12 @@ void open_command_queue(Broker& broker, const wire::QueueT& queue);
 /// Stores it, and tells workers.
 void queue_command(Broker& broker, const wire::CommandT& command);
 
+/// A worker drops one that has ended, so this is only for one that no worker may ever come for.
+void unqueue_command(Broker& broker, const wire::CommandT& command);
+
+/// Whether a command waits there that has not been handed out.
+bool has_waiting_command(Broker& broker, const wire::QueueT& queue);
+
 /// Those in which a command waits or runs.
 std::vector<wire::QueueT> busy_command_queues(Broker& broker);
 

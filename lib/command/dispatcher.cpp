@@ -77,6 +77,7 @@ void Dispatcher::launch(const wire::CommandT& command) {
   if (open_queues_[queue.name] != dial) open_command_queue(broker_, queue);
   open_queues_[queue.name] = dial;
 
+  moved_ = Clock::now();
   History history(broker_, command);
   const bool is_new = history.append(history.next_entry(wire::ReportKind::queued));
   if (!is_new) history.skip_to_end();
@@ -140,6 +141,7 @@ void Dispatcher::read_reports(std::int64_t task, const OnReport& on_report) {
   for (int count = 0; count < kReportsInTurn; ++count) {
     const std::optional<wire::ReportT> report = watched->second.history.read_next();
     if (!report) return;
+    moved_ = Clock::now();
     if (is_over(*report)) {
       watched_.erase(watched);
       return on_report(*report);
@@ -156,7 +158,14 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
   for (auto& [task, watched] : watched_) {
     const wire::ReportT& latest = watched.history.latest();
     if (!is_running(latest)) {
-      if (queued.why.empty()) queued = waiting_of(watched.command, latest, fleet, broker_.timing());
+      if (!queued.blocked) queued = waiting_of(watched.command, latest, fleet, broker_.timing());
+      if (queued.blocked) blocked_ = Clock::now();
+      if (!queued.blocked &&
+          Clock::now() - std::max(moved_, blocked_) > broker_.timing().silence()) {
+        queued.why =
+            "workers that have room are keeping it for larger work that is ahead in line; raise "
+            "this job's priority";
+      }
     } else if (is_present(latest.worker, fleet)) {
       any_runs = true;
       if (slow.why.empty()) slow = waiting_of(watched.command, latest, fleet, broker_.timing());

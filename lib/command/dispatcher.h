@@ -63,6 +63,9 @@ class Dispatcher {
   /// By name, with the dial on which each was last seen to be there.
   std::map<std::string, std::uint64_t> open_queues_;
   Time looked_ = Clock::now();
+  /// When a task was last launched or heard of, and when one last had no place to run.
+  Time moved_ = looked_;
+  Time blocked_;
 
   std::mutex mutex_;
   std::set<std::int64_t> changed_;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 #include <protozero/pbf_reader.hpp>
+#include <utility>
 
 #include "lib/core/error.h"
 #include "lib/core/event_format.h"
@@ -148,24 +149,31 @@ std::string_view checked(ByteView bytes) {
 bool EventFolderReader::read(Readings& readings, bool live) {
   constexpr int kRestAfterSearch = 50;
   const Time start = Clock::now();
-  if (live ? start >= next_search_ : !std::exchange(has_searched_at_end_, true)) {
+  if (live ? cursor_.empty() && start >= next_search_
+           : !std::exchange(has_searched_at_end_, true)) {
     find_files();
+    cursor_.clear();
     next_search_ = start + kRestAfterSearch * (Clock::now() - start);
   }
-  for (auto& [path, file] : files_) {
-    if (file.damaged) continue;
-    const auto give_up = [&, name = path.lexically_relative(folder_)](const char* why) {
-      readings.note(fmt::format("the event file {} is read no further: {}", name.string(), why));
-    };
-    try {
-      // One file at a time keeps the files of one writer in the order of their names.
-      if (std::filesystem::exists(path) && read_file(path, file, readings)) return true;
+  // One file at a time keeps the files of one writer in the order of their names.
+  for (auto entry = files_.lower_bound(cursor_); entry != files_.end(); ++entry) {
+    auto& [path, file] = *entry;
+    std::error_code gone;
+    if (file.damaged || std::cmp_less_equal(std::filesystem::file_size(path, gone), file.offset) ||
+        gone) {
       continue;
-    } catch (const std::exception& error) {
-      give_up(error.what());
     }
-    file.damaged = true;
+    try {
+      if (!read_file(path, file, readings)) continue;
+      cursor_ = path;
+      return true;
+    } catch (const std::exception& error) {
+      readings.note(fmt::format("the event file {} is read no further: {}",
+                                path.lexically_relative(folder_).string(), error.what()));
+      file.damaged = true;
+    }
   }
+  cursor_.clear();
   return false;
 }
 

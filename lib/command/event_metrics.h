@@ -37,6 +37,8 @@ class EventFolderReader {
   Time next_search_;
   bool has_searched_at_end_ = false;
   std::map<std::filesystem::path, File> files_;
+  /// Where a round of the files has got to; empty between rounds.
+  std::filesystem::path cursor_;
   /// The subfolder that had each tag first.
   std::map<std::string, std::string> owners_;
   std::set<std::string> shared_tags_;

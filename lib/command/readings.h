@@ -25,11 +25,12 @@ class Readings {
     ++count_;
   }
 
-  /// Past the first few of an attempt, notes are dropped.
+  /// Past the first few of an attempt, notes are dropped, and a last one says so.
   void note(std::string_view text) {
     constexpr int kMostNotes = 10;
     constexpr std::size_t kLongestNote = 500;
     if (++notes_made_ <= kMostNotes) notes.push_back(shortened(text, kLongestNote));
+    if (notes_made_ == kMostNotes + 1) notes.emplace_back("more notes like these are left out");
   }
 
   /// Of all values so far.

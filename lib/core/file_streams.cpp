@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,7 +71,13 @@ void OutputFile::write(ByteView bytes) {
 bool write_all(int descriptor, ByteView bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) return false;
+    if (count < 0 && errno == EAGAIN) {
+      // Whoever shares it may have made it non-blocking.
+      pollfd room = {descriptor, POLLOUT, 0};
+      poll(&room, 1, -1);
+    } else if (count < 0 && errno != EINTR) {
+      return false;
+    }
     if (count > 0) bytes = bytes.subspan(static_cast<std::size_t>(count));
   }
   return true;

@@ -65,14 +65,27 @@ fs::path path_from(const fs::path& base, const fs::path& given) {
   return relative;
 }
 
-/// The last names of `base`: as many as the paths go up, so that none has to leave the top.
-fs::path start_for(const Found& found, const fs::path& base) {
+/// Adds the folders that `given` goes into and out of again, since a program will take that way
+/// too. Returns how far above `base` it leads.
+std::ptrdiff_t gather_way(const fs::path& base, const fs::path& given, Found& found) {
   std::ptrdiff_t most = 0;
-  for (const auto& [path, source] : found) {
-    most = std::max(most, std::count(path.begin(), path.end(), ".."));
+  fs::path way;
+  for (const fs::path& name : given.is_relative() ? given : fs::path()) {
+    const fs::path here = without_end_slash(way);
+    if (name == ".." && !here.empty() && here != "." && here.filename() != "..") {
+      found.emplace(path_from(base, here), base / way);
+    }
+    way /= name;
+    const fs::path there = way.lexically_normal();
+    most = std::max(most, std::count(there.begin(), there.end(), ".."));
   }
+  return std::min(most, std::distance(base.begin(), base.end()) - 1);
+}
+
+/// The last names of `base`: as many as the paths go up, so that none has to leave the top.
+fs::path start_for(std::ptrdiff_t ups, const fs::path& base) {
   fs::path start;
-  for (auto name = std::prev(base.end(), most); name != base.end(); ++name) start /= *name;
+  for (auto name = std::prev(base.end(), ups); name != base.end(); ++name) start /= *name;
   return start;
 }
 
@@ -101,11 +114,13 @@ bool stays_inside(std::string_view path) {
 Packed pack_files(std::span<const std::string> paths, const fs::path& base) {
   const fs::path from = without_end_slash(fs::weakly_canonical(base.empty() ? "." : base));
   Found found;
+  std::ptrdiff_t ups = 0;
   for (const std::string& given : paths) {
     const fs::path path = path_from(from, given);
     gather(from / given, path, 0, found);
+    ups = std::max(ups, gather_way(from, given, found));
   }
-  const fs::path start = start_for(found, from);
+  const fs::path start = start_for(ups, from);
   Found placed;
   for (const auto& [path, source] : found) placed[without_end_slash(start / path)] = source;
   placed.erase(".");

@@ -62,6 +62,7 @@ Permissions of_worker(const Names& names) {
   allow_call(allowed, "DIRECT.GET", {names.queues, names.inputs, names.blobs});
   allow_pulling(allowed, names.tasks);
   allow_pulling(allowed, names.commands);
+  allow_call(allowed, "CONSUMER.INFO", {names.commands}, ".*");
   allow_reporting(allowed, names);
   return allowed;
 }

@@ -2,6 +2,10 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+#include <cstring>
+
+#include "lib/command/command_queues.h"
 #include "lib/core/file_streams.h"
 #include "lib/core/text.h"
 
@@ -17,6 +21,13 @@ CommandFollower::CommandFollower(Client& client, wire::CommandT command,
 
 void CommandFollower::launch() {
   client_.patiently([&] { dispatcher_.launch(command_); });
+}
+
+void CommandFollower::join() {
+  bool is_known = false;
+  client_.patiently([&] { is_known = History(client_.broker(), command_).skip_to_end(); });
+  // Its submitter may have died between storing the job and queueing it.
+  is_known ? dispatcher_.watch(command_) : launch();
 }
 
 void CommandFollower::take(const wire::ReportT& report) {
@@ -66,14 +77,19 @@ void CommandFollower::catch_up() {
 }
 
 void CommandFollower::stop() {
-  client_.patiently([&] { stop_commands(client_.broker(), command_.job); });
+  client_.patiently([&] {
+    History history(client_.broker(), command_);
+    history.stop();
+    if (history.latest().attempt == 0) unqueue_command(client_.broker(), command_);
+  });
   follow();
 }
 
 void pass_output_on(const wire::ReportT& report, bool json) {
   if (!write_all(json ? STDERR_FILENO : STDOUT_FILENO, report.output) ||
       !write_all(STDERR_FILENO, report.errors)) {
-    throw Interrupted("its output was closed");
+    if (errno == EPIPE) throw Interrupted("its output was closed");
+    throw OutputFailed(fmt::format("cannot pass its output on: {}", std::strerror(errno)));
   }
 }
 

@@ -10,8 +10,9 @@ class CommandFollower {
  public:
   CommandFollower(Client& client, wire::CommandT command, Dispatcher::OnReport on_report);
 
-  /// Queues it, unless it has been.
+  /// Before `follow` or `stop`: `launch` for a new command, `join` for one that is in a stored job.
   void launch();
+  void join();
 
   /// Until it is over. Throws Interrupted or WaitedTooLong, and can then be called again.
   void follow();
@@ -40,8 +41,13 @@ class CommandFollower {
   Reminder quiet_;
 };
 
+class OutputFailed : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Writes a report's output to this process's own two streams, or with `json` both to standard
-/// error. Throws Interrupted if one is closed.
+/// error. Throws Interrupted if one is closed, and OutputFailed if it cannot be written.
 void pass_output_on(const wire::ReportT& report, bool json);
 
 /// What rollq has to say of a report: notes, and why an attempt is followed by another.

@@ -10,6 +10,8 @@
 namespace rollq {
 namespace {
 
+constexpr std::size_t kMostOutputInJson = std::size_t{64} << 20;
+
 wire::CommandT command_in(const JobEntry& entry) {
   wire::CommandT command = decode_command(entry.job.command);
   command.job = entry.job.id;
@@ -58,13 +60,16 @@ class CommandJobs : public JobKind {
       if (options.json) {
         streams[0] += text_of(report.output);
         streams[1] += text_of(report.errors);
+        if (streams[0].size() + streams[1].size() > kMostOutputInJson) {
+          throw InputError("its output is over the 64 MiB that --json takes; leave --json out");
+        }
       } else {
         pass_output_on(report, false);
       }
       say_remarks(report);
     });
     if (options.follow) {
-      follower.launch();
+      follower.join();
       follower.follow();
     } else {
       follower.catch_up();
@@ -74,8 +79,7 @@ class CommandJobs : public JobKind {
 
   Output wait(Client& client, const JobEntry& entry) const override {
     CommandFollower follower(client, command_in(entry), say_remarks);
-    // Its submitter may have died between storing the job and queueing it.
-    follower.launch();
+    follower.join();
     follower.follow();
     return command_output(command_in(entry), follower.latest(), "");
   }
@@ -86,7 +90,7 @@ class CommandJobs : public JobKind {
       return status(client, entry);
     }
     CommandFollower follower(client, command_in(entry), [](const wire::ReportT&) {});
-    follower.launch();
+    follower.join();
     follower.stop();
     return command_output(command_in(entry), follower.latest(), "");
   }

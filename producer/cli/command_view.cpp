@@ -87,7 +87,7 @@ void CommandOut::record(const Json& result) {
 }
 
 void CommandOut::add(const wire::ReportT& report, bool output) {
-  if (report.files.empty() && report.metric_names.empty() && !output) return;
+  if (report.files.empty() && report.metric_names.empty() && !output && !is_begun_) return;
   // So that a fetch which is cut short can be repeated.
   if (!is_begun_) record({{"job", job_}});
   wire::ReportT kept = report;

@@ -94,6 +94,9 @@ class CommandRun {
       if (!is_output_closed_) say("stopping it; Ctrl-C again quits without waiting");
       follower.stop();
       exit_status = kExitInterrupted;
+    } catch (const OutputFailed& failure) {
+      follower.stop();
+      throw Error(fmt::format("{}: {}", job_, failure.what()));
     } catch (const WaitedTooLong& waited) {
       if (!client.broker().control().is_up()) {
         throw UnavailableError(

@@ -51,6 +51,39 @@ TEST_CASE("a parcel keeps paths that go up inside its own folder") {
   CHECK_THROWS_AS(seal_parcel(packed, 8), InputError);
 }
 
+TEST_CASE("a path works on the worker as it was typed, by whatever way it goes") {
+  const TemporaryFolder here;
+  put(here.path() / "build/sim", "program");
+  fs::create_directories(here.path() / "build/a/b");
+  for (int index = 0;
+       const char* path : {"../build/sim", "a/b/../../sim", "./a/../../build/./sim"}) {
+    const Bytes sealed = seal_parcel(pack_files(Names{path}, here.path() / "build"), 100);
+    const fs::path start = unseal_parcel(sealed, here.path() / std::to_string(++index));
+    CHECK(text_of(read_file(start / path)) == "program");
+  }
+}
+
+TEST_CASE("the files of a lost attempt are not taken for whole ones") {
+  for (const bool last : {false, true}) {
+    const TemporaryFolder here;
+    CommandFolder folder(here.path());
+    wire::ReportT progress;
+    progress.kind = wire::ReportKind::progress;
+    for (const char* path : {"a/whole", "cut"}) {
+      progress.files.push_back(std::make_unique<wire::FilePartT>());
+      progress.files.back()->path = path;
+      progress.files.back()->mode = 0644;
+    }
+    folder.add(progress);
+    wire::ReportT lost;
+    lost.kind = wire::ReportKind::ended;
+    lost.last = last;
+    folder.add(lost);
+    CHECK(fs::exists(here.path() / "files/a/whole") == last);
+    CHECK_FALSE(fs::exists(here.path() / "files/cut"));
+  }
+}
+
 TEST_CASE("what cannot travel is refused by name") {
   const TemporaryFolder here;
   fs::create_directory(here.path() / "loop");

@@ -120,6 +120,26 @@ TEST_CASE("a job gains nothing by having more queues") {
   CHECK(bench.backlogs["b2"].cpu_seconds == Approx(10).epsilon(0.05));
 }
 
+TEST_CASE("work that waits for a GPU does not keep cores idle") {
+  Bench bench(2, 1);
+  bench.add("gpu", demand_of(0, 1), {kEndless, std::chrono::hours(1)}).priority = 1;
+  bench.add("cpu", demand_of(1, 0), {10, milliseconds(100)});
+  bench.run(1);
+  CHECK(bench.backlogs["gpu"].started == 1);
+  CHECK(bench.backlogs["cpu"].started == 10);
+}
+
+TEST_CASE("room is not kept for a queue that is known to be empty") {
+  Bench bench(3);
+  bench.add("large", demand_of(2, 0), {1, std::chrono::hours(1)}).priority = 1;
+  bench.run(1);
+  bench.add("small", demand_of(1, 0), {5, milliseconds(100)});
+  bench.run(1);
+  bench.scheduler.hear_of_no_work("large");
+  bench.run(1);
+  CHECK(bench.backlogs["small"].started == 5);
+}
+
 TEST_CASE("small tasks do not starve one that needs the whole worker") {
   Bench bench(4);
   bench.add("small", demand_of(1, 0), {1, milliseconds(100)});

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -107,6 +108,38 @@ def test_a_worker_fetches_a_file_once_while_its_cache_has_room(cluster):
     assert list(first) == [hashlib.sha256(b"a" * 1_000_000).hexdigest()]
     assert cached_after("a") == first
     assert list(cached_after("b")) == [hashlib.sha256(b"b" * 1_000_000).hexdigest()]
+
+
+def test_output_that_cannot_be_written_is_an_error_and_a_slow_reader_is_not(cluster):
+    full = cluster.start("sh", "-c", f"{BIN}/rollq run -- echo hi > /dev/full")
+    assert "No space left" in full.finish(1).stderr
+
+    outlet, inlet = os.pipe()
+    os.set_blocking(inlet, False)
+    command = [BIN / "rollq", "run", "--", "head", "-c", "1000000", "/dev/zero"]
+    with subprocess.Popen(command, stdout=inlet, env=cluster.env, cwd=cluster.folder) as run:
+        eventually(lambda: not select.select([], [inlet], [], 0)[1], "a full pipe")
+        os.close(inlet)
+        with open(outlet, "rb") as pipe:
+            assert len(pipe.read()) == 1_000_000
+    assert run.returncode == 0
+
+
+def test_watching_a_queued_command_does_not_queue_it_again(cluster):
+    cluster.broker()
+    job = cluster.rollq("run", "--detach", "--", "true").stdout.strip()
+    cluster.rollq("wait", job, "--wait-limit", "0.1", status=3)
+    with NatsClient(cluster.port) as client:
+        assert client.stream_sizes()["rollq_COMMANDS"][0] == 1
+        cluster.rollq("cancel", job)
+        eventually(lambda: client.stream_sizes()["rollq_COMMANDS"][0] == 0, "an empty queue")
+
+
+def test_a_long_command_does_not_keep_a_small_one_from_the_room_beside_it(cluster):
+    cluster.broker()
+    worker(cluster, cpus=3)
+    cluster.start_rollq("run", "--cpus", 2, "--priority", 1, *gated(cluster)).says("ready")
+    cluster.rollq("run", "--", "true")
 
 
 def test_a_slow_fetch_says_so(cluster):
