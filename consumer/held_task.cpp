@@ -116,6 +116,11 @@ Bytes HeldTask::fetch(const wire::BlobRefT& blob) {
   return content;
 }
 
+void HeldTask::pause(bool is_sign) {
+  parts_ += is_sign ? 1 : 0;
+  throw_if_stopped();
+}
+
 void HeldTask::progress() {
   // This thread is the only writer, so no locked instruction is needed.
   steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);

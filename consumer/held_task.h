@@ -33,6 +33,7 @@ class HeldTask : public Held, private TaskContext {
   int gpu() const override;
   Bytes fetch(const wire::BlobRefT& blob) override;
   void progress() override;
+  void pause(bool is_sign) override;
 
   wire::TaskT task_;
   wire::ResultT signature_;

@@ -17,9 +17,15 @@ void require_leave_to_host(const wire::EnvironmentT* env, const TaskContext& con
   throw FormatError("damaged task: its environment is a user's code, and it does not ask for exec");
 }
 
-EnvContext env_context_of(TaskContext& context) {
-  return {.fetch = [&context](const wire::BlobRefT& blob) { return context.fetch(blob); },
-          .pulse = [&context] { context.progress(); }};
+EnvContext env_context_of(const wire::TaskT& task, TaskContext& context) {
+  const auto fetch = [&task, &context](const wire::BlobRefT& wanted) {
+    // The task's own reference may carry the content.
+    for (const auto& blob : task.blobs) {
+      if (blob->hash == wanted.hash) return context.fetch(*blob);
+    }
+    throw FormatError("damaged task: its environment's files are not among its blobs");
+  };
+  return {fetch, [&context](bool is_long) { context.pause(is_long); }};
 }
 
 }  // namespace
@@ -32,8 +38,8 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
   std::vector<LoadedPolicy> loaded;
   loaded.reserve(borrowed.size());
   for (const auto& one : borrowed) loaded.push_back({one.policy.get(), one.actor.get()});
-  Bytes result =
-      work(SamplingTools{loaded, [&] { context.progress(); }, &factory_, env_context_of(context)});
+  Bytes result = work(
+      SamplingTools{loaded, [&] { context.progress(); }, &factory_, env_context_of(task, context)});
   policies_.give_back(std::move(borrowed));
   return result;
 }
@@ -42,7 +48,8 @@ Bytes SamplingHandler::run(const wire::TaskT& task, TaskContext& context) {
   if (task.kind == capability::kDescribe) {
     const auto request = decode<wire::DescriptionT>(task.payload);
     require_leave_to_host(request.env.get(), context);
-    return encode_spec(factory_.describe(*request.env, request.seed, env_context_of(context)));
+    return encode_spec(
+        factory_.describe(*request.env, request.seed, env_context_of(task, context)));
   }
   if (task.kind == capability::kEvaluation) {
     const auto request = decode<wire::EvaluationT>(task.payload);

@@ -54,7 +54,7 @@ wire::HostRequestT evaluate_request(const FunctionRequest& function) {
   return request;
 }
 
-Metrics serve_function(HostSet& hosts, const FunctionRequest& function, const EnvContext& context) {
+Metrics serve_function(HostSet& hosts, const FunctionRequest& function) {
   for (wire::HostRequestT request = evaluate_request(function);;) {
     wire::HostReplyT reply;
     hosts.ask(hosts.shards().front(), std::move(request)).UnPackTo(&reply);
@@ -68,7 +68,6 @@ Metrics serve_function(HostSet& hosts, const FunctionRequest& function, const En
     }
     const CallablePolicy& policy = function.policies[asked];
     request = decide(reply, policy, hosts.spec().seats.at(policy.seat));
-    if (context.pulse) context.pulse();
   }
 }
 
@@ -110,7 +109,7 @@ EnvSpec EnvFactory::describe(const wire::EnvironmentT& env, std::uint64_t seed,
 Metrics EnvFactory::evaluate(const wire::EnvironmentT& env, const FunctionRequest& request,
                              const EnvContext& context) {
   const std::unique_ptr<HostSet> hosts = pool_->take(env, {request.seed, 0, 1}, context);
-  return naming_env(env.function, [&] { return serve_function(*hosts, request, context); });
+  return naming_env(env.function, [&] { return serve_function(*hosts, request); });
 }
 
 void EnvFactory::rest() { pool_->end_idle({}); }

@@ -11,13 +11,15 @@
 
 namespace rollq {
 
+/// Called several times a second while a host is awaited, saying whether the wait may well be long,
+/// as for its start. It may throw to abandon the work; the group is then of no further use.
+using Pulse = std::function<void(bool is_long)>;
+
 /// What an environment may ask of whoever runs it. Any member may be empty.
 struct EnvContext {
   /// Gets the environment's source, where that is too large to travel inside the request.
   std::function<Bytes(const wire::BlobRefT&)> fetch;
-  /// Called several times a second while a host is awaited and within its time limit. It may throw
-  /// to abandon the work; the group is then of no further use.
-  std::function<void()> pulse;
+  Pulse pulse;
 };
 
 /// Which of a job's environments a group holds. They decide its instances' numbers and seeds.

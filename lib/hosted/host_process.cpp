@@ -110,12 +110,12 @@ std::string HostProcess::scratch_folder(int instance) const {
 }
 
 const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLimit& limit,
-                                        const std::function<void()>& pulse) {
+                                        const Pulse& pulse) {
   const wire::HostCall call = request.call;
   Time asked = Clock::now();
   const OnWait on_wait = [&] {
     if (limit.seconds > 0 && seconds_since(asked) > limit.seconds + limit.slack) lose(call, &limit);
-    if (pulse) pulse();
+    if (pulse) pulse(limit.is_long);
   };
   is_busy_ = true;
   // A host that has failed and gone may have left its reason to be read.

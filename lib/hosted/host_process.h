@@ -29,6 +29,7 @@ struct HostLimit {
   const char* key = "";
   /// Extra time, in which the host may end the hang by itself.
   double slack = 0;
+  bool is_long = false;
 };
 
 class HostProcess {
@@ -44,7 +45,7 @@ class HostProcess {
 
   /// The reply holds until the next call. Throws HostLost, or Error with what the host reported.
   const wire::HostReply& ask(wire::HostRequestT request, const HostLimit& limit,
-                             const std::function<void()>& pulse);
+                             const Pulse& pulse);
 
   /// `text` with the paths of the user's files as the user wrote them.
   std::string with_own_paths(std::string text) const;

@@ -114,7 +114,7 @@ const wire::HostReply& HostSet::ask(Shard& shard, wire::HostRequestT request) {
 HostLimit HostSet::limit_of(wire::HostCall call) const {
   using wire::HostCall;
   if (call == HostCall::open || call == HostCall::evaluate || call == HostCall::acted) {
-    return {plan_.env.start_timeout_seconds, "env.start_timeout"};
+    return {plan_.env.start_timeout_seconds, "env.start_timeout", 0, true};
   }
   const double limit = plan_.env.timeout_seconds;
   return {limit, "env.timeout", plan_.is_python() ? limit / 4 + 1 : 0};

@@ -34,7 +34,7 @@ class HostSet {
   const EnvSpec& spec() const { return spec_; }
   const std::vector<wire::SeatT>& seats() const { return seats_; }
 
-  void set_pulse(std::function<void()> pulse) { pulse_ = std::move(pulse); }
+  void set_pulse(Pulse pulse) { pulse_ = std::move(pulse); }
 
   /// For episodes that start from now on.
   void set_params(const std::string& params) { plan_.env.params = params; }
@@ -64,7 +64,7 @@ class HostSet {
   std::vector<Shard> shards_;
   EnvSpec spec_;
   std::vector<wire::SeatT> seats_;
-  std::function<void()> pulse_;
+  Pulse pulse_;
   Time next_report_;
 };
 

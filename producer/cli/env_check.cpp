@@ -32,8 +32,8 @@ struct RandomEpisodes {
 };
 
 /// Tells of a long wait, but only once at a terminal, where it would break into a debugger's lines.
-std::function<void()> note_of_waiting(const std::string& name) {
-  return [name, start = Clock::now(), next = Clock::now() + kQuietCheck]() mutable {
+Pulse note_of_waiting(const std::string& name) {
+  return [name, start = Clock::now(), next = Clock::now() + kQuietCheck](bool) mutable {
     if (Clock::now() < next) return;
     next = isatty(STDIN_FILENO) == 1 ? Time::max() : Clock::now() + 2 * kQuietCheck;
     say("still trying {} after {}; Ctrl-C stops it", name, format_duration(seconds_since(start)));
@@ -53,7 +53,7 @@ RandomEpisodes play_at_random(EnvGroup& group, std::uint64_t seed, int episodes,
     length += std::ranges::any_of(out.seats, acts) ? 1 : 0;
     draw_actions(spec, out, random, actions);
     group.step(actions, out);
-    context.pulse();
+    context.pulse(false);
     for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
       played.returns[seat] += out.seats[seat].rewards[0];
     }
@@ -127,7 +127,7 @@ EnvCheck check_hosted_env(JobSettings settings, int episodes) {
                 seal_source(settings.env, settings.evaluation.env));
   const auto env = environment_of(settings.env, 0);
   const auto seed = static_cast<std::uint64_t>(settings.seed);
-  std::function<void()> note = note_of_waiting(env->id);
+  Pulse note = note_of_waiting(env->id);
   const EnvContext context{[&](const wire::BlobRefT&) { return settings.env.source->sealed; },
                            std::ref(note)};
   EnvFactory factory({.foreground = true});
@@ -138,7 +138,8 @@ EnvCheck check_hosted_env(JobSettings settings, int episodes) {
   group.reset();
   check_cast(settings, check.spec);
   if (!settings.evaluation.env.function.empty()) {
-    check.played["evaluation"] = try_function(settings, episodes, {{}, {}, &factory, context});
+    check.played["evaluation"] =
+        try_function(settings, episodes, {{}, [&] { note(false); }, &factory, context});
   }
   return check;
 }

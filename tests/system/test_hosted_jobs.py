@@ -72,7 +72,7 @@ def test_a_worker_that_lacks_a_package_is_set_aside_and_the_job_goes_on(cluster)
     training.says(r"update \d+")
     cluster.worker("--name", "poor", "--exec", "always")
     training.says("poor.*cannot import 'rare'")
-    (listed,) = cluster.ask("status")
+    (listed,) = cluster.ask("status")["jobs"]
     seen = cluster.ask("status", listed["job"])["updates"]
     cluster.status_when(listed["job"], lambda status: status["updates"] > seen + 2, "updates")
     assert not any("serve.py" in " ".join(child.cmdline()) for child in closed.descendants())
