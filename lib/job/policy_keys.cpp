@@ -255,8 +255,8 @@ void check_same_policies(const JobSettings& before, const JobSettings& now) {
     std::vector<std::string> texts;
     texts.reserve(job.policies.size());
     for (const PolicySettings& policy : job.policies) {
-      texts.push_back(policy.name + (policy.random ? " (random)" : "") +
-                      (policy.is_pool() ? " (a pool)" : ""));
+      texts.push_back(fmt::format("{}{}{}", policy.name, policy.random ? " (random)" : "",
+                                  policy.is_pool() ? " (a pool)" : ""));
     }
     return fmt::format("[{}]", fmt::join(texts, ", "));
   };

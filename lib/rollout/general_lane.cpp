@@ -158,7 +158,9 @@ void GeneralLane::observe(std::uint32_t env) {
 void GeneralLane::act(bool greedy) {
   for (const std::uint32_t env : live_) {
     for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
-      if ((acted_[env * seats_.size() + seat] = output_.seats[seat].acts[env]) == 0) continue;
+      const std::uint8_t acts = output_.seats[seat].acts[env];
+      acted_[env * seats_.size() + seat] = acts;
+      if (acts == 0) continue;
       const std::int32_t player = seats_[seat].player(env);
       if (!performers_[player]) {
         seats_[seat].decide_randomly(env, actions_.seats[seat]);

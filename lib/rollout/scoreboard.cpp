@@ -1,5 +1,7 @@
 #include "lib/rollout/scoreboard.h"
 
+#include <fmt/format.h>
+
 #include <set>
 
 #include "lib/core/statistics.h"
@@ -19,7 +21,7 @@ void tally_win(const Cast& cast, const EnvSpec& spec, std::span<const SeatResult
     has_won &= own.earned > other.earned;
     const wire::PlayerT& player = cast.players()[other.player];
     opponents.insert(player.policy);
-    if (player.age > 0) opponents.insert(player.policy + "/" + std::to_string(player.age));
+    if (player.age > 0) opponents.insert(fmt::format("{}/{}", player.policy, player.age));
   }
   const double won = has_won ? 1 : 0;
   const std::string name = "win_rate/" + cast.players()[own.player].policy;

@@ -50,7 +50,10 @@ class SeatTracks {
   void load(const Columns& state);
 
  private:
-  enum Open : std::uint8_t { kNone, kDecided, kTerminated };
+  /// What `open_` holds.
+  static constexpr std::uint8_t kNone = 0;
+  static constexpr std::uint8_t kDecided = 1;
+  static constexpr std::uint8_t kTerminated = 2;
 
   template <class T>
   std::span<T> of_env(std::span<T> all, std::uint32_t env) const {

@@ -191,7 +191,9 @@ void RolloutDriver::deliver_batches(Time now) {
 DriverStatus RolloutDriver::status(Time now) const {
   if (description_) return board_status(*description_, job_, capability::kDescribe, timing_, now);
   DriverStatus status = board_status(*rollouts_, job_, capability::kRollout, timing_, now);
-  if (evaluations_ && !rollouts_->waiting_since()) {
+  // Rollouts that wait behind the job's own evaluation do not lack a place to run.
+  if (evaluations_ &&
+      (!rollouts_->waiting_since() || (status.blocked && evaluations_->has_running_task()))) {
     const DriverStatus other =
         board_status(*evaluations_, job_, capability::kEvaluation, timing_, now);
     status.waiting = other.waiting;

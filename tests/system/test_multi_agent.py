@@ -72,7 +72,9 @@ updates = 20
 
 
 def test_policies_of_their_own_train_together_and_resume_with_their_pool(cluster):
-    cluster.services(workers=1)
+    cluster.env["ROLLQ_LEASE"] = "10s"
+    cluster.services(workers=0)
+    cluster.worker("--exec", "always")
     (cluster.folder / "signals.py").write_text(SIGNALS)
     job = cluster.job(SIGNALS_JOB)
     whole = cluster.ask("train", job, "--out", "whole", *PYTHON)
@@ -84,7 +86,7 @@ def test_policies_of_their_own_train_together_and_resume_with_their_pool(cluster
     assert sorted(name[-1] for name in pool) == ["1", "2", "3"]
     assert "win_rate/listen/against/past/2" not in first
 
-    cluster.worker()
+    cluster.worker("--exec", "always")
     cluster.ask("train", job, "--out", "parts", *PYTHON, *sets(stop__updates=7))
     resumed = cluster.ask("train", "parts", "--resume", *sets(stop__updates=20))
     assert resumed["weights_hash"] == whole["weights_hash"]

@@ -1,8 +1,11 @@
 """Environments that cannot save their state stay on their workers, and lose little if they move."""
 
+import json
+import signal
 import sys
 
 from cluster import rows, sets
+from programs import eventually
 
 # It pays 1 at its last step and nothing before.
 MARCH = """
@@ -51,33 +54,34 @@ updates = 100_000
 
 
 def test_lanes_go_to_a_new_worker_and_come_back_when_it_is_lost(cluster):
-    cluster.services(workers=1)
+    # A worker that only misses its heartbeats would lose its lanes too.
+    cluster.env["ROLLQ_LEASE"] = "4s"
+    cluster.services(workers=0)
+    cluster.worker("--exec", "always")
     (cluster.folder / "march.py").write_text(MARCH)
-    job = cluster.ask("train", cluster.job(JOB), "--detach")["job"]
+    train = cluster.start_rollq("train", cluster.job(JOB), "--out", "run", "--json")
 
-    def metrics_when(holds, what):
-        return cluster.status_when(
-            job, lambda status: status["updates"] > 0 and holds(status["metrics"]), what
-        )["metrics"]
+    def latest():
+        file = cluster.folder / "run/metrics.jsonl"
+        lines = file.read_text().split("\n")[:-1] if file.exists() else []
+        return json.loads(lines[-1]) if lines else {"episodes": 0, "episodes_moved": 0}
 
-    assert metrics_when(lambda now: now["episodes"] >= 2, "episodes end")["episodes_moved"] == 0
-    second = cluster.worker("--name", "second")
-    cluster.status_when(
-        job, lambda _: "takes a share" in cluster.rollq("logs", job).stdout, "a lane moves"
-    )
-    shared = cluster.ask("status", job)["metrics"]["episodes"]
-    metrics_when(lambda now: now["episodes"] >= shared + 4, "episodes end on both")
+    def after_more_episodes():
+        before = latest()["episodes"]
+        return eventually(lambda: (row := latest())["episodes"] >= before + 4 and row, "episodes")
+
+    assert after_more_episodes()["episodes_moved"] == 0
+    second = cluster.worker("--exec", "always", "--name", "second")
+    train.says("worker second has warmed up, and takes a share")
+    after_more_episodes()
     second.kill()
-    lost = cluster.ask("status", job)["metrics"]["episodes"]
-    metrics_when(lambda now: now["episodes"] >= lost + 6, "episodes end again")
-    cluster.rollq("cancel", job)
-    cluster.rollq("wait", job, status=1)
-    cluster.rollq("fetch", job, "--out", "run", status=1)
+    train.says("worker second was lost")
+    after_more_episodes()
+    train.process.send_signal(signal.SIGINT)
+    status = train.finish(130).json
 
-    status = cluster.ask("status", job)
     assert not status["reproducible"]
     assert "pinned" in status["not_reproducible_because"]
-    assert "worker second was lost" in (cluster.folder / "run/log.txt").read_text()
     history = rows(cluster.folder / "run")
     assert [row["steps"] for row in history] == [200 * row["update"] for row in history]
     assert [row["episodes"] for row in history[8:10]] == [0, 2]
