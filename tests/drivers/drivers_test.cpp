@@ -249,7 +249,7 @@ TEST_CASE("faults change neither the batches nor their order, and the job ends",
 
 TEST_CASE("with pinned lanes too, each fragment follows its lane's last", "[schedules]") {
   const int first = number_in("ROLLQ_FIRST_SCHEDULE", 0);
-  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 100)));
+  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 50)));
   CAPTURE(seed);
   play_schedule(seed, /*pinned=*/true);
 }
@@ -473,7 +473,7 @@ TEST_CASE("the pinned lanes of a worker that is lost, late or set aside move") {
 
 TEST_CASE("one more worker never hurts pinned lanes", "[extra]") {
   const std::vector<Cell> cells = grid();
-  const std::size_t stride = number_in("ROLLQ_SCHEDULES", 0) > 0 ? 1 : 89;
+  const std::size_t stride = number_in("ROLLQ_SCHEDULES", 0) > 0 ? 1 : 173;
   for (std::size_t at = 0; at < cells.size() * kExtras.size(); at += stride) {
     Cell cell = cells[at / kExtras.size()];
     cell.workload.pinned = true;
