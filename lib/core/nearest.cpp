@@ -9,7 +9,6 @@
 #include <vector>
 
 namespace rollq {
-namespace {
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   const auto folded = [](char c) { return std::tolower(static_cast<unsigned char>(c)); };
@@ -25,8 +24,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   }
   return row.back();
 }
-
-}  // namespace
 
 std::string nearest(std::string_view word, std::span<const std::string> choices) {
   constexpr std::size_t kLettersCompared = 100;

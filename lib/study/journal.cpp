@@ -65,6 +65,7 @@ Record read_record(const JournalJson& json) {
     if (!is_word(begun.job)) throw FormatError("its job is not one word");
     return begun;
   }
+  if (event == "fetched") return JobFetched();
   if (event == "begun") return TrialBegun{json.at("trial"), json.at("point").get<Point>()};
   if (event == "passed") return RungPassed{json.at("trial"), read_entry(json)};
   if (event == "ended") return read_ending(json);
@@ -98,6 +99,7 @@ std::string journal_line(const Record& record) {
                  [&](const JobBegun& begun) {
                    json = {{"event", "job"}, {"job", begun.job}, {"boot", begun.boot}};
                  },
+                 [&](const JobFetched&) { json["event"] = "fetched"; },
                  [&](const TrialBegun& begun) {
                    start("begun", begun.trial);
                    json["point"] = begun.point;

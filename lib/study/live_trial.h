@@ -37,6 +37,8 @@ struct LiveRun {
   bool complete = false;
   bool told_to_stop = false;
   std::optional<RunEnd> end;
+  /// How often it has reported names that are almost the metric's.
+  std::map<std::string, std::int64_t> near_misses;
 
   void add(double loss, std::int64_t time, Score score);
   bool is_over() const { return complete || end; }

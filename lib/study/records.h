@@ -39,6 +39,9 @@ struct JobBegun {
   std::string boot;
 };
 
+/// That job was a learner's. It has ended, and the folder has all of it.
+struct JobFetched {};
+
 /// For the first time, or again.
 struct TrialBegun {
   std::int64_t trial = 0;
@@ -65,6 +68,6 @@ struct TrialEnded {
   double study_seconds = 0;
 };
 
-using Record = std::variant<JobBegun, TrialBegun, RungPassed, TrialEnded>;
+using Record = std::variant<JobBegun, JobFetched, TrialBegun, RungPassed, TrialEnded>;
 
 }  // namespace rollq

@@ -11,12 +11,18 @@ namespace rollq {
 namespace {
 
 /// Until the metric has been reported, a study gives up once so many of its first trials have
-/// ended, or once the fewer have succeeded and reported other metrics.
-constexpr std::size_t kFalseStarts = 10;
+/// ended,
+constexpr std::int64_t kFalseStarts = 10;
+/// or so many of the first, or of any, have succeeded and reported other metrics.
 constexpr int kSilentStarts = 3;
+constexpr std::size_t kSilentTrials = 20;
 
 constexpr std::size_t kMostMetricNames = 50;
 constexpr std::size_t kLongestTrialError = 1000;
+
+bool is_almost(const std::string& name, const std::string& metric) {
+  return edit_distance(name, metric) <= std::min<std::size_t>(2, metric.size() / 4);
+}
 
 TrialOutcome failed_with(std::string error, std::int64_t iterations) {
   return {.status = TrialStatus::failed, .iterations = iterations, .error = std::move(error)};
@@ -57,7 +63,6 @@ void Study::start(std::int64_t trial, Point point) {
   stopped_.erase(trial);
   set_status(trials_[trial], TrialStatus::running);
   live_[trial].runs.resize(settings_.seeds);
-  if (first_trials_.size() < kFalseStarts) first_trials_.push_back(trial);
   for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
     orders_.push_back({RunOrder::Kind::launch, settings_.run_of(trial, repeat)});
   }
@@ -94,12 +99,13 @@ void Study::on_attempt(std::int64_t run) {
 
 void Study::on_metric(std::int64_t run, const std::string& name, std::int64_t step, double value) {
   if (name != settings_.metric) {
-    if (!has_seen_metric_ && other_metrics_.size() < kMostMetricNames) other_metrics_.insert(name);
+    if (!has_seen_metric_) on_other_metric(run, name, step);
     return;
   }
   has_seen_metric_ = true;
   LiveRun* live = live_run(run);
-  if (live == nullptr || live_.at(settings_.trial_of(run)).verdict) return;
+  // What a run reports as it is being stopped says nothing of how it would have gone on.
+  if (live == nullptr || live->told_to_stop) return;
   if (live->complete) return stop_run(run);
   const PrunerSettings& pruning = settings_.pruning();
   if (pruning.time == PrunerTime::step && step < 0) {
@@ -173,7 +179,7 @@ void Study::weigh_end(std::int64_t run) {
   LiveTrial& live = live_.at(trial);
   const LiveRun& ended = live.runs.at(settings_.repeat_of(run));
   const RunEnd::Kind kind = ended.complete ? RunEnd::Kind::succeeded : ended.end->kind;
-  if (ended.told_to_stop && kind != RunEnd::Kind::succeeded) {
+  if (ended.told_to_stop && !ended.complete) {
     live.interrupted = true;
   } else if (kind == RunEnd::Kind::failed) {
     decide(trial, failed_with(ended.end->error, ended.latest.reports));
@@ -204,19 +210,33 @@ void Study::conclude(std::int64_t trial) {
   outcome.error = shortened(outcome.error, kLongestTrialError);
   ended.study_seconds = seconds_;
   record(std::move(ended));
-  if (!has_seen_metric_ && !halted_ && has_more()) look_for_false_start();
+  if (!has_seen_metric_ && !halted_ && has_more()) look_for_false_start(trial);
 }
 
 /// In the order in which they began, since those that fail tend to end first.
-void Study::look_for_false_start() {
-  std::size_t ended = 0;
+void Study::look_for_false_start(std::int64_t last_ended) {
+  std::int64_t ended = 0;
   int silent = 0;
-  for (; ended < first_trials_.size() && !live_.contains(first_trials_[ended]); ++ended) {
-    silent += silent_.contains(first_trials_[ended]) ? 1 : 0;
+  const std::int64_t first =
+      last_ended < kFalseStarts ? std::min(kFalseStarts, std::ssize(trials_)) : 0;
+  for (; ended < first && trials_[ended].outcome.status >= TrialStatus::done; ++ended) {
+    silent += silent_.contains(ended) ? 1 : 0;
   }
-  if (ended == kFalseStarts || (silent >= kSilentStarts && !other_metrics_.empty())) {
-    give_up(no_result());
-  }
+  const bool are_silent = silent >= kSilentStarts || silent_.size() >= kSilentTrials;
+  if (ended == kFalseStarts || (are_silent && !other_metrics_.empty())) give_up(no_result());
+}
+
+/// A run that only max_t would end goes on for ever if the metric is misspelt. Any other name may
+/// just be reported more often than the metric, so only one that is almost the same proves that.
+void Study::on_other_metric(std::int64_t run, const std::string& name, std::int64_t step) {
+  if (other_metrics_.size() < kMostMetricNames) other_metrics_.insert(name);
+  const PrunerSettings& pruning = settings_.pruning();
+  LiveRun* live = live_run(run);
+  if (!pruning.max_t || live == nullptr || !is_almost(name, settings_.metric)) return;
+  const std::int64_t reports = ++live->near_misses[name];
+  if ((pruning.time == PrunerTime::step ? step : reports) <= *pruning.max_t) return;
+  other_metrics_.insert(name);
+  require_metric();
 }
 
 void Study::require_metric() {
@@ -248,9 +268,10 @@ StudyFailure Study::no_result() const {
   }
   const auto first = std::ranges::find(trials_, TrialStatus::failed,
                                        [](const Trial& trial) { return trial.outcome.status; });
-  return {fmt::format("{} failed, and none has a value; trial {}: {}",
+  const std::string missing = missing_metric();
+  return {fmt::format("{} failed, and none has a value; trial {}: {}{}",
                       counted(count(TrialStatus::failed), "trial"), first - trials_.begin(),
-                      first->outcome.error)};
+                      first->outcome.error, missing.empty() ? "" : ". Also, " + missing)};
 }
 
 std::optional<StudyFailure> Study::failure() const {

@@ -78,6 +78,8 @@ class Study {
 
   const StudySettings& settings() const { return settings_; }
   const JobBegun& job() const { return job_; }
+  /// Whether that job is a learner's, and may have results that this journal lacks.
+  bool awaits_fetch() const { return awaits_fetch_; }
   const std::vector<Trial>& trials() const { return trials_; }
   std::int64_t count(TrialStatus status) const { return counts_.at(static_cast<int>(status)); }
 
@@ -108,7 +110,8 @@ class Study {
   void decide(std::int64_t trial, TrialOutcome outcome, std::optional<RungEntry> entry = {});
   TrialOutcome outcome_at(const std::vector<RunMark>& marks, TrialStatus status) const;
   void conclude(std::int64_t trial);
-  void look_for_false_start();
+  void look_for_false_start(std::int64_t last_ended);
+  void on_other_metric(std::int64_t run, const std::string& name, std::int64_t step);
   StudyFailure no_result() const;
   void give_up(StudyFailure failure);
 
@@ -119,6 +122,7 @@ class Study {
   Search search_;
   Pruner pruner_;
   JobBegun job_;
+  bool awaits_fetch_ = false;
   std::vector<Trial> trials_;
   std::vector<Observation> history_;
   std::array<std::int64_t, 5> counts_{};
@@ -129,7 +133,6 @@ class Study {
 
   /// These begin anew with each process.
   std::map<std::int64_t, LiveTrial> live_;
-  std::vector<std::int64_t> first_trials_;
   /// Those that ran to their end, as far as they know, without a report of the metric.
   std::set<std::int64_t> silent_;
   std::set<std::string> other_metrics_;

@@ -79,6 +79,14 @@ void fit_to_grid(StudySettings& study, const SettingKeys& keys) {
 
 void check_pruner(const StudySettings& study, const SettingKeys& keys) {
   const PrunerSettings& pruner = study.pruning();
+  if (study.pruner == PrunerKind::median && pruner.time == PrunerTime::step &&
+      !keys.stated("median.every")) {
+    throw InputError(
+        fmt::format("{}: trials seldom report at the very same step, so say how many steps lie "
+                    "between comparisons, such as "
+                    "every = 10_000; make it at least the steps between two reports",
+                    keys.origin("median.time")));
+  }
   if (!pruner.max_t || pruner.grace <= *pruner.max_t) return;
   const std::string table = study.pruner == PrunerKind::asha ? "asha" : "median";
   throw InputError(fmt::format(
@@ -108,11 +116,7 @@ StudySettings study_from(std::string_view text, const std::string& source,
   require_keys(study, keys, source);
   if (study.search == "grid") fit_to_grid(study, keys);
   check_pruner(study, keys);
-  if (study.trains()) return study;
-
-  CommandSettings& command = study.trial.command;
-  if (command.resource_class.empty()) command.resource_class = command.gpus > 0 ? "gpu" : "cpu";
-  check_trial_command(study, keys);
+  if (!study.trains()) check_trial_command(study, keys);
   return study;
 }
 

@@ -73,9 +73,17 @@ void describe_pruners(SettingKeys& keys, StudySettings& study, bool both) {
              "One trial in so many passes a rung, and the next rung is so many times as late.");
   KeyGroup add =
       describe_pruner(keys, "median", study.median, both || study.pruner == PrunerKind::median);
-  add.fixed("every", whole_field(study.median.every, 1, kLatestTime), "Time between comparisons.");
+  add.fixed("every", whole_field(study.median.every, 1, kLatestTime), "Time between comparisons.")
+      .default_note = "{}; required with `\"step\"`";
   add.fixed("min_trials", whole_field(study.median.min_trials, 1, kMostTrials),
             "Nothing is pruned at a time that fewer other trials have reached.");
+}
+
+/// Not written unless it is stated, so that it follows `gpus` in a resumed study too.
+Field class_field(std::string& target) {
+  Field field = word_field(target, 32);
+  field.write = [&target] { return target.empty() ? "" : toml_text(target); };
+  return field;
 }
 
 void describe_limits(KeyGroup& add, CommandSettings& command) {
@@ -119,7 +127,7 @@ void describe_trial(SettingKeys& keys, StudySettings& study, const std::filesyst
       .default_note = "the study file's folder";
   add.changeable("chdir", text_field(command.folder, 4000),
                  "A folder on the worker to run in, in place of shipped files.");
-  add.changeable("resource_class", word_field(command.resource_class, 32),
+  add.changeable("resource_class", class_field(command.resource_class),
                  "The `--class` of the workers that run it.")
       .default_note = R"(`"cpu"`; with `gpus`, `"gpu"`)";
   add.changeable("cpus", optional_field(command.cpus, cpus), "Cores for each run.").default_note =

@@ -37,7 +37,11 @@ Study::Study(StudySettings settings)
 
 void Study::apply(const Record& record) {
   std::visit(Overloaded{
-                 [&](const JobBegun& begun) { job_ = begun; },
+                 [&](const JobBegun& begun) {
+                   job_ = begun;
+                   awaits_fetch_ = begun.boot.empty();
+                 },
+                 [&](const JobFetched&) { awaits_fetch_ = false; },
                  [&](const TrialBegun& begun) { apply_begun(begun); },
                  [&](const RungPassed& passed) {
                    unfinished(passed.trial).passed_rung = passed.entry.rung;

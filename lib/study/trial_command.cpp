@@ -130,7 +130,16 @@ std::set<std::string> placeholders_in(const CommandSettings& command) {
 
 std::string script_for(const StudySettings& study, const Point& point, std::int64_t run) {
   const CommandSettings command = command_for(study, point, run);
-  std::string flags = " --class " + command.resource_class;
+  std::string flags;
+  if (!command.resource_class.empty()) flags += " --class " + command.resource_class;
+  const auto add_unless_zero = [&](std::string_view flag, auto value) {
+    if (value != 0) flags += fmt::format(" --{}={}", flag, value);
+  };
+  add_unless_zero("priority", command.priority);
+  add_unless_zero("memory", command.memory_limit);
+  add_unless_zero("time-limit", command.time_limit);
+  add_unless_zero("stall-limit", command.stall_limit);
+  add_unless_zero("retries", command.retries);
   if (command.cpus) flags += fmt::format(" --cpus {}", *command.cpus);
   if (command.gpus) flags += fmt::format(" --gpus {}", *command.gpus);
   if (!command.folder.empty()) flags += " --chdir " + shell_quoted(command.folder);

@@ -66,6 +66,10 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
     layers.push_back(layer_of(parameter.name, value_of_parameter(parameter, point[index])));
   }
   JobSettings job = parse_job_at(study.trial.job_text, study.trial.job, layers);
+  if (const PrunerSettings& pruning = study.pruning();
+      pruning.max_t && pruning.time == PrunerTime::step) {
+    job.stop.steps = std::min(job.stop.steps.value_or(*pruning.max_t), *pruning.max_t);
+  }
   job.seed = (static_cast<std::uint64_t>(job.seed) + study.repeat_of(run)) & INT64_MAX;
   return job;
 }

@@ -213,12 +213,11 @@ class TuneRun {
     if (profile_ && !last.job.empty()) {
       client.patiently([&] { earlier = read_job(broker, last.job); });
     }
-    if (!earlier) return false;
-    if (!is_attached(earlier->job)) {
-      fetch_earlier(client, *earlier);
+    if (study_.awaits_fetch()) {
+      fetch_earlier(client, earlier);
       return false;
     }
-    if (has_ended(earlier->status)) return false;
+    if (!earlier || has_ended(earlier->status)) return false;
     // A machine that lost power may have lost the end of the journal, and not know all that runs.
     if (options_.detach || earlier->cancel || last.boot != boot_id() ||
         !is_same_study(earlier->job, submission_.job)) {
@@ -232,18 +231,22 @@ class TuneRun {
     return true;
   }
 
-  void fetch_earlier(Client& client, const JobEntry& earlier) {
-    if (!has_ended(earlier.status)) {
+  void fetch_earlier(Client& client, const std::optional<JobEntry>& earlier) {
+    const std::string folder = folder_->path().string();
+    if (!earlier) {
+      throw InputError(fmt::format(
+          "the study in {0} was detached as {1}, which this broker does not have; resume it on the "
+          "broker that does. If its results are gone, add the line {2} to the end of "
+          "{0}/journal.jsonl",
+          folder, study_.job().job, R"({"event":"fetched"})"));
+    }
+    if (!has_ended(earlier->status)) {
       throw InputError(fmt::format(
           "the study in {0} is still going as {1}; watch it with `rollq wait {1}{2}`, or first end "
           "it with `rollq cancel {1}{2}`",
-          folder_->path().string(), earlier.job.id, flags()));
+          folder, earlier->job.id, flags()));
     }
-    client.patiently([&] {
-      if (earlier.fetched && read_journal(client.broker(), earlier.job) == folder_->journal())
-        return;
-      fetch_study(client.broker(), earlier, *folder_);
-    });
+    client.patiently([&] { fetch_study(client.broker(), *earlier, *folder_); });
     study_ = Study(study_.settings());
     folder_->replay(study_);
   }

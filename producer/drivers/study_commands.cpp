@@ -1,4 +1,5 @@
 // A study's runs as commands.
+#include "lib/broker/jetstream.h"
 #include "lib/command/command_folder.h"
 #include "lib/core/error.h"
 #include "lib/study/results.h"
@@ -7,6 +8,22 @@
 
 namespace rollq {
 namespace {
+
+/// A run's reports leave the broker once its folder has them, if they hold more than this. Removing
+/// smaller ones would cost a short trial more than running it.
+constexpr std::size_t kBytesWorthRemoving = std::size_t{64} << 10;
+
+struct KeptRun {
+  CommandFolder folder;
+  std::size_t bytes = 0;
+};
+
+std::size_t bytes_in(const wire::ReportT& report) {
+  std::size_t bytes = report.output.size() + report.errors.size();
+  for (const std::string& name : report.metric_names) bytes += name.size() + 2 * sizeof(double);
+  for (const auto& part : report.files) bytes += part->data.size();
+  return bytes;
+}
 
 RunEnd end_of_command(const wire::ReportT& last) {
   if (last.ending == wire::CommandEnding::lost && last.losses < kLossesForgiven && !last.stopping) {
@@ -44,9 +61,17 @@ class CommandPool final : public TrialPool {
   void store() override {
     for (; !unwritten_.empty(); unwritten_.pop_front()) {
       write(unwritten_.front());
-      folders_.erase(unwritten_.front().task);
+      const auto kept = folders_.extract(unwritten_.front().task);
+      if (kept.mapped().bytes > kBytesWorthRemoving) large_.insert(kept.key());
     }
+    remove_released();
   }
+
+  void release(std::int64_t run) override {
+    if (large_.erase(run) > 0) released_.push_back(run);
+  }
+
+  void close() override { remove_released(); }
 
   Waiting waiting(std::span<const wire::PresenceT> fleet) override {
     return dispatcher_.waiting(fleet);
@@ -80,6 +105,14 @@ class CommandPool final : public TrialPool {
     if (!parts_.folder.empty()) unwritten_.push_back(report);
   }
 
+  void remove_released() {
+    const Stream& reports = parts_.broker.names().reports;
+    for (; !released_.empty(); released_.pop_back()) {
+      delete_matching(parts_.broker.bulk(), reports,
+                      reports.subject(fmt::format("{}.{}", parts_.job.id, released_.back())));
+    }
+  }
+
   void write(const wire::ReportT& report) {
     if (parts_.folder.empty()) return;
     auto folder = folders_.find(report.task);
@@ -87,10 +120,11 @@ class CommandPool final : public TrialPool {
       const auto path = parts_.folder / run_folder_of(parts_.study.settings(), report.task);
       // What an interrupted run left is no part of this one.
       std::filesystem::remove_all(path);
-      folder = folders_.emplace(report.task, CommandFolder(path)).first;
+      folder = folders_.emplace(report.task, KeptRun{CommandFolder(path)}).first;
     }
+    folder->second.bytes += bytes_in(report);
     try {
-      folder->second.add(report);
+      folder->second.folder.add(report);
     } catch (const FormatError& error) {
       parts_.log(fmt::format("refused a message: {}", error.what()));
     }
@@ -98,7 +132,10 @@ class CommandPool final : public TrialPool {
 
   Parts parts_;
   std::optional<wire::BlobRefT> parcel_;
-  std::map<std::int64_t, CommandFolder> folders_;
+  std::map<std::int64_t, KeptRun> folders_;
+  /// Runs that are worth removing: before and after the journal has their trials' ends.
+  std::set<std::int64_t> large_;
+  std::vector<std::int64_t> released_;
   /// The last reports of runs.
   std::deque<wire::ReportT> unwritten_;
   Dispatcher dispatcher_;

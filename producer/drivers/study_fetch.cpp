@@ -71,6 +71,7 @@ Study fetch_study(Broker& broker, const JobEntry& entry, StudyFolder& folder) {
     progress.say(
         fmt::format("fetching trial {} of {}", settings.trial_of(run), study.trials().size()));
   }
+  if (has_ended(entry.status)) folder.add(std::vector<Record>{JobFetched()}, study);
   folder.finish(study);
   if (has_ended(entry.status)) {
     mark_job(broker, job, JobMark::fetched);

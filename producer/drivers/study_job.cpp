@@ -99,7 +99,12 @@ bool is_same_study(const wire::JobT& one, const wire::JobT& other) {
   if (!one.study || !other.study) return false;
   const auto identity = [](const wire::JobT& job) {
     const wire::StudyInputsT& inputs = *job.study;
-    return std::tuple(job.settings, inputs.job_file, inputs.sample_job,
+    // These are the driver's alone, and change no trial.
+    StudySettings study = settings_of_study(job);
+    study.name.clear();
+    study.trials = 1;
+    study.concurrency = 0;
+    return std::tuple(resolved_study(study), inputs.job_file, inputs.sample_job,
                       inputs.parcel ? inputs.parcel->hash : "");
   };
   return identity(one) == identity(other);

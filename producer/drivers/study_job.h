@@ -32,7 +32,7 @@ void submit_study(Broker& broker, StudySubmission& submission);
 /// Of a study of training jobs: a submission that lacks only a trial's id and settings.
 Submission read_sample(Broker& broker, const wire::JobT& study);
 
-/// Whether the two would run the same trials.
+/// Whether the two would run each trial alike.
 bool is_same_study(const wire::JobT& one, const wire::JobT& other);
 
 /// Throws InputError.

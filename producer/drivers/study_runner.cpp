@@ -68,6 +68,7 @@ void StudyRunner::turn() {
   const Time now = Clock::now();
   study.add_seconds(seconds(now - std::exchange(counted_, now)));
   pool_->poll();
+  if (study.is_halted() && !is_cancelled_) cancel();
   if (is_cancelled_) study.halt();
   // Until all have answered the roll call, each turn may find room for more.
   const bool is_early = study.settings().concurrency == 0 && !parts_.roster.is_complete();
@@ -99,14 +100,22 @@ void StudyRunner::look_around() {
   const Timing& timing = parts_.broker.timing();
   const bool knows_all = parts_.roster.is_complete();
   const std::vector<wire::PresenceT> fleet = parts_.roster.members();
-  concurrency_ = study.settings().concurrency;
-  if (concurrency_ == 0) concurrency_ = std::max(1, pool_->room(fleet) / study.settings().seeds);
+  const StudySettings& settings = study.settings();
+  const int room = pool_->room(fleet);
+  concurrency_ =
+      settings.concurrency > 0 ? settings.concurrency : std::max(1, room / settings.seeds);
   waiting_ = knows_all ? pool_->waiting(fleet) : Waiting();
   if (waiting_.why.empty() && study.is_halted()) waiting_.why = "its trials are stopping";
   notes_.clear();
   if (const std::string missing = study.missing_metric();
       !missing.empty() && Clock::now() - began_ > timing.silence()) {
     notes_.push_back(missing);
+  }
+  if (knows_all && settings.pruner != PrunerKind::none && room > 0 && room < settings.seeds) {
+    notes_.push_back(
+        fmt::format("there is room for {} at once, and a trial is judged only once all its {} have "
+                    "run that far, so pruning saves little",
+                    counted(room, "run"), settings.seeds));
   }
   reporter_.change([&](wire::JobStatusT& status) { describe(status); });
   if (parts_.folder != nullptr && Clock::now() - began_ > timing.silence()) {

@@ -249,16 +249,34 @@ TEST_CASE("a study whose first ten trials all fail gives up, and a resume goes o
   }
   CHECK(played.study.failure().value().error ==
         "10 trials failed, and none has a value; trial 0: it crashed");
-  CHECK(Played(study_with(), played.journal).play(Curve{1}).status == TrialStatus::done);
+  Played resumed(study_with(), played.journal);
+  for (std::int64_t run = 10; run < 25; ++run) {
+    resumed.study.fill(1);
+    resumed.end(run, Ended::failed);
+  }
+  CHECK(resumed.play(Curve{1}).status == TrialStatus::done);
+}
+
+TEST_CASE("a run that passes max_t with almost the metric's name ends the study, and no other") {
+  Played played(study_with({"study.metric=ret_men", "asha.max_t=3"}));
+  played.study.fill(1);
+  for (int step = 0; step < 100; ++step) played.study.on_metric(0, "loss", step, 1);
+  for (int step = 0; step < 3; ++step) played.study.on_metric(0, "ret_mean", step, 1);
+  CHECK_FALSE(played.study.failure());
+  played.study.on_metric(0, "ret_mean", 3, 1);
+  CHECK_THAT(played.study.failure().value().error, says("did you mean 'ret_mean'?"));
+  CHECK(played.was_told(Order::stop, 0));
 }
 
 TEST_CASE("a halt leaves unfinished trials to a resume, which runs them first") {
   Played played(study_with());
   played.study.fill(3);
-  played.study.halt();
   played.report(1, {4});
-  played.end(0, Ended::stopped);
   played.end(1);
+  played.study.halt();
+  // As a program does that reports once more at SIGTERM, and exits well.
+  played.report(0, {0});
+  played.end(0);
   played.end(2, Ended::failed);
   CHECK(played.study.is_over());
   CHECK(played.study.count(TrialStatus::stopped) == 2);
@@ -337,6 +355,7 @@ seed = 7
 seeds = 2
 [median]
 time = "step"
+every = 10
 [space]
 z = { choice = ["{dir}", [64, 64], 1.0, true] }
 "a.b" = { int = [-1, 1] }
@@ -349,7 +368,7 @@ memory_limit = "1G"
 )",
                                           "s.toml");
   CHECK(study.trials == 12);
-  CHECK(study.trial.command.resource_class == "gpu");
+  CHECK_THAT(script_for(study, {1, 0, 2}, 0), says("--memory=1073741824 --gpus 0.5"));
   const CommandSettings command = command_for(study, {0, -1, 2}, 7);
   CHECK(command.arguments ==
         Overrides{"sim", "{dir}", "{-1}", kOutputFolderMark + std::string("/3-8"), "5"});
@@ -362,6 +381,9 @@ memory_limit = "1G"
   const StudySettings again = parse_study(resolved_study(study), "other.toml");
   CHECK(resolved_study(again) == resolved_study(study));
   CHECK(again.space[0].name == "z");
+  const StudySettings moved =
+      parse_study(resolved_study(study_with()), "", Overrides{"trial.gpus=1"});
+  CHECK(command_of(moved.trial.command, "", 0, {}).resource_class == "gpu");
   CHECK_NOTHROW(check_resumable(study_with(), study_with({"study.trials=7", "trial.cpus=2"})));
   CHECK_THROWS_WITH(check_resumable(study_with(), study_with({"space.x.uniform=[0,2]"})),
                     says("space was { x = { uniform = [0.0, 1.0] } } and is now"));
@@ -396,6 +418,7 @@ TEST_CASE("each slip in a study file is named, with what to write") {
       {{"trial.pattern=("}, "trial.pattern"},
       {{"trial.job=job.toml"}, "s.toml:8: trial.command is for a study of commands"},
       {{"asha.grace=9", "asha.max_t=5"}, "asha.grace is 9, which is after asha.max_t, 5"},
+      {{"median.time=step"}, "such as every = 10_000"},
       {{"asha.grace=1", "median.grace=1"}, "a study has one pruner"}};
   for (const auto& [overrides, advice] : slips) {
     CHECK_THROWS_WITH(study_with(overrides), says(advice));
@@ -426,6 +449,7 @@ set = { stop.updates = 3 }
   CHECK(job.rollout.lanes == 2);
   CHECK(job.stop.updates == 3);
   CHECK(job.seed == 6);
+  CHECK(job_for(read({"asha.time=step", "asha.max_t=500"}), {1, 1}, 0).stop.steps == 500);
   std::ofstream(folder.path() / "hosted.toml")
       << "algorithm = 'ppo'\nenv.gymnasium = 'game.py:make'\n";
   const StudySettings hosted = read({"trial.job=" + (folder.path() / "hosted.toml").string(),

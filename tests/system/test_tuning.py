@@ -14,6 +14,7 @@ import pytest
 from aftermath import checkpoints, leftovers
 from cluster import BIN, CARTPOLE, ROOT, SLEEP, rows, sets
 from joining import OwnBroker
+from nats_client import NatsClient
 from programs import eventually
 from studies import HELD, holding, journal, let_go, outcomes, ran, study
 
@@ -119,6 +120,16 @@ def test_pruning_and_max_t_end_programs_that_would_run_for_ever(cluster):
     assert holding(cluster) == {}
 
 
+def test_large_files_leave_the_broker_once_the_folder_has_them(cluster):
+    cluster.broker()
+    cluster.worker(*EXEC)
+    file = study(cluster, 'head -c 1000000 /dev/urandom > "$ROLLQ_DIR/model"; report $x')
+    all_done(cluster.ask("tune", file, *FOUR, *OUT), 4)
+    assert [path.stat().st_size for path in cluster.folder.glob("out/**/model")] == [10**6] * 4
+    with NatsClient(cluster.port) as client:
+        eventually(lambda: client.stream_sizes()["rollq_REPORTS"][0] == 0, "an empty stream")
+
+
 def test_seeds_are_averaged_and_trials_fill_the_gpus(cluster):
     cluster.broker()
     cluster.worker(*EXEC, "--class", "gpu", "--devices", "0,1,2,3")
@@ -194,13 +205,13 @@ def test_the_trials_of_a_killed_study_are_taken_over_or_stopped(cluster, then):
         eventually(lambda: not holding(cluster), "the end of its trials")
         assert cluster.ask("clean")["removed"] == [job]
         return
-    more = sets(study__trials=5) if then == "change" else ()
+    more = sets(study__trials=5, trial__priority=1 if then == "change" else 0)
     resumed = cluster.start_rollq("tune", "out", "--resume", "--json", *more)
     if then == "change":
         eventually(lambda: not any(each.is_running() for each in left), "the old trials' end")
     let_go(cluster)
-    all_done(resumed.finish().json, 5 if more else 4)
-    assert ran(cluster) == ([0, 1, 2, 2, 3, 3, 4] if more else [0, 1, 2, 3])
+    all_done(resumed.finish().json, 5)
+    assert ran(cluster) == ([0, 1, 2, 2, 3, 3, 4] if then == "change" else [0, 1, 2, 3, 4])
 
 
 def test_a_lost_worker_is_a_retry(cluster):
@@ -235,6 +246,8 @@ def test_a_detached_study_outlives_its_learner_and_can_be_fetched_and_resumed(cl
     so_far = cluster.ask("fetch", job, *OUT)["trials"]
     assert [trial["status"] for trial in so_far] == ["done", "done", "running", "running"]
     assert "is still going" in cluster.rollq("tune", "out", "--resume", status=2).stderr
+    elsewhere = cluster.rollq("tune", "out", "--resume", "--local", status=2)
+    assert f"was detached as {job}" in elsewhere.stderr
 
     learner.kill()
     let_go(cluster)
