@@ -8,4 +8,7 @@ foreach(name ${names})
   string(APPEND items "{\"${name}\", R\"python(${text})python\"},\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include \"lib/hosted/python_files.h\"\n"
-     "std::vector<rollq::PythonFile> rollq::python_files() { return {\n${items}}; }\n")
+     "namespace rollq {\n"
+     "const PythonFile kPythonFiles[] = {\n${items}};\n"
+     "std::span<const PythonFile> python_files() { return kPythonFiles; }\n"
+     "}\n")

@@ -24,7 +24,8 @@ void append_actions(const Column& column, const Shard& shard, std::vector<float>
 bool add_up(std::span<const std::int64_t> sizes, std::size_t total) {
   const auto fits = [total](std::int64_t size) { return static_cast<std::size_t>(size) <= total; };
   return std::ranges::all_of(sizes, fits) &&
-         std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}) == total;
+         static_cast<std::size_t>(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0})) ==
+             total;
 }
 
 }  // namespace

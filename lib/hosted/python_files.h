@@ -1,8 +1,8 @@
 // The folder python/, as cmake/EmbedPython.cmake builds it in.
 #pragma once
 
+#include <span>
 #include <string_view>
-#include <vector>
 
 namespace rollq {
 
@@ -11,6 +11,6 @@ struct PythonFile {
   std::string_view text;
 };
 
-std::vector<PythonFile> python_files();
+std::span<const PythonFile> python_files();
 
 }  // namespace rollq
