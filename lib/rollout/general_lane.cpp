@@ -56,7 +56,7 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, bool recor
         throw FormatError(fmt::format("the task lacks the policy '{:.80}'", player.policy));
       }
       const ModelSpec& model = policies[player.blob].policy->model;
-      require_fit(model, spec_.seats[seat]);
+      require_fit(model, spec_.seats[seat], spec_.id);
       most_memory = std::max(most_memory, memory_form_of(model).size);
       if (performers_[index]) continue;
       performers_[index].emplace(policies[player.blob]);

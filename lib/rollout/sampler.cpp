@@ -98,7 +98,7 @@ bool is_plain(const Request& request, const EnvSpec& spec, const SamplingTools& 
   }
   const Seat& seat = spec.seats.front();
   const ModelSpec& model = tools.policies.front().policy->model;
-  require_fit(model, seat);
+  require_fit(model, seat, spec.id);
   return !seat.masked && !model.bytes && model.head != Head::composite && model.memory_size() == 0;
 }
 

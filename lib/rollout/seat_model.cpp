@@ -60,12 +60,12 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   return spec;
 }
 
-void require_fit(const ModelSpec& model, const Seat& seat) {
+void require_fit(const ModelSpec& model, const Seat& seat, std::string_view env) {
   ModelSpec needed = ends_of(seat);
   if (!model.frame.empty()) needed.frame = seat.observation.shape;
   if (describe_spaces(model) == describe_spaces(needed)) return;
-  throw FormatError(fmt::format("the policy has {}, but its environment has {}",
-                                describe_spaces(model), describe_spaces(needed)));
+  throw FormatError(fmt::format("the policy has {}, but {} has {}", describe_spaces(model), env,
+                                describe_spaces(needed)));
 }
 
 void scale_action(const Space& space, std::span<const float> drawn, std::span<float> scaled) {

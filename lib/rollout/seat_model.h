@@ -17,7 +17,8 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic);
 
 /// Throws FormatError, describing both, unless `model` takes the seat's observations and gives its
 /// actions.
-void require_fit(const ModelSpec& model, const Seat& seat);
+void require_fit(const ModelSpec& model, const Seat& seat,
+                 std::string_view env = "its environment");
 
 /// One action of floats in the space's own units. Choices stay as they are. Each other element of
 /// `drawn` is clipped to [-1, 1] and stretched over its bounds; one without two finite bounds is
