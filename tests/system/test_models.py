@@ -226,7 +226,9 @@ def test_check_says_why_a_model_does_not_fit(cluster, body, words):
 @pytest.mark.skipif("ROLLQ_TORCH_PYTHON" not in os.environ, reason="scripts/verify runs it")
 def test_a_model_made_in_python_solves_cartpole(cluster):
     python = os.environ["ROLLQ_TORCH_PYTHON"]
-    subprocess.run([python, "-c", documented("class Net")], cwd=cluster.folder, check=True)
+    subprocess.run(
+        [python, cluster.job(documented("class Net"), "net.py")], cwd=cluster.folder, check=True
+    )
     done = cluster.ask("train", ROOT / "configs/cartpole-ppo.toml", *sets(model__file="net.pt"))
     print("solved at step", done["steps"])
     assert done["stopped_by"] == "return_mean"
