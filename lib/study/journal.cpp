@@ -61,7 +61,7 @@ TrialEnded read_ending(const JournalJson& json) {
 Record read_record(const JournalJson& json) {
   const std::string event = json.at("event");
   if (event == "job") {
-    const JobBegun begun{json.at("job"), json.at("boot")};
+    JobBegun begun{json.at("job"), json.at("boot")};
     if (!is_word(begun.job)) throw FormatError("its job is not one word");
     return begun;
   }
