@@ -17,6 +17,10 @@ namespace {
 namespace jit = torch::jit;
 using Constants = std::map<std::string, c10::IValue>;
 
+[[noreturn]] void refuse_at(const jit::SourceRange& place, const char* why) {
+  throw InputError((jit::ErrorReport(place) << why).what());
+}
+
 jit::SugaredValuePtr find_constant(const Constants& constants, const std::string& name,
                                    jit::GraphFunction& function, const jit::SourceRange& place) {
   const auto found = constants.find(name);
@@ -45,7 +49,7 @@ struct Operators final : jit::BuiltinModule {
                               {"inf", std::numeric_limits<double>::infinity()}};
     if (member == "nn" || member == "functional") return std::make_shared<Operators>();
     if (member == "no_grad") {
-      throw jit::ErrorReport(place) << "torch.no_grad is not available here; use .detach()";
+      refuse_at(place, "torch.no_grad is not available here; use .detach()");
     }
     const jit::SugaredValuePtr constant = find_constant(constants, member, function, place);
     return constant ? constant : BuiltinModule::attr(place, function, member);
@@ -91,7 +95,7 @@ jit::Def with_dictionaries(const jit::Def& def) {
 }
 
 c10::IValue value_of(const jit::Expr& expression, const jit::ResolverPtr& scope) {
-  const jit::SourceRange range = expression.range();
+  const jit::SourceRange& range = expression.range();
   const jit::Def def = jit::Def::create(
       range, jit::Ident::create(range, "constant"),
       jit::Decl::create(range, jit::List<jit::Param>::create(range, std::vector<jit::Param>()),
@@ -116,8 +120,8 @@ void read_other_line(jit::Parser& parser, const std::shared_ptr<FileScope>& scop
     return;
   }
   if (first.kind != jit::TK_STRINGLITERAL && word != "import" && word != "from" && word != "@") {
-    throw jit::ErrorReport(first.range)
-        << "outside its functions the file may hold only imports and NAME = constant";
+    refuse_at(first.range,
+              "outside its functions the file may hold only imports and NAME = constant");
   }
   while (lexer.cur().kind != jit::TK_NEWLINE && lexer.cur().kind != jit::TK_EOF) lexer.next();
 }
