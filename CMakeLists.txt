@@ -3,6 +3,8 @@ project(rollq VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ROLLQ_TESTS "Build the tests and benchmarks" ON)
 option(ROLLQ_WERROR "Treat compiler warnings as errors" OFF)
+option(CMAKE_UNITY_BUILD "Compile a folder's files together, which takes a third of the time" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -6,7 +6,9 @@ target_compile_definitions(rollq_options INTERFACE ROLLQ_VERSION="${PROJECT_VERS
 # Contraction is off so that only explicit fused multiply-adds round differently from the source.
 target_compile_options(rollq_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
-  -fno-semantic-interposition $<$<BOOL:${ROLLQ_WERROR}>:-Werror>)
+  -fno-semantic-interposition $<$<BOOL:${ROLLQ_WERROR}>:-Werror>
+  # GCC takes each file of a unit for a header.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 function(rollq_sources variable folder)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
