@@ -40,7 +40,7 @@ Column frame_index(std::span<const RowSegment> segments, std::size_t finals, std
     seen.clear();
     for (std::size_t i = 1; i < stack; ++i) see(next_earlier++);
     for (std::size_t row = begin; row < end; ++row) see(row);
-    if (finals > 0 && ending != Ending::terminated) see(next_final++);
+    if (finals > 0 && ending != SegmentEnd::terminated) see(next_final++);
   }
   return index;
 }
@@ -53,7 +53,7 @@ Column sequences_of(std::span<const RowSegment> segments, std::size_t length, bo
       numbers.insert(numbers.end(), {static_cast<std::int32_t>(first),
                                      static_cast<std::int32_t>(std::min(length, end - first)), -1});
     }
-    if (finals && ending != Ending::terminated) numbers.back() = next_final++;
+    if (finals && ending != SegmentEnd::terminated) numbers.back() = next_final++;
   }
   return Column::of(numbers, {std::ssize(numbers) / 3, 3});
 }

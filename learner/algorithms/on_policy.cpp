@@ -161,7 +161,7 @@ Columns OnPolicyAlgorithm::own_terms(const Columns& rows, std::span<const RowSeg
   std::vector<EpisodeRows> episodes;
   std::size_t next_final = count;
   for (const auto& [begin, end, ending] : segments) {
-    const bool goes_on = model_.critic && ending != Ending::terminated;
+    const bool goes_on = model_.critic && ending != SegmentEnd::terminated;
     episodes.push_back({begin, end, goes_on ? estimates.values[next_final++] : 0});
   }
   const std::uint64_t seed = derive_key(static_cast<std::uint64_t>(settings_.seed),

@@ -37,8 +37,9 @@ std::vector<RowSegment> segments_of(const Columns& rows) {
   std::vector<RowSegment> segments;
   for (std::size_t i = 0; i < cut.size(); ++i) {
     if ((terminated[i] | truncated[i] | cut[i]) == 0) continue;
-    const Ending ending =
-        cut[i] != 0 ? Ending::cut : (truncated[i] != 0 ? Ending::truncated : Ending::terminated);
+    const SegmentEnd ending =
+        cut[i] != 0 ? SegmentEnd::cut
+                    : (truncated[i] != 0 ? SegmentEnd::truncated : SegmentEnd::terminated);
     segments.push_back({rows_in(segments), i + 1, ending});
   }
   return segments;
@@ -48,14 +49,15 @@ std::vector<float> generalized_advantages(std::span<const RowSegment> segments,
                                           std::span<const float> rewards,
                                           std::span<const float> values, double gamma,
                                           double lambda) {
-  const auto terminations = std::ranges::count(segments, Ending::terminated, &RowSegment::ending);
+  const auto terminations =
+      std::ranges::count(segments, SegmentEnd::terminated, &RowSegment::ending);
   require_count("rewards", rewards.size(), rows_in(segments));
   require_count("values", values.size(), rewards.size() + segments.size() - terminations);
 
   std::vector<float> advantages(rewards.size());
   std::size_t next_final = rewards.size();
   for (const auto& [begin, end, ending] : segments) {
-    double next_value = ending == Ending::terminated ? 0 : values[next_final++];
+    double next_value = ending == SegmentEnd::terminated ? 0 : values[next_final++];
     double advantage = 0;
     for (std::size_t t = end; t-- > begin;) {
       advantage = rewards[t] + gamma * next_value - values[t] + gamma * lambda * advantage;

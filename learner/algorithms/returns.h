@@ -15,7 +15,7 @@ namespace rollq {
 struct RowSegment {
   std::size_t begin = 0;
   std::size_t end = 0;
-  Ending ending = Ending::terminated;
+  SegmentEnd ending = SegmentEnd::terminated;
 };
 
 /// Of rows that passed check_rows, in their order.

@@ -35,7 +35,7 @@ std::vector<float> RewardScaler::running_sums(const Columns& rows,
       sum = settings_.gamma * sum + rewards[t];
       sums[t] = static_cast<float>(sum);
     }
-    if (ending == Ending::cut) open_sums_.emplace(key, sum);
+    if (ending == SegmentEnd::cut) open_sums_.emplace(key, sum);
   }
   return sums;
 }

@@ -178,7 +178,8 @@ void Lane::end_episode(std::size_t slot) {
   const std::span<const float> last = row_of(seat.final_observations, env);
   require_finite(last, "final observation");
   if (recorder_ != nullptr) {
-    const Ending ending = seat.terminated[env] != 0 ? Ending::terminated : Ending::truncated;
+    const SegmentEnd ending =
+        seat.terminated[env] != 0 ? SegmentEnd::terminated : SegmentEnd::truncated;
     recorder_->end_segment(env, episodes_[env], ending, last);
   }
   finished_.returns.push_back(std::exchange(returns_[env], 0));
@@ -204,7 +205,7 @@ void Lane::drop_restarted() {
 
 void Lane::cut() {
   for (const std::uint32_t env : live_) {
-    recorder_->end_segment(env, episodes_[env], Ending::cut,
+    recorder_->end_segment(env, episodes_[env], SegmentEnd::cut,
                            row_of(output_.seats.front().observations, env));
   }
 }

@@ -46,12 +46,12 @@ void Recorder::add_decisions(const Decisions& decisions) {
 
 void Recorder::add_rewards(std::span<const float> rewards) { append(rewards_, rewards); }
 
-void Recorder::end_segment(std::uint32_t env, std::int64_t episode, Ending ending,
+void Recorder::end_segment(std::uint32_t env, std::int64_t episode, SegmentEnd ending,
                            std::span<const float> next_observation) {
   if (open_rows_[env] == 0) return;
   segments_.push_back({env, open_rows_[env], episode, ending, finals_.size()});
   closed_rows_[env] += std::exchange(open_rows_[env], 0);
-  if (ending != Ending::terminated) append(finals_, next_observation);
+  if (ending != SegmentEnd::terminated) append(finals_, next_observation);
 }
 
 Columns Recorder::rows() const {
@@ -94,10 +94,10 @@ void Recorder::add_segment_columns(Columns& columns) const {
   for (const Segment& segment : ordered) {
     std::ranges::fill(episode.subspan(end, segment.rows), segment.episode);
     end += segment.rows;
-    terminated[end - 1] = segment.ending == Ending::terminated;
-    truncated[end - 1] = segment.ending == Ending::truncated;
-    cut[end - 1] = segment.ending == Ending::cut;
-    if (segment.ending != Ending::terminated) {
+    terminated[end - 1] = segment.ending == SegmentEnd::terminated;
+    truncated[end - 1] = segment.ending == SegmentEnd::truncated;
+    cut[end - 1] = segment.ending == SegmentEnd::cut;
+    if (segment.ending != SegmentEnd::terminated) {
       next_final = std::copy_n(&finals_[segment.final_start], width, next_final);
     }
   }

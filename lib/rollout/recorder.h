@@ -10,7 +10,7 @@
 namespace rollq {
 
 /// Why a segment ends.
-enum class Ending : std::uint8_t { terminated, truncated, cut };
+enum class SegmentEnd : std::uint8_t { terminated, truncated, cut };
 
 /// One step's rows, one for each of `envs`.
 struct Decisions {
@@ -32,7 +32,7 @@ class Recorder {
   void add_rewards(std::span<const float> rewards);
 
   /// Closes the environment's segment at its latest decision, if it has an open one.
-  void end_segment(std::uint32_t env, std::int64_t episode, Ending ending,
+  void end_segment(std::uint32_t env, std::int64_t episode, SegmentEnd ending,
                    std::span<const float> next_observation);
 
   std::size_t size() const { return envs_.size(); }
@@ -45,7 +45,7 @@ class Recorder {
     std::uint32_t env;
     std::uint32_t rows;
     std::int64_t episode;
-    Ending ending;
+    SegmentEnd ending;
     /// Where its next observation starts in `finals_`, unless it terminated.
     std::size_t final_start;
   };

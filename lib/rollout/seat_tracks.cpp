@@ -91,13 +91,13 @@ void SeatTracks::settle(std::uint32_t env, const SeatOutput& out) {
     open_[env] = kTerminated;
   } else if (out.truncated[env] != 0) {
     write_row(env);
-    end_segment(env, Ending::truncated, of_env(out.final_observations.bytes(), env));
+    end_segment(env, SegmentEnd::truncated, of_env(out.final_observations.bytes(), env));
   }
 }
 
 void SeatTracks::end_episode(std::uint32_t env) {
   write_row(env);
-  end_segment(env, Ending::terminated, {});
+  end_segment(env, SegmentEnd::terminated, {});
 }
 
 void SeatTracks::abandon(std::uint32_t env, bool is_void) {
@@ -105,10 +105,10 @@ void SeatTracks::abandon(std::uint32_t env, bool is_void) {
   if (is_void) open_[env] = kNone;
   // What followed an open decision is unknown, so its own observation stands in.
   write_row(env);
-  end_segment(env, Ending::truncated, newest_frame(env));
+  end_segment(env, SegmentEnd::truncated, newest_frame(env));
 }
 
-void SeatTracks::cut(std::uint32_t env) { end_segment(env, Ending::cut, newest_frame(env)); }
+void SeatTracks::cut(std::uint32_t env) { end_segment(env, SegmentEnd::cut, newest_frame(env)); }
 
 void SeatTracks::write_row(std::uint32_t env) {
   if (std::exchange(open_[env], kNone) == kNone) return;
@@ -119,7 +119,7 @@ void SeatTracks::write_row(std::uint32_t env) {
                            of_env(memory_before_, env), log_probs_[env], reward});
 }
 
-void SeatTracks::end_segment(std::uint32_t env, Ending ending, ByteView next_frame) {
+void SeatTracks::end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame) {
   SegmentLog* log = shared_.logs[players_[env]];
   if (log != nullptr) log->end_segment({env, index_}, shared_.episodes[env], ending, next_frame);
 }

@@ -61,7 +61,7 @@ class SeatTracks {
     return all.subspan(env * width, width);
   }
   void write_row(std::uint32_t env);
-  void end_segment(std::uint32_t env, Ending ending, ByteView next_frame);
+  void end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame);
   ByteView newest_frame(std::uint32_t env) const { return of_env(frames_, env).last(frame_bytes_); }
 
   const Seat& seat_;

@@ -43,12 +43,12 @@ void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
   bytes_ += frame_bytes_ + decision.action.size() + decision.mask.size();
 }
 
-void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, Ending ending,
+void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, SegmentEnd ending,
                              ByteView next_frame) {
   Strand& strand = strands_[place];
   if (strand.open_rows == 0) return;
   strand.segments.push_back({std::exchange(strand.open_rows, 0), episode, ending});
-  if (ending != Ending::terminated) extend(strand.finals, next_frame);
+  if (ending != SegmentEnd::terminated) extend(strand.finals, next_frame);
 }
 
 Column SegmentLog::joined(Bytes Strand::* part, const Space& space, Codec codec) const {
@@ -100,9 +100,9 @@ void SegmentLog::add_segment_columns(Columns& columns) const {
       std::ranges::fill(episode.subspan(end, segment.rows), segment.episode);
       std::ranges::fill(agent.subspan(end, segment.rows), static_cast<std::int32_t>(place.seat));
       end += segment.rows;
-      terminated[end - 1] = segment.ending == Ending::terminated;
-      truncated[end - 1] = segment.ending == Ending::truncated;
-      cut[end - 1] = segment.ending == Ending::cut;
+      terminated[end - 1] = segment.ending == SegmentEnd::terminated;
+      truncated[end - 1] = segment.ending == SegmentEnd::truncated;
+      cut[end - 1] = segment.ending == SegmentEnd::cut;
     }
   }
 }

@@ -36,7 +36,7 @@ class SegmentLog {
   void add(const SeatPlace& place, const ClosedDecision& decision);
 
   /// Closes the place's segment at its latest row, if it has an open one.
-  void end_segment(const SeatPlace& place, std::int64_t episode, Ending ending,
+  void end_segment(const SeatPlace& place, std::int64_t episode, SegmentEnd ending,
                    ByteView next_frame);
 
   std::size_t bytes() const { return bytes_; }
@@ -48,7 +48,7 @@ class SegmentLog {
   struct Segment {
     std::size_t rows;
     std::int64_t episode;
-    Ending ending;
+    SegmentEnd ending;
   };
 
   /// The parts of each column that come from one place.

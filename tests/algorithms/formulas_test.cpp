@@ -29,9 +29,9 @@ std::pair<double, double> plain_moments(const std::vector<double>& values) {
 }
 
 TEST_CASE("time limits and cuts bootstrap, terminations do not, and nothing crosses an ending") {
-  const Columns rows = made_rows({{0, {{}, {}}, Ending::truncated},
-                                  {1, {{}, {}}, Ending::terminated},
-                                  {2, {{}}, Ending::cut}});
+  const Columns rows = made_rows({{0, {{}, {}}, SegmentEnd::truncated},
+                                  {1, {{}, {}}, SegmentEnd::terminated},
+                                  {2, {{}}, SegmentEnd::cut}});
   const std::vector<float> rewards{1, 2, 3, 4, 5};
   const std::vector<float> values{2, 4, 6, 8, 10, /*final observations:*/ 20, 40};
   // With gamma = 1/2 the TD errors are 1 + 2 - 2, 2 + 10 - 4 | 3 + 4 - 6, 4 - 8 | 5 + 20 - 10,
@@ -51,7 +51,7 @@ TEST_CASE("advantages equal the discounted sum of TD errors, term by term") {
   std::size_t rows = 0;
   for (int i = 0; i < 12; ++i) {
     const std::size_t begin = std::exchange(rows, rows + 1 + random.below(9));
-    segments.push_back({begin, rows, static_cast<Ending>(i % 3)});
+    segments.push_back({begin, rows, static_cast<SegmentEnd>(i % 3)});
   }
   const std::vector<float> rewards = normals(rows, random);
   const std::vector<float> values = normals(rows + 8, random);
@@ -61,7 +61,7 @@ TEST_CASE("advantages equal the discounted sum of TD errors, term by term") {
   std::size_t finals = 0;
   for (const auto& [begin, end, ending] : segments) {
     std::vector<double> v(values.begin() + begin, values.begin() + end);
-    v.push_back(ending == Ending::terminated ? 0 : values[rows + finals++]);
+    v.push_back(ending == SegmentEnd::terminated ? 0 : values[rows + finals++]);
     for (std::size_t t = 0; begin + t < end; ++t) {
       double advantage = 0;
       double discounted = 0;
@@ -128,9 +128,9 @@ TEST_CASE("importance weights are ratios of probabilities, up to a limit") {
 
 TEST_CASE("rewards are scaled, then divided by the deviation of sums that outlast a cut") {
   const Columns first =
-      made_rows({{0, {{.reward = 1}, {.reward = 2}}, Ending::cut}, {7, {{.reward = 3}}}});
+      made_rows({{0, {{.reward = 1}, {.reward = 2}}, SegmentEnd::cut}, {7, {{.reward = 3}}}});
   const Columns second =
-      made_rows({{0, {{.reward = 4}}, Ending::truncated}, {1, {{.reward = -1}}}});
+      made_rows({{0, {{.reward = 4}}, SegmentEnd::truncated}, {1, {{.reward = -1}}}});
   TrainSettings settings{.gamma = 0.5, .reward_scale = 2};
   CHECK(RewardScaler(settings).scale(first, segments_of(first)) == std::vector<float>{2, 4, 6});
 

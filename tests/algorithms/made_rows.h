@@ -21,7 +21,7 @@ struct MadeStep {
 struct MadeSegment {
   std::int64_t episode = 0;
   std::vector<MadeStep> steps;
-  Ending ending = Ending::terminated;
+  SegmentEnd ending = SegmentEnd::terminated;
   float final_observation = 0;
 };
 

@@ -8,7 +8,7 @@ namespace rollq {
 namespace {
 
 const std::vector<RowSegment> kThreeSegments{
-    {0, 3, Ending::cut}, {3, 4, Ending::terminated}, {4, 6, Ending::truncated}};
+    {0, 3, SegmentEnd::cut}, {3, 4, SegmentEnd::terminated}, {4, 6, SegmentEnd::truncated}};
 
 /// Each frame is one number: ten times its segment's, plus its step.
 template <class T>

@@ -29,9 +29,9 @@ std::unique_ptr<Algorithm> known_algorithm(const JobSettings& job) {
 
 /// The first batch of formulas_test.cpp: its advantages are 3, 8, 0, -4 and 15.
 Columns three_endings() {
-  return made_rows({{0, {{2, 1}, {4, 2}}, Ending::truncated, 20},
-                    {1, {{6, 3}, {8, 4}}, Ending::terminated, 99},
-                    {2, {{10, 5}}, Ending::cut, 40}});
+  return made_rows({{0, {{2, 1}, {4, 2}}, SegmentEnd::truncated, 20},
+                    {1, {{6, 3}, {8, 4}}, SegmentEnd::terminated, 99},
+                    {2, {{10, 5}}, SegmentEnd::cut, 40}});
 }
 
 TEST_CASE("PPO's critic is trained towards the hand-computed targets") {
@@ -52,7 +52,7 @@ TEST_CASE("the filter includes the batch, applies to final observations too, and
   CHECK(algorithm->policy().filter == ObservationFilter());
   // Filtered, the observations are -1 and 1 and the final one is 4: the TD errors are 1.5 and 1.
   const Metrics metrics =
-      algorithm->update(made_rows({{0, {{3, 0}, {7, 0}}, Ending::truncated, 13}}), 0);
+      algorithm->update(made_rows({{0, {{3, 0}, {7, 0}}, SegmentEnd::truncated, 13}}), 0);
   CHECK(metrics.at("value_loss") == Approx((1.75 * 1.75 + 1) / 2));
   CHECK(algorithm->policy().filter == ObservationFilter{{5}, {0.5F}});
   CHECK(algorithm->policy().version == 1);
