@@ -70,7 +70,8 @@ void AttemptOutput::finish(bool files) {
   next_file_ = {folder_, std::filesystem::directory_options::skip_permission_denied, error};
 }
 
-Bytes AttemptOutput::read_lines(Tail& tail, std::size_t most, const LineSplitter::OnLine& on_line) {
+Bytes AttemptOutput::read_lines(Tail& tail, std::size_t most,
+                                const LineSplitter::OnLine& on_line) const {
   Bytes bytes = tail.read(most);
   if (!on_line) return bytes;
   tail.lines.add(text_of(bytes), on_line);

@@ -48,7 +48,7 @@ class AttemptOutput {
     Bytes read(std::size_t most);
   };
 
-  Bytes read_lines(Tail& tail, std::size_t most, const LineSplitter::OnLine& on_line);
+  Bytes read_lines(Tail& tail, std::size_t most, const LineSplitter::OnLine& on_line) const;
   void read_metrics();
   void take_readings(wire::ReportT& report, std::size_t& room);
   void take_files(wire::ReportT& report, std::size_t& room);

@@ -44,7 +44,7 @@ template <class Number>
 std::optional<Number> sole(std::string_view bytes) {
   Number number{};
   if (bytes.size() != sizeof number) return std::nullopt;
-  std::memcpy(&number, bytes.data(), sizeof number);
+  std::memcpy(&number, bytes.data(), bytes.size());
   return number;
 }
 

@@ -6,6 +6,7 @@
 
 #include "lib/core/clock.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/env/registry.h"
 #include "lib/rollout/evaluation_function.h"
@@ -19,6 +20,7 @@ namespace {
 constexpr std::int64_t kMaxJobEnvs = (std::int64_t{1} << (63 - row::kEpisodeCountBits)) - 1;
 constexpr std::int64_t kMaxLaneEnvs = 1 << 20;
 constexpr std::int64_t kEvaluationGroup = 256;
+constexpr std::int64_t kLongestHostedEvaluation = 100'000;
 constexpr std::size_t kMaxFragmentBytes = std::size_t{900} << 20;
 
 /// Steps lanes and shares the time between inference and environment. A clock read costs about as
@@ -120,8 +122,17 @@ void play_fragment(AnyLane& lane, const wire::RolloutT& request, TimedStepper& s
 }
 
 template <class AnyLane>
-void play_to_the_end(AnyLane& lane, TimedStepper& stepper, const OnStep& on_step) {
-  while (lane.playing()) {
+void play_to_the_end(AnyLane& lane, TimedStepper& stepper, const OnStep& on_step,
+                     const wire::EnvironmentT& env) {
+  for (std::int64_t steps = 0; lane.playing(); ++steps) {
+    // A built-in environment always has a time limit.
+    if (steps == kLongestHostedEvaluation && env.kind != wire::EnvKind::builtin) {
+      throw Error(
+          fmt::format("an episode of an evaluation has not ended after {} steps; give the "
+                      "environment a time limit, "
+                      "for Gymnasium by evaluation.params.max_episode_steps",
+                      with_commas(steps)));
+    }
     stepper.step(lane, /*last_episodes=*/true);
     if (on_step) on_step();
   }
@@ -189,12 +200,12 @@ void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
     GeneralLane lane(live, place, cast, tools.policies, scores, /*records=*/false);
     lane.start({}, /*is_as_saved=*/false);
     lane.narrow_to(count);
-    return play_to_the_end(lane, stepper, tools.on_step);
+    return play_to_the_end(lane, stepper, tools.on_step, *request.env);
   }
   const auto [policy, actor] = tools.policies.front();
   Lane lane(*live.group, place, *policy, *actor, nullptr);
   lane.start({});
-  play_to_the_end(lane, stepper, tools.on_step);
+  play_to_the_end(lane, stepper, tools.on_step, *request.env);
   std::ranges::copy(lane.finished().returns, std::back_inserter(scores.finished.returns));
   std::ranges::copy(lane.finished().lengths, std::back_inserter(scores.finished.lengths));
 }

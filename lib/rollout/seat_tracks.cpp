@@ -35,6 +35,8 @@ SeatTracks::SeatTracks(const Seat& seat, std::uint32_t index, std::size_t memory
   log_probs_ = state_.add<float>("log_prob", rows_of(1));
   rewards_ = state_.add<float>("reward", rows_of(1));
   memory_before_ = state_.add<float>("memory_before", rows_of(memory));
+  final_frames_ = state_.add<std::uint8_t>("final_frame", rows_of(frame_bytes_),
+                                           seat.observation.is_image() ? Codec::zstd : Codec::raw);
 }
 
 void SeatTracks::begin_episode(std::uint32_t env, std::int32_t player, std::uint64_t noise) {
@@ -48,7 +50,7 @@ void SeatTracks::begin_episode(std::uint32_t env, std::int32_t player, std::uint
 
 void SeatTracks::observe(std::uint32_t env, const SeatOutput& out) {
   // An agent may come back after its end.
-  if (open_[env] == kTerminated) end_episode(env);
+  if (has_ended(env)) end_episode(env);
   write_row(env);
   const ByteView frame = of_env(out.observations.bytes(), env);
   const std::span<std::uint8_t> frames = of_env(frames_, env);
@@ -86,22 +88,26 @@ void SeatTracks::settle(std::uint32_t env, const SeatOutput& out) {
   returns_[env] += out.rewards[env];
   rewards_[env] += out.rewards[env];
   if (open_[env] != kDecided) return;
+  // It stays open for what the rest of the game pays it.
   if (out.terminated[env] != 0) {
-    // It stays open for what the rest of the game pays it.
     open_[env] = kTerminated;
   } else if (out.truncated[env] != 0) {
-    write_row(env);
-    end_segment(env, SegmentEnd::truncated, of_env(out.final_observations.bytes(), env));
+    open_[env] = kTruncated;
+    std::ranges::copy(of_env(out.final_observations.bytes(), env),
+                      of_env(final_frames_, env).begin());
   }
 }
 
 void SeatTracks::end_episode(std::uint32_t env) {
+  const bool is_truncated = open_[env] == kTruncated;
   write_row(env);
-  end_segment(env, SegmentEnd::terminated, {});
+  if (!is_truncated) return end_segment(env, SegmentEnd::terminated, {});
+  end_segment(env, SegmentEnd::truncated, of_env(final_frames_, env));
+  std::ranges::fill(of_env(final_frames_, env), 0);
 }
 
 void SeatTracks::abandon(std::uint32_t env, bool is_void) {
-  if (open_[env] == kTerminated) return end_episode(env);
+  if (has_ended(env)) return end_episode(env);
   if (is_void) open_[env] = kNone;
   // What followed an open decision is unknown, so its own observation stands in.
   write_row(env);

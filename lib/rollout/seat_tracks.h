@@ -54,12 +54,14 @@ class SeatTracks {
   static constexpr std::uint8_t kNone = 0;
   static constexpr std::uint8_t kDecided = 1;
   static constexpr std::uint8_t kTerminated = 2;
+  static constexpr std::uint8_t kTruncated = 3;
 
   template <class T>
   std::span<T> of_env(std::span<T> all, std::uint32_t env) const {
     const std::size_t width = all.size() / players_.size();
     return all.subspan(env * width, width);
   }
+  bool has_ended(std::uint32_t env) const { return open_[env] >= kTerminated; }
   void write_row(std::uint32_t env);
   void end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame);
   ByteView newest_frame(std::uint32_t env) const { return of_env(frames_, env).last(frame_bytes_); }
@@ -85,6 +87,8 @@ class SeatTracks {
   std::span<float> log_probs_;
   std::span<float> rewards_;
   std::span<float> memory_before_;
+  /// What followed it, if that was a truncation; else zeros.
+  std::span<std::uint8_t> final_frames_;
 };
 
 }  // namespace rollq

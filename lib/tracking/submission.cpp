@@ -5,6 +5,7 @@
 #include "lib/broker/blobs.h"
 #include "lib/broker/placement.h"
 #include "lib/core/log.h"
+#include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/hosted/env_source.h"
 #include "lib/job/checkpoint.h"
@@ -13,6 +14,7 @@
 #include "lib/job/policies.h"
 #include "lib/model/policy.h"
 #include "lib/rollout/seat_model.h"
+#include "lib/tracking/requirements.h"
 
 namespace rollq {
 namespace {
@@ -77,6 +79,21 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
                                model, theirs, ours));
 }
 
+/// Of a frozen policy. What a job asks of its workers follows from its settings alone.
+void check_workers_can_act(const Checkpoint& start, const JobSettings& settings,
+                           const PolicySettings& own) {
+  const ModelSpec model = decode_policy(start.section(policy_section(own.name))).model;
+  const auto asked = worker_requirements(settings, capability::kRollout).capabilities;
+  if ((!model.needs_torch() || holds(asked, capability::kTorch)) &&
+      (model.script.empty() || holds(asked, capability::kExec))) {
+    return;
+  }
+  throw InputError(
+      fmt::format("{}: the model in {} needs more of a worker than this job asks for; copy that "
+                  "run's [model] to [policies.{}.model]",
+                  init_from_key(settings, own), own.model.init_from, own.name));
+}
+
 }  // namespace
 
 Submission new_submission(const JobSettings& settings) {
@@ -86,8 +103,9 @@ Submission new_submission(const JobSettings& settings) {
   const std::optional<Checkpoint> start = starting_weights(settings);
   if (!start) return submission;
   for (const PolicySettings& policy : policies_of(settings)) {
-    if (policy.train && !policy.model.init_from.empty())
-      check_weights_fit(*start, settings, policy);
+    if (!policy.has_model() || policy.model.init_from.empty()) continue;
+    policy.train ? check_weights_fit(*start, settings, policy)
+                 : check_workers_can_act(*start, settings, policy);
   }
   submission.checkpoint = encode_checkpoint(*start);
   submission.job.init_from = boxed(blob_ref(submission.checkpoint));

@@ -65,7 +65,8 @@ TEST_CASE("each key reaches its own setting, also through the resolved file") {
                                      "job.toml");
   for (const JobSettings& job : {read, parse_job(resolved_job(read), "other.toml")}) {
     const auto& [algorithm, name, seed, priority, env, model, rollout, train, ppo, evaluation,
-                 checkpoint, stop] = job;
+                 checkpoint, stop, scripts, policies, agents] = job;
+    CHECK((scripts.empty() && policies.empty() && agents.empty()));
     using std::tuple;
     CHECK(tuple(algorithm, name, seed, priority) ==
           tuple(AlgorithmKind::ppo, "=a \"run\"", 9007199254740993, -2));

@@ -24,6 +24,9 @@ struct Ledger {
   std::vector<std::pair<int, int>> finished;
 };
 
+/// In place of the number of the move, in what a truncated seat sees last.
+constexpr float kLastSeen = 77;
+
 struct GameRules {
   int seats = 3;
   int shortest = 8;
@@ -35,6 +38,8 @@ struct GameRules {
   /// The move, in each episode with an even tag, at which the environment crashes.
   int crash_at = -1;
   int blocked_at = -1;
+  /// Whether the first seat is put out by a truncation.
+  bool truncates = false;
 };
 
 /// Seats move in an order that the seed decides, and any move pays any of them. The first seat is
@@ -118,6 +123,10 @@ class LedgerGame final : public EnvGroup {
       out.seats[seat].rewards[env] = static_cast<float>(pay);
       out.seats[seat].terminated[env] = seat == 0 && rules_.seats > 2 ? game.move == 4 : is_over;
       ledger_.accounts[{game.tag, seat}].paid += pay;
+    }
+    if (SeatOutput& first = out.seats[0]; rules_.truncates) {
+      std::swap(first.terminated[env], first.truncated[env]);
+      if (first.truncated[env] != 0) first.final_observations.as<float>()[2 * env + 1] = kLastSeen;
     }
     if (!is_over) return show(env, out);
     ledger_.finished.emplace_back(game.tag, game.length);

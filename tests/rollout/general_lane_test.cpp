@@ -31,7 +31,8 @@ struct Trained {
       ++accounts[key].decisions;
       accounts[key].paid += rows.get<float>(row::kReward)[i];
       if (rows.get<std::uint8_t>(row::kTerminated)[i] != 0) terminated.insert(key);
-      if (rows.get<std::uint8_t>(row::kTruncated)[i] != 0) truncated.insert(key), next += 2;
+      if (rows.get<std::uint8_t>(row::kTruncated)[i] != 0)
+        truncated.insert(key), last_seen.insert(next[1]), next += 2;
       if (rows.get<std::uint8_t>(row::kCut)[i] != 0) cut_before[key] = next[1], next += 2;
     }
   }
@@ -41,6 +42,7 @@ struct Trained {
   std::map<SeatKey, Account> accounts;
   std::set<SeatKey> moves, terminated, truncated;
   std::map<SeatKey, int> cut_before;
+  std::set<float> last_seen;
   std::vector<double> returns;
   std::vector<int> lengths;
 };
@@ -113,6 +115,18 @@ TEST_CASE("each move is one row, and each seat's rewards add up to the game's") 
   CHECK((trained.accounts == of_deciders(lane.ledger.accounts)));
   CHECK(trained.terminated.size() == trained.accounts.size());
   CHECK(trained.lengths == finished_lengths(lane.ledger));
+}
+
+TEST_CASE("a seat that is truncated early still gets what the rest of the game pays it") {
+  const int steps = GENERATE(1, 3, 100);
+  GameLane lane({.truncates = true}, steps);
+  Trained trained;
+  for (int played = 0; played < 100; played += steps) trained.add(lane.roll(), lane.seat);
+  finish(lane, trained);
+  CHECK(trained.is_sound);
+  CHECK(trained.truncated.size() > 10);
+  CHECK(trained.last_seen == std::set{kLastSeen});
+  CHECK((trained.accounts == of_deciders(lane.ledger.accounts)));
 }
 
 TEST_CASE("a move or a crash truncates episodes, loses no reward and enters no return") {

@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from cluster import ROOT, rows, sets
+from cluster import CARTPOLE, ROOT, rows, sets
 
 CARD_GAME = ROOT / "examples/card-game/job.toml"
 CONNECT_FOUR = ROOT / "configs/connect-four-ppo.toml"
@@ -107,6 +107,29 @@ def test_policies_of_their_own_train_together_and_resume_with_their_pool(cluster
     done = cluster.ask("train", cluster.job(later), *PYTHON, *overrides)
     assert done["return_mean"] > 0.9
     assert "entropy" in done["metrics"]
+
+
+def test_a_frozen_policy_whose_model_needs_libtorch_must_say_so(cluster):
+    remembers = sets(stop__updates=1, model__memory="gru")
+    cluster.rollq("train", cluster.job(CARTPOLE), *remembers, "--out", "old")
+    job = CARTPOLE + '[policies.new]\n[policies.old]\ntrain = false\ninit_from = "old"\n'
+    job += '[agents]\n"*" = ["new", "old"]\n'
+    assert "to [policies.old.model]" in cluster.rollq("train", cluster.job(job), status=2).stderr
+    job += '[policies.old.model]\nmemory = "gru"\n'
+    assert cluster.ask("train", cluster.job(job), *sets(stop__updates=2))["status"] == "done"
+
+
+def test_an_evaluation_whose_episode_never_ends_says_so(cluster):
+    job = CARTPOLE.replace('id = "CartPole-v1"', 'gymnasium = "CliffWalking-v1"')
+    flags = (*PYTHON, *sets(stop__updates=1, evaluation__every=1, evaluation__episodes=1))
+    failed = cluster.ask(
+        "train", cluster.job(job), *flags, "--workers", 1, "--out", "run", status=1
+    )
+    assert "evaluation.params.max_episode_steps" in failed["error"]
+    limit = sets(evaluation__params__max_episode_steps=5)
+    assert (
+        cluster.ask("train", "job.toml", *flags, *limit, "--out", "run", "--resume")["updates"] == 1
+    )
 
 
 def test_the_card_game_runs_with_its_callbacks_and_its_evaluation_function(cluster):
