@@ -5,8 +5,10 @@
 #include <filesystem>
 
 #include "lib/core/error.h"
+#include "lib/core/random.h"
 #include "lib/core/wire.h"
 #include "lib/hosted/host_main.h"
+#include "lib/hosted/host_set.h"
 #include "lib/hosted/host_socket.h"
 #include "lib/hosted/plugin_instance.h"
 #include "lib/hosted/reply_flags.h"
@@ -44,7 +46,7 @@ class PluginHost {
         for (const wire::SeatT& seat : envs_.front()->seats()) reply.seats.push_back(boxed(seat));
         break;
       case wire::HostCall::reset:
-        for (std::size_t env = 0; env < envs_.size(); ++env) start(env, request.seeds[env]);
+        for (std::size_t env = 0; env < envs_.size(); ++env) start(env, request.seeds[env], reply);
         show(reply);
         break;
       case wire::HostCall::step:
@@ -79,11 +81,24 @@ class PluginHost {
     return std::exchange(envs_[env], nullptr)->identity();
   }
 
-  void start(std::size_t env, std::uint64_t seed) {
-    if (envs_[env]->params() != params_) {
-      envs_[env] = std::make_unique<PluginInstance>(*library_, retire(env), params_);
+  /// Tries again here, since the episode that has just ended would be lost with this process.
+  void start(std::size_t env, std::uint64_t seed, wire::HostReplyT& reply) {
+    const PluginInstance::Identity identity = envs_[env]->identity();
+    if (envs_[env]->params() != params_) envs_[env] = nullptr;
+    for (int attempt = 0; attempt < kMostEnvFailures; ++attempt) {
+      try {
+        if (!envs_[env])
+          envs_[env] = std::make_unique<PluginInstance>(*library_, identity, params_);
+        envs_[env]->reset(seed);
+        return;
+      } catch (const std::exception& error) {
+        reply.fault = fmt::format("it failed at the start of an episode, in instance {}: {}",
+                                  identity.number, error.what());
+      }
+      envs_[env] = nullptr;
+      seed = derive_key(seed, Purpose::episode);
     }
-    envs_[env]->reset(seed);
+    throw Error(fmt::format("{} times in a row, {}", kMostEnvFailures, reply.fault));
   }
 
   void step(const wire::HostRequestT& request, wire::HostReplyT& reply) {
@@ -109,7 +124,7 @@ class PluginHost {
         reply.metric_names.push_back(name);
         reply.metric_values.push_back(value);
       }
-      start(env, request.seeds[env]);
+      start(env, request.seeds[env], reply);
     }
     show(reply);
   }

@@ -181,7 +181,8 @@ void describe_atari(SettingKeys& keys, EnvSettings& env) {
   add("clip_rewards", boolean_field(atari.clip_rewards),
       "Rewards become −1, 0 or 1. The game's own total is the metric `score`.");
   add("end_on_life_loss", boolean_field(atari.end_on_life_loss),
-      "Losing a life ends the episode, and the next one goes on with the same game.");
+      "Losing a life ends the episode, and the next one goes on with the same game. "
+      "Evaluations play whole games.");
   add("crop", whole_list_field(atari.crop, 0, 250, 4),
       "Pixels cut from the screen's top, bottom, left and right before it is shrunk.");
   add("actions", env_list_field(atari.actions, nullptr),
@@ -227,6 +228,8 @@ void derive_env(EnvSettings& training, EnvSettings& evaluation) {
   evaluation = training;
   evaluation.params = std::move(params);
   evaluation.function = std::move(function);
+  // An evaluation scores whole games, and not their first lives.
+  evaluation.atari.end_on_life_loss = false;
 }
 
 }  // namespace rollq

@@ -27,6 +27,7 @@ class JobChecker {
 
   void required() const;
   void schedule(const std::string& key, const Schedule& schedule) const;
+  void lives() const;
   void resources() const;
   void batch_size(const Seat& seat) const;
   void model_size(const Seat& seat) const;
@@ -68,6 +69,15 @@ void JobChecker::schedule(const std::string& key, const Schedule& schedule) cons
       "{0}: {1} would go from {2} to {3}, but over how many steps? Add --set {1}.steps=N, or keep "
       "it constant with --set {1}=NUMBER",
       keys_.origin(key), key, schedule.start, schedule.end));
+}
+
+void JobChecker::lives() const {
+  const AtariSettings& atari = job_.env.atari;
+  if (!is_gymnasium(job_.env) || !atari.preprocess || !atari.end_on_life_loss) return;
+  if (job_.rollout.batch_mode != BatchMode::complete_episodes) return;
+  refuse({"env.atari.end_on_life_loss", "rollout.batch_mode"},
+         "each task would start a new game, and drop the lives left in the last; remove "
+         R"(env.atari.end_on_life_loss, or set rollout.batch_mode to "truncate_episodes")");
 }
 
 void JobChecker::resources() const {
@@ -157,6 +167,7 @@ void check_job(const JobSettings& settings, const SettingKeys& keys, const std::
   check.schedule("train.lr", settings.train.lr);
   check.schedule("train.entropy", settings.train.entropy);
   check.schedule("train.clip", settings.ppo.clip);
+  check.lives();
   check.resources();
   if (is_hosted(settings.env)) return;
   for (const Seat& seat : env_spec(settings.env).seats) {

@@ -41,6 +41,8 @@ class Slot:
     params: Params | None = None
     length: int = 0
     episode: Episode | None = None
+    # Of several agents, when it was saved: each seat's latest row and mask.
+    shown: Sequence[tuple[Array, Array]] = ()
 
 
 class Group(ABC):
@@ -159,10 +161,13 @@ class Group(ABC):
             reply["fault"], self._fault = self._fault, ""
         return reply
 
+    def whereabouts(self, env: int, step: int) -> str:
+        when = f"at step {step} of an episode" if step else "at the start of an episode"
+        return f"{when}, in instance {self.instances[env].number}"
+
     def survive(self, env: int, error: BaseException, step: int) -> None:
         """Notes what an environment raised, and raises it on if a restart would not help."""
-        when = f"at step {step} of an episode" if step else "at the start of an episode"
-        where = f"{when}, in instance {self.instances[env].number}"
+        where = self.whereabouts(env, step)
         if isinstance(error, BadValueError):
             raise FatalError(f"{error} {where}") from None
         if isinstance(error, FatalError | ModuleNotFoundError):

@@ -148,8 +148,7 @@ class Maker:
             return self._call(params, instance)
         import gymnasium
 
-        is_atari = "ale_py" in str(gymnasium.spec(self._id).entry_point)
-        if is_atari and self._atari["preprocess"]:
+        if self._is_preprocessed():
             from .atari import AtariGame, Preprocessing
 
             return AtariGame(self._id, params, Preprocessing(**self._atari))
@@ -161,7 +160,17 @@ class Maker:
             return self._call({**params, "num_envs": count}, instance)
         import gymnasium
 
+        if self._is_preprocessed():
+            raise FatalError(
+                "env.atari cannot be applied to a vector environment; remove env.vector, or set "
+                "env.atari.preprocess = false to take the vector as ale-py makes it"
+            )
         return gymnasium.make_vec(self._id, count, **params)
+
+    def _is_preprocessed(self) -> bool:
+        import gymnasium
+
+        return "ale_py" in str(gymnasium.spec(self._id).entry_point) and self._atari["preprocess"]
 
     def _call(self, params: Params, instance: Instance) -> Any:
         extra = {"instance": instance} if _takes(self._factory, "instance") else {}

@@ -10,6 +10,7 @@ from .games import Game, Turn, game_of
 from .group import Group, small_seed
 from .observations import Array
 from .seat import ACTS, Seat, holds_mask
+from .wire import Message
 
 
 class MultiGroup(Group):
@@ -106,3 +107,15 @@ class MultiGroup(Group):
             infos = dict(game.last_infos)
             self.end_episode(env, numbers_in(infos.pop("__common__", {})) | numbers_in(infos))
         return bool(turn.acting)
+
+    def save(self) -> Message:
+        """With the rows, which are the final ones of an agent that ends without an observation."""
+        for env, slot in enumerate(self.slots):
+            slot.shown = [(seat.rows[env], seat.masks[env]) for seat in self.seats]
+        return super().save()
+
+    def load(self, request: Message) -> None:
+        super().load(request)
+        for env, slot in enumerate(self.slots):
+            for seat, (row, mask) in zip(self.seats, slot.shown, strict=False):
+                seat.rows[env], seat.masks[env] = row, mask

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from .episodes import numbers_in
-from .faults import CRASHES, FatalError
+from .faults import CRASHES, BadValueError, FatalError
 from .group import small_seed
 from .observations import Array
 from .seat import ACTS, TERMINATED, TRUNCATED, Seat, holds_mask
@@ -47,6 +47,14 @@ class VectorGroup(SingleGroup):
         self.idles = self._mode == "NextStep" and not self._resets
         return made
 
+    def whereabouts(self, env: int, step: int) -> str:
+        """Of a fault of the whole vector, which does not say whose it is."""
+        first, last = self.instances[0].number, self.instances[-1].number
+        return f"in the vector of instances {first} to {last}"
+
+    def _blame(self, env: int, error: BadValueError, step: int) -> FatalError:
+        return FatalError(f"{error} {super().whereabouts(env, step)}")
+
     def open(self) -> None:
         self.patiently(0, partial(self._ready, 0))
 
@@ -74,7 +82,10 @@ class VectorGroup(SingleGroup):
             self._begin_one(env, observations[env], info_of(infos, env))
 
     def _begin_one(self, env: int, observation: Any, info: Any) -> None:
-        self.seats[0].show(env, observation, info)
+        try:
+            self.seats[0].show(env, observation, info)
+        except BadValueError as error:
+            raise self._blame(env, error, 0) from None
         self.flags[env] = ACTS
         self.begin_episode(env, self.slots[0].env, {AGENT: observation}, {AGENT: info})
 
@@ -120,7 +131,10 @@ class VectorGroup(SingleGroup):
         if is_past_reset:
             last, last_info = info.pop("final_obs"), info.pop("final_info", {})
         self.slots[env].length += 1
-        self._take(env, action, (last, reward, terminated, truncated, last_info))
+        try:
+            self._take(env, action, (last, reward, terminated, truncated, last_info))
+        except BadValueError as error:
+            raise self._blame(env, error, self.slots[env].length) from None
         if not (terminated or truncated):
             return
         self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)

@@ -175,6 +175,21 @@ TEST_CASE("keys that conflict are both named, each with where it comes from") {
   CHECK_THROWS_WITH(job_with({"rollout.cpus=0"}), says("must ask for cores or a GPU"));
 }
 
+TEST_CASE("a lost life ends an episode only in training, and only where the game can go on") {
+  const std::string game = R"(
+    algorithm = "ppo"
+    env = { gymnasium = "ALE/Breakout-v5", atari = { end_on_life_loss = true } }
+    stop = { steps = 1 }
+  )";
+  const auto read = [&](const std::vector<std::string>& overrides) {
+    return parse_job(game, "job.toml", overrides);
+  };
+  CHECK(read({}).env.atari.end_on_life_loss);
+  CHECK_FALSE(read({}).evaluation.env.atari.end_on_life_loss);
+  CHECK_THROWS_WITH(read({"rollout.batch_mode=complete_episodes"}), says("start a new game"));
+  CHECK_THROWS_WITH(read({"algorithm=pg"}), says("env.atari.end_on_life_loss = true"));
+}
+
 TEST_CASE("a file gives the job its name, and its folder to relative paths") {
   const TemporaryFolder folder;
   const auto file = folder.path() / "my job.v2.toml";

@@ -5,6 +5,8 @@ import itertools
 import math
 import re
 import shutil
+import sys
+import types
 import zipfile
 
 import numpy as np
@@ -124,6 +126,13 @@ def test_atari_gives_single_frames_that_a_saved_state_repeats(hosting):
     assert 0.9 < np.mean(frame == np.median(frame)) < 1
 
 
+def test_each_life_of_an_atari_game_can_be_an_episode(hosting):
+    env = 'gymnasium = "ALE/Breakout-v5"\natari = { frame_size = 8, end_on_life_loss = true }'
+    ends = [row for row in hosting.play(env, steps=600).of() if row["restarted"]][:5]
+    assert [row["terminated"] for row in ends] == [True] * 5
+    assert ["score" in row["metrics"] for row in ends] == [False] * 4 + [True]
+
+
 def test_a_turn_based_game_pays_the_loser_on_the_winners_move(hosting):
     trace = hosting.play('pettingzoo = "pettingzoo.classic.connect_four_v3:env"', steps=100)
     assert [seat["observation"] for seat in trace.spec] == ["f32[2, 6, 7]"] * 2
@@ -154,6 +163,35 @@ def test_the_multi_agent_forms_agree_and_an_agent_may_leave_early(hosting):
     turns = hosting.play('pettingzoo = "parallel_race.py:in_turns"\nparams.prize = 0.5', steps=6)
     assert [row["restarted"] for row in turns.of()] == [False] * 6 + [True]
     assert [sum(row["reward"] for row in turns.of(0, seat)) for seat in (0, 1)] == [2, 1]
+
+
+def test_a_saved_state_keeps_what_an_agent_without_a_final_observation_last_saw(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "python")
+    # Keeps the host's stand-in for Ray out of this process.
+    monkeypatch.setitem(sys.modules, "ray", types.ModuleType("ray"))
+    from rollq_host import multi, wire
+
+    env = {"kind": wire.KINDS.index("rllib"), "id": f"{ROOT}/tests/python/envs/toys.py:Abrupt"}
+
+    def started(seeds):
+        group = multi.MultiGroup({"env": env, "seeds": seeds, "folders": ["", ""]}, lambda: None)
+        group.open()
+        group.describe(0)
+        group.reset(seeds)
+        return group
+
+    copy = started([2, 3])
+    copy.load(started([11, 12]).save())
+    reply = copy.step({"actions": bytes(8), "stepping": [1, 1], "seeds": [0, 0]})
+    assert np.frombuffer(reply["final_observations"], np.float32).tolist() == [11, 12]
+    assert list(reply["final_masks"]) == [1, 0, 0, 1]
+
+
+def test_an_environment_with_set_params_follows_a_schedule_without_being_made_anew(hosting):
+    env = 'gymnasium = "toys.py:Tunable"\nparams.level = { start = 10, end = 20, steps = 10 }'
+    reports = hosting.play(env, steps=25).metrics()
+    assert (reports[0]["level"], reports[-1]["level"]) == (10, 20)
+    assert {report["first_level"] for report in reports} == {10}
 
 
 def test_the_last_info_and_callbacks_give_metrics_and_params_follow_their_schedule(hosting):

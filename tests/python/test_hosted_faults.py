@@ -84,6 +84,15 @@ def test_native_code_that_dies_or_hangs_in_one_reset_of_twenty_is_restarted(
     assert list(hosting.temporary.iterdir()) == []
 
 
+def test_a_plugin_whose_reset_returns_an_error_loses_no_episode(hosting):
+    compile_plugin(hosting.folder / "flaky.c", hosting.folder / "flaky.so")
+    env = 'library = "flaky.so"\nparams.returns = true\nparams.percent = '
+    trace = hosting.play(env + "20", envs=4, steps=100)
+    assert endings(trace, lambda _: 5) == (80, 0)
+    assert "no licence is free" in trace.stderr
+    assert re.search("8 times in a row, .*no licence is free", hosting.error(env + "100"))
+
+
 @pytest.mark.parametrize("when", ["reset", "step"])
 def test_an_environment_that_always_fails_shows_its_traceback(hosting, when):
     error = hosting.error(flaky("raise", 100, when), steps=100)
@@ -118,6 +127,11 @@ def test_an_observation_that_would_broadcast_is_refused(hosting):
     assert "observation has shape (1,) and its space (2,) at step 2" in error
 
 
+def test_a_bad_value_in_a_vector_is_named_with_its_own_instance(hosting):
+    error = hosting.error('gymnasium = "toys.py:Ragged"\nvector = true', envs=3)
+    assert "shape (1,) and its space (2,) at step 2 of an episode, in instance 2" in error
+
+
 def test_a_state_that_pickles_but_is_lost_is_refused(hosting):
     error = hosting.error('gymnasium = "toys.py:Forgetful"\nsave_state = true')
     assert "a copy that was loaded from a saved state" in error
@@ -129,6 +143,7 @@ def test_a_state_that_pickles_but_is_lost_is_refused(hosting):
         ('gymnasium = "CartPol-v1"', 1, "Did you mean: `CartPole`"),
         ('gymnasium = "toys.py:Countr"', 1, "has no 'Countr'; it has: "),
         ('gymnasium = "CartPole-v1"\npython = "python9"', 1, "cannot run python9"),
+        ('gymnasium = "ALE/Pong-v5"\nvector = true', 1, "env.atari cannot be applied to a vector"),
         ('gymnasium = "toys.py"', 2, "add a colon"),
         ('gymnasium = "CartPole-v1"\nid = "CartPole-v1"', 2, "both name the environment"),
         ('id = "CartPole-v1"\ncallbacks = "toys.py:Hooks"', 2, "does not apply"),

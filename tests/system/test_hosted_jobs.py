@@ -34,6 +34,14 @@ def test_a_flaky_environment_trains_and_its_failed_episodes_enter_no_return(clus
     assert 3 <= last["episode/length"] == last["episode/paid/agent"] <= 5
 
 
+def test_evaluations_have_their_own_params(cluster):
+    evaluation = "evaluation = { every = 2, episodes = 2, params = { level = 9 } }"
+    job = job_with(cluster, 'gymnasium = "toys.py:Counter", params = { level = 1 }', evaluation)
+    cluster.ask("train", job, "--out", "run", "--workers", 1, *sets(stop__updates=2))
+    (judged,) = rows(cluster.folder / "run", "evaluations.jsonl")
+    assert (rows(cluster.folder / "run")[-1]["episode/level"], judged["episode/level"]) == (1, 9)
+
+
 def test_a_run_resumes_and_evaluates_from_a_moved_folder_without_its_files(cluster):
     evaluation = 'evaluation = { every = 3, episodes = 4, function = "toys.py:judge" }'
     job = job_with(

@@ -1,4 +1,4 @@
-/* Episodes of 5 steps. It shows its instance's number, and dies or hangs for some seeds. */
+/* Episodes of 5 steps. It shows its instance's number, and fails to reset for some seeds. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,14 +7,17 @@
 
 typedef struct {
   const RollqInstance* instance;
-  int steps;
+  int steps, broken;
 } Flaky;
 
 static const int32_t kChoices[] = {2};
 static const RollqSeat kSeat = {.observation_shape = {2}, .parts = 1, .choices = kChoices};
 
 static const char* create(const RollqInstance* instance, void** env) {
-  if (rmdir(instance->folder) != 0) return "its scratch folder is missing, shared or not empty";
+  /* One that returns errors is made anew with the same folder. */
+  if (!instance->param(instance, "returns", 0) && rmdir(instance->folder) != 0) {
+    return "its scratch folder is missing, shared or not empty";
+  }
   Flaky* flaky = *env = calloc(1, sizeof *flaky);
   flaky->instance = instance;
   return NULL;
@@ -34,7 +37,9 @@ static const char* show(const Flaky* flaky, RollqTurn* turn) {
 
 static const char* reset(void* env, uint64_t seed, RollqTurn* turn) {
   Flaky* flaky = env;
-  if (seed % 100 < flaky->instance->param(flaky->instance, "percent", 0)) {
+  flaky->broken |= seed % 100 < flaky->instance->param(flaky->instance, "percent", 0);
+  if (flaky->broken) {
+    if (flaky->instance->param(flaky->instance, "returns", 0)) return "no licence is free";
     printf("the simulator lost its licence\n");
     while (flaky->instance->param(flaky->instance, "hangs", 0)) pause();
     _exit(3);

@@ -41,6 +41,45 @@ def counters(num_envs, mode, kind="Sync", wrapped=False):
     return gym.vector.VectorWrapper(vector) if wrapped else vector
 
 
+class Ragged(gym.vector.VectorWrapper):
+    """The second step of its last environment has too short an observation."""
+
+    def __init__(self, num_envs):
+        super().__init__(counters(num_envs, "Disabled"))
+
+    def step(self, actions):
+        (*others, last), *rest = super().step(actions)
+        return [*others, last[: 1 if last[0] == 2 else 2]], *rest
+
+
+class Tunable(Counter):
+    """Reports the level that it was made with, too."""
+
+    def __init__(self, level):
+        self.level = self.first_level = level
+
+    def set_params(self, params):
+        self.level = params["level"]
+
+    def step(self, action):
+        *result, info = super().step(action)
+        return *result, info | {"first_level": self.first_level}
+
+
+class Abrupt:
+    """In RLlib's form. Its first step is cut off with no last observation."""
+
+    possible_agents = ("only",)
+    observation_space = spaces.Box(0, 99, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return {"only": [seed]}, {"only": {"action_mask": [seed % 2, 1 - seed % 2]}}
+
+    def step(self, actions):
+        return {}, {}, {}, {"__all__": True}, {}
+
+
 class Flaky(Counter):
     """Goes wrong in so many of its resets, or in the second step of so many of its episodes."""
 
