@@ -119,7 +119,8 @@ def test_a_frozen_policy_whose_model_needs_libtorch_must_say_so(cluster):
     assert cluster.ask("train", cluster.job(job), *sets(stop__updates=2))["status"] == "done"
 
 
-def test_an_evaluation_whose_episode_never_ends_says_so(cluster):
+@full_run
+def test_in_full_an_evaluation_whose_episode_never_ends_says_so(cluster):
     job = CARTPOLE.replace('id = "CartPole-v1"', 'gymnasium = "CliffWalking-v1"')
     flags = (*PYTHON, *sets(stop__updates=1, evaluation__every=1, evaluation__episodes=1))
     failed = cluster.ask(

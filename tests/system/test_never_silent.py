@@ -72,7 +72,11 @@ def test_no_worker_with_the_capability(cluster):
     (cluster.folder / "bare/bin").mkdir(parents=True)
     cluster.start(shutil.copy(BIN / "worker", cluster.folder / "bare/bin"), "--name", "bare")
     waiting = train(cluster, *sets(train__backend="torch"))
-    both_say(cluster, waiting, r"bare lacks the capability torch \(it has rollout, evaluation\)")
+    both_say(
+        cluster,
+        waiting,
+        r"bare lacks the capability torch \(it has rollout, evaluation, describe, command\)",
+    )
 
 
 @pytest.mark.parametrize(
