@@ -168,7 +168,7 @@ void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes&
   --batch.missing;
 }
 
-void RolloutDriver::accept_evaluation(const wire::ResultT& result) {
+void RolloutDriver::accept_evaluation(const wire::ResultT& result) const {
   auto fragment = decode<wire::FragmentT>(result.payload);
   Episodes episodes = episodes_in(fragment);
   const EvaluationSettings& evaluation = settings_.evaluation;

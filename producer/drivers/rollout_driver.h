@@ -46,7 +46,7 @@ class RolloutDriver : public Driver {
   /// With the environment's source, if that is too large to travel inside a request.
   PolicySet with_source(PolicySet blobs) const;
   void accept_rollout(const wire::ResultT& result, const TaskTimes& times);
-  void accept_evaluation(const wire::ResultT& result);
+  void accept_evaluation(const wire::ResultT& result) const;
   void deliver_batches(Time now);
 
   std::string job_;
