@@ -196,7 +196,8 @@ DriverStatus RolloutDriver::status(Time now) const {
       (!rollouts_->waiting_since() || (status.blocked && evaluations_->has_running_task()))) {
     const DriverStatus other =
         board_status(*evaluations_, job_, capability::kEvaluation, timing_, now);
-    status.waiting = other.waiting;
+    // Evaluations that keep coming back have no reason to give, but the rollouts still wait.
+    if (!other.waiting.empty()) status.waiting = other.waiting;
     status.blocked = other.blocked;
   }
   const RolloutSettings& rollout = settings_.rollout;

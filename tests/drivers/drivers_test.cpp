@@ -254,6 +254,10 @@ TEST_CASE("with pinned lanes too, each fragment follows its lane's last", "[sche
   play_schedule(seed, /*pinned=*/true);
 }
 
+TEST_CASE("rollouts that wait behind a run of short evaluations say why") {
+  play_schedule(511, /*pinned=*/true);
+}
+
 TEST_CASE("without faults each task is published once") {
   const int lag = GENERATE(0, 1, 2);
   const int workers = GENERATE(1, 4, 9);
