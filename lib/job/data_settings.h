@@ -1,0 +1,54 @@
+// The keys of [data]: an offline job's logs, and how to read them. docs/logs.md has the formats.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rollq {
+
+/// What a log calls each part of a step. Empty for the usual names; "none" to leave it unread.
+/// A name that ends in * stands for all the columns that start with the rest.
+struct DataColumns {
+  using Names = std::vector<std::string>;
+
+  Names observation;
+  Names next_observation;
+  Names action;
+  Names mask;
+  Names reward;
+  Names terminated;
+  Names truncated;
+  Names episode;
+  Names step;
+  Names agent;
+  Names probability;
+  Names log_probability;
+};
+
+enum class DecimalMark : std::uint8_t { automatic, point, comma };
+
+struct DataSettings {
+  /// A file, folder or glob, as an absolute path. `train` is empty unless the job is offline.
+  std::string train;
+  std::string test;
+  /// Whose batches to take from multi-agent logs; empty if they hold only one's.
+  std::string policy;
+  /// An episode that ends after so many steps was truncated, whatever its flag; 0 for no limit.
+  int time_limit = 0;
+  /// The number of discrete actions; 0 to infer the action space.
+  int actions = 0;
+  /// The bounds of continuous actions; empty to infer the action space.
+  std::vector<float> action_low;
+  std::vector<float> action_high;
+  /// The logged actions are already a policy's, with -1 and 1 at the bounds.
+  bool actions_normalized = false;
+  /// Of one logged observation; empty to infer it.
+  std::vector<int> observation_shape;
+  /// A logged image is so many frames, stacked along its channels.
+  int frame_stack = 1;
+  DecimalMark decimal = DecimalMark::automatic;
+  DataColumns columns;
+};
+
+}  // namespace rollq
