@@ -1,13 +1,30 @@
 #include "learner/algorithms/algorithm.h"
 
-#include "learner/algorithms/on_policy.h"
+#include "lib/core/error.h"
 
 namespace rollq {
 
 std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Seat& seat,
                                           const BackendChoice& backend) {
-  const auto make = settings.algorithm == AlgorithmKind::ppo ? make_ppo : make_pg;
-  return make(settings, seat, backend);
+  switch (settings.algorithm) {
+    case AlgorithmKind::ppo:
+      return make_ppo(settings, seat, backend);
+    case AlgorithmKind::pg:
+      return make_pg(settings, seat, backend);
+    case AlgorithmKind::impala:
+      break;
+    case AlgorithmKind::a3c:
+      break;
+    case AlgorithmKind::dqn:
+      break;
+    case AlgorithmKind::sac:
+      break;
+    case AlgorithmKind::bc:
+      break;
+    case AlgorithmKind::cql:
+      break;
+  }
+  throw InputError("this build lacks the job's algorithm");
 }
 
 }  // namespace rollq

@@ -41,4 +41,16 @@ class Algorithm {
 std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Seat& seat,
                                           const BackendChoice& backend);
 
+/// What make_algorithm chooses from. Each is in the file of its name.
+using AlgorithmMaker = std::unique_ptr<Algorithm>(const JobSettings& settings, const Seat& seat,
+                                                  const BackendChoice& backend);
+AlgorithmMaker make_ppo;
+AlgorithmMaker make_pg;
+AlgorithmMaker make_impala;
+AlgorithmMaker make_a3c;
+AlgorithmMaker make_dqn;
+AlgorithmMaker make_sac;
+AlgorithmMaker make_bc;
+AlgorithmMaker make_cql;
+
 }  // namespace rollq

@@ -75,9 +75,4 @@ class OnPolicyAlgorithm : public Algorithm {
   double lag_kl_ = 0;
 };
 
-std::unique_ptr<Algorithm> make_ppo(const JobSettings& settings, const Seat& seat,
-                                    const BackendChoice& backend);
-std::unique_ptr<Algorithm> make_pg(const JobSettings& settings, const Seat& seat,
-                                   const BackendChoice& backend);
-
 }  // namespace rollq

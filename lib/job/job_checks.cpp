@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/job/algorithm_rules.h"
 #include "lib/job/env_keys.h"
 #include "lib/job/job_keys.h"
 #include "lib/job/policies.h"
@@ -19,56 +20,39 @@ constexpr double kLargestBatch = 1500 * kMegabyte;
 constexpr double kLargestFragment = 500 * kMegabyte;
 constexpr double kLargestCheckpoint = 1500 * kMegabyte;
 
-class JobChecker {
+class JobChecker : public KeyChecker {
  public:
   JobChecker(const JobSettings& job, const SettingKeys& keys, const std::string& source,
              const char* unstated = "by default")
-      : job_(job), keys_(keys), source_(source), unstated_(unstated) {}
+      : KeyChecker(keys, source, unstated), job_(job) {}
 
   void required() const;
-  void schedule(const std::string& key, const Schedule& schedule) const;
   void lives() const;
   void resources() const;
+  void fits(const Seat& seat) const;
+
+ private:
   void batch_size(const Seat& seat) const;
   void model_size(const Seat& seat) const;
 
- private:
-  /// Names each key with its value and where that comes from.
-  [[noreturn]] void refuse(const std::vector<std::string>& names,
-                           const std::string& problem) const {
-    std::string message = fmt::format("{}: {}", source_, problem);
-    for (const std::string& name : names) {
-      message += fmt::format("\n  {} = {} ({})", name, keys_.value(name),
-                             keys_.stated(name) ? keys_.origin(name) : unstated_);
-    }
-    throw InputError(message);
-  }
-
   const JobSettings& job_;
-  const SettingKeys& keys_;
-  const std::string& source_;
-  const char* unstated_;
 };
 
 void JobChecker::required() const {
-  if (!keys_.stated("algorithm")) {
-    refuse({}, R"(algorithm is missing; write algorithm = "ppo" or "pg" before any table)");
+  if (!keys().stated("algorithm")) {
+    refuse(
+        {},
+        fmt::format(
+            R"(algorithm is missing; write algorithm = "ppo" before any table, or another of {})",
+            fmt::join(algorithm_names(), ", ")));
   }
-  require_env(job_.env, keys_, source_);
+  require_env(job_.env, keys(), source());
   const StopSettings& stop = job_.stop;
   if (!stop.steps && !stop.updates && !stop.return_mean && !stop.time) {
     refuse({},
            "the job never stops; give stop.steps, stop.updates, stop.return_mean or stop.time, "
            "such as steps = 100_000 under [stop]");
   }
-}
-
-void JobChecker::schedule(const std::string& key, const Schedule& schedule) const {
-  if (schedule.steps > 0 || schedule.start == schedule.end) return;
-  throw InputError(fmt::format(
-      "{0}: {1} would go from {2} to {3}, but over how many steps? Add --set {1}.steps=N, or keep "
-      "it constant with --set {1}=NUMBER",
-      keys_.origin(key), key, schedule.start, schedule.end));
 }
 
 void JobChecker::lives() const {
@@ -112,6 +96,12 @@ void JobChecker::resources() const {
   }
 }
 
+void JobChecker::fits(const Seat& seat) const {
+  batch_size(seat);
+  model_size(seat);
+  if (const auto own = rules_of(job_.algorithm).check_seat) own(job_, seat, *this);
+}
+
 void JobChecker::batch_size(const Seat& seat) const {
   constexpr std::size_t kOtherColumnsBytes = 32;
   const RolloutSettings& rollout = job_.rollout;
@@ -149,7 +139,7 @@ void JobChecker::model_size(const Seat& seat) const {
   }
   weights += (inputs + 1) * static_cast<double>(seat.action.mask_size() + seat.action.low.size());
   // Each network with Adam's two moments, and the actor as published and for each batch under way.
-  const int networks = job_.algorithm == AlgorithmKind::ppo ? 2 : 1;
+  const int networks = rules_of(job_.algorithm).critic ? 2 : 1;
   const double checkpoint = weights * sizeof(float) * (3 * networks + job_.rollout.lag + 2);
   if (checkpoint <= kLargestCheckpoint) return;
   refuse({"model.hidden", "rollout.lag"},
@@ -166,14 +156,11 @@ void check_job(const JobSettings& settings, const SettingKeys& keys, const std::
   check_env(settings.env, settings.evaluation.env, keys);
   check.schedule("train.lr", settings.train.lr);
   check.schedule("train.entropy", settings.train.entropy);
-  check.schedule("train.clip", settings.ppo.clip);
+  if (const auto own = rules_of(settings.algorithm).check) own(settings, check);
   check.lives();
   check.resources();
   if (is_hosted(settings.env)) return;
-  for (const Seat& seat : env_spec(settings.env).seats) {
-    check.batch_size(seat);
-    check.model_size(seat);
-  }
+  for (const Seat& seat : env_spec(settings.env).seats) check.fits(seat);
 }
 
 void check_sizes(const JobSettings& settings, const Seat& seat) {
@@ -181,8 +168,7 @@ void check_sizes(const JobSettings& settings, const Seat& seat) {
   const SettingKeys keys = job_keys(bound);
   const std::string source = fmt::format("for the agent '{}'", seat.agent);
   const JobChecker check(bound, keys, source, "in effect");
-  check.batch_size(seat);
-  check.model_size(seat);
+  check.fits(seat);
 }
 
 }  // namespace rollq

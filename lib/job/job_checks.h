@@ -12,7 +12,8 @@ namespace rollq {
 /// past a size limit. `keys` are bound to `settings` and have read `source`.
 void check_job(const JobSettings& settings, const SettingKeys& keys, const std::string& source);
 
-/// The size limits alone, for a seat that became known only on a worker.
+/// The size limits and what the algorithm asks of a seat, for a seat that became known only on a
+/// worker.
 void check_sizes(const JobSettings& settings, const Seat& seat);
 
 }  // namespace rollq

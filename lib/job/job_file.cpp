@@ -1,5 +1,6 @@
 #include "lib/job/job_file.h"
 
+#include "lib/job/algorithm_keys.h"
 #include "lib/job/job_checks.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/job_keys.h"
@@ -13,7 +14,7 @@ namespace {
 /// each policy's kind. So the layers are read once for those.
 JobSettings defaults_for(const std::vector<SettingValue>& layers,
                          const std::filesystem::path& folder) {
-  JobSettings first;
+  JobSettings first = job_defaults(algorithm_named_in(layers));
   first.policies = policies_named_in(layers);
   SettingKeys keys = job_keys(first, folder);
   for (const SettingValue& layer : layers) keys.read(layer);

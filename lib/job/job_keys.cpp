@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "lib/job/algorithm_keys.h"
 #include "lib/job/env_keys.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/model_keys.h"
@@ -17,12 +18,11 @@ constexpr OnResume kFree = OnResume::free;
 constexpr double kYear = 365.0 * 86'400;
 constexpr int kMillion = 1'000'000;
 
-constexpr double kPgLearningRate = 0.01;
 constexpr int kEvaluateEvery = 10;
 
 void describe_job(SettingKeys& keys, JobSettings& job) {
-  keys.add("algorithm", enum_field(job.algorithm, {"ppo", "pg"}), kFixed,
-           "Proximal policy optimisation, or plain policy gradient.")
+  keys.add("algorithm", enum_field(job.algorithm, algorithm_names()), kFixed,
+           "Each has [keys and defaults of its own](#for-ppo).")
       .default_note = "required";
   keys.add("name", text_field(job.name, kLongestJobName), kFree, "A label for the job.")
       .default_note = "the file's name without its ending";
@@ -48,8 +48,8 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
       "lag", whole_field(rollout.lag, 0, 16), kFixed,
       "Batch n is sampled with policy version n − `lag`. Above 0, sampling overlaps learning.");
   keys.add("batch_mode", enum_field(rollout.batch_mode, {"truncate_episodes", "complete_episodes"}),
-           kFixed, "Whether an environment stops at `steps`, or goes on to the end of its episode.")
-      .default_note = R"({}; for `pg`, `"complete_episodes"`)";
+           kFixed,
+           "Whether an environment stops at `steps`, or goes on to the end of its episode.");
   keys.add("resource_class", word_field(rollout.resource_class, 32), kFree,
            "The `--class` of the workers that sample.");
   keys.add("cpus", real_field(rollout.cpus, 0, 1024), kFree, "Cores reserved for each task.")
@@ -62,8 +62,7 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
 
 void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesystem::path& folder) {
   keys.begin_table("train");
-  keys.add("lr", schedule_field(train.lr, 0, 1e30), kFree, "Adam's learning rate.").default_note =
-      fmt::format("{{}}; for `pg`, `{}`", kPgLearningRate);
+  keys.add("lr", schedule_field(train.lr, 0, 1e30), kFree, "Adam's learning rate.");
   keys.add("gamma", real_field(train.gamma, 0, 1), kFixed, "The discount for each step.");
   keys.add("entropy", schedule_field(train.entropy, 0, 1000), kFree,
            "The weight of the entropy bonus.");
@@ -85,23 +84,6 @@ void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesyst
            "Cores reserved on the learner. 0 reserves one and uses those that are free.");
   keys.add("gpus", real_field(train.gpus, 0, 1), kFree, "The share of one GPU on the learner.")
       .default_note = "{}; `1` with `cuda`";
-}
-
-void describe_ppo(SettingKeys& keys, PpoSettings& ppo, AlgorithmKind algorithm) {
-  const auto add = [&](const std::string& name, Field field, const std::string& help) {
-    SettingKey& key = keys.add(name, std::move(field), kFree, "PPO only. " + help);
-    if (algorithm == AlgorithmKind::ppo) return;
-    key.barred = fmt::format(R"(is only for algorithm "ppo", and this job's is {}; remove the key)",
-                             keys.value("algorithm"));
-  };
-  add("epochs", whole_field(ppo.epochs, 1, 1000), "Passes over each batch.");
-  add("minibatch", whole_field(ppo.minibatch, 1, 1000 * kMillion),
-      "The most rows in a gradient step. A batch is split evenly, or taken whole if it is "
-      "smaller.");
-  add("gae_lambda", real_field(ppo.gae_lambda, 0, 1), "The λ of generalised advantage estimation.");
-  add("clip", schedule_field(ppo.clip, 0, 1000),
-      "How far the probability ratio may move from 1 before it is clipped.");
-  add("value_loss", real_field(ppo.value_loss, 0, 1000), "The weight of the critic's loss.");
 }
 
 void describe_evaluation(SettingKeys& keys, EvaluationSettings& evaluation, EnvSettings& env) {
@@ -141,18 +123,9 @@ void describe_stop(SettingKeys& keys, StopSettings& stop) {
   keys.add("time", optional_field(stop.time, time), kFree, "Time spent training.");
 }
 
-}  // namespace
-
-JobSettings job_defaults(AlgorithmKind algorithm) {
-  JobSettings settings{.algorithm = algorithm};
-  if (algorithm == AlgorithmKind::pg) {
-    settings.train.lr = Schedule::constant(kPgLearningRate);
-    settings.rollout.batch_mode = BatchMode::complete_episodes;
-  }
-  return settings;
-}
-
-SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder) {
+/// With the keys that `describe_own` adds to [train].
+SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& folder,
+                        void (*describe_own)(SettingKeys&, JobSettings&)) {
   SettingKeys keys;
   describe_job(keys, settings);
   describe_env(keys, settings.env, folder);
@@ -160,12 +133,25 @@ SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder)
   describe_model(keys, settings.model, folder);
   describe_rollout(keys, settings.rollout);
   describe_train(keys, settings.train, folder);
-  describe_ppo(keys, settings.ppo, settings.algorithm);
+  if (describe_own != nullptr) describe_own(keys, settings);
   describe_evaluation(keys, settings.evaluation, settings.env);
   describe_checkpoint(keys, settings.checkpoint);
   describe_stop(keys, settings.stop);
   describe_policies(keys, settings.policies, folder);
   return keys;
+}
+
+}  // namespace
+
+JobSettings job_defaults(AlgorithmKind algorithm) {
+  JobSettings settings{.algorithm = algorithm};
+  if (const auto set_defaults = rules_of(algorithm).defaults) set_defaults(settings);
+  return settings;
+}
+
+SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder) {
+  return without_unused(keys_around(settings, folder, describe_algorithms),
+                        rules_of(settings.algorithm));
 }
 
 void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
@@ -195,11 +181,18 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
   }
   derive_env(settings.env, evaluation.env);
   derive_policies(settings, keys);
+  if (const auto derive = rules_of(settings.algorithm).derive) derive(settings, keys);
 }
 
 std::string job_manual() {
   JobSettings defaults;
-  return job_keys(defaults).manual() + policy_manual();
+  const SettingKeys common = keys_around(defaults, {}, nullptr);
+  std::string text = common.manual() + policy_manual();
+  for (const AlgorithmKind algorithm : all_algorithms()) {
+    JobSettings own = job_defaults(algorithm);
+    text += algorithm_manual(own, keys_around(own, {}, nullptr), common);
+  }
+  return text;
 }
 
 }  // namespace rollq

@@ -9,28 +9,22 @@
 #include <vector>
 
 #include "lib/env/registry.h"
+#include "lib/job/a3c_settings.h"
+#include "lib/job/bc_settings.h"
+#include "lib/job/cql_settings.h"
+#include "lib/job/dqn_settings.h"
+#include "lib/job/impala_settings.h"
 #include "lib/job/policy_settings.h"
+#include "lib/job/ppo_settings.h"
+#include "lib/job/replay_settings.h"
+#include "lib/job/sac_settings.h"
+#include "lib/job/schedule.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/model_settings.h"
 
 namespace rollq {
 
-/// A straight line over environment steps, level after its own horizon.
-struct Schedule {
-  double start = 0;
-  double end = 0;
-  /// 0 for a constant.
-  std::int64_t steps = 0;
-
-  static Schedule constant(double value) { return {value, value, 0}; }
-
-  double at(std::int64_t step) const {
-    if (step >= steps) return end;
-    return start + (end - start) * static_cast<double>(step) / static_cast<double>(steps);
-  }
-};
-
-enum class AlgorithmKind : std::uint8_t { ppo, pg };
+enum class AlgorithmKind : std::uint8_t { ppo, pg, impala, a3c, dqn, sac, bc, cql };
 enum class BatchMode : std::uint8_t { truncate_episodes, complete_episodes };
 enum class Device : std::uint8_t { cpu, cuda };
 
@@ -69,16 +63,6 @@ struct TrainSettings {
   double gpus = 0;
   /// A file of TorchScript text, as an absolute path; empty for none.
   std::string loss;
-};
-
-/// The keys of [train] that only PPO has.
-struct PpoSettings {
-  int epochs = 8;
-  /// A batch is split evenly into ceil(rows / minibatch) parts.
-  int minibatch = 256;
-  double gae_lambda = 0.95;
-  Schedule clip = Schedule::constant(0.2);
-  double value_loss = 0.5;
 };
 
 struct EvaluationSettings {
@@ -132,6 +116,13 @@ struct JobSettings {
   std::vector<PolicySettings> policies;
   /// Each episode draws one.
   std::vector<Seating> agents;
+  ImpalaSettings impala;
+  A3cSettings a3c;
+  ReplaySettings replay;
+  DqnSettings dqn;
+  SacSettings sac;
+  BcSettings bc;
+  CqlSettings cql;
 };
 
 }  // namespace rollq

@@ -5,6 +5,7 @@
 
 #include "lib/backend/backend.h"
 #include "lib/core/log.h"
+#include "lib/job/algorithm_rules.h"
 #include "lib/job/job_scripts.h"
 #include "lib/job/policies.h"
 #include "lib/rollout/cast.h"
@@ -63,7 +64,7 @@ Columns made_up_terms(bool critic) {
 }
 
 void rehearse_policy(const JobSettings& settings, const Seat& seat) {
-  ModelSpec model = model_for(seat, settings.model, settings.algorithm == AlgorithmKind::ppo);
+  ModelSpec model = model_for(seat, settings.model, rules_of(settings.algorithm).critic);
   if (settings.model.file.empty() && settings.train.loss.empty()) return;
   if (!torch_installed()) return say("LibTorch is not installed here, so no TorchScript was tried");
   model.script = script_at(settings, settings.model.file);

@@ -64,11 +64,12 @@ TEST_CASE("each key reaches its own setting, also through the resolved file") {
     value_loss = 0.7)",
                                      "job.toml");
   for (const JobSettings& job : {read, parse_job(resolved_job(read), "other.toml")}) {
-    const auto& [algorithm, name, seed, priority, env, model, rollout, train, ppo, evaluation,
-                 checkpoint, stop, scripts, policies, agents] = job;
-    CHECK((scripts.empty() && policies.empty() && agents.empty()));
+    const auto& [env, model, rollout, train, ppo, evaluation, checkpoint, stop] =
+        std::tie(job.env, job.model, job.rollout, job.train, job.ppo, job.evaluation,
+                 job.checkpoint, job.stop);
+    CHECK((job.scripts.empty() && job.policies.empty() && job.agents.empty()));
     using std::tuple;
-    CHECK(tuple(algorithm, name, seed, priority) ==
+    CHECK(tuple(job.algorithm, job.name, job.seed, job.priority) ==
           tuple(AlgorithmKind::ppo, "=a \"run\"", 9007199254740993, -2));
     CHECK(tuple(env.id, env.params) == tuple("Sleep-v0", R"({"step_ms":3})"));
     CHECK(tuple(model.hidden, model.activation, model.observation_filter, model.log_std) ==

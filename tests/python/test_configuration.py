@@ -11,8 +11,11 @@ import pytest
 
 MANUAL = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
 PROSE, TABLES = MANUAL.split("-->\n")
-ROWS = re.findall(r"^\| `(\S+)` \| (.*?) \| (.*?) \| .*? \| .* \|$", TABLES, re.MULTILINE)
-KEYS = [row for row in ROWS if not row[0].startswith("policies.")]
+COMMON, *SECTIONS = re.split(r"^### For `(\w+)`$", TABLES, flags=re.MULTILINE)
+ROW = re.compile(r"^\| `(\S+)` \| (.*?) \| (.*?) \| .*? \| .* \|$", re.MULTILINE)
+OWN_KEYS = dict(zip(SECTIONS[::2], map(ROW.findall, SECTIONS[1::2]), strict=True))
+POLICY_KEYS = [row for row in ROW.findall(COMMON) if row[0].startswith("policies.")]
+KEYS = [row for row in ROW.findall(COMMON) if row not in POLICY_KEYS] + OWN_KEYS["ppo"]
 SMALLEST, FULLER = re.findall(r"```toml\n(.*?)```", PROSE, re.DOTALL)
 
 
@@ -74,9 +77,7 @@ def test_a_policy_takes_what_it_does_not_state_from_the_model_and_reads_back(rea
     first = read(SMALLEST + tables, "agents.d=pool")
     job = settings(first)
     own, pool = job["policies.NAME"], job["policies.pool"]
-    assert {f"policies.NAME.{key}" for key in own | pool} == {
-        key for key, _, _ in ROWS[len(KEYS) :]
-    }
+    assert {f"policies.NAME.{key}" for key in own | pool} == {key for key, _, _ in POLICY_KEYS}
     assert (own["model"]["hidden"], own["model"]["activation"]) == ([9], "elu")
     assert (own["train"], pool["train"], pool["keep"], pool["every"]) == (True, False, 3, 10)
     assert job["agents"] == [
@@ -88,18 +89,19 @@ def test_a_policy_takes_what_it_does_not_state_from_the_model_and_reads_back(rea
 
 def test_each_documented_range_ends_where_it_says(read):
     ranges = [
-        (key, *found.groups())
-        for key, _, takes in KEYS
+        (f"algorithm={algorithm}", key, *found.groups())
+        for algorithm, rows in (OWN_KEYS | {"ppo": KEYS}).items()
+        for key, _, takes in rows
         if (found := re.match(r"a (whole )?number from (\S+) to ([^\s,]+)", takes))
     ]
     assert len(ranges) > 25
-    for key, whole, low, high in ranges:
+    for algorithm, key, whole, low, high in ranges:
         for text, outward in ((low, -1), (high, 1)):
             edge = int(text) if whole else float(text)
             beyond = edge + outward * (1 if whole else abs(edge) * 1e-9 or 1e-9)
             # At its edge a key may still conflict with another, which is a different message.
-            assert f"{key} takes" not in read(SMALLEST, f"{key}={edge}").stderr
-            assert f"{key} takes" in read(SMALLEST, f"{key}={beyond}").stderr
+            assert f"{key} takes" not in read(SMALLEST, algorithm, f"{key}={edge}").stderr
+            assert f"{key} takes" in read(SMALLEST, algorithm, f"{key}={beyond}").stderr
 
 
 def test_the_examples_read(read):

@@ -1,0 +1,8 @@
+// The keys of [train] that behaviour cloning adds.
+#pragma once
+
+namespace rollq {
+
+struct BcSettings {};
+
+}  // namespace rollq

@@ -1,0 +1,8 @@
+// The keys of [train] that SAC adds.
+#pragma once
+
+namespace rollq {
+
+struct SacSettings {};
+
+}  // namespace rollq
