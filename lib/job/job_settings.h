@@ -14,6 +14,7 @@
 #include "lib/job/cql_settings.h"
 #include "lib/job/dqn_settings.h"
 #include "lib/job/impala_settings.h"
+#include "lib/job/estimate_settings.h"
 #include "lib/job/policy_settings.h"
 #include "lib/job/ppo_settings.h"
 #include "lib/job/replay_settings.h"
@@ -108,6 +109,7 @@ struct JobSettings {
   TrainSettings train;
   PpoSettings ppo;
   EvaluationSettings evaluation;
+  EstimateSettings estimate;
   CheckpointSettings checkpoint;
   StopSettings stop;
   /// The content of each `model.file` and of `train.loss`, by path. See job_scripts.h.
