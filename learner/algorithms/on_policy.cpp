@@ -8,13 +8,13 @@
 #include <numeric>
 
 #include "learner/algorithms/importance.h"
-#include "learner/algorithms/observations.h"
 #include "lib/backend/backend.h"
 #include "lib/core/error.h"
 #include "lib/core/random.h"
 #include "lib/core/text.h"
 #include "lib/job/job_scripts.h"
 #include "lib/model/finite.h"
+#include "lib/rollout/observations.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/seat_model.h"
 

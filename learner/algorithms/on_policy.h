@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "learner/algorithms/algorithm.h"
-#include "learner/algorithms/moments.h"
 #include "learner/algorithms/reward_scaler.h"
 #include "lib/model/postprocessor.h"
 #include "lib/model/trainer.h"
+#include "lib/rollout/moments.h"
 
 namespace rollq {
 

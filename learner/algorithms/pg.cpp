@@ -1,7 +1,7 @@
 // Plain policy gradient (Williams 1992): one step on each batch, with no critic. The batch's mean
 // return is the baseline.
 #include "learner/algorithms/on_policy.h"
-#include "learner/algorithms/returns.h"
+#include "lib/rollout/returns.h"
 
 namespace rollq {
 namespace {

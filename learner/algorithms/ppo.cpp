@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "learner/algorithms/on_policy.h"
-#include "learner/algorithms/returns.h"
 #include "lib/core/random.h"
+#include "lib/rollout/returns.h"
 
 namespace rollq {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "learner/algorithms/moments.h"
-#include "learner/algorithms/returns.h"
 #include "lib/job/job_settings.h"
+#include "lib/rollout/moments.h"
+#include "lib/rollout/returns.h"
 
 namespace rollq {
 

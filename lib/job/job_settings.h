@@ -13,8 +13,8 @@
 #include "lib/job/bc_settings.h"
 #include "lib/job/cql_settings.h"
 #include "lib/job/dqn_settings.h"
-#include "lib/job/impala_settings.h"
 #include "lib/job/estimate_settings.h"
+#include "lib/job/impala_settings.h"
 #include "lib/job/policy_settings.h"
 #include "lib/job/ppo_settings.h"
 #include "lib/job/replay_settings.h"
@@ -42,6 +42,10 @@ struct RolloutSettings {
   double gpus = 0;
   /// The most rollouts that run at once; 0 for no cap.
   int max_tasks = 0;
+  /// The folder that samples are written to, as an absolute path; empty for none.
+  std::string record;
+  /// Megabytes of them that may wait in the broker.
+  double record_backlog = 500;
 };
 
 /// The keys of [train] that every algorithm has.

@@ -35,6 +35,8 @@ constexpr std::string_view kFinalObservation = "final_observation";
 
 /// Only for a masked seat. u8[n, choices], 1 where legal.
 constexpr std::string_view kMask = "mask";
+/// The same for each row of kFinalObservation. It may be absent, or allow nothing.
+constexpr std::string_view kFinalMask = "final_mask";
 /// Only where frames are stacked; each observation is then the newest frame alone. For each
 /// segment, the frame_stack - 1 frames before its first row, oldest first.
 constexpr std::string_view kEarlierFrames = "earlier_frames";

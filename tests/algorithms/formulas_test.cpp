@@ -1,11 +1,11 @@
 #include <cmath>
 
 #include "learner/algorithms/importance.h"
-#include "learner/algorithms/moments.h"
-#include "learner/algorithms/returns.h"
 #include "learner/algorithms/reward_scaler.h"
 #include "lib/core/error.h"
 #include "lib/core/random.h"
+#include "lib/rollout/moments.h"
+#include "lib/rollout/returns.h"
 #include "tests/algorithms/made_rows.h"
 #include "tests/support/catch.h"
 

@@ -1,4 +1,4 @@
-#include "learner/algorithms/observations.h"
+#include "lib/rollout/observations.h"
 
 #include "lib/model/staged.h"
 #include "lib/rollout/rows.h"

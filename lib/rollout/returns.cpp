@@ -1,4 +1,4 @@
-#include "learner/algorithms/returns.h"
+#include "lib/rollout/returns.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "learner/algorithms/moments.h"
 #include "lib/core/error.h"
+#include "lib/rollout/moments.h"
 #include "lib/rollout/rows.h"
 
 namespace rollq {

@@ -16,6 +16,8 @@ class Moments {
 
   /// Any number of whole rows.
   void add(std::span<const float> rows);
+  /// Of rows of the same width.
+  void add(const Moments& other);
 
   std::size_t width() const { return means_.size(); }
   std::int64_t count() const { return count_; }
@@ -35,6 +37,8 @@ class Moments {
   void load(const Columns& state);
 
  private:
+  void merge(std::size_t element, double added, double mean, double squares);
+
   std::int64_t count_ = 0;
   std::vector<double> means_;
   /// Sums of squared distances from the mean.

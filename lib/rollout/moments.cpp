@@ -1,4 +1,4 @@
-#include "learner/algorithms/moments.h"
+#include "lib/rollout/moments.h"
 
 #include <algorithm>
 #include <array>
@@ -10,9 +10,16 @@ namespace rollq {
 
 // The new rows' own moments are merged with the earlier ones (Chan, Golub and LeVeque 1979), which
 // stays accurate where the mean is far larger than the spread.
+void Moments::merge(std::size_t element, double added, double mean, double squares) {
+  const auto before = static_cast<double>(count_);
+  const double shift = mean - means_[element];
+  const double share = added / (before + added);
+  means_[element] += shift * share;
+  squares_[element] += squares + shift * shift * before * share;
+}
+
 void Moments::add(std::span<const float> rows) {
   if (rows.empty()) return;
-  const auto before = static_cast<double>(count_);
   const std::size_t row_count = rows.size() / width();
   const auto added = static_cast<double>(row_count);
   for (std::size_t element = 0; element < width(); ++element) {
@@ -23,12 +30,18 @@ void Moments::add(std::span<const float> rows) {
     for (std::size_t i = element; i < rows.size(); i += width()) {
       squares += (rows[i] - mean) * (rows[i] - mean);
     }
-    const double shift = mean - means_[element];
-    const double share = added / (before + added);
-    means_[element] += shift * share;
-    squares_[element] += squares + shift * shift * before * share;
+    merge(element, added, mean, squares);
   }
   count_ += static_cast<std::int64_t>(row_count);
+}
+
+void Moments::add(const Moments& other) {
+  if (other.count_ == 0) return;
+  for (std::size_t element = 0; element < width(); ++element) {
+    merge(element, static_cast<double>(other.count_), other.means_[element],
+          other.squares_[element]);
+  }
+  count_ += other.count_;
 }
 
 double Moments::inverse_deviation(std::size_t element) const {

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "learner/algorithms/returns.h"
 #include "lib/model/model_spec.h"
+#include "lib/rollout/returns.h"
 
 namespace rollq {
 
