@@ -3,6 +3,8 @@
 
 namespace rollq {
 
-struct BcSettings {};
+struct BcSettings {
+  int minibatch = 256;
+};
 
 }  // namespace rollq

@@ -3,6 +3,9 @@
 
 namespace rollq {
 
-struct CqlSettings {};
+struct CqlSettings {
+  /// The α of Kumar et al. 2020.
+  double conservative = 1;
+};
 
 }  // namespace rollq
