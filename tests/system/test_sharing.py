@@ -44,7 +44,8 @@ def test_a_job_with_long_tasks_gets_fewer_of_them(cluster):
 
 
 def test_a_higher_priority_goes_first_on_a_worker(cluster):
-    own = {"rollout__lanes": 2, "rollout__lag": 3, "priority": 1}
+    # With this lag all its tasks are queued at once, so a slow learner leaves the worker no gap.
+    own = {"rollout__lanes": 2, "rollout__lag": 15, "priority": 1}
     assert updates_of_rival(cluster, own, {"rollout__lanes": 2}) <= 2
 
 
