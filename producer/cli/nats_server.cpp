@@ -78,7 +78,11 @@ NatsServer::NatsServer(const std::filesystem::path& config, const std::filesyste
 }
 
 bool NatsServer::reload() {
-  std::ifstream file(log_, std::ios::ate);
+  std::ifstream file(log_);
+  const std::string so_far(std::istreambuf_iterator<char>(file), {});
+  // Before 2.10, a request from one account to another in the middle of a reload can crash the
+  // server, or leave every later one unanswered.
+  if (so_far.rfind("Version:  2.9.") == so_far.rfind("Version:")) return false;
   process_.send(SIGHUP);
   const Time deadline = Clock::now() + std::chrono::seconds(10);
   std::string said;

@@ -29,7 +29,7 @@ class NatsServer {
   ChildProcess& process() { return process_; }
   const std::filesystem::path& log() const { return log_; }
 
-  /// Has it read its configuration again. Whether it confirmed that the new one is in force.
+  /// Has it read its configuration again, if it safely can. Whether the new one is in force.
   bool reload();
 
   /// Lets it close its store, and returns when it has ended.
