@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct DataColumns {
   Names next_observation;
   Names action;
   Names mask;
+  Names next_mask;
   Names reward;
   Names terminated;
   Names truncated;
@@ -25,6 +27,8 @@ struct DataColumns {
   Names probability;
   Names log_probability;
 };
+
+constexpr int kMostLoggedChoices = 65'536;
 
 enum class DecimalMark : std::uint8_t { automatic, point, comma };
 
@@ -45,6 +49,10 @@ struct DataSettings {
   bool actions_normalized = false;
   /// Of one logged observation; empty to infer it.
   std::vector<int> observation_shape;
+  /// An observation is one of so many states, and becomes one-hot; 0 if it is numbers.
+  int states = 0;
+  /// Whether observations are pixels; empty to infer it.
+  std::optional<bool> images;
   /// A logged image is so many frames, stacked along its channels.
   int frame_stack = 1;
   DecimalMark decimal = DecimalMark::automatic;

@@ -7,6 +7,7 @@
 
 #include "lib/core/error.h"
 #include "lib/job/algorithm_rules.h"
+#include "lib/job/data_keys.h"
 #include "lib/job/env_keys.h"
 #include "lib/job/job_keys.h"
 #include "lib/job/policies.h"
@@ -46,7 +47,10 @@ void JobChecker::required() const {
             R"(algorithm is missing; write algorithm = "ppo" before any table, or another of {})",
             fmt::join(algorithm_names(), ", ")));
   }
-  require_env(job_.env, keys(), source());
+  check_data(job_.data, keys());
+  if (!is_offline(job_) || !job_.env.id.empty()) {
+    require_env(job_.env, keys(), source());
+  }
   const StopSettings& stop = job_.stop;
   if (!stop.steps && !stop.updates && !stop.return_mean && !stop.time) {
     refuse({},
@@ -153,13 +157,14 @@ void JobChecker::model_size(const Seat& seat) const {
 void check_job(const JobSettings& settings, const SettingKeys& keys, const std::string& source) {
   const JobChecker check(settings, keys, source);
   check.required();
-  check_env(settings.env, settings.evaluation.env, keys);
+  const bool has_env = !settings.env.id.empty();
+  if (has_env) check_env(settings.env, settings.evaluation.env, keys);
   check.schedule("train.lr", settings.train.lr);
   check.schedule("train.entropy", settings.train.entropy);
   if (const auto own = rules_of(settings.algorithm).check) own(settings, check);
   check.lives();
   check.resources();
-  if (is_hosted(settings.env)) return;
+  if (!has_env || is_hosted(settings.env)) return;
   for (const Seat& seat : env_spec(settings.env).seats) check.fits(seat);
 }
 

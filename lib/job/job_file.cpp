@@ -70,7 +70,15 @@ JobSettings parse_job_at(std::string_view text, const std::filesystem::path& pat
 
 std::string resolved_job(const JobSettings& settings) {
   JobSettings bound = settings;
-  return job_keys(bound).toml();
+  const SettingKeys keys = job_keys(bound);
+  if (!is_offline(settings) || !settings.env.id.empty()) return keys.toml();
+  // So that any kind of environment can be laid over an offline job.
+  SettingKeys kept;
+  for (const SettingKey& key : keys.all()) {
+    if (key.name.starts_with("env.") || key.name == "evaluation.function") continue;
+    kept.add(key.name, key.field, key.on_resume, key.help).barred = key.barred;
+  }
+  return kept.toml();
 }
 
 void check_resumable(const JobSettings& before, const JobSettings& now) {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lib/job/algorithm_keys.h"
+#include "lib/job/data_keys.h"
 #include "lib/job/env_keys.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/model_keys.h"
@@ -129,6 +130,7 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
   SettingKeys keys;
   describe_job(keys, settings);
   describe_env(keys, settings.env, folder);
+  describe_data(keys, settings.data, folder);
   keys.begin_table("model");
   describe_model(keys, settings.model, folder);
   describe_rollout(keys, settings.rollout);

@@ -12,6 +12,7 @@
 #include "lib/job/a3c_settings.h"
 #include "lib/job/bc_settings.h"
 #include "lib/job/cql_settings.h"
+#include "lib/job/data_settings.h"
 #include "lib/job/dqn_settings.h"
 #include "lib/job/estimate_settings.h"
 #include "lib/job/impala_settings.h"
@@ -108,6 +109,7 @@ struct JobSettings {
   /// Higher goes first.
   int priority = 0;
   EnvSettings env;
+  DataSettings data;
   ModelSettings model;
   RolloutSettings rollout;
   TrainSettings train;
@@ -130,5 +132,8 @@ struct JobSettings {
   BcSettings bc;
   CqlSettings cql;
 };
+
+/// It learns from logs, and has an environment only when a policy of its is run in one.
+inline bool is_offline(const JobSettings& job) { return !job.data.train.empty(); }
 
 }  // namespace rollq
