@@ -41,16 +41,21 @@ bool Broker::is_authenticated() {
   if (!profile_.has_credentials()) return false;
   // An open server accepts any credentials, so having some proves nothing.
   const Profile anonymous{.server = profile_.server, .ca = profile_.ca, .source = profile_.source};
-  try {
-    const Session probe(anonymous, "rollq probe", timing_, {});
-    return false;
-  } catch (const CredentialsRefused&) {
-    return true;
-  } catch (const UnavailableError&) {
-    // A server that asks for a client certificate ends the handshake instead.
-    if (!profile_.cert.empty() && control_.round_trip()) return true;
-    throw;
+  bool refused = false;
+  std::exception_ptr unreachable;
+  for (const Profile& node : anonymous.nodes()) {
+    try {
+      const Session probe(node, "rollq probe", timing_, {});
+      return false;
+    } catch (const CredentialsRefused&) {
+      refused = true;
+    } catch (const UnavailableError&) {
+      unreachable = std::current_exception();
+    }
   }
+  // A server that asks for a client certificate ends the handshake instead.
+  if (refused || (!profile_.cert.empty() && control_.round_trip())) return true;
+  std::rethrow_exception(unreachable);
 }
 
 BrokerWatch::BrokerWatch(Broker& broker) : broker_(broker), trouble_(broker.timing().reminder()) {

@@ -85,9 +85,9 @@ void attach(Session& session, const std::shared_ptr<Route>& route) {
   });
 }
 
-std::shared_ptr<Session> dial(const SharedState& state) {
+std::shared_ptr<Session> dial(const SharedState& state, const Profile& node) {
   auto session = std::make_shared<Session>(
-      state->profile, state->name, state->timing,
+      node, state->name, state->timing,
       Session::Listeners{.closed =
                              [state] {
                                const std::lock_guard lock(state->mutex);
@@ -97,14 +97,29 @@ std::shared_ptr<Session> dial(const SharedState& state) {
                          .not_permitted = [state](const auto& words) { state->refuse(words); }});
   session->subscribe(state->replies + ".*",
                      [state](Message message) { state->answer(std::move(message)); });
-  session->confirm_subscriptions(state->profile, state->timing.request());
+  session->confirm_subscriptions(node, state->timing.request());
   return session;
+}
+
+/// The first node that answers, in an order that spreads a fleet over them.
+std::shared_ptr<Session> dial_any(const SharedState& state) {
+  std::vector<Profile> nodes = state->profile.nodes();
+  std::ranges::shuffle(nodes, std::random_device());
+  for (; nodes.size() > 1; nodes.pop_back()) {
+    try {
+      return dial(state, nodes.back());
+    } catch (const UnavailableError&) {
+      const std::lock_guard lock(state->mutex);
+      state->broken = false;
+    }
+  }
+  return dial(state, nodes.front());
 }
 
 /// Returns when the link breaks or is no longer wanted.
 void dial_and_hold(const SharedState& state) {
   // Declared before the lock, because closing it waits for the client's threads.
-  const std::shared_ptr<Session> session = dial(state);
+  const std::shared_ptr<Session> session = dial_any(state);
   std::unique_lock lock(state->mutex);
   for (const auto& route : state->routes) attach(*session, route);
   state->session = session;
@@ -210,6 +225,8 @@ Connection::~Connection() {
 }
 
 bool Connection::is_up() const { return state_->current() != nullptr; }
+
+bool Connection::is_to_cluster() const { return state_->profile.is_cluster(); }
 
 bool Connection::wait_until_up(Duration limit) const {
   std::unique_lock lock(state_->mutex);

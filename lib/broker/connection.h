@@ -57,6 +57,9 @@ class Connection {
 
   bool is_up() const;
 
+  /// Whether the profile lists several servers, which it dials in turn.
+  bool is_to_cluster() const;
+
   /// Whether it is up, once it is, or a dial has failed, or `limit` has passed.
   bool wait_until_up(Duration limit) const;
 

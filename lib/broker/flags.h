@@ -11,7 +11,8 @@
 namespace rollq {
 
 inline void add_broker_flags(CLI::App& app, BrokerFlags& flags) {
-  app.add_option("--server", flags.server, "The broker's address")->type_name("URL");
+  app.add_option("--server", flags.server, "The broker's address, or a cluster's with commas")
+      ->type_name("URL");
   app.add_option("--profile", flags.profile, "A file with the broker's address and credentials")
       ->type_name("FILE");
   app.add_option("--prefix", flags.prefix, "The name prefix on a shared server (default: rollq)")

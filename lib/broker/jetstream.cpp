@@ -1,6 +1,7 @@
 #include "lib/broker/jetstream.h"
 
 #include <fmt/format.h>
+#include <openssl/evp.h>
 
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -13,7 +14,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr int kNoLeader = 10008;
 constexpr int kConsumerNotFound = 10014;
+constexpr int kMessageNotFound = 10037;
 constexpr int kStreamNameInUse = 10058;
 constexpr int kStreamNotFound = 10059;
 constexpr int kWrongLastSequence = 10071;
@@ -21,6 +24,8 @@ constexpr int kJetStreamOffForAccount = 10039;
 constexpr int kJetStreamOff = 10076;
 constexpr int kNoSuchMessage = 404;
 constexpr int kTooManyRequests = 429;
+/// The fewest that outlive the loss of one.
+constexpr int kClusterReplicas = 3;
 
 std::int64_t nanoseconds(Duration duration) { return duration / std::chrono::nanoseconds(1); }
 
@@ -32,12 +37,27 @@ Reply ask_to_purge(Connection& link, const Stream& stream, const std::string& fi
   return ask(link, fmt::format("STREAM.PURGE.{}", stream.name), {{"filter", filter}});
 }
 
+/// Any replica may answer a direct read, even one that is behind, so a cluster's leader is asked.
+Reply ask_to_read(Connection& link, const Stream& stream, const Json& which) {
+  const char* call = link.is_to_cluster() ? "STREAM.MSG.GET" : "DIRECT.GET";
+  return ask(link, fmt::format("{}.{}", call, stream.name), which);
+}
+
+Bytes from_base64(const std::string& text) {
+  Bytes bytes(text.size() / 4 * 3);
+  const int size =
+      EVP_DecodeBlock(bytes.data(), bytes_of(text).data(), static_cast<int>(text.size()));
+  if (size < 0) throw UnavailableError("the broker's answer is not in base64");
+  bytes.resize(size - (text.size() - 1 - text.find_last_not_of('=')));
+  return bytes;
+}
+
 /// That nobody listens proves nothing about what is stored: a leaf node says so while it is cut
 /// off.
 [[noreturn]] void throw_unanswered() {
   throw UnavailableError(
-      "nothing at the broker answers for rollq's streams: it has just been restarted, or a leaf "
-      "node on the way has lost its link");
+      "nothing at the broker answers for rollq's streams: it has just been restarted, its "
+      "cluster is choosing a leader, or a leaf node on the way has lost its link");
 }
 
 struct Answer {
@@ -54,6 +74,11 @@ Answer parse_answer(const Message& message) {
   if (const auto error = answer.body.find("error"); error != answer.body.end()) {
     answer.code = error->value("err_code", -1);
     answer.description = error->value("description", "");
+  }
+  if (answer.code == kNoLeader) {
+    throw UnavailableError(
+        "the broker's cluster has no leader; it chooses one within seconds if most of its servers "
+        "are up");
   }
   return answer;
 }
@@ -118,7 +143,8 @@ void require_jetstream(Connection& link) {
 
 void create_streams(Connection& link, const Names& names) {
   std::vector<Reply> replies;
-  for (const Json& config : stream_configs(names)) {
+  for (Json& config : stream_configs(names)) {
+    if (link.is_to_cluster()) config["num_replicas"] = kClusterReplicas;
     replies.push_back(
         ask(link, fmt::format("STREAM.CREATE.{}", config.at("name").get<std::string>()), config));
   }
@@ -190,20 +216,25 @@ std::optional<std::uint64_t> store_after(Connection& link, const std::string& su
 }
 
 Reply ask_for_last(Connection& link, const Stream& stream, const std::string& subject) {
-  return ask(link, fmt::format("DIRECT.GET.{}", stream.name), {{"last_by_subj", subject}});
+  return ask_to_read(link, stream, {{"last_by_subj", subject}});
 }
 
 std::optional<Message> found(Message answer) {
   if (answer.status == kNoSuchMessage) return std::nullopt;
   if (answer.status != 0) throw_unanswered();
-  return answer;
+  const bool is_direct = answer.sequence != 0;
+  if (is_direct) return answer;
+  const Answer leaders = parse_answer(answer);
+  if (leaders.code == kMessageNotFound) return std::nullopt;
+  const Json& stored = require_success(leaders, "read a message").at("message");
+  return Message{.data = from_base64(stored.value("data", "")),
+                 .sequence = stored.at("seq"),
+                 .stored_subject = stored.at("subject")};
 }
 
 std::optional<Message> read_next(Connection& link, const Stream& stream, const std::string& filter,
                                  std::uint64_t after) {
-  return found(ask(link, fmt::format("DIRECT.GET.{}", stream.name),
-                   {{"seq", after + 1}, {"next_by_subj", filter}})
-                   .get());
+  return found(ask_to_read(link, stream, {{"seq", after + 1}, {"next_by_subj", filter}}).get());
 }
 
 void add_consumer(Connection& link, const Stream& stream, const std::string& name,

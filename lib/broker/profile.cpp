@@ -53,7 +53,7 @@ std::string percent_decoded(std::string_view text) {
 }
 
 /// Moves any credentials out of `url`. Errors never repeat it, since it may hold a password.
-void set_address(Profile& profile, std::string_view url, const std::string& source) {
+std::string take_address(Profile& profile, std::string_view url, const std::string& source) {
   std::string scheme = "nats";
   if (const std::size_t end = url.find("://"); end != std::string_view::npos) {
     scheme = url.substr(0, end);
@@ -90,7 +90,32 @@ void set_address(Profile& profile, std::string_view url, const std::string& sour
   }
   // Another address for the same profile must not send its secret in the clear.
   if (profile.server.starts_with("tls://")) scheme = "tls";
-  profile.server = fmt::format("{}://{}:{}", scheme, host, port);
+  return fmt::format("{}://{}:{}", scheme, host, port);
+}
+
+/// A comma that comes before an @ may be part of a password, unless a scheme follows it.
+std::vector<std::string_view> addresses_in(std::string_view list) {
+  std::vector<std::string_view> addresses;
+  for (std::size_t comma = 0; (comma = list.find(',', comma)) != std::string_view::npos;) {
+    std::string_view rest = list.substr(++comma);
+    while (rest.starts_with(' ')) rest.remove_prefix(1);
+    if (holds(rest, '@') && !rest.starts_with("nats://") && !rest.starts_with("tls://")) continue;
+    addresses.push_back(list.substr(0, std::exchange(comma, 0) - 1));
+    list = rest;
+  }
+  addresses.push_back(list);
+  return addresses;
+}
+
+void set_address(Profile& profile, std::string_view list, const std::string& source) {
+  std::vector<std::string> addresses;
+  for (const std::string_view url : addresses_in(list)) {
+    addresses.push_back(take_address(profile, url, source));
+    if (addresses.back().starts_with("tls") != addresses.front().starts_with("tls")) {
+      throw InputError(fmt::format("{}: start every address with tls://, or none", source));
+    }
+  }
+  profile.server = fmt::format("{}", fmt::join(addresses, ","));
 }
 
 void require_together(const std::string& one, const std::string& other, const char* keys,
@@ -228,6 +253,14 @@ bool is_host(std::string_view text) {
 
 bool Profile::has_credentials() const {
   return !user.empty() || !token.empty() || !nkey.empty() || !creds.empty() || !cert.empty();
+}
+
+std::vector<Profile> Profile::nodes() const {
+  std::vector<Profile> each;
+  for (const std::string_view address : addresses_in(server)) {
+    each.emplace_back(*this).server = address;
+  }
+  return each;
 }
 
 std::string Profile::host() const {

@@ -6,13 +6,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rollq {
 
 inline constexpr std::array<const char*, 4> kRoles = {"admin", "submitter", "learner", "worker"};
 
 struct Profile {
-  /// "nats://HOST:PORT" or "tls://HOST:PORT". It holds no secret, so it may be shown.
+  /// "nats://HOST:PORT" or "tls://HOST:PORT", or for a cluster several with commas between. It
+  /// holds no secret, so it may be shown.
   std::string server;
   /// Starts every subject and stream name, so that teams can share a server.
   std::string prefix = "rollq";
@@ -39,6 +41,10 @@ struct Profile {
 
   bool uses_tls() const { return server.starts_with("tls://") || !ca.empty() || !cert.empty(); }
   bool has_credentials() const;
+  bool is_cluster() const { return server.find(',') != std::string::npos; }
+  /// The same profile for each address alone.
+  std::vector<Profile> nodes() const;
+  /// Of a profile with one address.
   std::string host() const;
 };
 

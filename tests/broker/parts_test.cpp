@@ -209,4 +209,21 @@ TEST_CASE("rows of metrics are packed exactly, with NaN for what a row lacks") {
   CHECK_THROWS_AS(unpack_rows(packed.get()), FormatError);
 }
 
+TEST_CASE("commas part a cluster's addresses, but not a password") {
+  const auto profile = [](const std::string& server) { return *find_profile({.server = server}); };
+  CHECK(profile("a, b:1,nats://[::1]").server == "nats://a:4222,nats://b:1,nats://[::1]:4222");
+  CHECK(profile("a,b").nodes().at(1).host() == "b");
+
+  const Profile one = profile("nats://ada:x,y@a");
+  CHECK_FALSE(one.is_cluster());
+  CHECK(one.password == "x,y");
+  const Profile two = profile("tls://ada:x,y@a,tls://ada:x,y@b");
+  CHECK(two.server == "tls://a:4222,tls://b:4222");
+  CHECK(two.password == "x,y");
+
+  for (const char* bad : {"a,", ",a", "a,,b", "tls://a,b", "a,tls://b"}) {
+    CHECK_THROWS_AS(profile(bad), InputError);
+  }
+}
+
 }  // namespace rollq

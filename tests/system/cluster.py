@@ -7,6 +7,7 @@ import re
 import secrets
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -19,6 +20,13 @@ NATS_SERVER = os.environ.get("ROLLQ_NATS_SERVER") or shutil.which(
     "nats-server", path=os.environ["PATH"] + ":/usr/sbin"
 )
 LEASE = "1.5s"
+
+
+def server_version():
+    """As a tuple of numbers."""
+    said = subprocess.check_output([NATS_SERVER, "--version"], text=True)
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", said).groups()))
+
 
 CARTPOLE = """
 algorithm = "ppo"

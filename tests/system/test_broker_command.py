@@ -5,12 +5,11 @@ import signal
 import socket
 import ssl
 import stat
-import subprocess
 import sys
 
 import psutil
 import pytest
-from cluster import BIN, CARTPOLE, SLEEP, sets
+from cluster import BIN, CARTPOLE, SLEEP, server_version, sets
 from joining import Login, OwnBroker, make_certificate, openssl, other_port
 from programs import eventually
 
@@ -199,8 +198,7 @@ def test_revoking_cuts_off_one_worker_while_the_job_goes_on(cluster):
     leaving.says("refused the credentials")
     updates = cluster.ask("status", job, *submitter)["updates"]
     eventually(lambda: cluster.ask("status", job, *submitter)["updates"] > updates + 3, "progress")
-    server = os.environ.get("ROLLQ_NATS_SERVER", "nats-server")
-    if " v2.9." in subprocess.check_output([server, "--version"], text=True):
+    if server_version() < (2, 10):
         broker.program.says("restarting nats-server")
     else:
         assert links(staying) == before

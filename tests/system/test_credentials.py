@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import psutil
 import pytest
-from cluster import SLEEP, sets
+from cluster import SLEEP, server_version, sets
 from joining import (
     SHORT,
     Login,
@@ -89,9 +89,9 @@ def test_each_role_is_refused_what_it_does_not_need(cluster):
 
 def test_a_worker_cannot_aim_an_answer_at_a_subject_that_it_may_not_use(cluster):
     broker = OwnBroker(cluster)
-    cluster.rollq("status", *broker.flags("submitter"))
     # A change of credentials has the server set its accounts up again.
     broker.manage("issue", "ada")
+    cluster.rollq("status", *broker.flags("submitter"))
     with broker.login("worker") as worker:
         assert streams_changed_by_replies(broker, worker) == []
 
@@ -99,7 +99,9 @@ def test_a_worker_cannot_aim_an_answer_at_a_subject_that_it_may_not_use(cluster)
 def test_whatever_a_worker_may_use_reaches_the_other_account(cluster):
     broker = OwnBroker(cluster)
     with broker.login("worker") as worker, broker.login("admin") as admin:
-        broker.manage("issue", "ada")
+        # An older server is restarted for this, which would end both logins.
+        if server_version() >= (2, 10):
+            broker.manage("issue", "ada")
         for verb, sender, hearer in [("publish", worker, admin), ("subscribe", admin, worker)]:
             for pattern in broker.allowed("worker", verb):
                 if pattern.startswith("rollq."):
