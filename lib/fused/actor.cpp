@@ -22,7 +22,7 @@ class FusedActor final : public Actor {
       observations = scaled_;
     }
     const std::size_t rows = observations.size() / spec.inputs;
-    const std::size_t width = spec.outputs;
+    const std::size_t width = spec.last_width();
     outputs_.resize(rows * width);
     for (std::size_t first = 0; first < rows; first += pass_.capacity()) {
       pass_.take(&observations[first * spec.inputs], std::min(pass_.capacity(), rows - first));

@@ -18,6 +18,8 @@ void add_row_sums(const LossStatistics& part, LossStatistics& sums) {
   sums.entropy += part.entropy;
   sums.kl += part.kl;
   sums.clip_fraction += part.clip_fraction;
+  sums.action_value += part.action_value;
+  sums.conservative_gap += part.conservative_gap;
 }
 
 }  // namespace
@@ -70,9 +72,17 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
   add_parts(shards);
 }
 
-void Backpropagation::mirror(const float* weights) {
+void Backpropagation::adopt(const Columns& gradient) {
+  // A new array, since a gradient that was NaN has reached the old one's padding.
+  Floats packed(layout_.size());
+  layout_.pack(gradient, packed);
+  std::ranges::copy(packed, parts_.begin());
+  add_parts(1);
+}
+
+const float* Backpropagation::mirror(const float* weights) {
   for (const Network& network : layout_.networks()) {
-    for (std::size_t i = 1; i < network.hidden.size(); ++i) {
+    for (std::size_t i = layout_.first_mirrored(); i < network.hidden.size(); ++i) {
       const Layer& layer = network.hidden[i];
       const std::size_t band = whole_lines(divide_up(kParameterBlock, layer.inputs));
       team_.pool.run(divide_up(layer.outputs, band), [&](std::size_t task, std::size_t) {
@@ -83,6 +93,7 @@ void Backpropagation::mirror(const float* weights) {
       });
     }
   }
+  return mirrors_.data();
 }
 
 void Backpropagation::add_parts(std::size_t count) {

@@ -28,13 +28,19 @@ class Backpropagation final : public Gradient {
   void compute(const Loss& loss, const float* weights, const float* observations,
                std::span<const std::uint32_t> rows, LossStatistics& sums);
 
+  /// Replaces the gradient by one that read gave. Throws FormatError, and then changes nothing.
+  void adopt(const Columns& gradient);
+
+  /// What Pass needs beside `weights` to go backwards. Valid until the next call of this or
+  /// compute.
+  const float* mirror(const float* weights);
+
   const float* values() const { return parts_.data(); }
   double norm() const { return norm_; }
   Columns read() const override { return layout_.unpack(values()); }
 
  private:
   std::size_t shard_rows(std::size_t rows) const;
-  void mirror(const float* weights);
   void add_parts(std::size_t count);
 
   const Layout& layout_;

@@ -46,6 +46,7 @@ constexpr Kernels kKernels{.multiply = multiply,
                            .squared_error = squared_error,
                            .add_parts = add_parts,
                            .adam = adam,
+                           .blend = blend,
                            .saturate = saturate};
 
 }  // namespace rollq::fused::HWY_NAMESPACE

@@ -125,6 +125,8 @@ struct Kernels {
   /// Adds the other parts to the first, in order, and returns the sum of its squares.
   float (*add_parts)(Matrix parts, std::size_t count, std::size_t size);
   void (*adam)(const AdamFactors& factors, const AdamArrays& arrays, std::size_t size);
+  /// Moves each of `to` this share of the way to its `from`.
+  void (*blend)(const float* from, float share, float* to, std::size_t size);
 
   /// Does nothing but independent multiply-adds, and returns how many operations that was.
   double (*saturate)(std::size_t rounds);

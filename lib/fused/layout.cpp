@@ -20,7 +20,7 @@ Layout::Layout(const ModelSpec& spec, const Kernels& kernels)
     throw InputError("the model's weight '" + name + "' would be " + describe(DType::f32, shape) +
                      "; its inputs, outputs and hidden layers must each be at least 1 wide");
   }
-  add_network(spec.outputs);
+  add_network(spec.last_width());
   if (log_std_size() > 0) log_std_offset_ = add_place(1, log_std_size(), false).offset;
   if (spec.critic) add_network(1);
 }
@@ -30,7 +30,7 @@ void Layout::add_network(std::size_t outputs) {
   std::size_t inputs = spec_.inputs;
   for (const std::size_t width : spec_.hidden) {
     Layer layer = add_layer(inputs, width, true);
-    if (!network.hidden.empty()) {
+    if (network.hidden.size() >= first_mirrored()) {
       layer.mirror_offset = mirrors_size_;
       mirrors_size_ += width * stride_for(inputs);
     }

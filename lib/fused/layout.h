@@ -6,6 +6,7 @@
 
 #include "lib/fused/floats.h"
 #include "lib/fused/kernels.h"
+#include "lib/model/trainer_checks.h"
 
 namespace rollq::fused {
 
@@ -17,8 +18,7 @@ struct Layer {
   std::size_t matrix_offset = 0;
   std::size_t stride = 0;
   std::size_t bias_offset = 0;
-  /// In a second array, which the backward pass reads: hidden layers after the first as
-  /// [outputs][inputs].
+  /// In a second array, which the backward pass reads: hidden layers as [outputs][inputs].
   std::size_t mirror_offset = 0;
 
   template <class T>
@@ -50,8 +50,10 @@ class Layout {
   /// The actor, then the critic if there is one.
   const std::vector<Network>& networks() const { return networks_; }
   std::size_t log_std_offset() const { return log_std_offset_; }
-  /// 0 for a categorical head.
-  std::size_t log_std_size() const { return spec_.gaussians(); }
+  /// 0 for a categorical or squashed head.
+  std::size_t log_std_size() const { return spec_.log_std_size(); }
+  /// The first hidden layer that has a mirror. Only derivatives by the inputs need that of layer 0.
+  std::size_t first_mirrored() const { return has_input_slopes(spec_) ? 0 : 1; }
   /// Floats in the flat array, and in that of the mirrors.
   std::size_t size() const { return size_; }
   std::size_t mirrors_size() const { return mirrors_size_; }

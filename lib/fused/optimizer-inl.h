@@ -36,3 +36,10 @@ inline void adam(const AdamFactors& given, const AdamArrays& arrays, std::size_t
           weights + i);
   }
 }
+
+inline void blend(const float* from, float share, float* to, std::size_t size) {
+  for (std::size_t i = 0; i < size; i += kLanes) {
+    const Vector before = load(to + i);
+    store(hn::MulAdd(hn::Sub(load(from + i), before), splat(share), before), to + i);
+  }
+}

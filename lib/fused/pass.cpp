@@ -36,13 +36,14 @@ Pass::Pass(const Layout& layout)
       inputs_(layout.spec().inputs),
       capacity_(tile_rows(layout.spec())),
       strides_{stride_for(inputs_)},
-      outputs_(layout.spec().outputs * stride_for(capacity_)) {
-  std::size_t widest = 0;
+      outputs_(layout.spec().last_width() * stride_for(capacity_)) {
+  std::size_t widest = layout.first_mirrored() == 0 ? strides_.front() : 0;
   for (const int width : layout.spec().hidden) {
     widest = std::max(widest, strides_.emplace_back(stride_for(width)));
   }
   for (const std::size_t stride : strides_) levels_.emplace_back(capacity_ * stride);
   slopes_.resize(capacity_ * widest);
+  unused_sums_.resize(widest);
 }
 
 void Pass::gather(const float* observations, std::span<const std::uint32_t> rows) {
@@ -107,18 +108,10 @@ void Pass::backward(const Network& network, const float* weights, const float* m
                      .columns = last.inputs,
                      .depth = samples_});
 
-  // Carries the derivatives by one layer's sums down to the units of the layer below.
-  Product down{.left = outputs.values.data,
-               .left_row_step = 1,
-               .left_depth_step = outputs.values.stride,
-               .right = last.matrix(weights),
-               .rows = samples_,
-               .depth = last.outputs};
   for (std::size_t i = network.hidden.size(); i-- > 0;) {
     const Layer& layer = network.hidden[i];
     const Matrix units = level(i + 1);
-    down.out = {slopes_.data(), units.stride};
-    down.columns = layer.outputs;
+    const Product down = descent(network, i + 1, weights, mirrors);
     kernels_.multiply(down);
     kernels_.activate_backward(activation_, down.out, units, samples_, layer.outputs,
                                bias_gradient(layer));
@@ -131,13 +124,34 @@ void Pass::backward(const Network& network, const float* weights, const float* m
                        .rows = layer.inputs,
                        .columns = layer.outputs,
                        .depth = samples_});
-    down = {.left = units.data,
-            .left_row_step = units.stride,
-            .left_depth_step = 1,
-            .right = layer.mirror(mirrors),
-            .rows = samples_,
-            .depth = layer.outputs};
   }
+}
+
+ConstMatrix Pass::input_slopes(const Network& network, const float* weights, const float* mirrors) {
+  std::fill_n(head(network).values.data, samples_, 1.0F);
+  for (std::size_t i = network.hidden.size();; --i) {
+    const Product down = descent(network, i, weights, mirrors);
+    kernels_.multiply(down);
+    if (i == 0) return down.out;
+    kernels_.activate_backward(activation_, down.out, level(i), samples_, down.columns,
+                               unused_sums_.data());
+  }
+}
+
+Product Pass::descent(const Network& network, std::size_t index, const float* weights,
+                      const float* mirrors) {
+  const bool is_head = index == network.hidden.size();
+  const Layer& layer = is_head ? network.head : network.hidden[index];
+  // A head's samples run along its rows, and a hidden layer's down its columns.
+  const Matrix above = is_head ? head(network).values : level(index + 1);
+  return {.left = above.data,
+          .left_row_step = is_head ? 1 : above.stride,
+          .left_depth_step = is_head ? above.stride : 1,
+          .right = is_head ? layer.matrix(weights) : layer.mirror(mirrors),
+          .out = {slopes_.data(), strides_[index]},
+          .rows = samples_,
+          .columns = layer.inputs,
+          .depth = layer.outputs};
 }
 
 }  // namespace rollq::fused

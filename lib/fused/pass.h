@@ -32,10 +32,18 @@ class Pass {
   void backward(const Network& network, const float* weights, const float* mirrors, float* gradient,
                 bool first);
 
+  /// Follows forward of a network with one output. Gives that output's derivatives by the inputs,
+  /// a row for each sample, until the next call.
+  ConstMatrix input_slopes(const Network& network, const float* weights, const float* mirrors);
+
  private:
   /// The observations at 0, and after them each hidden layer's units.
   Matrix level(std::size_t index) { return {levels_[index].data(), strides_[index]}; }
   HeadTile head(const Network& network);
+  /// What carries the derivatives by a layer's sums down to the level below it, into slopes_. The
+  /// head's `index` follows those of the hidden layers.
+  Product descent(const Network& network, std::size_t index, const float* weights,
+                  const float* mirrors);
 
   const Kernels& kernels_;
   Activation activation_;
@@ -46,6 +54,8 @@ class Pass {
   std::vector<std::size_t> strides_;
   Floats outputs_;
   Floats slopes_;
+  /// Takes the derivatives by biases where none are wanted.
+  Floats unused_sums_;
 };
 
 }  // namespace rollq::fused

@@ -7,6 +7,9 @@
 #include "lib/fused/backpropagation.h"
 #include "lib/fused/fused.h"
 #include "lib/fused/policy_gradient.h"
+#include "lib/fused/value_losses.h"
+#include "lib/model/scores.h"
+#include "lib/model/trainer_checks.h"
 
 namespace rollq::fused {
 namespace {
@@ -24,6 +27,7 @@ class FusedTrainer final : public Trainer {
       : layout_(spec, kernels),
         team_(layout_, threads),
         weights_(layout_.size()),
+        target_(spec.has_action_values() ? layout_.size() : 0),
         adam_(layout_, {}),
         batch_(layout_.spec()),
         gradient_(layout_, team_) {}
@@ -31,21 +35,67 @@ class FusedTrainer final : public Trainer {
   void stage(const Columns& batch) override { batch_.stage(batch); }
 
   void evaluate(const Predictions& out) override {
-    if (!out.values.empty() && !layout_.spec().critic) {
-      throw FormatError("values were asked of a model that has no critic");
-    }
+    check_predictions(layout_.spec(), out);
     if (!out.log_probs.empty()) predict_log_probs(out.log_probs);
     if (!out.values.empty()) predict_values(out.values);
   }
 
+  void score(WeightSet weights, std::size_t first, std::span<float> out) override {
+    const ModelSpec& spec = layout_.spec();
+    const std::size_t rows = rows_to_score(spec, weights, out);
+    const std::size_t width = spec.last_width();
+    ByteView masks;
+    if (batch_.has(staged::kMask)) {
+      const std::size_t size = spec.mask_size();
+      masks = {batch_.get<std::uint8_t>(staged::kMask, first + rows) + first * size, rows * size};
+    }
+    last_layer_.resize(rows * width);
+    for_tiles(first, rows, [&](std::size_t row, Pass& pass) {
+      const HeadTile outputs =
+          pass.forward(actor(), (weights == WeightSet::target ? target_ : weights_).data());
+      layout_.kernels().transpose(outputs.values, width, outputs.samples,
+                                  {&last_layer_[row * width], width});
+    });
+    std::ranges::copy(to_scores(spec, masks, last_layer_), out.begin());
+  }
+
+  void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) override {
+    check_input_slopes(layout_.spec(), outputs, slopes);
+    const std::size_t inputs = layout_.spec().inputs;
+    const float* mirrors = gradient_.mirror(weights_.data());
+    for_tiles(0, outputs.size(), [&](std::size_t row, Pass& pass) {
+      const HeadTile tile = pass.forward(actor(), weights_.data());
+      std::copy_n(tile.values.data, tile.samples, &outputs[row]);
+      const ConstMatrix found = pass.input_slopes(actor(), weights_.data(), mirrors);
+      for (std::size_t s = 0; s < tile.samples; ++s) {
+        std::copy_n(found.row(s), inputs, &slopes[(row + s) * inputs]);
+      }
+    });
+  }
+
   const Gradient& gradient(const PolicyGradientLoss& loss,
                            std::span<const std::uint32_t> rows) override {
-    if (rows.empty()) throw FormatError("a gradient needs at least one row");
-    const std::size_t end = std::size_t{std::ranges::max(rows)} + 1;
-    const auto* observations = batch_.get<float>(staged::kObservation, end);
-    gradient_.compute(PolicyGradient(loss, layout_, batch_, rows.size(), end), weights_.data(),
-                      observations, rows, totals_.sums);
-    totals_.rows += rows.size();
+    check_policy_gradient(layout_.spec(), rows);
+    const std::size_t end = end_of(rows);
+    return differentiate(PolicyGradient(loss, layout_, batch_, rows.size(), end), rows, end);
+  }
+
+  const Gradient& gradient(const TemporalDifferenceLoss& loss, std::span<const std::uint32_t> rows,
+                           std::span<float> errors) override {
+    check_temporal_difference(layout_.spec(), rows, errors);
+    const std::size_t end = end_of(rows);
+    return differentiate(TemporalDifference(loss, layout_.spec(), batch_, rows, end, errors), rows,
+                         end);
+  }
+
+  const Gradient& linear_gradient(std::span<const std::uint32_t> rows) override {
+    check_linear_gradient(layout_.spec(), rows);
+    const std::size_t end = end_of(rows);
+    return differentiate(LinearLoss(batch_, rows.size(), end), rows, end);
+  }
+
+  const Gradient& adopt(const Columns& gradient) override {
+    gradient_.adopt(gradient);
     return gradient_;
   }
 
@@ -54,6 +104,15 @@ class FusedTrainer final : public Trainer {
     adam_.apply(gradient_, step, team_.pool, weights_);
     totals_.sums.gradient_norm += gradient_.norm();
     ++totals_.steps;
+  }
+
+  void update_target(float rate) override {
+    check_target(layout_.spec());
+    if (rate == 1) {
+      target_ = weights_;
+    } else {
+      layout_.kernels().blend(weights_.data(), rate, target_.data(), target_.size());
+    }
   }
 
   LossStatistics take_statistics() override {
@@ -66,6 +125,8 @@ class FusedTrainer final : public Trainer {
             .entropy = mean(sums.entropy, rows),
             .kl = mean(sums.kl, rows),
             .clip_fraction = mean(sums.clip_fraction, rows),
+            .action_value = mean(sums.action_value, rows),
+            .conservative_gap = mean(sums.conservative_gap, rows),
             .gradient_norm = mean(sums.gradient_norm, steps)};
   }
 
@@ -74,6 +135,7 @@ class FusedTrainer final : public Trainer {
   Columns save() const override {
     Columns state = weights();
     state.merge(adam_.save());
+    if (!target_.empty()) state.merge(layout_.unpack(target_.data()), kTargetPrefix);
     return state;
   }
 
@@ -81,20 +143,48 @@ class FusedTrainer final : public Trainer {
     // A new array, since a step that was NaN has reached the old one's padding.
     Floats loaded(layout_.size());
     layout_.pack(state, loaded);
+    Floats target(target_.size());
+    if (!target.empty()) layout_.pack(state, target, target_prefix_in(state));
     adam_ = Adam(layout_, state);
     weights_ = std::move(loaded);
+    target_ = std::move(target);
   }
 
  private:
+  const Network& actor() const { return layout_.networks()[kActor]; }
+
+  /// One past the highest of `rows`. Throws FormatError unless observations are staged so far.
+  std::size_t end_of(std::span<const std::uint32_t> rows) const {
+    const std::size_t end = std::size_t{std::ranges::max(rows)} + 1;
+    batch_.get<float>(staged::kObservation, end);
+    return end;
+  }
+
+  const Gradient& differentiate(const Loss& loss, std::span<const std::uint32_t> rows,
+                                std::size_t end) {
+    gradient_.compute(loss, weights_.data(), batch_.get<float>(staged::kObservation, end), rows,
+                      totals_.sums);
+    totals_.rows += rows.size();
+    return gradient_;
+  }
+
+  /// Calls use(rows before it, pass) for each tile of so many staged observations from `first` on.
+  template <class Use>
+  void for_tiles(std::size_t first, std::size_t rows, const Use& use) {
+    const auto* observations = batch_.get<float>(staged::kObservation, first + rows);
+    const std::size_t length = team_.passes.front().capacity();
+    team_.pool.run(divide_up(rows, length), [&](std::size_t tile, std::size_t thread) {
+      const std::size_t row = tile * length;
+      Pass& pass = team_.passes[thread];
+      pass.take(observations + (first + row) * layout_.spec().inputs, std::min(length, rows - row));
+      use(row, pass);
+    });
+  }
+
   /// Calls use(first row, outputs) for each tile of the first `rows` staged observations.
   template <class Use>
   void predict(std::size_t network, std::size_t rows, const Use& use) {
-    const auto* observations = batch_.get<float>(staged::kObservation, rows);
-    const std::size_t length = team_.passes.front().capacity();
-    team_.pool.run(divide_up(rows, length), [&](std::size_t tile, std::size_t thread) {
-      const std::size_t first = tile * length;
-      Pass& pass = team_.passes[thread];
-      pass.take(observations + first * layout_.spec().inputs, std::min(length, rows - first));
+    for_tiles(0, rows, [&](std::size_t first, Pass& pass) {
       use(first, pass.forward(layout_.networks()[network], weights_.data()));
     });
   }
@@ -120,10 +210,13 @@ class FusedTrainer final : public Trainer {
   Layout layout_;
   Team team_;
   Floats weights_;
+  /// Empty unless the model is of action values.
+  Floats target_;
   Adam adam_;
   StagedBatch batch_;
   Backpropagation gradient_;
   Totals totals_;
+  std::vector<float> last_layer_;
 };
 
 }  // namespace

@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <numbers>
 
 #include "lib/core/error.h"
+#include "lib/model/finite.h"
+#include "lib/model/scores.h"
+#include "lib/model/squashed.h"
 
 namespace rollq {
 namespace {
 
-constexpr float kHalfLogTwoPi = 0.918938533F;
+[[noreturn]] void refuse_empty_mask() { throw Error("an action mask allows no action"); }
 
 std::size_t likeliest(std::span<const float> logits, ByteView mask) {
   if (mask.empty()) return std::ranges::max_element(logits) - logits.begin();
@@ -16,7 +21,7 @@ std::size_t likeliest(std::span<const float> logits, ByteView mask) {
   for (std::size_t i = 0; i < logits.size(); ++i) {
     if (mask[i] != 0 && (best == logits.size() || logits[i] > logits[best])) best = i;
   }
-  if (best == logits.size()) throw Error("an action mask allows no action");
+  if (best == logits.size()) refuse_empty_mask();
   return best;
 }
 
@@ -53,11 +58,60 @@ void choose_gaussian(std::span<const float> means, std::span<const float> log_st
   }
 }
 
+std::int32_t choose_epsilon_greedy(std::span<const float> values, RandomStream* random,
+                                   double exploration, float& log_prob) {
+  const std::size_t allowed = allowed_actions(values);
+  if (allowed == 0) refuse_empty_mask();
+  const std::size_t best = best_action(values);
+  std::size_t chosen = best;
+  if (random == nullptr) {
+    exploration = 0;
+  } else if (random->uniform() < exploration) {
+    std::uint32_t skipped = random->below(static_cast<std::uint32_t>(allowed));
+    const auto is_drawn = [&](float value) { return value != kMaskedLogit && skipped-- == 0; };
+    chosen = std::ranges::find_if(values, is_drawn) - values.begin();
+  }
+  const double share = exploration / static_cast<double>(allowed);
+  // The probability does not depend on the values, and a broken model must still show in it.
+  log_prob = all_finite(values)
+                 ? static_cast<float>(std::log(chosen == best ? 1 - exploration + share : share))
+                 : std::numeric_limits<float>::quiet_NaN();
+  return static_cast<std::int32_t>(chosen);
+}
+
+/// Returns the action's log-density under the mixture of the policy and an even draw.
+float choose_squashed(std::span<const float> scores, RandomStream* random, double exploration,
+                      std::span<float> action) {
+  const bool mixes = random != nullptr && exploration > 0;
+  const bool evenly = mixes && random->uniform() < exploration;
+  double log_prob = 0;
+  for (std::size_t i = 0; i < action.size(); ++i) {
+    const SquashedGaussian gaussian(scores[i], scores[action.size() + i]);
+    double noise = 0;
+    if (random != nullptr) {
+      noise = evenly ? gaussian.noise_for(random->uniform(-1, 1)) : random->normal();
+    }
+    const SquashedDraw draw = gaussian.draw(noise);
+    action[i] = static_cast<float>(draw.action);
+    log_prob += draw.log_prob;
+  }
+  if (!mixes) return static_cast<float>(log_prob);
+  const double own = std::log1p(-exploration) + log_prob;
+  const double even =
+      std::log(exploration) - static_cast<double>(action.size()) * std::numbers::ln2;
+  return static_cast<float>(std::max(own, even) + std::log1p(std::exp(-std::abs(own - even))));
+}
+
 }  // namespace
 
-void choose_actions(const ModelSpec& spec, std::span<const float> outputs,
-                    std::span<const float> log_std, const ActorInput& in, const ActorOutput& out) {
-  const auto width = static_cast<std::size_t>(spec.outputs);
+void choose_actions(const ModelSpec& spec, std::span<float> outputs, std::span<const float> log_std,
+                    const ActorInput& in, const ActorOutput& out) {
+  if (spec.has_action_values() || !out.scores.empty()) outputs = to_scores(spec, in.masks, outputs);
+  if (!out.scores.empty()) {
+    if (out.scores.size() != outputs.size()) throw Error("the actor has no room for its scores");
+    std::ranges::copy(outputs, out.scores.begin());
+  }
+  const auto width = static_cast<std::size_t>(spec.score_size());
   const auto mask_size = static_cast<std::size_t>(spec.mask_size());
   const auto action_size = static_cast<std::size_t>(spec.action_size());
   for (std::size_t row = 0; row < out.log_probs.size(); ++row) {
@@ -70,10 +124,16 @@ void choose_actions(const ModelSpec& spec, std::span<const float> outputs,
       return choose_categorical(output.subspan(first, count), mask, stream, log_prob);
     };
     if (spec.head == Head::categorical) {
-      out.choices[row] = choose(0, width);
+      out.choices[row] = spec.has_action_values()
+                             ? choose_epsilon_greedy(output, stream, in.exploration, log_prob)
+                             : choose(0, width);
       continue;
     }
     const auto action = out.values.subspan(row * action_size, action_size);
+    if (spec.readout == Readout::squashed) {
+      log_prob = choose_squashed(output, stream, in.exploration, action);
+      continue;
+    }
     for (std::size_t part = 0, first = 0; part < spec.parts.size(); first += spec.parts[part++]) {
       action[part] = static_cast<float>(choose(first, spec.parts[part]));
     }

@@ -21,18 +21,24 @@ struct ActorInput {
   ByteView masks;
   /// [rows, memory_size]: zeros in an episode's first step, and then what the last step gave.
   std::span<const float> memory;
+  /// For action values or a squashed head: the share of actions that are drawn evenly from those
+  /// allowed. It counts only where there are random streams.
+  float exploration = 0;
 };
 
 struct ActorOutput {
   /// [rows], for a categorical head.
   std::span<std::int32_t> choices;
   /// [rows, action_size], for other heads: each part's choice, then the Gaussians as drawn, neither
-  /// clipped nor scaled.
+  /// clipped nor scaled. Those of a squashed head are in [-1, 1].
   std::span<float> values;
-  /// [rows], of the action given.
+  /// [rows], of the action given. With exploration it is that of the whole mixture, and for the
+  /// best of action values without random streams it is 0.
   std::span<float> log_probs;
   /// [rows, memory_size]. It may be the input's.
   std::span<float> memory;
+  /// [rows, score_size], as scores.h has them. Empty if they are not wanted.
+  std::span<float> scores;
 };
 
 /// One thread uses an actor at a time, and it starts none of its own.
@@ -49,9 +55,9 @@ class Actor {
   virtual void act(const ActorInput& in, const ActorOutput& out) = 0;
 };
 
-/// The last step of act on every back end. `outputs` is the network's, [rows, spec.outputs];
-/// `log_std` has one for each Gaussian.
-void choose_actions(const ModelSpec& spec, std::span<const float> outputs,
-                    std::span<const float> log_std, const ActorInput& in, const ActorOutput& out);
+/// The last step of act on every back end. `outputs` is the network's, [rows, last_width], and
+/// is overwritten; `log_std` is the weight of that name.
+void choose_actions(const ModelSpec& spec, std::span<float> outputs, std::span<const float> log_std,
+                    const ActorInput& in, const ActorOutput& out);
 
 }  // namespace rollq

@@ -36,6 +36,12 @@ std::string describe_outputs(const ModelSpec& spec) {
                      spec.gaussians());
 }
 
+std::string_view describe_readout(Readout readout) {
+  constexpr std::array<std::string_view, 4> kTexts{"", " by their values",
+                                                   " by their dueling values", ", squashed"};
+  return kTexts.at(static_cast<std::size_t>(readout));
+}
+
 }  // namespace
 
 int ModelSpec::mask_size() const {
@@ -72,8 +78,8 @@ std::string describe_spaces(const ModelSpec& spec) {
 }
 
 std::string describe_actor(const ModelSpec& spec) {
-  return fmt::format("{}, {} and {}", describe_inputs(spec), describe_layers(spec),
-                     describe_outputs(spec));
+  return fmt::format("{}, {} and {}{}", describe_inputs(spec), describe_layers(spec),
+                     describe_outputs(spec), describe_readout(spec.readout));
 }
 
 }  // namespace rollq

@@ -8,7 +8,7 @@
 //   actor.<i>.bias             f32[out]
 //   actor.memory.input.weight, .input.bias, .state.weight, .state.bias   as in torch.nn.LSTM or GRU
 //   actor.file.<name>          a TorchScript model's parameters, in place of all the above
-//   actor.log_std              f32[gaussians]  the same in every state
+//   actor.log_std              f32[gaussians]  the same in every state; a squashed head has none
 //   critic.*                   a network like the actor's with one output, or its last layer alone
 #pragma once
 
@@ -26,6 +26,19 @@ enum class Activation : std::uint8_t { tanh, relu, elu };
 /// The actor's outputs are the logits of a choice, the means of independent Gaussians, or the
 /// logits of several choices followed by such means.
 enum class Head : std::uint8_t { categorical, gaussian, composite };
+
+/// How the last layer's numbers become an action.
+enum class Readout : std::uint8_t {
+  /// As Head says.
+  distribution,
+  /// For a categorical head: the value of each choice.
+  action_values,
+  /// The same from each choice's advantage A and then one more output V, as V + A - the mean of A
+  /// over the allowed choices (Wang et al. 2016).
+  dueling,
+  /// For a Gaussian head: the means and then their log deviations. See squashed.h.
+  squashed,
+};
 
 enum class Memory : std::uint8_t { none, lstm, gru };
 
@@ -94,6 +107,18 @@ struct ModelSpec {
   /// The actor, if it is a user's. Its weights are known once LibTorch has read it.
   Script script;
   std::vector<WeightLayout> script_weights;
+
+  Readout readout = Readout::distribution;
+
+  bool has_action_values() const {
+    return readout == Readout::action_values || readout == Readout::dueling;
+  }
+  /// The numbers that the actor's last layer gives.
+  int last_width() const { return readout == Readout::dueling ? outputs + 1 : score_size(); }
+  /// The numbers in one row of scores: see scores.h.
+  int score_size() const { return readout == Readout::squashed ? 2 * outputs : outputs; }
+  /// The elements of actor.log_std.
+  int log_std_size() const { return readout == Readout::squashed ? 0 : gaussians(); }
 
   /// The outputs that are logits, and so the elements of a mask.
   int mask_size() const;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "lib/core/error.h"
@@ -54,22 +55,40 @@ void check_sizes(const wire::PolicyT& message) {
       (message.memory_width < 1 || is_too_wide(message.memory_width) || message.sequence < 1)) {
     refuse_policy("its memory has no width or no sequence");
   }
-  if (!message.script.empty() && (message.memory != wire::Memory::none || message.critic)) {
+  if (!message.script.empty() &&
+      (message.memory != wire::Memory::none || (message.critic && !message.with_critic))) {
     refuse_policy("it has a script and a memory");
+  }
+  if (!message.script.empty() && message.head == wire::Head::squashed) {
+    refuse_policy("it has a script and a squashed head");
   }
 }
 
+/// In the order of wire::Head.
+constexpr std::array<std::pair<Head, Readout>, 6> kWireHeads{
+    {{Head::categorical, Readout::distribution},
+     {Head::gaussian, Readout::distribution},
+     {Head::composite, Readout::distribution},
+     {Head::categorical, Readout::action_values},
+     {Head::categorical, Readout::dueling},
+     {Head::gaussian, Readout::squashed}}};
+
 ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
   if (message.activation > wire::Activation::elu) refuse_policy("its activation is unknown");
-  if (message.head > wire::Head::composite) refuse_policy("its head is unknown");
+  if (message.head > wire::Head::squashed) refuse_policy("its head is unknown");
   if (message.memory > wire::Memory::gru) refuse_policy("its memory is unknown");
   check_sizes(message);
+  const auto [head, readout] = kWireHeads.at(static_cast<std::size_t>(message.head));
+  if (readout != Readout::distribution && is_too_wide(message.outputs)) {
+    refuse_policy(fmt::format("it has {} outputs", message.outputs));
+  }
   ModelSpec model{.inputs = message.inputs,
                   .hidden = message.hidden,
                   .outputs = message.outputs,
                   .activation = static_cast<Activation>(message.activation),
-                  .head = static_cast<Head>(message.head),
+                  .head = head,
                   .critic = message.critic,
+                  .shared_critic = message.critic && message.shared_critic,
                   .parts = message.parts,
                   .frames = message.frames,
                   .bytes = message.bytes,
@@ -77,7 +96,8 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
                   .standardize_frames = message.standardize_frames,
                   .memory = static_cast<Memory>(message.memory),
                   .memory_width = message.memory_width,
-                  .sequence = message.sequence};
+                  .sequence = message.sequence,
+                  .readout = readout};
   const std::vector<int>& numbers = message.convolutions;
   for (std::size_t i = 0; i < numbers.size(); i += 3) {
     model.convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
@@ -95,7 +115,8 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.hidden = model.hidden;
   message.outputs = model.outputs;
   message.activation = static_cast<wire::Activation>(model.activation);
-  message.head = static_cast<wire::Head>(model.head);
+  message.head = static_cast<wire::Head>(
+      std::ranges::find(kWireHeads, std::pair(model.head, model.readout)) - kWireHeads.begin());
   message.parts = model.parts;
   message.frames = model.frames;
   message.bytes = model.bytes;
@@ -108,6 +129,7 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.memory_width = model.memory_width;
   message.sequence = model.sequence;
   message.critic = model.critic;
+  message.shared_critic = model.shared_critic;
   message.script_name = model.script.name;
   const ByteView script = model.script.content.bytes();
   message.script.assign(script.begin(), script.end());
@@ -149,30 +171,37 @@ void ObservationFilter::apply(std::span<const float> raw, std::span<float> filte
 }
 
 Bytes encode_policy(const Policy& policy) {
-  const ModelSpec actor = acting_model(policy.model);
+  const ModelSpec model = policy.with_critic ? policy.model : acting_model(policy.model);
   Columns weights;
-  for (const WeightLayout& weight : weight_layout(actor)) {
+  for (const WeightLayout& weight : weight_layout(model)) {
     weights.set(weight.name, policy.weights.at(weight.name));
   }
   wire::PolicyT message;
   message.name = policy.name;
   message.version = policy.version;
-  write_model(actor, message);
+  write_model(model, message);
   message.weights = encode_columns(weights);
   message.filter_mean = policy.filter.mean;
   message.filter_scale = policy.filter.scale;
+  message.exploration = policy.exploration;
+  message.with_critic = policy.with_critic;
   return encode(std::move(message));
 }
 
 Policy decode_policy(ByteView bytes) {
   auto message = decode<wire::PolicyT>(bytes);
   if (message.version < 0) refuse_policy(fmt::format("its version is {}", message.version));
+  if (!(message.exploration >= 0 && message.exploration <= 1)) {
+    refuse_policy(fmt::format("its exploration is {}", message.exploration));
+  }
   const Columns weights = decode_columns(message.weights);
   Policy policy{.name = message.name,
                 .version = message.version,
                 .model = read_model(message, weights),
                 .weights = weights,
-                .filter = {std::move(message.filter_mean), std::move(message.filter_scale)}};
+                .filter = {std::move(message.filter_mean), std::move(message.filter_scale)},
+                .exploration = message.exploration,
+                .with_critic = message.with_critic};
   check_weights(policy);
   check_filter(policy.filter, policy.model.inputs);
   return policy;

@@ -28,10 +28,14 @@ struct Policy {
   std::string name = kDefaultPolicy;
   /// How many updates made it.
   std::int64_t version = 0;
-  /// As acting_model gives it.
+  /// As acting_model gives it, unless `with_critic`.
   ModelSpec model;
   Columns weights;
   ObservationFilter filter;
+  /// See ActorInput::exploration.
+  float exploration = 0;
+  /// The critic travels too, so that a worker can compute gradients.
+  bool with_critic = false;
 };
 
 Bytes encode_policy(const Policy& policy);

@@ -57,8 +57,10 @@ void check_actions(const ModelSpec& spec, const Columns& batch) {
                               ? find_shaped(batch, staged::kAction, DType::i32, {})
                               : find_shaped(batch, staged::kAction, DType::f32, {action_size});
   const Column* masks = find_shaped(batch, staged::kMask, DType::u8, {mask_size});
-  if (masks != nullptr && (actions == nullptr || actions->rows() != masks->rows())) {
-    throw FormatError("masks must be staged together with their actions, one for each");
+  if (masks != nullptr && (actions == nullptr ? batch.find(staged::kObservation) == nullptr
+                                              : masks->rows() < actions->rows())) {
+    throw FormatError(
+        "masks must be staged together with their actions, one for each, or with observations");
   }
   if (actions == nullptr || mask_size == 0) return;
   const auto mask_at = [&](std::size_t row, std::size_t first) {
@@ -105,6 +107,7 @@ void check_staged(const ModelSpec& spec, const Columns& batch) {
   }
   check_actions(spec, batch);
   check_sequences(spec, batch);
+  find_shaped(batch, staged::kSlope, DType::f32, {spec.last_width()});
   for (const std::string_view name :
        {staged::kProximalLogProb, staged::kAdvantage, staged::kWeight, staged::kValueTarget}) {
     find_shaped(batch, name, DType::f32, {});

@@ -16,22 +16,25 @@ constexpr std::string_view kObservation = "observation";
 constexpr std::string_view kFrames = "frames";
 /// i32[n] for a categorical head, else f32[n, action_size].
 constexpr std::string_view kAction = "action";
-/// u8[n, mask_size], staged with the actions if they are masked.
+/// u8[n or more, mask_size], staged with the actions or the observations if actions are masked.
 constexpr std::string_view kMask = "mask";
 /// For a model with memory, i32[s, 3]: each sequence's first row, its number of rows, and the row
 /// among the k that follows it, or -1. In their order they hold each of the n rows once.
 constexpr std::string_view kSequence = "sequence";
 /// f32[s, memory_size], before each sequence.
 constexpr std::string_view kMemory = "memory";
-/// f32[n] each: the terms of PolicyGradientLoss. The target is needed only with a critic.
+/// f32[n] each: the terms of PolicyGradientLoss, where the target is needed only with a critic.
+/// TemporalDifferenceLoss reads the last two.
 constexpr std::string_view kProximalLogProb = "proximal_log_prob";
 constexpr std::string_view kAdvantage = "advantage";
 constexpr std::string_view kWeight = "weight";
 constexpr std::string_view kValueTarget = "value_target";
+/// f32[n, last_width], for Trainer::linear_gradient.
+constexpr std::string_view kSlope = "slope";
 
-inline constexpr std::array kNames{kObservation, kFrames,     kAction,          kMask,
-                                   kSequence,    kMemory,     kProximalLogProb, kAdvantage,
-                                   kWeight,      kValueTarget};
+inline constexpr std::array kNames{
+    kObservation,     kFrames,    kAction, kMask,        kSequence, kMemory,
+    kProximalLogProb, kAdvantage, kWeight, kValueTarget, kSlope};
 
 /// Starts the name of any column of n rows that only a user's loss reads.
 constexpr std::string_view kOwnPrefix = "own.";

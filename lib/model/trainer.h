@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "lib/core/columns.h"
@@ -24,6 +25,21 @@ struct PolicyGradientLoss {
   float entropy = 0;
 };
 
+/// For a model of action values: the mean over rows of
+///     weight * (h(Q(action) - value_target) + conservative * (log sum exp Q - Q(action)))
+/// where the sum is over the allowed actions (Kumar et al. 2020), and h is Huber's function:
+///     h(e) = e^2 / 2 up to |e| = huber, and huber * (|e| - huber / 2) beyond
+/// If no weights were ever staged they are 1.
+struct TemporalDifferenceLoss {
+  static constexpr float kSquared = std::numeric_limits<float>::infinity();
+
+  float huber = 1;
+  float conservative = 0;
+};
+
+/// A model of action values has a second set of weights, which only update_target changes.
+enum class WeightSet : std::uint8_t { current, target };
+
 /// One step of Adam, as torch.optim.Adam takes it, after the whole gradient is multiplied by
 /// min(1, max_gradient_norm / (norm + 1e-6)).
 struct AdamStep {
@@ -39,13 +55,17 @@ struct AdamStep {
 struct LossStatistics {
   /// -weight * objective
   double policy_loss = 0;
-  /// (V - value_target)^2
+  /// (V - value_target)^2, or weight * h(Q(action) - value_target)
   double value_loss = 0;
   double entropy = 0;
   /// q - 1 - log q, which estimates KL(proximal || current).
   double kl = 0;
   /// The share of rows with |q - 1| > clip.
   double clip_fraction = 0;
+  /// Q(action)
+  double action_value = 0;
+  /// log sum exp Q - Q(action), if the loss has that term.
+  double conservative_gap = 0;
   /// Before its limit; the mean over steps applied.
   double gradient_norm = 0;
 };
@@ -79,15 +99,39 @@ class Trainer {
 
   virtual void evaluate(const Predictions& out) = 0;
 
+  /// Fills `out` with the scores (see scores.h) of the staged rows from `first` on. Masks, if any
+  /// are staged, must reach as far.
+  virtual void score(WeightSet weights, std::size_t first, std::span<float> out) = 0;
+
+  /// For a model without convolutions, script or bytes whose last layer gives one number: that
+  /// number for the first staged rows, and its derivatives by their inputs, [rows, inputs].
+  virtual void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) = 0;
+
   /// Of the loss over these staged rows, each below n, or for a model with memory over the rows of
   /// these sequences. Valid until the next call of gradient.
   virtual const Gradient& gradient(const PolicyGradientLoss& loss,
                                    std::span<const std::uint32_t> rows) = 0;
 
+  /// This and linear_gradient are for a model without memory or critic. `errors` is empty, or gets
+  /// Q(action) - value_target for each of `rows`, which may repeat.
+  virtual const Gradient& gradient(const TemporalDifferenceLoss& loss,
+                                   std::span<const std::uint32_t> rows,
+                                   std::span<float> errors) = 0;
+
+  /// Of the mean over rows of the last layer's numbers times staged::kSlope. With another loss's
+  /// derivatives as the slopes, that is the gradient of that loss.
+  virtual const Gradient& linear_gradient(std::span<const std::uint32_t> rows) = 0;
+
+  /// Makes what Gradient::read gave, on any back end, this trainer's latest gradient.
+  virtual const Gradient& adopt(const Columns& gradient) = 0;
+
   /// `gradient` is this trainer's latest.
   virtual void apply(const Gradient& gradient, const AdamStep& step) = 0;
 
-  /// Reads and resets. With evaluate, weights and save, the only calls that wait for a device.
+  /// Moves the target weights this share of the way to the current ones; 1 copies them exactly.
+  virtual void update_target(float rate) = 0;
+
+  /// Reads and resets. Only calls that give numbers back wait for a device.
   virtual LossStatistics take_statistics() = 0;
 
   /// The same for a user's loss: the mean of each number that it returned.
@@ -96,11 +140,12 @@ class Trainer {
   /// A copy, in the order of weight_layout.
   virtual Columns weights() const = 0;
 
-  /// The weights, then "adam.m.<name>" and "adam.v.<name>" for each, and "adam.steps" i64[1]. Any
-  /// back end loads what another saved.
+  /// The weights, then "adam.m.<name>" and "adam.v.<name>" for each, and "adam.steps" i64[1]; for
+  /// action values also "target.<name>". Any back end loads what another saved.
   virtual Columns save() const = 0;
 
-  /// Takes what save gave, or weights alone, which starts the optimizer afresh.
+  /// Takes what save gave, or weights alone, which starts the optimizer afresh and makes the target
+  /// a copy of them.
   virtual void load(const Columns& state) = 0;
 };
 

@@ -75,6 +75,15 @@ void fill_matrix(Column& matrix, double gain, RandomStream random) {
   for (float& weight : matrix.as<float>()) weight = static_cast<float>(scale * random.normal());
 }
 
+/// As torch.nn.Linear starts, weights and biases alike. The published settings of DQN and SAC were
+/// tuned on that.
+void fill_evenly(Column& column, std::size_t inputs, RandomStream random) {
+  const double bound = 1 / std::sqrt(inputs);
+  for (float& weight : column.as<float>()) {
+    weight = static_cast<float>(random.uniform(-bound, bound));
+  }
+}
+
 }  // namespace
 
 std::vector<WeightLayout> weight_layout(const ModelSpec& spec) {
@@ -82,9 +91,9 @@ std::vector<WeightLayout> weight_layout(const ModelSpec& spec) {
   std::int64_t features = 0;
   if (spec.script.empty()) {
     features = add_body(layout, "actor", spec);
-    add_layer(layout, last_layer("actor", spec), {spec.outputs, features});
+    add_layer(layout, last_layer("actor", spec), {spec.last_width(), features});
   }
-  if (spec.gaussians() > 0) layout.push_back({"actor.log_std", {spec.gaussians()}});
+  if (spec.log_std_size() > 0) layout.push_back({"actor.log_std", {spec.log_std_size()}});
   if (!spec.critic || (spec.shared_critic && !spec.script.empty())) return layout;
   if (!spec.shared_critic) features = add_body(layout, "critic", spec);
   add_layer(layout, last_layer("critic", spec), {1, features});
@@ -93,17 +102,22 @@ std::vector<WeightLayout> weight_layout(const ModelSpec& spec) {
 
 Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std) {
   Columns weights;
+  std::size_t layer_inputs = 0;
   for (const auto& [name, shape] : weight_layout(spec)) {
     Column column(DType::f32, shape);
+    const RandomStream random(derive_key(seed, Purpose::weights, weights.size()));
+    const bool is_matrix = name.ends_with(".weight");
+    if (is_matrix) layer_inputs = column.row_size();
     if (name == "actor.log_std") {
       std::ranges::fill(column.as<float>(), log_std);
     } else if (name.ends_with(".memory.state.bias")) {
       // In both kinds the second gate keeps the state, and starting it open lets gradients through.
       const auto width = static_cast<std::size_t>(spec.memory_width);
       std::ranges::fill(column.as<float>().subspan(width, width), 1.0F);
-    } else if (name.ends_with(".weight") && !name.starts_with("actor.file.")) {
-      fill_matrix(column, gain_of(name, spec),
-                  RandomStream(derive_key(seed, Purpose::weights, weights.size())));
+    } else if (spec.readout != Readout::distribution && spec.script.empty()) {
+      fill_evenly(column, layer_inputs, random);
+    } else if (is_matrix && !name.starts_with("actor.file.")) {
+      fill_matrix(column, gain_of(name, spec), random);
     }
     weights.set(name, std::move(column));
   }

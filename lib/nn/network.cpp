@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
 
@@ -59,6 +60,9 @@ Outputs Network::forward(const Inputs& in, Wanted wanted) const {
   if ((wanted.actor || shared) && script_) {
     ScriptModel::Result result = script_->forward(in.observations);
     out.actor = std::move(result.outputs);
+    if (spec_.readout == Readout::dueling) {
+      out.actor = at::cat({out.actor, result.values.unsqueeze(1)}, 1);
+    }
     if (shared) out.values = std::move(result.values);
   } else if (wanted.actor || shared) {
     const at::Tensor features = actor_.features(x, in.steps, states[0]);
@@ -68,6 +72,17 @@ Outputs Network::forward(const Inputs& in, Wanted wanted) const {
   if (separate) out.values = critic_.head(critic_.features(x, in.steps, states[1])).squeeze(1);
   if (in.memory.defined()) out.memory = at::cat(states, 1);
   return out;
+}
+
+at::Tensor Network::gradient_of(const at::Tensor& loss) const {
+  std::vector<at::Tensor> parts =
+      torch::autograd::grad({loss}, parameters_, {}, /*retain_graph=*/false, /*create_graph=*/false,
+                            /*allow_unused=*/true);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i] = parts[i].defined() ? parts[i].flatten()
+                                  : loss.new_zeros({parameters_[i].numel()}, at::kFloat);
+  }
+  return at::cat(parts);
 }
 
 at::Tensor Network::flatten(const Columns& columns, const std::string& prefix) const {

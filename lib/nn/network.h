@@ -25,7 +25,7 @@ struct Inputs {
 };
 
 struct Outputs {
-  /// [rows, outputs]: logits and means.
+  /// [rows, last_width]
   at::Tensor actor;
   /// [rows]
   at::Tensor values;
@@ -49,8 +49,8 @@ class Network {
   /// The weights. Changing them in place changes the network.
   const at::Tensor& flat() const { return flat_; }
 
-  /// The same elements as the leaves that autograd differentiates by.
-  const std::vector<at::Tensor>& parameters() const { return parameters_; }
+  /// Flat. A weight that a user's model or loss does not use has a gradient of zero.
+  at::Tensor gradient_of(const at::Tensor& loss) const;
 
   /// Gives values only if the model has a critic.
   Outputs forward(const Inputs& in, Wanted wanted = {}) const;
@@ -67,6 +67,7 @@ class Network {
   ModelSpec spec_;
   std::vector<WeightLayout> layout_;
   at::Tensor flat_;
+  /// The same elements, as the leaves that autograd differentiates by.
   std::vector<at::Tensor> parameters_;
   at::Tensor log_std_;
   Tower actor_;

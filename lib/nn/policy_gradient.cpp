@@ -1,7 +1,6 @@
 #include "lib/nn/policy_gradient.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
@@ -73,8 +72,12 @@ LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores
 
   const c10::NoGradGuard no_gradient;
   const at::Tensor clipped = ((q - 1).abs() > loss.clip).to(at::kFloat);
-  const at::Tensor terms = at::stack({policy_loss, value_loss, entropy, q - 1 - log_q, clipped});
-  return {.loss = total, .statistics = terms.to(at::kDouble).sum(1)};
+  return {.loss = total,
+          .statistics = sum_rows({.policy_loss = policy_loss,
+                                  .value_loss = value_loss,
+                                  .entropy = entropy,
+                                  .kl = q - 1 - log_q,
+                                  .clip_fraction = clipped})};
 }
 
 }  // namespace rollq::nn

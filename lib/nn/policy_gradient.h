@@ -5,6 +5,7 @@
 
 #include "lib/model/trainer.h"
 #include "lib/nn/network.h"
+#include "lib/nn/totals.h"
 
 namespace rollq::nn {
 
@@ -32,16 +33,6 @@ struct ActionScores {
 /// Of `rows.action`, given the actor's `outputs`.
 ActionScores score_actions(const Network& network, const at::Tensor& outputs,
                            const Minibatch& rows);
-
-/// Sums over rows, not means, so that the parts of a minibatch add up.
-struct LossSums {
-  at::Tensor loss;
-  /// f64[kRowStatistics], with no gradient.
-  at::Tensor statistics;
-};
-
-/// The first members of LossStatistics, in their order: those that are means over rows.
-constexpr std::int64_t kRowStatistics = 5;
 
 /// `values` is undefined without a critic.
 LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores& scores,

@@ -124,6 +124,9 @@ Columns read_script_model(ModelSpec& spec) {
                        "no random numbers and keep no state, and call model.eval() before tracing");
     }
     spec.shared_critic = spec.critic && first.values.defined();
+    if (spec.readout == Readout::dueling && !first.values.defined()) {
+      spec.readout = Readout::action_values;
+    }
     return weights;
   });
 }

@@ -47,6 +47,16 @@ NamedTensors send_together(const Columns& columns, at::Device device) {
 
 }  // namespace
 
+void Selection::scatter(const at::Tensor& numbers, std::span<float> out, std::int64_t first) const {
+  std::vector<float> fetched(static_cast<std::size_t>(numbers.numel()));
+  fetch(numbers, fetched);
+  const std::int64_t width = numbers.numel() / std::ssize(rows);
+  for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
+    const std::int64_t at = (rows[i] - first) * width;
+    if (at >= 0 && at < std::ssize(out)) std::copy_n(&fetched[i * width], width, &out[at]);
+  }
+}
+
 void StagedBatch::stage(const Columns& batch) {
   check_staged(spec_, batch);
   Columns copied;
@@ -80,6 +90,14 @@ const at::Tensor& StagedBatch::column(std::string_view name, std::int64_t rows) 
   return found->second;
 }
 
+at::Tensor StagedBatch::rows_of(std::string_view name, const Selection& selection) const {
+  return column(name, selection.end()).index_select(0, selection.index);
+}
+
+at::Tensor StagedBatch::rows_if_staged(std::string_view name, const Selection& selection) const {
+  return has(name) ? rows_of(name, selection) : at::Tensor();
+}
+
 const Sequence& StagedBatch::sequence(std::uint32_t unit) const {
   if (unit < sequences_.size()) return sequences_[unit];
   throw FormatError(std::to_string(sequences_.size()) + " sequences are staged, and number " +
@@ -90,14 +108,15 @@ std::int64_t StagedBatch::rows_in(std::uint32_t unit) const {
   return spec_.memory == Memory::none ? 1 : sequence(unit).rows;
 }
 
-std::vector<std::uint32_t> StagedBatch::units_below(std::int64_t rows) const {
-  std::int64_t count = rows;
-  if (spec_.memory != Memory::none && rows > 0) {
+std::vector<std::uint32_t> StagedBatch::units_of(std::int64_t first, std::int64_t end) const {
+  if (spec_.memory != Memory::none && end > first) {
     column(staged::kSequence, 1);
-    count = std::ranges::lower_bound(sequences_, rows, {}, &Sequence::first) - sequences_.begin();
+    // Any earlier sequence may have its final row among them.
+    first = 0;
+    end = std::ranges::lower_bound(sequences_, end, {}, &Sequence::first) - sequences_.begin();
   }
-  std::vector<std::uint32_t> units(static_cast<std::size_t>(count));
-  std::iota(units.begin(), units.end(), 0U);
+  std::vector<std::uint32_t> units(static_cast<std::size_t>(end - first));
+  std::iota(units.begin(), units.end(), static_cast<std::uint32_t>(first));
   return units;
 }
 
@@ -130,7 +149,7 @@ Selection StagedBatch::select(std::span<const std::uint32_t> units, std::int64_t
     pack_sequences(units, finals_end, selection);
   }
   selection.index = send_index(selection.rows, device_);
-  const std::int64_t end = std::ranges::max(selection.rows) + 1;
+  const std::int64_t end = selection.end();
   at::Tensor& observations = selection.inputs.observations;
   if (spec_.bytes) {
     const at::Tensor frames = column(staged::kFrames, end).index_select(0, selection.index);

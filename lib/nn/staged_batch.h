@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,13 @@ struct Selection {
   /// The same on the device.
   at::Tensor index;
   Inputs inputs;
+
+  /// One past the highest row.
+  std::int64_t end() const { return std::ranges::max(rows) + 1; }
+
+  /// Copies `numbers`, a row for each selected one, to their places in `out`, which starts at the
+  /// staged row `first`. Rows that it has no place for are left out. Waits for the device.
+  void scatter(const at::Tensor& numbers, std::span<float> out, std::int64_t first = 0) const;
 };
 
 /// A unit is what a minibatch is made of: a row, or for a model with memory a sequence.
@@ -35,10 +43,15 @@ class StagedBatch {
   /// Throws FormatError unless the column is staged with `rows` rows or more.
   const at::Tensor& column(std::string_view name, std::int64_t rows) const;
 
+  /// The selected rows of a column. The second gives an undefined tensor if there is no such
+  /// column.
+  at::Tensor rows_of(std::string_view name, const Selection& selection) const;
+  at::Tensor rows_if_staged(std::string_view name, const Selection& selection) const;
+
   std::int64_t rows_in(std::uint32_t unit) const;
 
-  /// The units that hold the first `rows` rows.
-  std::vector<std::uint32_t> units_below(std::int64_t rows) const;
+  /// Units that hold the rows from `first` up to `end`. Sequences may hold others too.
+  std::vector<std::uint32_t> units_of(std::int64_t first, std::int64_t end) const;
 
   /// Each sequence's final row comes with it if it is below `finals_end`.
   Selection select(std::span<const std::uint32_t> units, std::int64_t finals_end = 0) const;

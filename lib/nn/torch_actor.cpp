@@ -17,7 +17,7 @@ class TorchActor final : public Actor {
 
   void load(const Columns& weights) override {
     guarded([&] { network_.flat().copy_(network_.flatten(weights)); });
-    if (network_.spec().gaussians() > 0) {
+    if (network_.spec().log_std_size() > 0) {
       const auto log_std = weights.get<float>("actor.log_std");
       log_std_.assign(log_std.begin(), log_std.end());
     }
@@ -27,7 +27,7 @@ class TorchActor final : public Actor {
     const ModelSpec& spec = network_.spec();
     const std::int64_t rows = std::ssize(out.log_probs);
     if (rows == 0) return;
-    outputs_.resize(static_cast<std::size_t>(rows * spec.outputs));
+    outputs_.resize(static_cast<std::size_t>(rows * spec.last_width()));
     guarded([&] {
       const c10::NoGradGuard no_gradient;
       Inputs inputs{spec.bytes ? sent(in.bytes, rows, spec.inputs)

@@ -1,6 +1,4 @@
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 
@@ -8,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "lib/model/trainer_checks.h"
+#include "lib/nn/action_values.h"
 #include "lib/nn/adam.h"
 #include "lib/nn/chunks.h"
 #include "lib/nn/device.h"
@@ -31,18 +31,6 @@ struct TorchGradient final : Gradient {
   at::Tensor flat;
 };
 
-/// What take_statistics divides. The sums stay on the device until then.
-struct Totals {
-  explicit Totals(at::Device device)
-      : row_sums(at::zeros({kRowStatistics}, at::TensorOptions(at::kDouble).device(device))),
-        norm_sum(row_sums.new_zeros({1})) {}
-
-  at::Tensor row_sums;
-  at::Tensor norm_sum;
-  std::int64_t rows = 0;
-  std::int64_t steps = 0;
-};
-
 struct OwnTotal {
   at::Tensor sum;
   std::int64_t rows = 0;
@@ -50,19 +38,6 @@ struct OwnTotal {
 
 /// The most gradients of chunks that are held at once.
 constexpr std::size_t kChunksAtOnce = 32;
-
-/// A weight that a user's model or loss does not use has a gradient of zero.
-at::Tensor flat_gradient(const at::Tensor& loss, const Network& network) {
-  const std::vector<at::Tensor>& parameters = network.parameters();
-  std::vector<at::Tensor> parts =
-      torch::autograd::grad({loss}, parameters, {}, /*retain_graph=*/false, /*create_graph=*/false,
-                            /*allow_unused=*/true);
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i] = parts[i].defined() ? parts[i].flatten()
-                                  : loss.new_zeros({parameters[i].numel()}, at::kFloat);
-  }
-  return at::cat(parts);
-}
 
 class TorchTrainer final : public Trainer {
  public:
@@ -74,6 +49,7 @@ class TorchTrainer final : public Trainer {
         gradient_(network_),
         totals_(device),
         chunks_(spec, device, threads) {
+    if (spec.has_action_values()) target_.emplace(spec, device);
     if (!loss.empty() && !user_loss_.emplace(loss).has_loss()) user_loss_.reset();
   }
 
@@ -82,43 +58,89 @@ class TorchTrainer final : public Trainer {
   }
 
   void evaluate(const Predictions& out) override {
-    if (!out.values.empty() && !network_.spec().critic) {
-      throw FormatError("values were asked of a model that has no critic");
-    }
-    guarded([&] {
-      if (network_.spec().shared_critic) return predict(out);
-      predict({.log_probs = out.log_probs});
-      predict({.values = out.values});
+    check_predictions(network_.spec(), out);
+    if (network_.spec().shared_critic) return predict(out);
+    predict({.log_probs = out.log_probs});
+    predict({.values = out.values});
+  }
+
+  void score(WeightSet weights, std::size_t first, std::span<float> out) override {
+    const ModelSpec& spec = network_.spec();
+    const Network& network = weights == WeightSet::target && target_ ? *target_ : network_;
+    for_rows(first, rows_to_score(spec, weights, out), [&](const Selection& part) {
+      const c10::NoGradGuard no_gradient;
+      const at::Tensor last_layer = network.forward(part.inputs, {.values = false}).actor;
+      part.scatter(scores_of(spec, last_layer, batch_.rows_if_staged(staged::kMask, part)), out,
+                   first);
+    });
+  }
+
+  void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) override {
+    check_input_slopes(network_.spec(), outputs, slopes);
+    for_rows(0, outputs.size(), [&](const Selection& part) {
+      const at::Tensor inputs = part.inputs.observations.requires_grad_();
+      const at::Tensor numbers = network_.forward(part.inputs, {.values = false}).actor;
+      part.scatter(numbers.detach(), outputs);
+      part.scatter(torch::autograd::grad({numbers.sum()}, {inputs}).front(), slopes);
     });
   }
 
   const Gradient& gradient(const PolicyGradientLoss& loss,
                            std::span<const std::uint32_t> rows) override {
-    if (rows.empty()) throw FormatError("a gradient needs at least one row");
-    guarded([&] { user_loss_ ? differentiate_own(loss, rows) : differentiate(loss, rows); });
+    check_policy_gradient(network_.spec(), rows);
+    if (user_loss_) {
+      guarded([&] { differentiate_own(loss, rows); });
+      return gradient_;
+    }
+    return differentiate(rows, [&](std::size_t, const Selection& part, const Outputs& outputs) {
+      const Minibatch terms = gather(part);
+      return policy_gradient_sums(loss, score_actions(network_, outputs.actor, terms),
+                                  outputs.values, terms);
+    });
+  }
+
+  const Gradient& gradient(const TemporalDifferenceLoss& loss, std::span<const std::uint32_t> rows,
+                           std::span<float> errors) override {
+    check_temporal_difference(network_.spec(), rows, errors);
+    return differentiate(rows, [&](std::size_t row, const Selection& part, const Outputs& outputs) {
+      const at::Tensor values =
+          scores_of(network_.spec(), outputs.actor, batch_.rows_if_staged(staged::kMask, part));
+      const auto [sums, found] =
+          temporal_difference_sums(loss, values,
+                                   {.action = batch_.rows_of(staged::kAction, part),
+                                    .weight = batch_.rows_if_staged(staged::kWeight, part),
+                                    .value_target = batch_.rows_of(staged::kValueTarget, part)});
+      if (!errors.empty()) fetch(found, errors.subspan(row, part.rows.size()));
+      return sums;
+    });
+  }
+
+  const Gradient& linear_gradient(std::span<const std::uint32_t> rows) override {
+    check_linear_gradient(network_.spec(), rows);
+    return differentiate(rows, [&](std::size_t, const Selection& part, const Outputs& outputs) {
+      return LossSums{.loss = (outputs.actor * batch_.rows_of(staged::kSlope, part)).sum()};
+    });
+  }
+
+  const Gradient& adopt(const Columns& gradient) override {
+    guarded([&] { gradient_.flat = network_.flatten(gradient); });
     return gradient_;
   }
 
   void apply(const Gradient& gradient, const AdamStep& step) override {
     if (&gradient != &gradient_) throw Error("a trainer can apply only its own gradient");
-    guarded([&] { totals_.norm_sum += adam_.apply(network_.flat(), gradient_.flat, step); });
-    ++totals_.steps;
+    guarded([&] { totals_.add_step(adam_.apply(network_.flat(), gradient_.flat, step)); });
+  }
+
+  void update_target(float rate) override {
+    check_target(network_.spec());
+    const at::Tensor& target = target_->flat();
+    guarded(
+        [&] { rate == 1 ? target.copy_(network_.flat()) : target.lerp_(network_.flat(), rate); });
   }
 
   LossStatistics take_statistics() override {
-    return guarded([&] {
-      const Totals totals = std::exchange(totals_, Totals(device_));
-      const at::Tensor means = at::cat({totals.row_sums / std::max<std::int64_t>(totals.rows, 1),
-                                        totals.norm_sum / std::max<std::int64_t>(totals.steps, 1)})
-                                   .cpu();
-      const auto* mean = means.data_ptr<double>();
-      return LossStatistics{.policy_loss = mean[0],
-                            .value_loss = mean[1],
-                            .entropy = mean[2],
-                            .kl = mean[3],
-                            .clip_fraction = mean[4],
-                            .gradient_norm = mean[kRowStatistics]};
-    });
+    return guarded([&] { return std::exchange(totals_, Totals(device_)).means(); });
   }
 
   Metrics take_own_statistics() override {
@@ -137,44 +159,46 @@ class TorchTrainer final : public Trainer {
 
   Columns save() const override {
     Columns state = weights();
-    state.merge(guarded([&] { return adam_.save(network_); }));
+    guarded([&] {
+      state.merge(adam_.save(network_));
+      if (target_) state.merge(target_->unflatten(target_->flat()), kTargetPrefix);
+    });
     return state;
   }
 
   void load(const Columns& state) override {
     guarded([&] {
       const at::Tensor flat = network_.flatten(state);
+      const at::Tensor target = target_ ? network_.flatten(state, target_prefix_in(state)) : flat;
       adam_ = Adam(network_, state);
       network_.flat().copy_(flat);
+      if (target_) target_->flat().copy_(target);
     });
   }
 
  private:
-  void predict(const Predictions& out) {
-    const std::int64_t decisions = std::ssize(out.log_probs);
-    const std::vector<std::uint32_t> units =
-        batch_.units_below(std::max(decisions, std::ssize(out.values)));
-    const std::vector<Chunk> chunks = chunks_.split(units, batch_);
-    chunks_.for_each(chunks.size(), [&](std::size_t i) {
-      const c10::NoGradGuard no_gradient;
-      const Selection selection = batch_.select(chunks[i], std::ssize(out.values));
-      const Outputs outputs =
-          network_.forward(selection.inputs, {decisions > 0, !out.values.empty()});
-      if (!out.values.empty()) scatter(outputs.values, selection.rows, out.values);
-      if (decisions == 0) return;
-      // Rows past the end are scored with another's action, and then left out.
-      const Minibatch rows = gather_actions(selection.index.clamp_max(decisions - 1), decisions);
-      scatter(score_actions(network_, outputs.actor, rows).log_prob, selection.rows, out.log_probs);
+  /// Calls use(selection) for chunks that hold so many staged rows from `first` on.
+  template <class Use>
+  void for_rows(std::int64_t first, std::int64_t count, const Use& use) {
+    guarded([&] {
+      const std::vector<std::uint32_t> units = batch_.units_of(first, first + count);
+      const std::vector<Chunk> chunks = chunks_.split(units, batch_);
+      chunks_.for_each(chunks.size(),
+                       [&](std::size_t i) { use(batch_.select(chunks[i], first + count)); });
     });
   }
 
-  static void scatter(const at::Tensor& numbers, std::span<const std::int64_t> rows,
-                      std::span<float> out) {
-    std::vector<float> fetched(rows.size());
-    fetch(numbers, fetched);
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      if (rows[i] < std::ssize(out)) out[rows[i]] = fetched[i];
-    }
+  void predict(const Predictions& out) {
+    const std::int64_t decisions = std::ssize(out.log_probs);
+    for_rows(0, std::max(decisions, std::ssize(out.values)), [&](const Selection& part) {
+      const c10::NoGradGuard no_gradient;
+      const Outputs outputs = network_.forward(part.inputs, {decisions > 0, !out.values.empty()});
+      if (!out.values.empty()) part.scatter(outputs.values, out.values);
+      if (decisions == 0) return;
+      // Rows past the end are scored with another's action, and then left out.
+      const Minibatch rows = gather_actions(part.index.clamp_max(decisions - 1), decisions);
+      part.scatter(score_actions(network_, outputs.actor, rows).log_prob, out.log_probs);
+    });
   }
 
   /// Every element of `index` is below `end`.
@@ -187,40 +211,40 @@ class TorchTrainer final : public Trainer {
   }
 
   Minibatch gather(const Selection& selection) const {
-    const std::int64_t end = std::ranges::max(selection.rows) + 1;
-    const auto rows_of = [&](std::string_view name) {
-      return batch_.column(name, end).index_select(0, selection.index);
-    };
-    Minibatch rows = gather_actions(selection.index, end);
-    rows.proximal_log_prob = rows_of(staged::kProximalLogProb);
-    rows.advantage = rows_of(staged::kAdvantage);
-    rows.weight = rows_of(staged::kWeight);
-    if (network_.spec().critic) rows.value_target = rows_of(staged::kValueTarget);
+    Minibatch rows = gather_actions(selection.index, selection.end());
+    rows.proximal_log_prob = batch_.rows_of(staged::kProximalLogProb, selection);
+    rows.advantage = batch_.rows_of(staged::kAdvantage, selection);
+    rows.weight = batch_.rows_of(staged::kWeight, selection);
+    if (network_.spec().critic) rows.value_target = batch_.rows_of(staged::kValueTarget, selection);
     return rows;
   }
 
-  void differentiate(const PolicyGradientLoss& loss, Chunk units) {
-    const std::vector<Chunk> chunks = chunks_.split(units, batch_);
-    at::Tensor sum;
-    for (std::size_t first = 0; first < chunks.size(); first += kChunksAtOnce) {
-      std::vector<at::Tensor> gradients(std::min(kChunksAtOnce, chunks.size() - first));
-      std::vector<at::Tensor> statistics(gradients.size());
-      chunks_.for_each(gradients.size(), [&](std::size_t i) {
-        const Selection selection = batch_.select(chunks[first + i]);
-        const Minibatch rows = gather(selection);
-        const Outputs outputs = network_.forward(selection.inputs);
-        const LossSums sums = policy_gradient_sums(
-            loss, score_actions(network_, outputs.actor, rows), outputs.values, rows);
-        gradients[i] = flat_gradient(sums.loss, network_);
-        statistics[i] = sums.statistics;
-      });
-      for (const at::Tensor& part : gradients) sum = sum.defined() ? sum.add_(part) : part;
-      for (const at::Tensor& part : statistics) totals_.row_sums += part;
-    }
-    std::int64_t count = 0;
-    for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
-    gradient_.flat = sum.div_(count);
-    totals_.rows += count;
+  /// Of a loss that is a sum over rows: sums_of(units before it, selection, outputs) for a chunk.
+  template <class SumsOf>
+  const Gradient& differentiate(Chunk units, const SumsOf& sums_of) {
+    guarded([&] {
+      const std::vector<Chunk> chunks = chunks_.split(units, batch_);
+      at::Tensor sum;
+      for (std::size_t first = 0; first < chunks.size(); first += kChunksAtOnce) {
+        std::vector<at::Tensor> gradients(std::min(kChunksAtOnce, chunks.size() - first));
+        std::vector<at::Tensor> statistics(gradients.size());
+        chunks_.for_each(gradients.size(), [&](std::size_t i) {
+          const Chunk chunk = chunks[first + i];
+          const Selection selection = batch_.select(chunk);
+          const LossSums sums =
+              sums_of(chunk.data() - units.data(), selection, network_.forward(selection.inputs));
+          gradients[i] = network_.gradient_of(sums.loss);
+          statistics[i] = sums.statistics;
+        });
+        for (const at::Tensor& part : gradients) sum = sum.defined() ? sum.add_(part) : part;
+        for (const at::Tensor& part : statistics) totals_.add_sums(part);
+      }
+      std::int64_t count = 0;
+      for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
+      gradient_.flat = sum.div_(count);
+      totals_.add_rows(count);
+    });
+    return gradient_;
   }
 
   /// In one piece, since a user's loss need not be a sum over rows.
@@ -230,8 +254,8 @@ class TorchTrainer final : public Trainer {
     const Outputs outputs = network_.forward(selection.inputs);
     const ActionScores scores = score_actions(network_, outputs.actor, rows);
     const std::int64_t count = std::ssize(selection.rows);
-    totals_.row_sums += policy_gradient_sums(loss, scores, outputs.values, rows).statistics;
-    totals_.rows += count;
+    totals_.add_sums(policy_gradient_sums(loss, scores, outputs.values, rows).statistics);
+    totals_.add_rows(count);
 
     NamedTensors out{{"log_prob", scores.log_prob}, {"entropy", scores.entropy},
                      {"value", outputs.values},     {"logits", scores.logits},
@@ -239,8 +263,8 @@ class TorchTrainer final : public Trainer {
     std::erase_if(out, [](const auto& entry) { return !entry.second.defined(); });
     const NamedTensors numbers = user_loss_->loss(own_batch(loss, selection, rows), out,
                                                   static_cast<std::uint64_t>(adam_.steps()));
-    gradient_.flat = in_script(user_loss_->script(),
-                               [&] { return flat_gradient(numbers.at("loss"), network_); });
+    gradient_.flat =
+        in_script(user_loss_->script(), [&] { return network_.gradient_of(numbers.at("loss")); });
     for (const auto& [name, number] : numbers) {
       OwnTotal& total = own_totals_[name];
       const at::Tensor part = number.detach().to(at::kDouble) * count;
@@ -266,17 +290,17 @@ class TorchTrainer final : public Trainer {
                     {"value_weight", number(loss.value)},
                     {"clip", number(loss.clip)}});
     }
-    const std::int64_t end = std::ranges::max(selection.rows) + 1;
     for (const auto& [name, column] : batch_.columns()) {
       if (!name.starts_with(staged::kOwnPrefix)) continue;
-      batch[name.substr(staged::kOwnPrefix.size())] =
-          batch_.column(name, end).index_select(0, selection.index);
+      batch[name.substr(staged::kOwnPrefix.size())] = batch_.rows_of(name, selection);
     }
     return batch;
   }
 
   at::Device device_;
   Network network_;
+  /// Only for a model of action values.
+  std::optional<Network> target_;
   Adam adam_;
   StagedBatch batch_;
   TorchGradient gradient_;

@@ -119,7 +119,10 @@ void Lane::act(bool greedy) {
     values_.resize(live_.size() * seat_.action.size());
   }
   log_probs_.resize(live_.size());
-  actor_.act({seen, greedy ? std::span<RandomStream>() : noise_}, {choices_, values_, log_probs_});
+  actor_.act({.observations = seen,
+              .random = greedy ? std::span<RandomStream>() : noise_,
+              .exploration = policy_.exploration},
+             {choices_, values_, log_probs_});
   require_finite(values_, "policy's action");
   require_finite(log_probs_, "policy's log_prob");
   if (recorder_ != nullptr) {

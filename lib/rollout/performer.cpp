@@ -67,7 +67,8 @@ void Performer::act(bool greedy) {
   values_.resize(is_categorical ? 0 : rows * policy_.model.action_size());
   log_probs_.resize(rows);
   policy_.filter.apply(observations_, observations_);
-  actor_.act({observations_, greedy ? std::span<RandomStream>() : noise_, images_, masks_, memory_},
+  actor_.act({observations_, greedy ? std::span<RandomStream>() : noise_, images_, masks_, memory_,
+              policy_.exploration},
              {choices_, values_, log_probs_, memory_});
   if (all_finite(values_) && all_finite(log_probs_) && all_finite(memory_)) return;
   throw Error(fmt::format("version {} of the policy '{}' gave an action that is NaN or infinite",

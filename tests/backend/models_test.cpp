@@ -6,6 +6,7 @@
 #include "lib/fused/fused.h"
 #include "lib/model/finite.h"
 #include "lib/model/policy.h"
+#include "lib/model/scores.h"
 #include "tests/backend/fixtures.h"
 #include "tests/support/catch.h"
 
@@ -281,6 +282,14 @@ TEST_CASE("sequences of any lengths give what acting step by step gave") {
     trainer->evaluate({log_probs, values});
     CHECK(difference(log_probs, batch.get<float>(staged::kProximalLogProb)) <= kTolerance);
     CHECK(std::abs(values[12] - values[8]) <= kTolerance);
+
+    std::vector<float> scores(5 * 4);
+    trainer->score(WeightSet::current, 7, scores);
+    to_probabilities(spec, {}, scores);
+    for (std::size_t row = 7; row < 12; ++row) {
+      const std::int32_t action = batch.get<std::int32_t>(staged::kAction)[row];
+      CHECK(scores[(row - 7) * 4 + action] == Approx(std::exp(log_probs[row])));
+    }
 
     // The gradient of sequences together is the mean over rows of theirs alone.
     const std::string name = "actor.memory.state.weight";

@@ -59,4 +59,45 @@ TEST_CASE("a second round of acting and training allocates nothing") {
   CHECK(allocations_in_round() == 0);
 }
 
+TEST_CASE("a second round of learning action values allocates nothing") {
+  const ModelSpec spec{.inputs = 4,
+                       .hidden = {20, 20},
+                       .outputs = GENERATE(1, 3),
+                       .readout = GENERATE(Readout::action_values, Readout::dueling)};
+  const Columns weights = initial_weights(spec, 1);
+  Columns batch;
+  const auto observations = batch.add<float>(staged::kObservation, {600, 4});
+  const auto masks = batch.add<std::uint8_t>(staged::kMask, {600, spec.outputs});
+  std::ranges::fill(masks, 1);
+  batch.add<std::int32_t>(staged::kAction, {300});
+  batch.add<float>(staged::kValueTarget, {300});
+  batch.add<float>(staged::kSlope, {300, spec.last_width()});
+  const auto trainer = make_trainer(spec, 3);
+  trainer->load(weights);
+  const auto actor = make_actor(spec);
+  std::vector<RandomStream> random(600);
+  std::vector<std::int32_t> choices(600);
+  const std::vector<std::uint32_t> rows(300, 299);
+  std::vector<float> numbers(600);
+  std::vector<float> slopes(2400);
+  const auto allocations_in_round = [&] {
+    const std::size_t before = allocations;
+    actor->load(weights);
+    actor->act(
+        {.observations = observations, .random = random, .masks = masks, .exploration = 0.5F},
+        {choices, {}, numbers});
+    trainer->stage(batch);
+    trainer->score(WeightSet::target, 300, std::span(slopes).first(300 * spec.outputs));
+    if (spec.last_width() == 1) trainer->differentiate_inputs(numbers, slopes);
+    trainer->apply(trainer->gradient({.conservative = 1}, rows, std::span(numbers).first(300)), {});
+    trainer->linear_gradient(rows);
+    trainer->update_target(0.5F);
+    trainer->update_target(1);
+    trainer->take_statistics();
+    return allocations - before;
+  };
+  CHECK(allocations_in_round() > 0);
+  CHECK(allocations_in_round() == 0);
+}
+
 }  // namespace rollq::fused

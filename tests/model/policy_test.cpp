@@ -35,6 +35,22 @@ TEST_CASE("a critic does not travel") {
   CHECK(encode_policy(policy) == encode_policy(sample_policy()));
 }
 
+TEST_CASE("a readout, exploration and a critic that is asked for travel") {
+  Policy policy = sample_policy();
+  policy.model.readout =
+      GENERATE(Readout::action_values, Readout::dueling, Readout::squashed, Readout::distribution);
+  if (policy.model.has_action_values()) policy.model.head = Head::categorical;
+  policy.with_critic = policy.model.critic = policy.model.readout == Readout::distribution;
+  policy.model.shared_critic = policy.with_critic && GENERATE(false, true);
+  policy.weights = initial_weights(policy.model, 1);
+  policy.exploration = 0.25F;
+  const Policy copy = decode_policy(encode_policy(policy));
+  CHECK(copy.model == policy.model);
+  CHECK(copy.weights == policy.weights);
+  CHECK(copy.exploration == 0.25F);
+  CHECK(copy.with_critic == policy.with_critic);
+}
+
 TEST_CASE("a policy whose parts do not fit is refused by name") {
   const auto changed = [](auto change) {
     auto message = decode<wire::PolicyT>(encode_policy(sample_policy()));
@@ -45,6 +61,7 @@ TEST_CASE("a policy whose parts do not fit is refused by name") {
   CHECK_THROWS_WITH(changed([](auto& p) { p.hidden[0] = -1; }), says("[-1, 3]"));
   CHECK_THROWS_WITH(changed([](auto& p) { p.hidden.assign(1000, 1); }), says("hidden layers"));
   CHECK_THROWS_WITH(changed([](auto& p) { p.version = -1; }), says("version"));
+  CHECK_THROWS_WITH(changed([](auto& p) { p.exploration = 1.5F; }), says("exploration is 1.5"));
   CHECK_THROWS_WITH(changed([](auto& p) { p.head = wire::Head::categorical; }), says("7 arrays"));
   CHECK_THROWS_WITH(changed([](auto& p) { p.head = wire::Head{9}; }), says("head"));
   CHECK_THROWS_WITH(changed([](auto& p) { p.activation = wire::Activation{9}; }),

@@ -1,0 +1,21 @@
+// Scores and TemporalDifferenceLoss in differentiable tensor operations.
+#pragma once
+
+#include "lib/nn/policy_gradient.h"
+
+namespace rollq::nn {
+
+/// [rows, score_size], as lib/model/scores.h has them. Without a `mask` all is allowed.
+at::Tensor scores_of(const ModelSpec& spec, const at::Tensor& last_layer, const at::Tensor& mask);
+
+struct TemporalDifferenceSums {
+  LossSums sums;
+  /// [rows], with no gradient.
+  at::Tensor errors;
+};
+
+/// `values` are scores. Reads the rows' actions and targets, and their weights if they have any.
+TemporalDifferenceSums temporal_difference_sums(const TemporalDifferenceLoss& loss,
+                                                const at::Tensor& values, const Minibatch& rows);
+
+}  // namespace rollq::nn
