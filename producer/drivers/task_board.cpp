@@ -8,6 +8,9 @@ namespace rollq {
 namespace {
 
 constexpr int kMostCopies = 3;
+/// A judgement looks at every worker, and a new verdict is sent to each. So a crew of more than
+/// this is judged at the fleet's regular events only, and not whenever a newcomer has been timed.
+constexpr std::size_t kSmallCrew = 32;
 
 template <class Flights>
 auto copies_of(Flights& flights, std::int64_t task) {
@@ -91,7 +94,8 @@ void TaskBoard::on_result(const wire::ResultT& result, Time now, Actions& action
     if (result.outcome == wire::Outcome::done) {
       Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
       crew_.time(member, times.taken);
-      if (member.times.size() == 1) judge_crew(now, actions);
+      if (member.times.size() == 1 && crew_.members().size() <= kSmallCrew)
+        judge_crew(now, actions);
     }
     if (!flight.spare) newest_started_ = std::max(newest_started_, flight.number);
     land(entry);
