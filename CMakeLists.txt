@@ -48,7 +48,10 @@ endif()
 rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_model)
 rollq_library(job lib/job PUBLIC rollq_env rollq_model
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
-rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_rollout
+rollq_library(logs lib/logs PUBLIC rollq_job rollq_rollout
+              PRIVATE PkgConfig::simdjson PkgConfig::zip PkgConfig::lz4 ${LIBCSV} OpenSSL::Crypto
+                      nlohmann_json::nlohmann_json)
+rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_logs rollq_rollout
               nlohmann_json::nlohmann_json)
 
 rollq_library(study lib/study PUBLIC rollq_command rollq_job nlohmann_json::nlohmann_json)

@@ -23,6 +23,7 @@ rollq_tests(fused rollq_fused)
 rollq_tests(backend rollq_backend rollq_fused)
 rollq_tests(rollout rollq_rollout rollq_backend)
 rollq_tests(job rollq_job)
+rollq_tests(logs rollq_logs)
 rollq_tests(study rollq_study)
 rollq_tests(drivers rollq_drivers)
 # The simulation plays millions of events.

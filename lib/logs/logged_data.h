@@ -44,7 +44,7 @@ inline const std::string kDataSection = "data";
 
 Bytes encode_data(const JobData& data);
 
-/// Throws FormatError for anything that encode_data could not have written.
+/// It has no notes. Throws FormatError for anything that encode_data could not have written.
 JobData decode_data(ByteView bytes);
 
 }  // namespace rollq

@@ -1,0 +1,163 @@
+#include "lib/logs/column_map.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "lib/core/text.h"
+#include "lib/logs/cell.h"
+
+namespace rollq::logs {
+namespace {
+
+struct PartNames {
+  std::string_view key;
+  DataColumns::Names DataColumns::* stated;
+  /// The first that a log has is taken.
+  std::vector<std::string> usual;
+};
+
+/// In the order of Part, so that a mask inside an observation is taken out of it first.
+const std::array<PartNames, kParts>& part_names() {
+  static const std::array<PartNames, kParts> kNames = {{
+      {"mask",
+       &DataColumns::mask,
+       {"action_mask", "mask", "obs.action_mask", "observation.action_mask"}},
+      {"next_mask",
+       &DataColumns::next_mask,
+       {"next_action_mask", "next_mask", "new_obs.action_mask", "next_obs.action_mask",
+        "next_observation.action_mask"}},
+      {"next_observation",
+       &DataColumns::next_observation,
+       {"new_obs", "next_obs", "next_observation", "next_observations", "next_state"}},
+      {"observation", &DataColumns::observation, {"obs", "observation", "observations", "state"}},
+      {"action", &DataColumns::action, {std::string(kDrawnActions), "actions", "action"}},
+      {"reward", &DataColumns::reward, {"rewards", "reward"}},
+      {"terminated",
+       &DataColumns::terminated,
+       {"terminateds", "terminated", "terminals", "terminal", "dones", "done"}},
+      {"truncated", &DataColumns::truncated, {"truncateds", "truncated", "timeouts", "timeout"}},
+      {"episode", &DataColumns::episode, {"eps_id", "episode_id", "episode"}},
+      {"step", &DataColumns::step, {"t", "step", "timestep"}},
+      {"agent", &DataColumns::agent, {"agent_index", "agent_id", "agent"}},
+      {"probability",
+       &DataColumns::probability,
+       {"action_prob", "probability", "prob", "propensity"}},
+      {"log_probability",
+       &DataColumns::log_probability,
+       {"action_logp", "log_probability", "log_prob", "logp"}},
+  }};
+  return kNames;
+}
+
+std::string plain_name(std::string_view name) {
+  std::string plain;
+  for (char letter : trimmed(name)) {
+    if (letter == ' ' || letter == '-' || letter == '\n') letter = '_';
+    if (letter == '_' && plain.ends_with('_')) continue;
+    plain += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return plain;
+}
+
+}  // namespace
+
+ColumnMap::ColumnMap(std::vector<std::string> names, const DataColumns& stated)
+    : names_(std::move(names)) {
+  for (const std::string& name : names_) plain_.push_back(plain_name(name));
+  const auto take = [&](std::size_t part, const std::vector<std::size_t>& found) {
+    columns_[part].insert(columns_[part].end(), found.begin(), found.end());
+    for (const std::size_t column : found) plain_[column].clear();
+  };
+  // What the job names goes first, since it may have another part's usual name.
+  for (std::size_t part = 0; part < kParts; ++part) {
+    for (const std::string& name : stated.*part_names()[part].stated) {
+      if (name != "none") take(part, stated_columns(name, part_names()[part].key));
+    }
+  }
+  for (std::size_t part = 0; part < kParts; ++part) {
+    if (!(stated.*part_names()[part].stated).empty()) continue;
+    for (const std::string& name : part_names()[part].usual) {
+      if (columns_[part].empty()) take(part, named(name));
+      if (static_cast<Part>(part) > Part::action) continue;
+      if (columns_[part].empty()) take(part, numbered(name));
+      if (columns_[part].empty()) take(part, starting_with(name + "."));
+    }
+  }
+  for (const Part part : {Part::observation, Part::action, Part::reward}) {
+    const std::string_view key = part_names()[static_cast<std::size_t>(part)].key;
+    if (!has(part)) note_lack(fmt::format("for the {}", key), key);
+  }
+  if (!has(Part::episode) && !has(Part::terminated) && !has(Part::truncated) && !has(Part::step)) {
+    note_lack("that says where an episode ends", "episode or data.columns.terminated");
+  }
+  has_done_flag_ = plain_name(name_of(Part::terminated)).find("done") != std::string::npos;
+  has_drawn_actions_ = name_of(Part::action) == kDrawnActions;
+}
+
+std::string ColumnMap::name_of(Part part) const {
+  if (!has(part)) return "";
+  const std::string first = printable(shortened(names_[of(part).front()], 60));
+  if (of(part).size() == 1) return first;
+  return fmt::format("{}' to '{}", first, printable(shortened(names_[of(part).back()], 60)));
+}
+
+int ColumnMap::parts_found() const {
+  return static_cast<int>(
+      std::ranges::count_if(columns_, [](const auto& columns) { return !columns.empty(); }));
+}
+
+std::vector<std::size_t> ColumnMap::named(const std::string& name) {
+  const auto found = std::ranges::find(plain_, name);
+  if (found == plain_.end() || name.empty()) return {};
+  if (problem_.empty() && std::find(found + 1, plain_.end(), name) != plain_.end()) {
+    problem_ = fmt::format("two columns are called {}; remove or rename one", in_quotes(name));
+  }
+  return {static_cast<std::size_t>(found - plain_.begin())};
+}
+
+std::vector<std::size_t> ColumnMap::starting_with(const std::string& start) const {
+  std::vector<std::size_t> found;
+  for (std::size_t column = 0; column < plain_.size(); ++column) {
+    if (!plain_[column].empty() && plain_[column].starts_with(start)) found.push_back(column);
+  }
+  // By name, so that files may differ in the order of their columns.
+  std::ranges::stable_sort(found, [&](std::size_t one, std::size_t other) {
+    return strverscmp(plain_[one].c_str(), plain_[other].c_str()) < 0;
+  });
+  return found;
+}
+
+std::vector<std::size_t> ColumnMap::numbered(const std::string& stem) const {
+  std::vector<std::size_t> found = starting_with(stem);
+  std::erase_if(found, [&](std::size_t column) {
+    const std::string_view rest = std::string_view(plain_[column]).substr(stem.size());
+    return rest.find_first_not_of("_.[]0123456789") != std::string_view::npos;
+  });
+  return found;
+}
+
+std::vector<std::size_t> ColumnMap::stated_columns(const std::string& name, std::string_view key) {
+  const std::string plain = plain_name(name);
+  const bool is_pattern = plain.ends_with('*');
+  std::vector<std::size_t> found =
+      is_pattern ? starting_with(plain.substr(0, plain.size() - 1)) : named(plain);
+  if (found.empty() && key.ends_with("observation")) found = starting_with(plain + ".");
+  if (found.empty()) note_lack(in_quotes(name), key);
+  return found;
+}
+
+void ColumnMap::note_lack(const std::string& what, std::string_view key) {
+  constexpr std::size_t kMostListed = 40;
+  if (!problem_.empty()) return;
+  std::vector<std::string> listed;
+  for (const std::string& name : names_) {
+    if (listed.size() < kMostListed) listed.push_back(in_quotes(name));
+  }
+  problem_ = fmt::format("there is no column {}; set data.columns.{}. The columns are: {}{}", what,
+                         key, fmt::join(listed, ", "), names_.size() > kMostListed ? ", ..." : "");
+}
+
+}  // namespace rollq::logs

@@ -1,0 +1,73 @@
+// Which of a log's columns hold which part of a step.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lib/job/data_settings.h"
+
+namespace rollq::logs {
+
+enum class Part : std::uint8_t {
+  mask,
+  next_mask,
+  next_observation,
+  observation,
+  action,
+  reward,
+  terminated,
+  truncated,
+  episode,
+  step,
+  agent,
+  probability,
+  log_probability,
+};
+constexpr std::size_t kParts = 13;
+
+/// The writer's column for actions as the policy drew them.
+constexpr std::string_view kDrawnActions = "drawn_actions";
+
+class ColumnMap {
+ public:
+  ColumnMap() = default;
+  ColumnMap(std::vector<std::string> names, const DataColumns& stated);
+
+  const std::vector<std::string>& names() const { return names_; }
+
+  /// Indices among the names; empty if the log lacks the part.
+  const std::vector<std::size_t>& of(Part part) const {
+    return columns_[static_cast<std::size_t>(part)];
+  }
+  bool has(Part part) const { return !of(part).empty(); }
+
+  /// For a message: its column's name, or its first and last.
+  std::string name_of(Part part) const;
+
+  /// Why steps cannot be read from these columns; empty if they can.
+  const std::string& problem() const { return problem_; }
+  int parts_found() const;
+
+  /// Part::terminated is a flag that a time limit sets too.
+  bool has_done_flag() const { return has_done_flag_; }
+  bool has_drawn_actions() const { return has_drawn_actions_; }
+
+ private:
+  std::vector<std::size_t> named(const std::string& name);
+  std::vector<std::size_t> starting_with(const std::string& start) const;
+  std::vector<std::size_t> numbered(const std::string& stem) const;
+  std::vector<std::size_t> stated_columns(const std::string& name, std::string_view key);
+  void note_lack(const std::string& what, std::string_view key);
+
+  std::vector<std::string> names_;
+  /// In lower case, with _ for spaces; empty once a part has taken it.
+  std::vector<std::string> plain_;
+  std::array<std::vector<std::size_t>, kParts> columns_;
+  std::string problem_;
+  bool has_done_flag_ = false;
+  bool has_drawn_actions_ = false;
+};
+
+}  // namespace rollq::logs

@@ -1,0 +1,125 @@
+#include "lib/logs/log_reader.h"
+
+#include <fmt/ranges.h>
+
+#include "lib/core/error.h"
+#include "lib/core/log.h"
+#include "lib/core/text.h"
+#include "lib/logs/episode_joiner.h"
+#include "lib/logs/formats.h"
+#include "lib/logs/logged_actions.h"
+
+namespace rollq {
+namespace {
+
+constexpr auto kProgressPeriod = std::chrono::seconds(5);
+constexpr std::size_t kMostNotesSaid = 20;
+
+void read_log_file(logs::LogText& text, logs::StepReader& steps, std::set<std::string>& policies) {
+  const std::size_t start = text.peek().find_first_not_of(" \t\n");
+  const char first = start == std::string_view::npos ? '{' : text.peek()[start];
+  const std::string extension = logs::extension_of(text.name());
+  const bool is_table = extension == ".csv" || extension == ".tsv";
+  const bool is_json =
+      first == '{' || (first == '[' && !is_table) || extension.find("json") != std::string::npos;
+  steps.begin_file(text.name());
+  is_json ? logs::read_json(text, steps, policies) : logs::read_csv(text, steps);
+}
+
+void stage_log(const std::string& path, const DataSettings& settings, const Seat* seat,
+               logs::StagedLog& staged) {
+  std::vector<logs::LogFile> files = logs::log_files(path, staged.notes);
+  double total = 0;
+  for (const logs::LogFile& file : files) total += static_cast<double>(file.size);
+  double done = 0;
+  Time said = Clock::now();
+  const auto on_read = [&](std::size_t bytes) {
+    done += static_cast<double>(bytes);
+    if (Clock::now() - said < kProgressPeriod) return;
+    said = Clock::now();
+    say("reading {}: {:.0f}% of {:.0f} MB, {} so far", path, 100 * done / total, total / 1e6,
+        counted(static_cast<std::int64_t>(staged.rows()), "step"));
+  };
+  logs::StepReader steps(settings, seat, staged);
+  std::set<std::string> policies;
+  for (logs::LogFile& listed : files) {
+    // An archive closes with the last of its entries.
+    const logs::LogFile file = std::move(listed);
+    logs::LogText text(file, on_read);
+    read_log_file(text, steps, policies);
+  }
+  steps.finish();
+  if (staged.rows() > 0) return;
+  if (settings.policy.empty() || policies.empty()) {
+    throw InputError(fmt::format("{} holds no steps", path));
+  }
+  throw InputError(fmt::format("{} holds no steps of the policy {}; set data.policy to one of {}",
+                               path, logs::in_quotes(settings.policy), fmt::join(policies, ", ")));
+}
+
+Seat seat_of_staged(logs::StagedLog& staged, const DataSettings& settings) {
+  return {"agent", staged.form->space(), logs::action_space_of(staged, settings),
+          staged.form->frames(), staged.mask_size > 0};
+}
+
+Log finish_log(logs::StagedLog& staged, Seat seat, const DataSettings& settings) {
+  seat.masked = staged.mask_size > 0;
+  logs::fit_actions(staged, seat.action, settings);
+  return logs::join_episodes(staged, seat, settings.time_limit);
+}
+
+template <class Work>
+auto for_data_key(std::string_view key, const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", key, error.what()));
+  }
+}
+
+}  // namespace
+
+Log read_log(const std::string& path, const DataSettings& settings, const Seat* seat) {
+  logs::StagedLog staged;
+  stage_log(path, settings, seat, staged);
+  return finish_log(staged, seat != nullptr ? *seat : seat_of_staged(staged, settings), settings);
+}
+
+JobData read_data(const DataSettings& settings) {
+  logs::StagedLog train;
+  Seat seat = for_data_key("data.train", [&] {
+    stage_log(settings.train, settings, nullptr, train);
+    return seat_of_staged(train, settings);
+  });
+  JobData data;
+  const bool is_shared = settings.test == settings.train;
+  if (!settings.test.empty() && !is_shared) {
+    data.test = for_data_key("data.test", [&] {
+      logs::StagedLog test;
+      stage_log(settings.test, settings, &seat, test);
+      if ((test.mask_size > 0) != seat.masked) {
+        throw InputError(R"(only one of data.train and data.test has masks; add them to the )"
+                         R"(other, or set data.columns.mask = "none")");
+      }
+      if (seat.action.low.empty() && !seat.masked && !train.written_seat) {
+        seat.action = logs::widened(seat.action, logs::action_space_of(test, settings));
+      }
+      return finish_log(test, seat, settings);
+    });
+  }
+  data.train = for_data_key("data.train", [&] { return finish_log(train, seat, settings); });
+  if (is_shared) {
+    data.test = data.train;
+    data.test->notes.clear();
+  }
+  return data;
+}
+
+void say_notes(const Log& log) {
+  // Those about the whole log come last, and matter most.
+  const std::size_t left_out = std::max(log.notes.size(), kMostNotesSaid) - kMostNotesSaid;
+  for (const std::string& note : std::span(log.notes).subspan(left_out)) say("note: {}", note);
+  if (left_out > 0) say("note: {} more are left out", left_out);
+}
+
+}  // namespace rollq

@@ -1,0 +1,92 @@
+// A log's steps in the order of its files, before they are joined into episodes.
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <optional>
+
+#include "lib/logs/observation_form.h"
+#include "lib/logs/pile.h"
+#include "lib/rollout/recorder.h"
+
+namespace rollq::logs {
+
+/// Rows that follow each other both in a file and in an episode.
+struct Run {
+  std::int64_t episode = 0;
+  std::int32_t agent = 0;
+  /// Of its first row; -1 if the log numbers no steps.
+  std::int32_t step = -1;
+  std::uint32_t first = 0;
+  /// As its last row's flags have it.
+  SegmentEnd ending = SegmentEnd::cut;
+  bool has_next = false;
+};
+
+/// What lies just outside each run. It is on disk, because in a shuffled log each row is a run.
+class RunEdges {
+ public:
+  struct Edge {
+    ByteView earlier_frames;
+    /// The run's own last frame, if the log does not have the next.
+    ByteView next_frame;
+    ByteView next_mask;
+  };
+
+  /// Every edge has the sizes of the first, and all are added before any is read.
+  void add(const Edge& edge);
+
+  /// It holds until the next call.
+  Edge at(std::size_t run);
+
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  /// Its first part stays in memory, so a small log needs no file.
+  Bytes first_;
+  std::shared_ptr<std::FILE> rest_;
+  Bytes last_read_;
+  std::size_t earlier_size_ = 0;
+  std::size_t frame_size_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+struct StagedLog {
+  struct File {
+    std::string name;
+    std::size_t first_row = 0;
+  };
+
+  std::vector<File> files;
+  /// One for each row: u32, a frame, f32[action_size], u8[mask_size], f32 and f32.
+  Pile lines, observations, actions, masks, rewards, log_probs;
+  Pile runs;
+  RunEdges edges;
+
+  std::optional<ObservationForm> form;
+  /// What the log says of itself, if rollq wrote it.
+  std::optional<Seat> written_seat;
+  std::size_t action_size = 0;
+  std::size_t mask_size = 0;
+  std::string action_column;
+  bool has_drawn_actions = false;
+  /// Some action was written as a list, and not of integers.
+  bool has_real_lists = false;
+  bool has_terminated = false;
+  bool has_truncated = false;
+  bool has_several_agents = false;
+
+  /// The first probability that is missing or impossible, and the first that only a density can be.
+  std::string probability_fault;
+  std::string first_density;
+  std::vector<std::string> notes;
+
+  std::size_t rows() const { return lines.as<std::uint32_t>().size(); }
+  std::size_t file_of(std::size_t row) const;
+
+  /// "logs.json:12, step 3 of the line"
+  std::string place_of(std::size_t row) const;
+  std::string place_of(std::size_t row, std::string_view column) const;
+};
+
+}  // namespace rollq::logs

@@ -1,0 +1,305 @@
+#include "lib/logs/step_reader.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+
+namespace rollq::logs {
+namespace {
+
+/// Of a row's episode, agent, policy, flags, reward and probability.
+constexpr std::size_t kOtherRowBytes = 27;
+/// How far past 1 rounding may take a probability.
+constexpr double kRoundingOfOne = 1e-5;
+
+bool fits_float(double number) { return std::isfinite(static_cast<float>(number)); }
+
+}  // namespace
+
+void StepReader::begin_file(const std::string& name) {
+  end_run();
+  log_.files.push_back({name, log_.rows()});
+}
+
+void StepReader::add(StepCells& cells, const ColumnMap& columns, std::int64_t line) {
+  cells_ = &cells;
+  columns_ = &columns;
+  log_.lines.add(static_cast<std::uint32_t>(line));
+  read_observation();
+  read_action();
+  read_mask(Part::mask, mask_);
+  log_.masks.append(mask_);
+  const std::optional<double> reward = number(Part::reward);
+  if (!reward) refuse(Part::reward, "it has no value");
+  log_.rewards.add(static_cast<float>(*reward));
+  log_.log_probs.add(read_log_prob());
+
+  const Run row = read_position();
+  if (!continues_run(row)) {
+    end_run();
+    run_ = row;
+    earlier_frames_.assign(frames_.begin(), frames_.end() - log_.form->frame_bytes());
+  }
+  run_->ending = row.ending;
+  run_->has_next = read_next();
+  read_mask(Part::next_mask, next_mask_);
+  check_size();
+}
+
+void StepReader::refuse(Part part, std::string_view why) const {
+  throw InputError(
+      fmt::format("{}: {}", log_.place_of(log_.rows() - 1, columns_->name_of(part)), why));
+}
+
+void StepReader::refuse_column(std::size_t column, std::string_view why) const {
+  const std::string name = printable(shortened(columns_->names()[column], 60));
+  throw InputError(fmt::format("{}: {}", log_.place_of(log_.rows() - 1, name), why));
+}
+
+bool StepReader::read_column(std::size_t column, Cell& cell, bool is_probability) {
+  cell.clear();
+  try {
+    if (!cells_->read(column, cell)) return false;
+  } catch (const BadCell& error) {
+    refuse_column(column, error.what());
+  }
+  const auto bad = std::ranges::find_if_not(cell.numbers, fits_float);
+  if (bad == cell.numbers.end() || is_probability) return true;
+  refuse_column(column, fmt::format("{} is not a finite 32-bit number", *bad));
+}
+
+bool StepReader::read(Part part) {
+  const std::vector<std::size_t>& columns = columns_->of(part);
+  const bool is_probability = part == Part::probability || part == Part::log_probability;
+  if (columns.size() == 1) return read_column(columns.front(), cell_, is_probability);
+  cell_.clear();
+  std::optional<std::size_t> empty;
+  for (const std::size_t column : columns) {
+    if (!read_column(column, piece_, is_probability)) empty = empty.value_or(column);
+    cell_.numbers.insert(cell_.numbers.end(), piece_.numbers.begin(), piece_.numbers.end());
+    cell_.integers &= piece_.integers;
+  }
+  if (cell_.numbers.empty()) return false;
+  if (empty) refuse_column(*empty, "it has no value");
+  cell_.shape.push_back(std::ssize(cell_.numbers));
+  return true;
+}
+
+void StepReader::require(Part part) {
+  if (!read(part)) refuse(part, "it has no value");
+}
+
+std::optional<double> StepReader::number(Part part) {
+  if (!read(part)) return std::nullopt;
+  if (cell_.numbers.size() == 1) return cell_.numbers.front();
+  refuse(part, fmt::format("it has {} numbers, and not one", cell_.numbers.size()));
+}
+
+bool StepReader::flag(Part part) {
+  if (!columns_->has(part)) return false;
+  const std::optional<double> value = number(part);
+  if (!value) refuse(part, "it has no value; write true or false");
+  if (*value != 0 && *value != 1) refuse(part, fmt::format("{} is neither true nor false", *value));
+  return *value == 1;
+}
+
+std::optional<std::int64_t> StepReader::id(Part part) {
+  if (!columns_->has(part)) return std::nullopt;
+  try {
+    if (const auto found = cells_->id(columns_->of(part).front())) return found;
+  } catch (const BadCell& error) {
+    refuse(part, error.what());
+  }
+  refuse(part, "it has no value");
+}
+
+void StepReader::read_observation() {
+  require(Part::observation);
+  try {
+    if (!log_.form) {
+      const Seat* written = log_.written_seat ? &*log_.written_seat : nullptr;
+      log_.form.emplace(cell_, settings_, seat_ != nullptr ? seat_ : written, written != nullptr);
+    }
+    log_.form->write(cell_, frames_);
+  } catch (const BadCell& error) {
+    refuse(Part::observation, error.what());
+  }
+  log_.observations.append(ByteView(frames_).last(log_.form->frame_bytes()));
+}
+
+bool StepReader::read_next() {
+  if (!read(Part::next_observation)) {
+    next_frames_ = frames_;
+    return false;
+  }
+  try {
+    log_.form->write(cell_, next_frames_);
+  } catch (const BadCell& error) {
+    refuse(Part::next_observation, error.what());
+  }
+  return true;
+}
+
+void StepReader::read_action() {
+  require(Part::action);
+  if (log_.rows() == 1) {
+    log_.action_size = std::max<std::size_t>(cell_.numbers.size(), 1);
+    log_.action_column = columns_->name_of(Part::action);
+    log_.has_drawn_actions = columns_->has_drawn_actions();
+  }
+  if (cell_.numbers.size() != log_.action_size) {
+    refuse(Part::action,
+           fmt::format("it has {}, where an action has {}",
+                       counted(std::ssize(cell_.numbers), "number"), log_.action_size));
+  }
+  if (columns_->has_drawn_actions() != log_.has_drawn_actions) {
+    refuse(Part::action, fmt::format(R"(only some steps have {}; set data.columns.action = )"
+                                     R"("actions" to read all in the environment's units)",
+                                     kDrawnActions));
+  }
+  log_.has_real_lists |= !cell_.shape.empty() && !cell_.integers;
+  for (const double number : cell_.numbers) log_.actions.add(static_cast<float>(number));
+}
+
+void StepReader::read_mask(Part part, Bytes& mask) {
+  const bool is_there = read(part);
+  if (part == Part::mask && log_.rows() == 1) log_.mask_size = is_there ? cell_.numbers.size() : 0;
+  if (part == Part::next_mask && (!is_there || log_.mask_size == 0)) {
+    return mask.assign(log_.mask_size, 1);
+  }
+  const std::size_t size = is_there ? cell_.numbers.size() : 0;
+  if (size != log_.mask_size) {
+    throw InputError(fmt::format(
+        "{}: its mask has {}, and that of {} has {}",
+        log_.place_of(log_.rows() - 1, columns_->has(part) ? columns_->name_of(part) : "mask"),
+        counted(static_cast<std::int64_t>(size), "number"), log_.place_of(0), log_.mask_size));
+  }
+  mask.resize(size);
+  for (std::size_t choice = 0; choice < size; ++choice) {
+    const double legal = cell_.numbers[choice];
+    if (legal != 0 && legal != 1) refuse(part, fmt::format("{} is neither 0 nor 1", legal));
+    mask[choice] = legal == 1 ? 1 : 0;
+  }
+}
+
+void StepReader::note_fault(Part part, std::string& first, std::string_view why,
+                            double value) const {
+  if (!first.empty()) return;
+  const std::size_t row = log_.rows() - 1;
+  first = fmt::format(
+      "{}: {}",
+      columns_->has(part) ? log_.place_of(row, columns_->name_of(part)) : log_.place_of(row),
+      fmt::format(fmt::runtime(why), value));
+}
+
+float StepReader::read_log_prob() {
+  const std::optional<double> chance = number(Part::probability);
+  const std::optional<double> logarithm = number(Part::log_probability);
+  const Part part =
+      logarithm || !columns_->has(Part::probability) ? Part::log_probability : Part::probability;
+  std::string& fault = log_.probability_fault;
+  if (!chance && !logarithm) {
+    note_fault(part, fault,
+               columns_->has(part) ? "the action's probability is missing"
+                                   : "no column has the action's probability; see "
+                                     "data.columns.probability");
+    return 0;
+  }
+  const double log_prob = logarithm ? *logarithm : std::log(*chance);
+  if (!fits_float(log_prob)) {
+    note_fault(part, fault,
+               logarithm ? "{} is impossible for the log-probability of an action that was taken"
+                         : "{} is impossible for the probability of an action that was taken",
+               logarithm ? *logarithm : *chance);
+    return 0;
+  }
+  if (chance && logarithm) {
+    // The slack allows for two decimals, and a 32-bit probability may have underflowed.
+    const double expected = std::exp(log_prob);
+    const bool agrees = (*chance > 0 || (*chance == 0 && expected < 1e-37)) &&
+                        std::abs(*chance - expected) <= 0.006 + 0.006 * expected;
+    if (!agrees) {
+      note_fault(Part::probability, fault,
+                 "{} is impossible as a probability with the step's log-probability", *chance);
+      return 0;
+    }
+  }
+  if (log_prob > kRoundingOfOne) {
+    note_fault(part, log_.first_density, "{} is impossible, since no probability is over 1",
+               logarithm ? *logarithm : *chance);
+  }
+  return static_cast<float>(log_prob);
+}
+
+SegmentEnd StepReader::read_ending() {
+  const bool terminated = flag(Part::terminated);
+  const bool truncated = flag(Part::truncated);
+  log_.has_terminated |= columns_->has(Part::terminated);
+  log_.has_truncated |= columns_->has(Part::truncated);
+  if (!terminated) return truncated ? SegmentEnd::truncated : SegmentEnd::cut;
+  const bool timed_out = columns_->has_done_flag() && (truncated || cells_->timed_out());
+  log_.has_truncated |= timed_out;
+  return timed_out ? SegmentEnd::truncated : SegmentEnd::terminated;
+}
+
+Run StepReader::read_position() {
+  Run row{.agent = static_cast<std::int32_t>(id(Part::agent).value_or(0) & INT32_MAX),
+          .first = static_cast<std::uint32_t>(log_.rows() - 1),
+          .ending = read_ending()};
+  log_.has_several_agents |= run_ && run_->agent != row.agent;
+  if (columns_->has(Part::step)) {
+    const std::optional<double> step = number(Part::step);
+    if (!step) refuse(Part::step, "it has no value");
+    if (*step < 0 || *step >= INT32_MAX || *step != std::trunc(*step)) {
+      refuse(Part::step,
+             fmt::format(R"({} is no step's number; if the column holds something else, set )"
+                         R"(data.columns.step = "none")",
+                         *step));
+    }
+    row.step = static_cast<std::int32_t>(*step);
+  }
+  if (const std::optional<std::int64_t> episode = id(Part::episode)) {
+    row.episode = *episode;
+    return row;
+  }
+  Counter& counter = counters_[row.agent];
+  if (row.step >= 0 && row.step <= counter.step) ++counter.episode;
+  row.episode = counter.episode;
+  counter =
+      row.ending == SegmentEnd::cut ? Counter{row.episode, row.step} : Counter{row.episode + 1};
+  return row;
+}
+
+bool StepReader::continues_run(const Run& row) const {
+  if (!run_ || run_->ending != SegmentEnd::cut) return false;
+  if (run_->episode != row.episode || run_->agent != row.agent) return false;
+  const std::int64_t expected =
+      run_->step < 0 ? -1 : std::int64_t{run_->step} + row.first - run_->first;
+  const std::size_t size = log_.form->frame_bytes();
+  return row.step == expected &&
+         (!run_->has_next ||
+          log_.form->is_same(ByteView(next_frames_).last(size), ByteView(frames_).last(size)));
+}
+
+void StepReader::end_run() {
+  if (!run_) return;
+  log_.runs.add(*run_);
+  log_.edges.add(
+      {earlier_frames_, ByteView(next_frames_).last(log_.form->frame_bytes()), next_mask_});
+  run_.reset();
+}
+
+void StepReader::check_size() const {
+  const std::size_t row =
+      log_.form->frame_bytes() + log_.action_size * sizeof(float) + log_.mask_size + kOtherRowBytes;
+  if (std::max(row * log_.rows(), log_.edges.bytes()) <= kMaxColumnsBytes) return;
+  throw InputError(
+      fmt::format("{}: by here the steps take over {} MiB, the limit for a log; use "
+                  "fewer files",
+                  log_.place_of(log_.rows() - 1), kMaxColumnsBytes >> 20));
+}
+
+}  // namespace rollq::logs
