@@ -2,6 +2,7 @@
 
 #include "lib/broker/jetstream.h"
 #include "lib/core/wire.h"
+#include "lib/tracking/replay_blobs.h"
 
 namespace rollq {
 namespace {
@@ -13,12 +14,16 @@ constexpr std::size_t kMostWaitingBytes = std::size_t{512} << 20;
 std::size_t size_in_bytes(const Checkpoint& checkpoint) {
   std::size_t size = checkpoint.settings.size();
   for (const auto& [name, data] : checkpoint.sections) size += data.size();
+  for (const auto& [policy, replay] : checkpoint.replays) {
+    for (const auto& [name, column] : replay.state) size += column.bytes().size();
+  }
   return size;
 }
 
 CheckpointKeeper::CheckpointKeeper(Broker& broker, const std::string& job, int keep,
                                    Reporter& reporter)
     : broker_(broker),
+      job_(job),
       shelf_(Shelf::of_job(broker, job)),
       keep_(std::min(static_cast<std::size_t>(keep), kMostKept)),
       reporter_(reporter),
@@ -127,6 +132,7 @@ void CheckpointKeeper::upload(const wire::BlobRefT& blob, ByteView encoded) {
         replaced_.push_back(kept.front()->blob->hash);
       }
     });
+    release_segments();
     throw;
   }
 }
@@ -142,15 +148,63 @@ bool CheckpointKeeper::is_stored(const std::string& hash) {
 
 void CheckpointKeeper::store(const Checkpoint& checkpoint, bool best) {
   try {
-    const Bytes encoded = encode_checkpoint(checkpoint);
+    std::optional<Checkpoint> named;
+    if (!checkpoint.replays.empty()) {
+      named = store_replays(checkpoint);
+      if (!named) return;
+    }
+    const Bytes encoded = encode_checkpoint(named ? *named : checkpoint);
     const wire::BlobRefT blob = blob_ref(encoded);
     if (is_stored(blob.hash) || !persist([&] { upload(blob, encoded); })) return;
+    if (named) ledger_->add_checkpoint(blob.hash, *named);
     record(checkpoint, blob, best);
+    release_segments();
     persist([&] { commit(); });
   } catch (const std::exception& error) {
     reporter_.log(fmt::format("the checkpoint of update {} was not stored: {}", checkpoint.updates,
                               error.what()));
   }
+}
+
+std::optional<Checkpoint> CheckpointKeeper::store_replays(const Checkpoint& checkpoint) {
+  if (!ledger_ && !persist([&] { open_ledger(); })) return std::nullopt;
+  return ledger_->store_replays(checkpoint, [&](const ReplaySegment& segment, ByteView content) {
+    return persist([&] { upload(blob_ref(segment), content); });
+  });
+}
+
+void CheckpointKeeper::open_ledger() {
+  std::vector<wire::BlobRefT> earlier;
+  reporter_.change([&](const wire::JobStatusT& status) {
+    for (const auto& stored : status.checkpoints) earlier.push_back(*stored->blob);
+  });
+  if (earlier.empty()) {
+    const std::optional<JobEntry> entry = read_job(broker_, job_);
+    if (entry && entry->job.resume) earlier.push_back(*entry->job.resume);
+  }
+  ReplayLedger ledger;
+  for (const wire::BlobRefT& blob : earlier) {
+    try {
+      ledger.add_checkpoint(blob.hash, decode_checkpoint(shelf_.get(blob)));
+    } catch (const MissingBlob&) {
+      continue;
+    } catch (const FormatError&) {
+      // Nothing can go on from such a checkpoint, so it needs no segment.
+      continue;
+    }
+  }
+  ledger_ = std::move(ledger);
+}
+
+void CheckpointKeeper::release_segments() {
+  if (!ledger_) return;
+  std::set<std::string> kept;
+  reporter_.change([&](const wire::JobStatusT& status) {
+    for (const auto& stored : status.checkpoints) kept.insert(stored->blob->hash);
+  });
+  // Until the job has one of its own, another learner would go on from the one that it came with.
+  if (kept.empty()) return;
+  std::ranges::copy(ledger_->keep_only(kept), std::back_inserter(replaced_));
 }
 
 void CheckpointKeeper::record(const Checkpoint& checkpoint, const wire::BlobRefT& blob, bool best) {

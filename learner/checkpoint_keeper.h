@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "learner/replay_ledger.h"
 #include "lib/broker/blobs.h"
 #include "lib/job/checkpoint.h"
 #include "lib/tracking/reporter.h"
@@ -9,7 +10,8 @@
 namespace rollq {
 
 /// Takes checkpoints to the broker on a thread of its own, so that training does not wait. The
-/// status names one only when all of it is stored, and an old one goes only after that.
+/// status names one only when all of it is stored, its replay too, and an old one goes only after
+/// that.
 class CheckpointKeeper {
  public:
   using Shared = std::shared_ptr<const Checkpoint>;
@@ -40,6 +42,10 @@ class CheckpointKeeper {
   void run();
   void upload(const wire::BlobRefT& blob, ByteView encoded);
   void store(const Checkpoint& checkpoint, bool best);
+  /// Empty if the keeper is closing.
+  std::optional<Checkpoint> store_replays(const Checkpoint& checkpoint);
+  void open_ledger();
+  void release_segments();
   bool is_stored(const std::string& hash);
   void commit();
   void record(const Checkpoint& checkpoint, const wire::BlobRefT& blob, bool best);
@@ -47,11 +53,14 @@ class CheckpointKeeper {
   bool persist(const std::function<void()>& step);
 
   Broker& broker_;
+  std::string job_;
   Shelf shelf_;
   std::size_t keep_;
   Reporter& reporter_;
   /// Blobs to remove once a status without them has been written.
   std::vector<std::string> replaced_;
+  /// Only for a job with replay.
+  std::optional<ReplayLedger> ledger_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

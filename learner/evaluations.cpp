@@ -26,6 +26,12 @@ bool Evaluations::has_room() const {
 
 void Evaluations::add(Shared checkpoint) {
   const std::int64_t update = checkpoint->updates;
+  if (!checkpoint->replays.empty()) {
+    // It would keep batches in memory that replay has dropped, and the best has no use for them.
+    auto lighter = std::make_shared<Checkpoint>(*checkpoint);
+    lighter->replays.clear();
+    checkpoint = std::move(lighter);
+  }
   pending_[update] = std::move(checkpoint);
 }
 

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "learner/algorithms/replay.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 #include "lib/job/job_checks.h"
 #include "lib/job/policies.h"
+#include "lib/job/replay_segments.h"
 #include "lib/rollout/cast.h"
 #include "lib/rollout/performer.h"
 #include "lib/rollout/seat_model.h"
@@ -78,6 +80,7 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
   add_algorithms(spec, backend);
   for (const auto& [name, seat, algorithm] : trained_) {
     algorithm->load(decode_columns(from.section(algorithm_section(name))));
+    if (Replay* replay = algorithm->replay()) replay->load(replay_in(from, name));
   }
   for (const std::string& section : policy_sections(settings, updates_)) {
     blobs_[section] = make_blob(from.section(section));
@@ -178,6 +181,7 @@ void JobPolicies::save_into(Checkpoint& checkpoint) const {
   for (const auto& [section, blob] : blobs_) checkpoint.sections[section] = blob->content;
   for (const auto& [name, seat, algorithm] : trained_) {
     checkpoint.sections[algorithm_section(name)] = encode_columns(algorithm->save());
+    if (const Replay* replay = algorithm->replay()) checkpoint.replays[name] = replay->save();
   }
 }
 

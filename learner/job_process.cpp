@@ -7,6 +7,7 @@
 #include "lib/hosted/env_source.h"
 #include "lib/job/job_file.h"
 #include "lib/job/policies.h"
+#include "lib/tracking/replay_blobs.h"
 #include "lib/tracking/requirements.h"
 
 namespace rollq {
@@ -67,7 +68,14 @@ class JobProcess {
 
   std::optional<Checkpoint> download(const wire::BlobRefT* blob) {
     if (blob == nullptr) return std::nullopt;
-    return decode_checkpoint(fetch(*blob));
+    Checkpoint checkpoint = decode_checkpoint(fetch(*blob));
+    load_replays(checkpoint, [&](const ReplaySegment& segment) {
+      reporter_.change([](wire::JobStatusT& status) {
+        status.waiting = "its replay is on its way from the broker";
+      });
+      return fetch(blob_ref(segment));
+    });
+    return checkpoint;
   }
 
   /// With the user's files that came with them.

@@ -16,7 +16,7 @@ std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Sea
     case AlgorithmKind::a3c:
       break;
     case AlgorithmKind::dqn:
-      break;
+      return make_dqn(settings, seat, backend);
     case AlgorithmKind::sac:
       break;
     case AlgorithmKind::bc:

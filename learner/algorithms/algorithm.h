@@ -10,6 +10,8 @@
 
 namespace rollq {
 
+class Replay;
+
 /// One thread calls an algorithm at a time. Given the same batches it gives the same bits.
 class Algorithm {
  public:
@@ -35,6 +37,9 @@ class Algorithm {
   /// Takes the weights and observation filter of another job's saved state, of any algorithm, and
   /// nothing else. Throws InputError, naming both shapes, if the actor does not fit.
   virtual void start_from(const Columns& state) = 0;
+
+  /// Null if it keeps none. A replay is saved and loaded on its own, and is no part of the state.
+  virtual Replay* replay() { return nullptr; }
 };
 
 /// For the policy that plays `seat`, with weights drawn from the job's seed.

@@ -29,6 +29,8 @@ struct AlgorithmRules {
   void (*check)(const JobSettings& job, const KeyChecker& check) = nullptr;
   /// For each seat that it will train, as soon as that is known.
   void (*check_seat)(const JobSettings& job, const Seat& seat, const KeyChecker& check) = nullptr;
+  /// Of its actor, if that is not a distribution.
+  Readout (*readout)(const JobSettings& job) = nullptr;
 };
 
 const AlgorithmRules& rules_of(AlgorithmKind algorithm);

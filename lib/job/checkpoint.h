@@ -8,6 +8,7 @@
 #include <string>
 
 #include "lib/core/bytes.h"
+#include "lib/job/saved_replay.h"
 
 namespace rollq {
 
@@ -21,6 +22,8 @@ struct Checkpoint {
   std::optional<double> evaluation_return;
   /// Each component's state, under its own name.
   std::map<std::string, Bytes> sections;
+  /// By policy, and only in memory: see replay_segments.h.
+  std::map<std::string, SavedReplay> replays;
 
   /// Throws FormatError if there is none of that name.
   const Bytes& section(const std::string& name) const;

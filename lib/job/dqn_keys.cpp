@@ -28,6 +28,11 @@ void check_dqn(const JobSettings& job, const KeyChecker& check) {
   check.schedule("train.epsilon", job.dqn.epsilon);
 }
 
+void check_dqn_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
+  check_q_seat(job, seat, check);
+  check_replay_fits(job, seat, check);
+}
+
 }  // namespace
 
 void describe_q_learning(SettingKeys& keys, DqnSettings& dqn) {
@@ -41,6 +46,10 @@ void describe_q_learning(SettingKeys& keys, DqnSettings& dqn) {
            "The loss is squared up to an error of this size, then linear; 0 for always squared.");
 }
 
+Readout q_readout(const JobSettings& job) {
+  return job.dqn.dueling ? Readout::dueling : Readout::action_values;
+}
+
 void check_q_seat(const JobSettings& /*job*/, const Seat& seat, const KeyChecker& check) {
   if (seat.action.kind == Space::Kind::discrete) return;
   check.refuse(
@@ -52,11 +61,13 @@ void check_q_seat(const JobSettings& /*job*/, const Seat& seat, const KeyChecker
 AlgorithmRules dqn_rules() {
   return {.name = "dqn",
           .summary = "Deep Q-learning from replay, for discrete actions.",
-          .unused = {"train.entropy", "train.loss", "model.critic", "model.log_std"},
+          .unused = {"train.entropy", "train.normalize_rewards", "train.loss", "model.critic",
+                     "model.log_std"},
           .defaults = set_dqn_defaults,
           .describe = describe_dqn,
           .check = check_dqn,
-          .check_seat = check_q_seat};
+          .check_seat = check_dqn_seat,
+          .readout = q_readout};
 }
 
 }  // namespace rollq

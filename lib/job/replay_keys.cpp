@@ -1,5 +1,9 @@
 #include "lib/job/replay_keys.h"
 
+#include <fmt/format.h>
+
+#include <cmath>
+
 #include "lib/job/job_fields.h"
 #include "lib/job/policies.h"
 
@@ -22,7 +26,7 @@ void describe_replay(SettingKeys& keys, ReplaySettings& replay) {
   keys.add("replay_rows", whole_field(replay.rows, 1, kMostRows), OnResume::fixed,
            "How many of the newest rows replay keeps, for each policy that trains.");
   keys.add("replay_megabytes", real_field(replay.megabytes, 0.001, 1e7), OnResume::fixed,
-           "The most memory for those rows. If they would take more, fewer are kept.");
+           "The most memory that each replay takes. A job whose rows cannot fit is refused.");
   keys.add("priority_exponent", real_field(replay.priority_exponent, 0, 1), OnResume::fixed,
            "A transition is drawn in proportion to its last error to this power; 0 is uniform.");
   keys.add("priority_correction", schedule_field(replay.priority_correction, 0, 1), OnResume::free,
@@ -36,6 +40,31 @@ void check_replay(const JobSettings& job, const KeyChecker& check) {
                  "replay draws single transitions, so it cannot train a model with memory; remove "
                  R"(model.memory, or use algorithm "ppo")");
   }
+  const RolloutSettings& rollout = job.rollout;
+  // A row must still be there when the steps after it arrive, and lag + 1 sets of lanes take turns.
+  const std::int64_t least =
+      std::int64_t{rollout.envs} *
+      std::max(2 * rollout.steps, (rollout.lag + 1) * (rollout.steps + job.replay.n_step));
+  if (job.replay.rows >= least) return;
+  check.refuse({"train.replay_rows", "rollout.envs", "rollout.steps"},
+               fmt::format("replay would drop rows before it could learn from them; raise "
+                           "train.replay_rows to {} or more, or make batches smaller",
+                           least));
+}
+
+void check_replay_fits(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
+  // Its reward, links and priority.
+  constexpr std::size_t kBookkeepingBytes = 53;
+  const std::size_t bytes = seat.observation.size() * size_of(seat.observation.dtype) +
+                            seat.action.size() * size_of(seat.action.dtype) +
+                            (seat.masked ? seat.action.mask_size() : 0) + kBookkeepingBytes;
+  const double megabytes_a_row = static_cast<double>(bytes) / 1e6;
+  const double needed = megabytes_a_row * static_cast<double>(job.replay.rows);
+  if (needed <= job.replay.megabytes) return;
+  check.refuse({"train.replay_rows", "train.replay_megabytes"},
+               fmt::format("replay would take {:.0f} MB, which is past its limit; lower "
+                           "train.replay_rows to {:.0f}, or raise train.replay_megabytes",
+                           std::ceil(needed), std::floor(job.replay.megabytes / megabytes_a_row)));
 }
 
 }  // namespace rollq

@@ -14,4 +14,7 @@ void describe_replay(SettingKeys& keys, ReplaySettings& replay);
 /// For describe_replay's keys.
 void check_replay(const JobSettings& job, const KeyChecker& check);
 
+/// Refuses train.replay_rows of this seat if they cannot fit in train.replay_megabytes.
+void check_replay_fits(const JobSettings& job, const Seat& seat, const KeyChecker& check);
+
 }  // namespace rollq

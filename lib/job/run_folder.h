@@ -7,6 +7,7 @@
 //   log.txt             what the job said
 //   tensorboard/        both kinds of metrics as event files
 //   checkpoints/        update-00000120.ckpt ..., and best.ckpt
+//   replay/             the segments that those name: see replay_folder.h
 #pragma once
 
 #include <filesystem>

@@ -3,6 +3,7 @@
 #include "lib/broker/blobs.h"
 #include "lib/broker/job_store.h"
 #include "lib/core/files.h"
+#include "lib/tracking/replay_blobs.h"
 #include "lib/tracking/status_json.h"
 
 namespace rollq {
@@ -12,6 +13,7 @@ RunMirror::RunMirror(Broker& broker, std::string job, const JobSettings& setting
     : broker_(broker),
       job_(std::move(job)),
       folder_(folder),
+      replay_(folder.path()),
       on_log_line_(std::move(on_log_line)),
       events_(broker, job_) {
   const std::filesystem::path log = folder_.path() / "log.txt";
@@ -50,14 +52,32 @@ void RunMirror::listen() {
 
 std::optional<Bytes> RunMirror::download(const wire::CheckpointRefT& checkpoint, bool is_final) {
   if (copied_.contains(checkpoint.blob->hash)) return std::nullopt;
+  return download(*checkpoint.blob, checkpoint.updates, is_final);
+}
+
+std::optional<Bytes> RunMirror::download(const wire::BlobRefT& blob, std::int64_t update,
+                                         bool is_final) {
   try {
-    return Shelf::of_job(broker_, job_).get(*checkpoint.blob);
+    return Shelf::of_job(broker_, job_).get(blob);
   } catch (const MissingBlob& error) {
     // A newer one has since taken its place.
     if (!is_final) return std::nullopt;
-    throw Error(
-        fmt::format("the checkpoint of update {} is gone: {}", checkpoint.updates, error.what()));
+    throw Error(fmt::format("the checkpoint of update {} is gone: {}", update, error.what()));
   }
+}
+
+void RunMirror::copy_checkpoint(const wire::CheckpointRefT& checkpoint, bool is_final) {
+  const std::optional<Bytes> content = download(checkpoint, is_final);
+  if (!content) return;
+  for (const ReplaySegment& segment : segments_named_in(decode_checkpoint(*content))) {
+    if (replay_.has(segment)) continue;
+    const std::optional<Bytes> batches = download(blob_ref(segment), checkpoint.updates, is_final);
+    if (!batches) return;
+    replay_.store(segment, *batches);
+  }
+  folder_.store_checkpoint(checkpoint.updates, *content);
+  copied_.insert(checkpoint.blob->hash);
+  replay_.remove_unnamed(checkpoint.updates);
 }
 
 void RunMirror::catch_up(const wire::JobStatusT& status) {
@@ -65,11 +85,7 @@ void RunMirror::catch_up(const wire::JobStatusT& status) {
   const bool ended = has_ended(status);
   std::set<std::string> current;
   for (const auto& checkpoint : status.checkpoints) {
-    if (const auto content =
-            download(*checkpoint, ended && checkpoint == status.checkpoints.back())) {
-      folder_.store_checkpoint(checkpoint->updates, *content);
-      copied_.insert(checkpoint->blob->hash);
-    }
+    copy_checkpoint(*checkpoint, ended && checkpoint == status.checkpoints.back());
     current.insert(checkpoint->blob->hash);
   }
   if (status.best) {

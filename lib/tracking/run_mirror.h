@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/broker/job_events.h"
+#include "lib/job/replay_folder.h"
 #include "lib/job/run_folder.h"
 #include "schema/job_status_generated.h"
 
@@ -30,10 +31,13 @@ class RunMirror {
   bool read_next();
   void copy(const wire::JobEventsT& events);
   std::optional<Bytes> download(const wire::CheckpointRefT& checkpoint, bool is_final);
+  std::optional<Bytes> download(const wire::BlobRefT& blob, std::int64_t update, bool is_final);
+  void copy_checkpoint(const wire::CheckpointRefT& checkpoint, bool is_final);
 
   Broker& broker_;
   std::string job_;
   RunFolder& folder_;
+  ReplayFolder replay_;
   OnLogLine on_log_line_;
   EventReader events_;
   std::deque<wire::JobEventsT> unwritten_;

@@ -8,12 +8,15 @@
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/hosted/env_source.h"
+#include "lib/job/algorithm_rules.h"
 #include "lib/job/checkpoint.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_scripts.h"
 #include "lib/job/policies.h"
+#include "lib/job/replay_folder.h"
 #include "lib/model/policy.h"
 #include "lib/rollout/seat_model.h"
+#include "lib/tracking/replay_blobs.h"
 #include "lib/tracking/requirements.h"
 
 namespace rollq {
@@ -57,6 +60,28 @@ void add_scripts(Submission& submission, const Columns& scripts) {
   submission.job.scripts = boxed(blob_ref(submission.scripts));
 }
 
+void add_replay(Submission& submission, const CheckpointFile& from, const RunFolder& folder) {
+  ReplayFolder replay(folder.path());
+  replay.require_all(from);
+  for (const ReplaySegment& segment : segments_named_in(from.checkpoint)) {
+    submission.replay.emplace_back(blob_ref(segment), replay.file_of(segment));
+  }
+}
+
+void send_replay(Broker& broker, const Submission& submission) {
+  Shelf shelf = Shelf::of_job(broker, submission.job.id);
+  Time said = Clock::now();
+  for (std::size_t sent = 0; const auto& [blob, file] : submission.replay) {
+    if (Clock::now() - said > broker.timing().silence()) {
+      say("sending the run's replay to the broker: {} of {} segments so far", sent,
+          submission.replay.size());
+      said = Clock::now();
+    }
+    shelf.put_file(blob, file);
+    ++sent;
+  }
+}
+
 /// Of a policy that trains. A hosted environment's spaces are not known here, so the learner
 /// compares those.
 void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
@@ -72,8 +97,9 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
   }
   if (is_hosted(settings.env)) return;
   const std::string theirs = describe_actor(policy.model);
-  const std::string ours =
-      describe_actor(model_for(only_seat(env_spec(settings.env)), own.model, false));
+  ModelSpec wanted = model_for(only_seat(env_spec(settings.env)), own.model, false);
+  if (const auto readout = rules_of(settings.algorithm).readout) wanted.readout = readout(settings);
+  const std::string ours = describe_actor(wanted);
   if (theirs == ours) return;
   throw InputError(fmt::format("{} has {}, and this job's has {}; make [model] and [env] match it",
                                model, theirs, ours));
@@ -129,6 +155,7 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
         path);
   }
   add_scripts(submission, scripts);
+  add_replay(submission, file, folder);
   submission.first_update = file.checkpoint.updates;
   submission.job.resume = boxed(blob_ref(submission.checkpoint));
   submission.job.best_return = folder.best_return();
@@ -142,6 +169,7 @@ void submit(Broker& broker, const Submission& submission) {
   }
   if (job.scripts) Shelf::of_job(broker, job.id).put(*job.scripts, submission.scripts);
   if (job.env_source) Shelf::of_job(broker, job.id).put(*job.env_source, submission.env_source);
+  send_replay(broker, submission);
   submit_job(broker, job);
 }
 

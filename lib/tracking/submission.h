@@ -15,13 +15,15 @@ struct Submission {
   Bytes scripts;
   /// What `job.env_source` names.
   Bytes env_source;
+  /// The segments that `job.resume` names, and their files.
+  std::vector<std::pair<wire::BlobRefT, std::filesystem::path>> replay;
 };
 
 /// Throws InputError if model.init_from cannot be read or does not fit.
 Submission new_submission(const JobSettings& settings);
 
 /// From the folder's newest checkpoint, or from the start if it has none yet. Throws InputError if
-/// that checkpoint does not open, or a key has changed that may not.
+/// that checkpoint does not open or lacks its replay, or a key has changed that may not.
 Submission resumed_submission(const JobSettings& settings, const RunFolder& folder);
 
 /// Throws UnavailableError, and is safe to repeat.

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from .dqn import measure_dqn
 from .fleet import measure_fleet
 from .memory import measure_memory
 from .peers import PEERS, TRAINERS
@@ -24,7 +25,7 @@ from .speed import Speed
 from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
-WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "search")
+WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "dqn", "search")
 PARTS = ("kernels", *WITH_PEERS, "w5", "trials", "memory", "fleet", "waits", "cores")
 
 
@@ -112,6 +113,7 @@ def main() -> int:
         "w3": speed.w3,
         "w4": partial(measure_w4, rollq, peers, arguments.runs, report),
         "w5": partial(measure_w5, rollq, report),
+        "dqn": partial(measure_dqn, rollq, peers, arguments.runs, report),
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),
         "memory": partial(measure_memory, rollq, report),

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "learner/algorithms/replay.h"
 #include "lib/backend/backend.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/sampler.h"
@@ -73,8 +74,9 @@ double TrainingLoop::evaluate() {
 
 void TrainingLoop::restart(const BackendChoice& backend) {
   const Bytes saved = encode_columns(algorithm_->save());
-  algorithm_ = make_algorithm(job_, seat_, backend);
+  const auto old = std::exchange(algorithm_, make_algorithm(job_, seat_, backend));
   algorithm_->load(decode_columns(saved));
+  if (Replay* replay = algorithm_->replay()) replay->load(old->replay()->save());
 }
 
 }  // namespace rollq

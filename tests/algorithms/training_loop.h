@@ -22,7 +22,7 @@ class TrainingLoop {
   /// The mean return of the newest policy, as `evaluation` in the job says.
   double evaluate();
 
-  /// Goes on with a new algorithm that has only the old one's encoded state.
+  /// Goes on with a new algorithm that has only the old one's encoded state and saved replay.
   void restart(const BackendChoice& backend);
 
   Algorithm& algorithm() { return *algorithm_; }
