@@ -65,6 +65,7 @@ void JobHost::look_at_jobs() {
     watched_.clear();
   }
   reap();
+  study_data_.tidy(jobs, [&](const std::string& job) { return hosted_.contains(job); });
 
   std::vector<Candidate> candidates;
   for (const auto& [id, entry] : jobs) {
@@ -227,6 +228,9 @@ void JobHost::claim(const JobEntry& entry, const Outline& outline) {
   if (!folder_.empty()) command.arguments.push_back(fmt::format("--dir={}", folder_.string()));
   Hosted hosted{outline.name, entry.job.kind, status.epoch, reservation, Clock::now()};
   try {
+    if (const auto cache = study_data_.folder_for(entry.job); !cache.empty()) {
+      command.arguments.push_back(fmt::format("--data-cache={}", cache.string()));
+    }
     hosted.process = std::make_unique<ChildProcess>(command);
   } catch (const Error& error) {
     return note_crash(status.job, hosted, fmt::format("did not start ({})", error.what()));

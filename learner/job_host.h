@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "learner/study_data.h"
 #include "lib/broker/exec_policy.h"
 #include "lib/broker/job_store.h"
 #include "lib/broker/presence.h"
@@ -90,6 +91,7 @@ class JobHost {
   Time next_look_;
   /// What is free is being saved for the first job in line, which does not fit yet.
   bool is_full_ = false;
+  StudyData study_data_;
   std::map<std::string, Hosted> hosted_;
   Bell bell_;
 

@@ -16,6 +16,8 @@ struct Assignment {
   int gpu = -1;
   /// The learner's --dir; empty for none.
   std::filesystem::path folder;
+  /// Where the trials of its study share their data; empty for none.
+  std::filesystem::path data_cache;
 };
 
 /// SIGTERM makes it save a checkpoint and put the job back in the queue.

@@ -45,6 +45,7 @@ void add_assignment_flags(CLI::App& app, Assignment& assignment) {
   app.add_option("--epoch", assignment.epoch)->group("");
   app.add_option("--threads", assignment.threads)->group("");
   app.add_option("--gpu", assignment.gpu)->group("");
+  app.add_option("--data-cache", assignment.data_cache)->group("");
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kJournalFile = "journal.jsonl";
 constexpr std::string_view kResultsFile = "results.csv";
 constexpr std::string_view kSampleJobFile = "job.toml";
+constexpr std::string_view kFingerprintFile = "data.fingerprint";
 
 void require_empty(const fs::path& path) {
   if (StudyFolder::holds_study(path)) {
@@ -77,6 +78,17 @@ void StudyFolder::check_resume(const StudySettings& now) const {
   if (now.trains() && fs::exists(job)) {
     check_resumable(parse_job(read_settings_file(job), job.string()), sample_job(now));
   }
+}
+
+void StudyFolder::hold_to_data(const std::string& fingerprint) {
+  const fs::path file = path_ / kFingerprintFile;
+  if (fingerprint.empty()) return;
+  if (!fs::exists(file)) return write_file(file, bytes_of(fingerprint));
+  if (text_of(read_file(file)) == fingerprint) return;
+  throw InputError(fmt::format(
+      "a resumed study cannot change its data, and the steps in data.train or data.test are not "
+      "those that the study in {} started with. Put them back, or start a new study",
+      path_.string()));
 }
 
 std::string StudyFolder::journal() const {
@@ -153,7 +165,8 @@ bool StudyFolder::discard(const Study& study) {
     return false;
   }
   fs::remove(study_file_in(path_), kept);
-  for (const std::string_view name : {kSampleJobFile, kResultsFile, kJournalFile}) {
+  for (const std::string_view name :
+       {kSampleJobFile, kFingerprintFile, kResultsFile, kJournalFile}) {
     fs::remove(path_ / name, kept);
   }
   remove_if_empty(*created_);

@@ -34,6 +34,10 @@ class StudyFolder {
   /// Throws InputError if a key of the study or its job has changed that may not.
   void check_resume(const StudySettings& now) const;
 
+  /// Keeps the fingerprint of an offline study's data, which is empty for any other study. Throws
+  /// InputError if the folder has another.
+  void hold_to_data(const std::string& fingerprint);
+
   /// Its whole records, after a header.
   std::string journal() const;
   void replay(Study& study) const;

@@ -5,13 +5,25 @@
 #include <functional>
 
 #include "lib/broker/broker.h"
+#include "lib/job/checkpoint.h"
 #include "lib/logs/logged_data.h"
-#include "schema/job_generated.h"
+#include "lib/tracking/submission.h"
 
 namespace rollq {
 
+/// Reads the job's logs and says their notes. Throws InputError if the job cannot use them.
+JobData checked_data(const JobSettings& settings);
+
+/// Does nothing for a job that is not offline. Throws InputError if `resumed` is of other data.
+void add_data(Submission& submission, const JobSettings& settings,
+              const Checkpoint* resumed = nullptr);
+
+/// Among the blobs of `owner`, unless the submission has none or names a study's.
+void send_data(Broker& broker, const std::string& owner, const Submission& submission);
+
 /// The data that `job.data` names. Jobs that are given the same `cache` folder download it once
-/// between them. `on_progress` gets a line that says how far it is. Throws as Shelf::get does.
+/// between them; it may be empty. `on_progress` gets a line that says how far it is. Throws as
+/// Shelf::get does.
 JobData fetch_data(Broker& broker, const wire::JobT& job, const std::filesystem::path& cache,
                    const std::function<void(const std::string&)>& on_progress);
 

@@ -16,6 +16,7 @@
 #include "lib/job/replay_folder.h"
 #include "lib/model/policy.h"
 #include "lib/rollout/seat_model.h"
+#include "lib/tracking/job_data.h"
 #include "lib/tracking/replay_blobs.h"
 #include "lib/tracking/requirements.h"
 
@@ -82,8 +83,8 @@ void send_replay(Broker& broker, const Submission& submission) {
   }
 }
 
-/// Of a policy that trains. A hosted environment's spaces are not known here, so the learner
-/// compares those.
+/// Of a policy that trains. The spaces of logs or of a hosted environment are not known here, so
+/// the learner compares those.
 void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
                        const PolicySettings& own) {
   const Policy policy = decode_policy(start.section(policy_section(own.name)));
@@ -95,7 +96,7 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
         "model.observation_filter = \"none\"",
         model));
   }
-  if (is_hosted(settings.env)) return;
+  if (is_hosted(settings.env) || is_offline(settings)) return;
   const std::string theirs = describe_actor(policy.model);
   ModelSpec wanted = model_for(only_seat(env_spec(settings.env)), own.model, false);
   if (const auto readout = rules_of(settings.algorithm).readout) wanted.readout = readout(settings);
@@ -123,6 +124,12 @@ void check_workers_can_act(const Checkpoint& start, const JobSettings& settings,
 }  // namespace
 
 Submission new_submission(const JobSettings& settings) {
+  Submission submission = submission_without_data(settings);
+  add_data(submission, settings);
+  return submission;
+}
+
+Submission submission_without_data(const JobSettings& settings) {
   Submission submission =
       bare_submission(settings, seal_source(settings.env, settings.evaluation.env));
   add_scripts(submission, read_scripts(settings));
@@ -147,6 +154,7 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
   check_resumable(parse_job(file.checkpoint.settings, file.path.string()), settings);
   Submission submission =
       bare_submission(settings, resumed_source(settings, file.checkpoint, folder));
+  add_data(submission, settings, &file.checkpoint);
   submission.checkpoint = encode_checkpoint(file.checkpoint);
   const Columns scripts = saved_scripts(file.checkpoint);
   for (const std::string& path : changed_scripts(scripts)) {
@@ -167,6 +175,7 @@ void submit(Broker& broker, const Submission& submission) {
   if (const wire::BlobRefT* blob = job.resume ? job.resume.get() : job.init_from.get()) {
     Shelf::of_job(broker, job.id).put(*blob, submission.checkpoint);
   }
+  send_data(broker, job.id, submission);
   if (job.scripts) Shelf::of_job(broker, job.id).put(*job.scripts, submission.scripts);
   if (job.env_source) Shelf::of_job(broker, job.id).put(*job.env_source, submission.env_source);
   send_replay(broker, submission);

@@ -11,6 +11,8 @@ struct Submission {
   /// The checkpoint that `job.resume` or `job.init_from` names.
   Bytes checkpoint;
   std::int64_t first_update = 0;
+  /// What `job.data` names, unless that is a study's.
+  Bytes data;
   /// What `job.scripts` names.
   Bytes scripts;
   /// What `job.env_source` names.
@@ -19,8 +21,9 @@ struct Submission {
   std::vector<std::pair<wire::BlobRefT, std::filesystem::path>> replay;
 };
 
-/// Throws InputError if model.init_from cannot be read or does not fit.
+/// Throws InputError if model.init_from or the data cannot be read, or does not fit.
 Submission new_submission(const JobSettings& settings);
+Submission submission_without_data(const JobSettings& settings);
 
 /// From the folder's newest checkpoint, or from the start if it has none yet. Throws InputError if
 /// that checkpoint does not open or lacks its replay, or a key has changed that may not.

@@ -2,6 +2,7 @@
 #include "lib/job/job_file.h"
 #include "lib/tracking/requirements.h"
 #include "lib/tracking/submission.h"
+#include "producer/cli/data_check.h"
 #include "producer/cli/env_check.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/rehearsal.h"
@@ -10,6 +11,7 @@ namespace rollq {
 
 Output check_command(const Options& options) {
   const JobSettings settings = read_job_file(options.target, options.overrides);
+  if (is_offline(settings)) return check_offline_job(settings, options.target);
   const std::string resolved = new_submission(settings).job.settings;
   EnvCheck env;
   if (is_hosted(settings.env)) env = check_hosted_env(settings, options.episodes.value_or(3));

@@ -177,6 +177,7 @@ class TuneRun {
   }
 
   Output run() {
+    if (folder_) folder_->hold_to_data(submission_.sample.job.data_fingerprint);
     std::optional<LocalFleet> fleet;
     if (!profile_) fleet.emplace(plan_);
     Client client(fleet ? fleet->profile() : profile_.value_or(Profile()), signals_.value(),

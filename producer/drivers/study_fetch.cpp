@@ -1,6 +1,7 @@
 #include "producer/drivers/study_fetch.h"
 
 #include "lib/command/command_folder.h"
+#include "lib/core/wire.h"
 #include "lib/job/job_file.h"
 #include "lib/study/journal.h"
 #include "lib/study/results.h"
@@ -50,6 +51,9 @@ Study fetch_study(Broker& broker, const JobEntry& entry, StudyFolder& folder) {
   const StudySettings& settings = study.settings();
   const std::string journal = read_journal(broker, entry.job);
   replay_journal(journal, job, study);
+  if (settings.trains()) {
+    folder.hold_to_data(decode<wire::JobT>(entry.job.study->sample_job).data_fingerprint);
+  }
   clear_restarted(study, folder);
   // First, so that a fetch that is cut short can be repeated into the same folder.
   folder.replace_journal(journal);

@@ -12,6 +12,7 @@
 #include "lib/study/study_file.h"
 #include "lib/study/trial_command.h"
 #include "lib/study/trial_job.h"
+#include "lib/tracking/job_data.h"
 
 namespace rollq {
 namespace {
@@ -33,6 +34,8 @@ Bytes blob_of_study(Broker& broker, const std::string& study, const wire::BlobRe
     throw Error(fmt::format("part of {} is gone: {}", study, error.what()));
   }
 }
+
+bool varies_data(const Parameter& parameter) { return parameter.name.starts_with("data."); }
 
 }  // namespace
 
@@ -68,7 +71,7 @@ std::optional<std::string> parameter_of_files(const StudySettings& study) {
   for (const Parameter& parameter : study.space) {
     const std::string& name = parameter.name;
     const bool is_key = name.find("params.") == std::string::npos;
-    if (is_key && holds(kKeysOfFiles, last_token(name))) return name;
+    if (varies_data(parameter) || (is_key && holds(kKeysOfFiles, last_token(name)))) return name;
   }
   return std::nullopt;
 }
@@ -80,6 +83,7 @@ void submit_study(Broker& broker, StudySubmission& submission) {
     const Submission& sample = submission.sample;
     if (sample.job.*ref) Shelf::of_job(broker, job.id).put(*(sample.job.*ref), sample.*content);
   }
+  send_data(broker, job.id, submission.sample);
   if (!submission.journal.empty()) {
     job.study->journal = boxed(blob_ref(bytes_of(submission.journal)));
     Shelf::of_job(broker, job.id).put(*job.study->journal, bytes_of(submission.journal));
@@ -92,7 +96,21 @@ Submission read_sample(Broker& broker, const wire::JobT& study) {
   for (const auto& [ref, content] : kJobBlobs) {
     if (sample.job.*ref) sample.*content = blob_of_study(broker, study.id, *(sample.job.*ref));
   }
+  if (sample.job.data) sample.job.data_owner = study.id;
   return sample;
+}
+
+Submission own_submission(const JobSettings& trial, const StudySettings& settings,
+                          const wire::JobT& study) {
+  if (!is_offline(trial) || std::ranges::any_of(settings.space, varies_data)) {
+    return new_submission(trial);
+  }
+  Submission own = submission_without_data(trial);
+  auto sample = decode<wire::JobT>(study.study->sample_job);
+  own.job.data = std::move(sample.data);
+  own.job.data_fingerprint = sample.data_fingerprint;
+  own.job.data_owner = study.id;
+  return own;
 }
 
 bool is_same_study(const wire::JobT& one, const wire::JobT& other) {

@@ -32,6 +32,11 @@ void submit_study(Broker& broker, StudySubmission& submission);
 /// Of a study of training jobs: a submission that lacks only a trial's id and settings.
 Submission read_sample(Broker& broker, const wire::JobT& study);
 
+/// In its place, for a trial whose parameters name files. It still shares the study's data, unless
+/// they are about that.
+Submission own_submission(const JobSettings& trial, const StudySettings& settings,
+                          const wire::JobT& study);
+
 /// Whether the two would run each trial alike.
 bool is_same_study(const wire::JobT& one, const wire::JobT& other);
 

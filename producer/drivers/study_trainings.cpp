@@ -74,7 +74,8 @@ class JobPool final : public TrialPool {
     std::optional<Submission> own;
     try {
       settings = settings_of(run);
-      if (parameter_of_files(parts_.study.settings())) own = new_submission(settings);
+      const StudySettings& study = parts_.study.settings();
+      if (parameter_of_files(study)) own = own_submission(settings, study, parts_.job);
     } catch (const InputError& error) {
       return parts_.study.on_end(run, {RunEnd::Kind::failed, error.what()});
     }

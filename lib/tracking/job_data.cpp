@@ -1,0 +1,125 @@
+#include "lib/tracking/job_data.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <thread>
+
+#include "lib/broker/blobs.h"
+#include "lib/core/file_streams.h"
+#include "lib/core/files.h"
+#include "lib/core/log.h"
+#include "lib/core/text.h"
+#include "lib/core/wire.h"
+#include "lib/job/job_checks.h"
+#include "lib/logs/log_reader.h"
+#include "lib/rollout/seat_model.h"
+
+namespace rollq {
+namespace {
+
+using OnDataProgress = std::function<void(const std::string&)>;
+
+/// Less than this is sent too fast to be worth a line.
+constexpr std::size_t kNotableDataBytes = 4'000'000;
+
+double data_megabytes(std::int64_t bytes) { return static_cast<double>(bytes) / 1e6; }
+
+/// Downloads the blob unless it is in `cache`. Other processes may be doing the same.
+Bytes cached_blob(Shelf& shelf, const wire::BlobRefT& blob, const std::filesystem::path& cache,
+                  const std::function<void()>& on_part, const OnDataProgress& on_progress) {
+  std::filesystem::create_directories(cache);
+  const std::filesystem::path file = cache / blob.hash;
+  {
+    const Descriptor lock(open(cache.c_str(), O_RDONLY | O_CLOEXEC));
+    while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      on_progress("another trial of its study is fetching the data");
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    if (!std::filesystem::exists(file)) {
+      shelf.get_file(blob, cache / "part", on_part);
+      std::filesystem::rename(cache / "part", file);
+    }
+  }
+  return read_file(file);
+}
+
+}  // namespace
+
+JobData checked_data(const JobSettings& settings) {
+  if (!settings.env.id.empty()) {
+    throw InputError(
+        "the job has both [env] and [data]; remove one. To run a policy from logs in an "
+        "environment, train it first, and then use `rollq eval DIR --set env.id=NAME`");
+  }
+  JobData data = read_data(settings.data);
+  say_notes(data.train);
+  if (data.test) say_notes(*data.test);
+  const Seat& seat = data.train.seat;
+  model_for(seat, settings.model, /*critic=*/false);
+  check_sizes(settings, seat);
+  const bool estimates = data.test && settings.evaluation.every > 0 && seat.action.low.empty();
+  if (estimates && !data.test->probability_fault.empty()) {
+    throw InputError(fmt::format(
+        "data.test: {}. An estimate needs the true probability of every action; to train without "
+        "estimates, remove data.test",
+        data.test->probability_fault));
+  }
+  return data;
+}
+
+void add_data(Submission& submission, const JobSettings& settings, const Checkpoint* resumed) {
+  if (!is_offline(settings)) return;
+  const JobData data = checked_data(settings);
+  submission.job.data_fingerprint = fingerprint_of(data);
+  if (resumed != nullptr &&
+      text_of(resumed->section(kDataSection)) != submission.job.data_fingerprint) {
+    throw InputError(fmt::format(
+        "a resumed run cannot change its data, and the steps in data.train ({}){} are not those "
+        "that it started with. Put them back, or start a new run with model.init_from",
+        settings.data.train,
+        data.test ? fmt::format(" or data.test ({})", settings.data.test) : ""));
+  }
+  submission.data = encode_data(data);
+  if (std::ssize(submission.data) > kMaxTransferBytes) {
+    throw InputError(fmt::format(
+        "data.train and data.test take {:.0f} MB when compressed, and the limit for a job is 2 "
+        "GiB; use fewer files",
+        data_megabytes(std::ssize(submission.data))));
+  }
+  submission.job.data = boxed(blob_ref(submission.data));
+}
+
+void send_data(Broker& broker, const std::string& owner, const Submission& submission) {
+  const wire::JobT& job = submission.job;
+  if (!job.data || !job.data_owner.empty()) return;
+  if (submission.data.size() >= kNotableDataBytes) {
+    say("sending {:.0f} MB of data to the broker", data_megabytes(job.data->size));
+  }
+  Shelf::of_job(broker, owner).put(*job.data, submission.data);
+}
+
+JobData fetch_data(Broker& broker, const wire::JobT& job, const std::filesystem::path& cache,
+                   const OnDataProgress& on_progress) {
+  if (!job.data) throw InputError("the job states data.train, but was submitted without its data");
+  const std::string& owner = job.data_owner.empty() ? job.id : job.data_owner;
+  if (!is_word(owner) || !is_word(job.data->hash)) {
+    throw FormatError("damaged job: it does not say where its data is");
+  }
+  Shelf shelf = Shelf::of_job(broker, owner);
+  const double size = data_megabytes(job.data->size);
+  std::int64_t got = 0;
+  const auto on_part = [&] {
+    if (got == 0) say("fetching {:.1f} MB of data from the broker", size);
+    got = std::min(got + static_cast<std::int64_t>(broker.bulk().part_size()), job.data->size);
+    on_progress(fmt::format("fetching its data: {:.0f} of {:.0f} MB", data_megabytes(got), size));
+  };
+  try {
+    return decode_data(cache.empty() ? shelf.get(*job.data, on_part)
+                                     : cached_blob(shelf, *job.data, cache, on_part, on_progress));
+  } catch (const MissingBlob&) {
+    throw Error(fmt::format("its data is no longer in the broker with {}; submit it again", owner));
+  }
+}
+
+}  // namespace rollq
