@@ -57,7 +57,7 @@ void JsonCells::read_record(JsonValue record, std::int64_t line) {
   }
 
   infos_.reset();
-  if (const auto infos = member_of(record, "infos"); infos && columns_.has_done_flag()) {
+  if (const auto infos = member_of(record, "infos")) {
     if (!batch) infos_ = {*infos};
     if (batch && infos->is_array() && simdjson::dom::array(*infos).size() == rows_) {
       infos_ = {*infos, {}, Source::Form::list, simdjson::dom::array(*infos).begin()};

@@ -22,6 +22,10 @@ Bytes from_base64(std::string_view text) {
   return bytes;
 }
 
+void require_frame(bool is_whole) {
+  if (!is_whole) throw BadCell("it is packed, and its LZ4 frame is damaged or cut short");
+}
+
 Bytes from_lz4(ByteView frame) {
   LZ4F_dctx* made = nullptr;
   if (LZ4F_isError(LZ4F_createDecompressionContext(&made, LZ4F_VERSION)) != 0) {
@@ -29,21 +33,23 @@ Bytes from_lz4(ByteView frame) {
   }
   const std::unique_ptr<LZ4F_dctx, decltype(&LZ4F_freeDecompressionContext)> context(
       made, LZ4F_freeDecompressionContext);
+  LZ4F_frameInfo_t info{};
+  std::size_t header = frame.size();
+  require_frame(LZ4F_isError(LZ4F_getFrameInfo(made, &info, frame.data(), &header)) == 0);
+  frame = frame.subspan(header);
   Bytes bytes;
   for (std::size_t wanted = 1; wanted != 0;) {
     const std::size_t done = bytes.size();
     std::size_t given = std::min<std::size_t>(4 * frame.size() + 4096, 1 << 20);
     std::size_t taken = frame.size();
-    // The room is made in steps that stop short of the limit.
-    if (done + given > kLargestPackedColumn) {
+    // A frame need not state its size, nor state it truly.
+    if (std::max<std::uint64_t>(info.contentSize, done) > kLargestPackedColumn) {
       throw BadCell(fmt::format("it unpacks to over {} MiB; write fewer steps in a line",
                                 kLargestPackedColumn >> 20));
     }
     bytes.resize(done + given);
     wanted = LZ4F_decompress(made, &bytes[done], &given, frame.data(), &taken, nullptr);
-    if (LZ4F_isError(wanted) != 0 || (wanted != 0 && given == 0 && taken == 0)) {
-      throw BadCell("it is packed, and its LZ4 frame is damaged or cut short");
-    }
+    require_frame(LZ4F_isError(wanted) == 0 && (wanted == 0 || given > 0 || taken > 0));
     bytes.resize(done + given);
     frame = frame.subspan(taken);
   }

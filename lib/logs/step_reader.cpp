@@ -236,13 +236,11 @@ float StepReader::read_log_prob() {
 
 SegmentEnd StepReader::read_ending() {
   const bool terminated = flag(Part::terminated);
-  const bool truncated = flag(Part::truncated);
+  const bool truncated = flag(Part::truncated) || cells_->timed_out();
   log_.has_terminated |= columns_->has(Part::terminated);
-  log_.has_truncated |= columns_->has(Part::truncated);
-  if (!terminated) return truncated ? SegmentEnd::truncated : SegmentEnd::cut;
-  const bool timed_out = columns_->has_done_flag() && (truncated || cells_->timed_out());
-  log_.has_truncated |= timed_out;
-  return timed_out ? SegmentEnd::truncated : SegmentEnd::terminated;
+  log_.has_truncated |= truncated || columns_->has(Part::truncated);
+  if (truncated && (!terminated || columns_->has_done_flag())) return SegmentEnd::truncated;
+  return terminated ? SegmentEnd::terminated : SegmentEnd::cut;
 }
 
 Run StepReader::read_position() {

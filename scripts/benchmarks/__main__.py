@@ -14,6 +14,7 @@ from pathlib import Path
 
 from .dqn import measure_dqn
 from .fleet import measure_fleet
+from .loading import measure_loading
 from .memory import measure_memory
 from .peers import PEERS, TRAINERS
 from .pixels import measure_w5
@@ -26,7 +27,7 @@ from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
 WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "dqn", "search")
-PARTS = ("kernels", *WITH_PEERS, "w5", "trials", "memory", "fleet", "waits", "cores")
+PARTS = ("kernels", *WITH_PEERS, "w5", "trials", "memory", "logs", "fleet", "waits", "cores")
 
 
 def names_among(choices: Sequence[str]) -> Callable[[str], list[str]]:
@@ -117,6 +118,7 @@ def main() -> int:
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),
         "memory": partial(measure_memory, rollq, report),
+        "logs": partial(measure_loading, rollq, report),
         "fleet": partial(measure_fleet, rollq, report),
         "waits": partial(measure_waits, rollq, report),
         "cores": partial(measure_confinement, rollq, report),

@@ -94,6 +94,7 @@ TEST_CASE("files as people save them read as a clean one does") {
        "896748521681811842,\"(-1.5, np.float32(4))\",1,0,0,0,-2.5 5,1\n"
        "896748521681811842,\"-2.5,5.0\",0,0.125,1,1,[-3.5;6],0.5\n"},
       {"batches.json", batches},
+      {"horizon.json", replaced(batches, R"("dones":[true])", R"("dones":[false])")},
       {"windows.json", "\xef\xbb\xbf" + replaced(batches, "\n", "\r\n\r\n")},
       {"wide.json", as_utf16(batches)},
       {"array.json", "[" + kFirstBatch + "," + kSecondBatch + "]"},
