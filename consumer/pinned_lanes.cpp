@@ -23,8 +23,9 @@ std::shared_ptr<PinnedLanes::Entry> PinnedLanes::entry_for(const std::string& ow
                                                            const wire::RolloutT& request) {
   const std::lock_guard lock(mutex_);
   // Each lane has one task in each turn, so one that is far behind has moved to another worker.
+  // That says nothing of A3C's lanes, which are kept until their job ends.
   std::erase_if(entries_, [&](const auto& other) {
-    return other.first.first == owner && other.second->turn < request.turn - 2;
+    return !request.learning && other.first.first == owner && other.second->turn < request.turn - 2;
   });
   std::shared_ptr<Entry>& entry = entries_[{owner, request.first_env}];
   if (!entry) entry = std::make_shared<Entry>();

@@ -51,6 +51,7 @@ bool PolicyCache::take_idle_actor(Borrowed& wanted, bool is_loaded) {
   });
   if (idle == idle_actors_.end()) return false;
   wanted.actor = std::move(idle->actor);
+  wanted.trainer = std::move(idle->trainer);
   idle_actors_.erase(idle);
   return true;
 }

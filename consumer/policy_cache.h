@@ -6,6 +6,7 @@
 
 #include "consumer/handler.h"
 #include "lib/model/backend_choice.h"
+#include "lib/model/trainer.h"
 #include "lib/rollout/performer.h"
 
 namespace rollq {
@@ -21,6 +22,8 @@ class PolicyCache {
     int gpu = -1;
     std::string hash;
     std::unique_ptr<Actor> actor;
+    /// Of the same model, once a task has needed one.
+    std::unique_ptr<Trainer> trainer;
   };
 
   /// The first `count` of the task's blobs, each in an actor of its own.

@@ -1,5 +1,6 @@
 #include "consumer/sampling_handler.h"
 
+#include "lib/backend/backend.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -38,8 +39,15 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
   std::vector<LoadedPolicy> loaded;
   loaded.reserve(borrowed.size());
   for (const auto& one : borrowed) loaded.push_back({one.policy.get(), one.actor.get()});
-  Bytes result = work(
-      SamplingTools{loaded, [&] { context.progress(); }, &factory_, env_context_of(task, context)});
+  const auto trainer_of = [&](std::size_t place) -> Trainer& {
+    PolicyCache::Borrowed& one = borrowed.at(place);
+    context.pause(/*is_sign=*/true);
+    // One thread, since the task's cores may be others' by the time that the trainer is used again.
+    if (!one.trainer) one.trainer = make_trainer(one.policy->model, {one.backend, one.gpu, 1});
+    return *one.trainer;
+  };
+  Bytes result = work(SamplingTools{loaded, [&] { context.progress(); }, &factory_,
+                                    env_context_of(task, context), trainer_of});
   policies_.give_back(std::move(borrowed));
   return result;
 }

@@ -125,7 +125,7 @@ JobHost::Outline JobHost::outline_of(const wire::JobT& job) {
   }
   // It takes no room, so it need not stand in line.
   if (is_study(job)) return {settings_of_study(job).name, INT_MAX, study_requirements()};
-  if (job.kind != capability::kTrain) {
+  if (job.kind != capability::kTrain && job.kind != capability::kCollect) {
     throw InputError(fmt::format("rollq {} has no job of kind '{}'", ROLLQ_VERSION, job.kind));
   }
   const JobSettings settings = parse_job(job.settings, "job");

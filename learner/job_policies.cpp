@@ -160,7 +160,8 @@ std::vector<RowForm> JobPolicies::row_forms() const {
   std::vector<RowForm> forms;
   forms.reserve(trained_.size());
   for (const auto& [name, seat, algorithm] : trained_) {
-    forms.push_back({seat, memory_form_of(algorithm->policy().model)});
+    const ModelSpec model = algorithm->policy().model;
+    forms.push_back({seat, memory_form_of(model), model});
   }
   return forms;
 }

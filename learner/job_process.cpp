@@ -1,7 +1,9 @@
 #include "learner/job_process.h"
 
+#include "learner/collector.h"
 #include "learner/folder_copy.h"
 #include "learner/update_loop.h"
+#include "lib/broker/placement.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
 #include "lib/hosted/env_source.h"
@@ -48,7 +50,7 @@ class JobProcess {
   void run() {
     Ending ending;
     try {
-      ending = train(submitted_settings());
+      ending = entry_.job.kind == capability::kCollect ? collect() : train(submitted_settings());
     } catch (const InputError& error) {
       reporter_.change([](wire::JobStatusT& status) { status.bad_input = true; });
       ending = {Ending::Kind::failed, error.what()};
@@ -146,6 +148,15 @@ class JobProcess {
             .run();
     sampling.reset();
     return await_last_checkpoint(keeper, std::move(ending));
+  }
+
+  Ending collect() {
+    if (!entry_.job.init_from) throw InputError("the job was submitted without its policies");
+    until_available(broker_,
+                    [&] { clear_epochs(broker_, assignment_.job, assignment_.epoch - 1); });
+    return Collector(broker_, inbox_, reporter_, submitted_settings(),
+                     decode_collection(fetch(*entry_.job.init_from)), entry_.status)
+        .run();
   }
 
   Ending await_last_checkpoint(CheckpointKeeper& keeper, Ending ending) {

@@ -3,14 +3,22 @@
 namespace rollq {
 
 Sampling::Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const JobSettings& settings,
-                   const QueueOwner& owner)
+                   const QueueOwner& owner, RolloutUse use)
     : inbox_(inbox),
       reporter_(reporter),
       timing_(broker.timing()),
+      samples_(settings.rollout.record.empty()
+                   ? nullptr
+                   : std::make_unique<SampleKeeper>(broker, inbox, reporter, owner,
+                                                    settings.rollout.record_backlog * 1e6)),
       driver_(owner.job, settings, timing_,
-              {.batch = [this](Batch batch) { inbox_.post(std::move(batch)); },
+              {.batch =
+                   [this](Batch batch) {
+                     samples_ ? samples_->add(std::move(batch)) : inbox_.post(std::move(batch));
+                   },
                .evaluation = [this](Evaluated done) { inbox_.post(std::move(done)); },
-               .description = [this](EnvSpec spec) { inbox_.post(std::move(spec)); }}),
+               .description = [this](EnvSpec spec) { inbox_.post(std::move(spec)); }},
+              use),
       runner_(broker, driver_, owner,
               {.say = [this](const std::string& line) { reporter_.log(line); },
                .fail =
@@ -35,7 +43,17 @@ std::variant<EnvSpec, Ending> Sampling::describe() {
   }
 }
 
+DriverStatus Sampling::status() {
+  DriverStatus status = runner_.status();
+  if (std::string problem = samples_ ? samples_->problem() : ""; !problem.empty()) {
+    status.waiting = std::move(problem);
+    status.blocked = true;
+  }
+  return status;
+}
+
 void Sampling::expect_rows(std::vector<RowForm> forms) {
+  if (samples_) samples_->expect_rows(forms);
   runner_.call([this, forms = std::move(forms)](Time) {
     driver_.expect_rows(forms);
     return Actions();

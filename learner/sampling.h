@@ -1,6 +1,7 @@
 #pragma once
 
 #include "learner/job_signals.h"
+#include "learner/sample_keeper.h"
 #include "lib/tracking/reporter.h"
 #include "producer/drivers/driver_runner.h"
 
@@ -10,7 +11,7 @@ namespace rollq {
 class Sampling {
  public:
   Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const JobSettings& settings,
-           const QueueOwner& owner);
+           const QueueOwner& owner, RolloutUse use = RolloutUse::training);
 
   /// Waits for a worker to describe the environment, and reports why that takes long.
   std::variant<EnvSpec, Ending> describe();
@@ -19,12 +20,14 @@ class Sampling {
   void order_batch(const SamplingPlan::SharedOrder& batch);
   void order_evaluation(std::int64_t update, const PolicySet& policies);
 
-  DriverStatus status() { return runner_.status(); }
+  DriverStatus status();
 
  private:
   JobInbox& inbox_;
   Reporter& reporter_;
   Timing timing_;
+  /// Null unless the job records its samples.
+  std::unique_ptr<SampleKeeper> samples_;
   RolloutDriver driver_;
   DriverRunner runner_;
 };

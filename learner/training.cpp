@@ -29,7 +29,7 @@ Training::Training(std::string job, JobSettings settings, EnvSpec spec,
       resolved_(resolved_job(settings_)),
       spec_(std::move(spec)),
       policies_(settings_, spec_, backend, start),
-      plan_(settings_.rollout, policies_.published()) {}
+      plan_(planned_rollout(settings_), policies_.published()) {}
 
 Training::Training(std::string job, JobSettings settings, const BackendChoice& backend,
                    const Checkpoint& from)
@@ -38,14 +38,16 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
       resolved_(resolved_job(settings_)),
       spec_(resumed_spec(settings_, from)),
       policies_(settings_, spec_, backend, from),
-      plan_(settings_.rollout, from.updates, from.section(kPlanSection), policies_.published()),
+      plan_(planned_rollout(settings_), from.updates, from.section(kPlanSection),
+            policies_.published()),
       episodes_(from.section(kEpisodesSection)),
       updates_(from.updates),
       steps_(from.steps),
       seconds_(from.seconds) {}
 
 Training::Step Training::learn(Batch batch) {
-  Metrics metrics = policies_.update(batch.rows, steps_);
+  Metrics metrics = policies_.update(batch.lessons(), steps_);
+  metrics.merge(batch.metrics);
   metrics.merge(batch.episodes.tallies.means());
   ++updates_;
   steps_ += batch.steps;
@@ -58,7 +60,7 @@ Training::Step Training::learn(Batch batch) {
     metrics["episodes_interrupted"] = static_cast<double>(episodes_.interrupted());
   }
   return {{updates_, steps_, wall_time(), std::move(metrics)},
-          plan_.advance(std::move(batch.lane_states), policies_.published())};
+          plan_.advance(std::move(batch.lane_states), policies_.published(), steps_)};
 }
 
 std::optional<std::string> Training::stop_reached() const {

@@ -12,9 +12,9 @@ std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Sea
     case AlgorithmKind::pg:
       return make_pg(settings, seat, backend);
     case AlgorithmKind::impala:
-      break;
+      return make_impala(settings, seat, backend);
     case AlgorithmKind::a3c:
-      break;
+      return make_a3c(settings, seat, backend);
     case AlgorithmKind::dqn:
       return make_dqn(settings, seat, backend);
     case AlgorithmKind::sac:

@@ -91,6 +91,13 @@ void ModelAlgorithm::add_to_filter(const Columns& rows) {
       stacked.get<float>(staged::kObservation).first(rows.at(row::kAction).rows() * model_.inputs));
 }
 
+void ModelAlgorithm::merge_into_filter(const Columns& moments) {
+  if (settings_.model.observation_filter == FilterKind::none) return;
+  Moments seen(observations_.width());
+  seen.load(moments);
+  observations_.add(seen);
+}
+
 AdamStep ModelAlgorithm::adam_step(std::int64_t steps) const {
   return {.lr = static_cast<float>(settings_.train.lr.at(steps)),
           .max_gradient_norm = static_cast<float>(settings_.train.max_gradient_norm)};

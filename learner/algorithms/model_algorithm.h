@@ -35,6 +35,8 @@ class ModelAlgorithm : public Algorithm {
   /// observations of a batch.
   void add_to_filter(std::span<const float> inputs);
   void add_to_filter(const Columns& rows);
+  /// The same by the saved Moments of inputs that were seen elsewhere.
+  void merge_into_filter(const Columns& moments);
   ObservationFilter filter() const;
 
   /// With the job's learning rate after so many steps, and its limit.

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "learner/algorithms/importance.h"
 #include "lib/backend/backend.h"
 #include "lib/core/error.h"
 #include "lib/core/random.h"
@@ -54,11 +53,10 @@ std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
   std::vector<float> values(model().critic ? count + rows.at(row::kFinalObservation).rows() : 0);
   trainer().evaluate({stale ? proximal.as<float>() : std::span<float>(), values});
 
-  const Importance correction = importance(proximal.as<float>(), behaviour.as<float>());
-  lag_kl_ = correction.kl;
+  importance_ = importance(proximal.as<float>(), behaviour.as<float>());
   Columns terms;
   terms.set(staged::kProximalLogProb, std::move(proximal));
-  terms.set(staged::kWeight, Column::of(correction.weights));
+  terms.set(staged::kWeight, Column::of(importance_.weights));
   trainer().stage(terms);
   return values;
 }
@@ -105,6 +103,23 @@ std::vector<std::uint32_t> OnPolicyAlgorithm::all_units() const {
   return units;
 }
 
+void OnPolicyAlgorithm::run_epochs(const Passes& passes, const PolicyGradientLoss& loss,
+                                   const AdamStep& step) {
+  const auto minibatch = static_cast<std::size_t>(passes.minibatch);
+  std::vector<std::uint32_t> order = all_units();
+  const std::size_t parts = std::min((ratios().size() + minibatch - 1) / minibatch, order.size());
+  RandomStream random(derive_key(static_cast<std::uint64_t>(settings().seed), Purpose::shuffle,
+                                 static_cast<std::uint64_t>(updates())));
+  for (int epoch = 0; epoch < passes.epochs; ++epoch) {
+    if (parts > 1) random.shuffle(std::span(order));
+    for (std::size_t part = 0; part < parts; ++part) {
+      const std::size_t begin = order.size() * part / parts;
+      const std::size_t end = order.size() * (part + 1) / parts;
+      trainer().apply(trainer().gradient(loss, std::span(order).subspan(begin, end - begin)), step);
+    }
+  }
+}
+
 Metrics OnPolicyAlgorithm::finish_update(const LossStatistics& statistics, const AdamStep& step) {
   count_update();
   const Metrics own = trainer().take_own_statistics();
@@ -120,8 +135,8 @@ Metrics OnPolicyAlgorithm::finish_update(const LossStatistics& statistics, const
   Metrics metrics{{"policy_loss", statistics.policy_loss},
                   {"entropy", statistics.entropy},
                   {"gradient_norm", statistics.gradient_norm},
-                  {"lag_kl", lag_kl_},
                   {"lr", step.lr}};
+  if (!importance_.weights.empty()) metrics["lag_kl"] = importance_.kl;
   for (const auto& [name, mean] : own) metrics[name == "loss" ? name : "loss_" + name] = mean;
   return metrics;
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "learner/algorithms/importance.h"
 #include "learner/algorithms/model_algorithm.h"
 #include "learner/algorithms/reward_scaler.h"
 #include "lib/model/postprocessor.h"
@@ -28,6 +29,9 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   /// of the rows, then those of the final observations.
   std::vector<float> stage_decisions(const Columns& rows, std::span<const RowSegment> segments);
 
+  /// Of the rows last staged: each action's proximal probability over that with which it was taken.
+  std::span<const float> ratios() const { return importance_.weights; }
+
   /// One for each row, but for `values`, which is what stage_decisions returned.
   struct Estimates {
     std::span<const float> rewards;
@@ -43,6 +47,15 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   /// What a minibatch of the staged batch is made of: its rows, or its sequences.
   std::vector<std::uint32_t> all_units() const;
 
+  struct Passes {
+    int epochs = 1;
+    /// The staged batch is split evenly into ceil(rows / minibatch) parts.
+    int minibatch = 1;
+  };
+
+  /// Takes a step on each part of the staged batch, shuffled anew for each epoch.
+  void run_epochs(const Passes& passes, const PolicyGradientLoss& loss, const AdamStep& step);
+
   /// Counts the update and returns the metrics that every algorithm has. Throws Error if it gave a
   /// number that is not finite.
   Metrics finish_update(const LossStatistics& statistics, const AdamStep& step);
@@ -54,8 +67,8 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   std::unique_ptr<Postprocessor> postprocessor_;
   RewardScaler reward_scaler_;
   std::size_t units_ = 0;
-  /// Of the batch last staged: KL(the policy that sampled it || the proximal policy).
-  double lag_kl_ = 0;
+  /// Of the batch last staged.
+  Importance importance_;
 };
 
 }  // namespace rollq

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "learner/algorithms/on_policy.h"
-#include "lib/core/random.h"
 #include "lib/rollout/returns.h"
 
 namespace rollq {
@@ -34,7 +33,7 @@ class Ppo final : public OnPolicyAlgorithm {
                                   .value = static_cast<float>(ppo.value_loss),
                                   .entropy = static_cast<float>(train.entropy.at(steps))};
     const AdamStep step = adam_step(steps);
-    run_epochs(rewards.size(), loss, step);
+    run_epochs({ppo.epochs, ppo.minibatch}, loss, step);
 
     const LossStatistics statistics = trainer().take_statistics();
     Metrics metrics = finish_update(statistics, step);
@@ -43,24 +42,6 @@ class Ppo final : public OnPolicyAlgorithm {
                     {"clip_fraction", statistics.clip_fraction},
                     {"explained_variance", explained}});
     return metrics;
-  }
-
- private:
-  void run_epochs(std::size_t rows, const PolicyGradientLoss& loss, const AdamStep& step) {
-    const auto minibatch = static_cast<std::size_t>(settings().ppo.minibatch);
-    std::vector<std::uint32_t> order = all_units();
-    const std::size_t parts = std::min((rows + minibatch - 1) / minibatch, order.size());
-    RandomStream random(derive_key(static_cast<std::uint64_t>(settings().seed), Purpose::shuffle,
-                                   static_cast<std::uint64_t>(updates())));
-    for (int epoch = 0; epoch < settings().ppo.epochs; ++epoch) {
-      if (parts > 1) random.shuffle(std::span(order));
-      for (std::size_t part = 0; part < parts; ++part) {
-        const std::size_t begin = order.size() * part / parts;
-        const std::size_t end = order.size() * (part + 1) / parts;
-        trainer().apply(trainer().gradient(loss, std::span(order).subspan(begin, end - begin)),
-                        step);
-      }
-    }
   }
 };
 

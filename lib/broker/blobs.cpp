@@ -131,6 +131,11 @@ void Shelf::get_file(const wire::BlobRefT& ref, const std::filesystem::path& fil
   check_hash(file_hash(file), ref);
 }
 
+bool Shelf::holds(const wire::BlobRefT& ref) {
+  check_ref(ref);
+  return found(ask_for_last(link_, stream_, part_subject(ref.hash, 0)).get()).has_value();
+}
+
 void Shelf::remove(const std::string& hash) {
   if (!is_word(hash)) return;
   const std::string parts = fmt::format("{}.{}.*", root_, hash);

@@ -41,6 +41,9 @@ class Shelf {
   void get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
                 const std::function<void()>& on_part);
 
+  /// Whether its first part is there.
+  bool holds(const wire::BlobRefT& ref);
+
   /// Whatever it misses, `clear` removes.
   void remove(const std::string& hash);
   void clear();

@@ -36,7 +36,8 @@ void describe_job(SettingKeys& keys, JobSettings& job) {
            "`{}`, the one policy plays them all.");
 }
 
-void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
+void describe_rollout(SettingKeys& keys, RolloutSettings& rollout,
+                      const std::filesystem::path& folder) {
   keys.begin_table("rollout");
   keys.add("envs", whole_field(rollout.envs, 1, 65'536), kFixed,
            "Environments in a batch, which is `envs` × `steps` steps whatever the workers.");
@@ -59,6 +60,10 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout) {
       .default_note = "{}; `1` in the class `gpu`";
   keys.add("max_tasks", whole_field(rollout.max_tasks, 0, kMillion), kFree,
            "The most rollouts that run at once; 0 for no cap.");
+  keys.add("record", path_field(rollout.record, folder), kFree,
+           "A folder of the submitter's that [gets every batch](recording.md#while-training).");
+  keys.add("record_backlog", real_field(rollout.record_backlog, 0.001, kMillion), kFree,
+           "Megabytes of those samples that may wait in the broker before the job waits too.");
 }
 
 void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesystem::path& folder) {
@@ -133,7 +138,7 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
   describe_data(keys, settings.data, folder);
   keys.begin_table("model");
   describe_model(keys, settings.model, folder);
-  describe_rollout(keys, settings.rollout);
+  describe_rollout(keys, settings.rollout, folder);
   describe_train(keys, settings.train, folder);
   if (describe_own != nullptr) describe_own(keys, settings);
   describe_evaluation(keys, settings.evaluation, settings.env);

@@ -61,7 +61,9 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, bool recor
       if (performers_[index]) continue;
       performers_[index].emplace(policies[player.blob]);
       if (!records || !player.trains) continue;
-      wanted_logs_[index] = &logs_[index].emplace(spec_.seats[seat], memory_form_of(model), index);
+      // Only Q-learning reads final masks, and the learners of other jobs may not know of them.
+      wanted_logs_[index] = &logs_[index].emplace(spec_.seats[seat], memory_form_of(model), index,
+                                                  model.has_action_values());
     }
     seats_.emplace_back(spec_.seats[seat], seat, most_memory,
                         SeatTracks::Shared{episodes_, wanted_logs_});

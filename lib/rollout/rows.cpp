@@ -112,6 +112,12 @@ void check_rows(const Columns& rows, const Seat& seat, const MemoryForm& memory)
   const SegmentCounts segments = check_segments(rows, count, memory.sequence);
   check_values(rows, row::kFinalObservation, seat.observation, segments.unfinished);
   std::size_t columns = kRowColumns + (seat.masked ? 1 : 0);
+  if (seat.masked && rows.find(row::kFinalMask) != nullptr) {
+    rows.require(row::kFinalMask, DType::u8,
+                 {static_cast<std::int64_t>(segments.unfinished),
+                  static_cast<std::int64_t>(seat.action.mask_size())});
+    ++columns;
+  }
   if (seat.frame_stack > 1) {
     check_values(rows, row::kEarlierFrames, seat.observation,
                  segments.all * static_cast<std::size_t>(seat.frame_stack - 1));

@@ -10,6 +10,7 @@
 #include "lib/core/wire.h"
 #include "lib/env/registry.h"
 #include "lib/rollout/evaluation_function.h"
+#include "lib/rollout/gradient_report.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/seat_model.h"
 
@@ -142,10 +143,45 @@ Columns state_in(const wire::RolloutT& request) {
   return request.lane_state.empty() ? Columns() : decode_columns(request.lane_state);
 }
 
+/// `rows` has a set for each player that trains.
+void write_rows(const std::vector<Columns>& rows, const wire::RolloutT& request,
+                wire::FragmentT& fragment) {
+  const bool is_wanted = !request.learning || request.learning->keeps_rows;
+  for (std::size_t set = 0; set < rows.size(); ++set) {
+    Bytes& encoded =
+        set == 0 ? fragment.rows : fragment.other_rows.emplace_back(boxed(wire::RowSetT()))->rows;
+    if (rows[set].empty() || !is_wanted) continue;
+    // A greedy action was certain, whatever chance the policy would have given it.
+    Column log_probs = rows[set].at(row::kLogProb);
+    if (request.greedy) std::ranges::fill(log_probs.as<float>(), 0.0F);
+    encoded = encode_columns(rows[set]);
+  }
+}
+
+void write_gradients(const std::vector<Columns>& rows, const wire::RolloutT& request,
+                     const SamplingTools& tools, wire::FragmentT& fragment) {
+  if (!request.learning) return;
+  const Time start = Clock::now();
+  for (const Columns& own : rows) {
+    Bytes& encoded = fragment.gradients.emplace_back(boxed(wire::RowSetT()))->rows;
+    if (own.empty()) continue;
+    const std::int32_t player = own.get<std::int32_t>(row::kPolicy).front();
+    const auto blob =
+        static_cast<std::size_t>(request.lineup ? request.lineup->players[player]->blob : 0);
+    const Policy& policy = *tools.policies[blob].policy;
+    if (!policy.with_critic || !tools.trainer_of) {
+      throw FormatError("damaged task: it asks for the gradient of a policy that has no critic");
+    }
+    encoded =
+        encode_columns(gradient_report(own, policy, *request.learning, tools.trainer_of(blob)));
+  }
+  fragment.inference_seconds += seconds_since(start);
+}
+
 wire::FragmentT plain_rollout(const wire::RolloutT& request, const LanePlace& place,
                               EnvGroup& group, const SamplingTools& tools) {
   const auto [policy, actor] = tools.policies.front();
-  TimedStepper stepper(place.envs, /*greedy=*/false);
+  TimedStepper stepper(place.envs, request.greedy);
   Recorder recorder(group.spec().seats.front(), place.envs,
                     place.envs * static_cast<std::size_t>(request.steps));
   Lane lane(group, place, *policy, *actor, &recorder);
@@ -156,7 +192,10 @@ wire::FragmentT plain_rollout(const wire::RolloutT& request, const LanePlace& pl
 
   wire::FragmentT fragment;
   stepper.report(fragment);
-  fragment.rows = encode_columns(recorder.rows());
+  const std::vector<Columns> rows{recorder.rows()};
+  write_rows(rows, request, fragment);
+  write_gradients(rows, request, tools, fragment);
+  fragment.steps = static_cast<std::int64_t>(recorder.size());
   fragment.lane_state = encode_columns(lane.save());
   fragment.episode_returns = lane.finished().returns;
   fragment.episode_lengths = lane.finished().lengths;
@@ -172,20 +211,16 @@ wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& 
   lane.start(state_in(request), is_as_saved);
   wire::FragmentT fragment;
   fragment.start_seconds = seconds_since(start);
-  TimedStepper stepper(place.envs, /*greedy=*/false);
+  TimedStepper stepper(place.envs, request.greedy);
   play_fragment(lane, request, stepper, tools.on_step, [&] {
     return scores.steps > kMaxFragmentRows || lane.recorded_bytes() > kMaxFragmentBytes;
   });
   stepper.report(fragment);
   fragment.env_seconds += fragment.start_seconds;
 
-  bool is_first = true;
-  for (const Columns& rows : lane.take_rows()) {
-    Bytes& encoded = std::exchange(is_first, false)
-                         ? fragment.rows
-                         : fragment.other_rows.emplace_back(boxed(wire::RowSetT()))->rows;
-    if (!rows.empty()) encoded = encode_columns(rows);
-  }
+  const std::vector<Columns> rows = lane.take_rows();
+  write_rows(rows, request, fragment);
+  write_gradients(rows, request, tools, fragment);
   fragment.lane_state = encode_columns(lane.save());
   scores.write_to(fragment);
   return fragment;

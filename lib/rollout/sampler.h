@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "lib/hosted/env_factory.h"
+#include "lib/model/trainer.h"
 #include "lib/rollout/general_lane.h"
 #include "schema/evaluation_generated.h"
 #include "schema/fragment_generated.h"
@@ -30,6 +31,8 @@ struct SamplingTools {
   /// Only hosted environments need these.
   EnvFactory* factory = nullptr;
   EnvContext context;
+  /// Only a request with `learning` needs it: a trainer of the model at that place in `policies`.
+  std::function<Trainer&(std::size_t)> trainer_of;
 };
 
 /// What a worker keeps of a pinned lane from one task to the next.

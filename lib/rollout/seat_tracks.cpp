@@ -37,6 +37,8 @@ SeatTracks::SeatTracks(const Seat& seat, std::uint32_t index, std::size_t memory
   memory_before_ = state_.add<float>("memory_before", rows_of(memory));
   final_frames_ = state_.add<std::uint8_t>("final_frame", rows_of(frame_bytes_),
                                            seat.observation.is_image() ? Codec::zstd : Codec::raw);
+  if (!seat.masked) return;
+  final_masks_ = state_.add<std::uint8_t>(row::kFinalMask, rows_of(seat.action.mask_size()));
 }
 
 void SeatTracks::begin_episode(std::uint32_t env, std::int32_t player, std::uint64_t noise) {
@@ -95,15 +97,18 @@ void SeatTracks::settle(std::uint32_t env, const SeatOutput& out) {
     open_[env] = kTruncated;
     std::ranges::copy(of_env(out.final_observations.bytes(), env),
                       of_env(final_frames_, env).begin());
+    if (!seat_.masked) return;
+    std::ranges::copy(of_env(out.final_masks.bytes(), env), of_env(final_masks_, env).begin());
   }
 }
 
 void SeatTracks::end_episode(std::uint32_t env) {
   const bool is_truncated = open_[env] == kTruncated;
   write_row(env);
-  if (!is_truncated) return end_segment(env, SegmentEnd::terminated, {});
-  end_segment(env, SegmentEnd::truncated, of_env(final_frames_, env));
+  if (!is_truncated) return end_segment(env, SegmentEnd::terminated, {}, {});
+  end_segment(env, SegmentEnd::truncated, of_env(final_frames_, env), of_env(final_masks_, env));
   std::ranges::fill(of_env(final_frames_, env), 0);
+  std::ranges::fill(of_env(final_masks_, env), 0);
 }
 
 void SeatTracks::abandon(std::uint32_t env, bool is_void) {
@@ -111,10 +116,12 @@ void SeatTracks::abandon(std::uint32_t env, bool is_void) {
   if (is_void) open_[env] = kNone;
   // What followed an open decision is unknown, so its own observation stands in.
   write_row(env);
-  end_segment(env, SegmentEnd::truncated, newest_frame(env));
+  end_segment(env, SegmentEnd::truncated, newest_frame(env), of_env(masks_, env));
 }
 
-void SeatTracks::cut(std::uint32_t env) { end_segment(env, SegmentEnd::cut, newest_frame(env)); }
+void SeatTracks::cut(std::uint32_t env) {
+  end_segment(env, SegmentEnd::cut, newest_frame(env), of_env(masks_, env));
+}
 
 void SeatTracks::write_row(std::uint32_t env) {
   if (std::exchange(open_[env], kNone) == kNone) return;
@@ -125,9 +132,11 @@ void SeatTracks::write_row(std::uint32_t env) {
                            of_env(memory_before_, env), log_probs_[env], reward});
 }
 
-void SeatTracks::end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame) {
+void SeatTracks::end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame,
+                             ByteView next_mask) {
   SegmentLog* log = shared_.logs[players_[env]];
-  if (log != nullptr) log->end_segment({env, index_}, shared_.episodes[env], ending, next_frame);
+  if (log == nullptr) return;
+  log->end_segment({env, index_}, shared_.episodes[env], ending, next_frame, next_mask);
 }
 
 const Columns& SeatTracks::save() {
@@ -139,6 +148,8 @@ const Columns& SeatTracks::save() {
 
 void SeatTracks::load(const Columns& state) {
   for (auto [name, own] : state_) {
+    // States that were saved without it are of policies that do not use it.
+    if (name == row::kFinalMask && state.find(name) == nullptr) continue;
     std::ranges::copy(state.require(name, own.dtype(), own.shape()).bytes(), own.bytes().begin());
   }
   for (std::size_t env = 0; env < noise_.size(); ++env) {

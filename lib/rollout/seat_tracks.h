@@ -63,7 +63,7 @@ class SeatTracks {
   }
   bool has_ended(std::uint32_t env) const { return open_[env] >= kTerminated; }
   void write_row(std::uint32_t env);
-  void end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame);
+  void end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame, ByteView next_mask);
   ByteView newest_frame(std::uint32_t env) const { return of_env(frames_, env).last(frame_bytes_); }
 
   const Seat& seat_;
@@ -89,6 +89,7 @@ class SeatTracks {
   std::span<float> memory_before_;
   /// What followed it, if that was a truncation; else zeros.
   std::span<std::uint8_t> final_frames_;
+  std::span<std::uint8_t> final_masks_;
 };
 
 }  // namespace rollq

@@ -21,10 +21,12 @@ Space row_of_size(std::size_t size, DType dtype) {
 
 }  // namespace
 
-SegmentLog::SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy)
+SegmentLog::SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy,
+                       bool has_final_masks)
     : seat_(std::move(seat)),
       memory_(memory),
       policy_(policy),
+      has_final_masks_(has_final_masks),
       frame_bytes_(seat_.observation.size() * size_of(seat_.observation.dtype)) {}
 
 void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
@@ -44,11 +46,13 @@ void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
 }
 
 void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, SegmentEnd ending,
-                             ByteView next_frame) {
+                             ByteView next_frame, ByteView next_mask) {
   Strand& strand = strands_[place];
   if (strand.open_rows == 0) return;
   strand.segments.push_back({std::exchange(strand.open_rows, 0), episode, ending});
-  if (ending != SegmentEnd::terminated) extend(strand.finals, next_frame);
+  if (ending == SegmentEnd::terminated) return;
+  extend(strand.finals, next_frame);
+  extend(strand.final_masks, next_mask);
 }
 
 Column SegmentLog::joined(Bytes Strand::* part, const Space& space, Codec codec) const {
@@ -76,6 +80,7 @@ Columns SegmentLog::rows() const {
   if (seat_.masked) {
     const Space mask = row_of_size(seat_.action.mask_size(), DType::u8);
     columns.set(row::kMask, joined(&Strand::masks, mask, Codec::zstd));
+    if (has_final_masks_) columns.set(row::kFinalMask, joined(&Strand::final_masks, mask));
   }
   if (seat_.frame_stack > 1) {
     columns.set(row::kEarlierFrames, joined(&Strand::earlier_frames, seat_.observation, frames));

@@ -31,13 +31,13 @@ struct ClosedDecision {
 class SegmentLog {
  public:
   /// `policy` is what goes into row::kPolicy.
-  SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy);
+  SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy, bool has_final_masks);
 
   void add(const SeatPlace& place, const ClosedDecision& decision);
 
   /// Closes the place's segment at its latest row, if it has an open one.
   void end_segment(const SeatPlace& place, std::int64_t episode, SegmentEnd ending,
-                   ByteView next_frame);
+                   ByteView next_frame, ByteView next_mask);
 
   std::size_t bytes() const { return bytes_; }
 
@@ -54,6 +54,7 @@ class SegmentLog {
   /// The parts of each column that come from one place.
   struct Strand {
     Bytes observations, actions, log_probs, rewards, finals, masks, earlier_frames, memories;
+    Bytes final_masks;
     std::vector<Segment> segments;
     std::size_t open_rows = 0;
   };
@@ -64,6 +65,7 @@ class SegmentLog {
   Seat seat_;
   MemoryForm memory_;
   std::int32_t policy_;
+  bool has_final_masks_;
   std::size_t frame_bytes_;
   std::map<SeatPlace, Strand> strands_;
   std::size_t bytes_ = 0;

@@ -66,6 +66,11 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
     layers.push_back(layer_of(parameter.name, value_of_parameter(parameter, point[index])));
   }
   JobSettings job = parse_job_at(study.trial.job_text, study.trial.job, layers);
+  if (!job.rollout.record.empty()) {
+    throw InputError(
+        "a study's trials cannot record their samples; remove rollout.record, and use `rollq "
+        "collect` on a trial's folder");
+  }
   if (const PrunerSettings& pruning = study.pruning();
       pruning.max_t && pruning.time == PrunerTime::step) {
     job.stop.steps = std::min(job.stop.steps.value_or(*pruning.max_t), *pruning.max_t);

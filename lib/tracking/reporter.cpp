@@ -65,6 +65,11 @@ void Reporter::add_evaluation(MetricRow row) {
   evaluations_.push_back(std::move(row));
 }
 
+void Reporter::add_samples(wire::BlobRefT blob) {
+  const std::lock_guard lock(mutex_);
+  samples_.push_back(std::move(blob));
+}
+
 void Reporter::add_journal(std::string line) {
   const std::lock_guard lock(mutex_);
   journal_.push_back(std::move(line));
@@ -80,8 +85,8 @@ void Reporter::log(const std::string& line) {
 }
 
 void Reporter::pack_history() {
-  while (first_update_ &&
-         !(metrics_.empty() && evaluations_.empty() && log_.empty() && journal_.empty())) {
+  while (first_update_ && !(metrics_.empty() && evaluations_.empty() && log_.empty() &&
+                            journal_.empty() && samples_.empty())) {
     wire::JobEventsT& events = unsent_.emplace_back();
     events.epoch = epoch_;
     events.number = ++events_made_;
@@ -92,6 +97,9 @@ void Reporter::pack_history() {
       events.log.push_back(boxed(std::move(line)));
     }
     for (const std::string& line : take_first(journal_, kLinesInEvent)) events.journal += line;
+    for (wire::BlobRefT& blob : take_first(samples_, kRowsInEvent)) {
+      events.samples.push_back(boxed(std::move(blob)));
+    }
   }
 }
 

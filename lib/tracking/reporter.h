@@ -29,6 +29,9 @@ class Reporter {
   void add_metrics(MetricRow row);
   void add_evaluation(MetricRow row);
 
+  /// A chunk of samples that is stored among the job's blobs.
+  void add_samples(wire::BlobRefT blob);
+
   /// One whole line of a study's journal.
   void add_journal(std::string line);
 
@@ -60,6 +63,7 @@ class Reporter {
   std::deque<MetricRow> evaluations_;
   std::deque<wire::LogLineT> log_;
   std::deque<std::string> journal_;
+  std::deque<wire::BlobRefT> samples_;
 
   std::mutex writing_;
   std::deque<wire::JobEventsT> unsent_;

@@ -33,9 +33,12 @@ wire::RequirementsT learner_requirements(const JobSettings& settings) {
 
 wire::RequirementsT worker_requirements(const JobSettings& settings, const char* kind) {
   const RolloutSettings& rollout = settings.rollout;
-  wire::RequirementsT requirements = requirements_of(
-      kind, demand_of(rollout.cpus, rollout.gpus),
-      settings.train.backend == Backend::torch || any_model(settings, acts_with_torch));
+  const bool learns = sends_gradients(settings) && std::string_view(kind) == capability::kRollout;
+  wire::RequirementsT requirements =
+      requirements_of(kind, demand_of(rollout.cpus, rollout.gpus),
+                      settings.train.backend == Backend::torch ||
+                          any_model(settings, learns ? needs_torch : acts_with_torch));
+  if (learns) requirements.capabilities.emplace_back(capability::kGradient);
   requirements.resource_class = rollout.resource_class;
   if (is_hosted(settings.env) || acts_by_script(settings)) {
     requirements.capabilities.emplace_back(capability::kExec);
@@ -44,6 +47,9 @@ wire::RequirementsT worker_requirements(const JobSettings& settings, const char*
 }
 
 std::string why_irreproducible(const JobSettings& settings) {
+  if (sends_gradients(settings)) {
+    return "A3C applies gradients in the order in which they arrive; \"impala\" is reproducible";
+  }
   if (settings.train.device == Device::cuda || settings.rollout.gpus > 0) {
     return "it uses CUDA, whose sums may round differently from run to run";
   }

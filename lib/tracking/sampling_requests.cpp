@@ -1,5 +1,6 @@
 #include "lib/tracking/sampling_requests.h"
 
+#include "lib/core/random.h"
 #include "lib/core/wire.h"
 #include "lib/env/environment.h"
 #include "lib/job/policies.h"
@@ -66,6 +67,50 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
   }
   request.pinned = pins_lanes(settings);
   if (request.pinned) request.turn = batch / (rollout.lag + 1);
+  return request;
+}
+
+RolloutSettings planned_rollout(const JobSettings& settings) {
+  RolloutSettings rollout = settings.rollout;
+  if (!sends_gradients(settings)) return rollout;
+  const int sets = std::exchange(rollout.lag, 0) + 1;
+  rollout.envs *= sets;
+  rollout.lanes *= sets;
+  return rollout;
+}
+
+wire::RolloutT gradient_request(const JobSettings& settings, const LaneTurn& turn,
+                                Bytes lane_state) {
+  wire::RolloutT request =
+      rollout_request(settings, turn.updates, turn.lane, std::move(lane_state));
+  request.env = environment_of(settings.env, turn.steps);
+  if (request.pinned) request.turn = turn.turn;
+  wire::LearningT& learning = *(request.learning = boxed(wire::LearningT()));
+  learning.gamma = settings.train.gamma;
+  learning.gae_lambda = settings.a3c.gae_lambda;
+  learning.reward_scale = settings.train.reward_scale;
+  learning.value_loss = static_cast<float>(settings.a3c.value_loss);
+  learning.entropy = static_cast<float>(settings.train.entropy.at(turn.steps));
+  learning.keeps_rows = !settings.rollout.record.empty();
+  return request;
+}
+
+wire::RolloutT collection_request(const JobSettings& settings, const Collection& collection,
+                                  std::int64_t task) {
+  const std::int64_t first = task * settings.rollout.envs;
+  wire::RolloutT request;
+  request.env = environment_of(settings.env, kPastSchedules);
+  // Episodes that neither training nor an evaluation has seen.
+  request.seed = derive_key(static_cast<std::uint64_t>(settings.seed), Purpose::evaluation, 1);
+  request.first_env = static_cast<int>(first);
+  request.envs =
+      static_cast<int>(std::min<std::int64_t>(settings.rollout.envs, collection.episodes - first));
+  request.steps = 1;
+  request.complete_episodes = true;
+  request.greedy = collection.greedy;
+  if (names_policies(settings)) {
+    request.lineup = lineup_of(settings, collection.policies.updates, training_seatings(settings));
+  }
   return request;
 }
 

@@ -109,7 +109,8 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
 /// Of a frozen policy. What a job asks of its workers follows from its settings alone.
 void check_workers_can_act(const Checkpoint& start, const JobSettings& settings,
                            const PolicySettings& own) {
-  const ModelSpec model = decode_policy(start.section(policy_section(own.name))).model;
+  const ModelSpec model =
+      acting_model(decode_policy(start.section(policy_section(own.name))).model);
   const auto asked = worker_requirements(settings, capability::kRollout).capabilities;
   if ((!model.needs_torch() || holds(asked, capability::kTorch)) &&
       (model.script.empty() || holds(asked, capability::kExec))) {
@@ -167,6 +168,15 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
   submission.first_update = file.checkpoint.updates;
   submission.job.resume = boxed(blob_ref(submission.checkpoint));
   submission.job.best_return = folder.best_return();
+  return submission;
+}
+
+Submission collection_submission(const JobSettings& settings, Collection collection,
+                                 Bytes env_source) {
+  Submission submission = bare_submission(settings, std::move(env_source));
+  submission.job.kind = capability::kCollect;
+  submission.checkpoint = encode_collection(std::move(collection));
+  submission.job.init_from = boxed(blob_ref(submission.checkpoint));
   return submission;
 }
 

@@ -38,6 +38,9 @@ struct Output {
   int status = 0;
 };
 
+/// The argument, or with --best that run folder's best checkpoint. Throws InputError.
+std::filesystem::path chosen_checkpoint(const Options& options);
+
 Output train_command(const Options& options);
 Output tune_command(const Options& options);
 

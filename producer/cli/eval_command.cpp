@@ -18,17 +18,6 @@
 namespace rollq {
 namespace {
 
-std::filesystem::path checkpoint_to_evaluate(const Options& options) {
-  if (!options.best) return options.target;
-  std::filesystem::path best =
-      std::filesystem::path(options.target) / kCheckpointsFolder / kBestCheckpoint;
-  std::error_code unreadable;
-  if (std::filesystem::exists(best, unreadable)) return best;
-  throw InputError(
-      fmt::format("--best: there is no {}; only a run folder whose job has [evaluation] keeps one",
-                  best.string()));
-}
-
 void refuse_idle_overrides(const std::vector<std::string>& overrides) {
   for (const std::string& argument : overrides) {
     const SettingValue layer = parse_override(argument);
@@ -112,8 +101,19 @@ Output evaluation_output(const wire::FragmentT& result, const CheckpointFile& fi
 
 }  // namespace
 
+std::filesystem::path chosen_checkpoint(const Options& options) {
+  if (!options.best) return options.target;
+  std::filesystem::path best =
+      std::filesystem::path(options.target) / kCheckpointsFolder / kBestCheckpoint;
+  std::error_code unreadable;
+  if (std::filesystem::exists(best, unreadable)) return best;
+  throw InputError(
+      fmt::format("--best: there is no {}; only a run folder whose job has [evaluation] keeps one",
+                  best.string()));
+}
+
 Output eval_command(const Options& options) {
-  const CheckpointFile file = read_checkpoint(checkpoint_to_evaluate(options));
+  const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
   const Checkpoint& checkpoint = file.checkpoint;
   JobSettings settings = parse_job(checkpoint.settings, file.path.string(), options.overrides);
   refuse_idle_overrides(options.overrides);

@@ -99,7 +99,8 @@ LocalPlan plan_local_run(const JobSettings& settings, const Options& options) {
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
   machine.name = "this machine";
   machine.classes = {settings.rollout.resource_class};
-  machine.capabilities = {capability::kTrain, capability::kRollout, capability::kExec};
+  machine.capabilities = {capability::kTrain, capability::kRollout, capability::kGradient,
+                          capability::kExec};
   if (torch_installed()) machine.capabilities.emplace_back(capability::kTorch);
   require_fit(learner_requirements(settings), machine, wire::Role::learner);
   require_fit(worker_requirements(settings, capability::kRollout), machine, wire::Role::worker);

@@ -5,6 +5,7 @@
 #include "producer/cli/arguments.h"
 #include "producer/cli/broker_command.h"
 #include "producer/cli/client.h"
+#include "producer/cli/collect_command.h"
 #include "producer/cli/commands.h"
 #include "producer/cli/run_options.h"
 
@@ -20,6 +21,7 @@ class CommandLine {
     add_run();
     add_job_commands();
     add_file_commands();
+    add_collect();
     add_remote("workers", "List the workers and learners", workers_command);
     add_remote("drain", "Let a worker finish its tasks and exit", drain_command)
         .add_option("WORKER", options_.target, "Its name or id")
@@ -140,11 +142,36 @@ class CommandLine {
 
   void add_place_flags(CLI::App& parser) {
     parser.add_flag("--detach", options_.detach, "Print the job's id and return");
+    add_local_flags(parser);
+  }
+
+  void add_local_flags(CLI::App& parser) {
     parser.add_flag("--local", options_.local, "Start a private broker even if one is configured");
     parser.add_option("--workers", options_.workers, "How many workers a local run starts")
         ->check(CLI::Range(1, 1024))
         ->option_text("N");
     add_resource_flags(parser, options_.host);
+  }
+
+  void add_collect() {
+    CLI::App& parser =
+        add_remote("collect", "Have workers play a run's policy, and write the episodes as a log",
+                   [this](const Options& options) { return collect_command(options, collect_); });
+    parser.add_option("DIR", options_.target, "A run folder or a checkpoint file")->required();
+    parser.add_option("--episodes", options_.episodes, "How many")
+        ->required()
+        ->check(CLI::Range(1, 1'000'000))
+        ->option_text("N");
+    parser.add_option("--out", options_.out, "A new file, or a folder for episodes.json")
+        ->required()
+        ->option_text("PATH");
+    CLI::Option* greedy = parser.add_flag("--greedy", collect_.greedy, "Take the likeliest action");
+    parser.add_option("--epsilon", collect_.epsilon, "The same, but any legal one by this chance")
+        ->excludes(greedy)
+        ->option_text("E");
+    parser.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
+    add_overrides(parser);
+    add_local_flags(parser);
   }
 
   void add_run() {
@@ -265,6 +292,7 @@ class CommandLine {
   CLI::App app_;
   Options options_;
   RunOptions run_;
+  CollectOptions collect_;
   BrokerOptions broker_;
   bool has_printed_ = false;
   Command chosen_;

@@ -1,6 +1,7 @@
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 #include "lib/job/job_file.h"
+#include "lib/tracking/sample_mirror.h"
 #include "lib/tracking/submission.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
@@ -41,6 +42,7 @@ class TrainRun {
 
   /// A job that never started leaves nothing behind, so the same command can be tried again.
   ~TrainRun() {
+    if (samples_ && !is_left_running_) samples_->discard();
     if (folder_ && !is_left_running_) std::move(*folder_).discard();
   }
 
@@ -82,9 +84,12 @@ class TrainRun {
     const JobSettings its_settings = parse_job(earlier->job.settings, status.job);
     const bool is_same = resolved_job(its_settings) == submission_.job.settings;
     const bool is_over = has_ended(status) || earlier->cancel;
+    if (is_over || is_same)
+      samples_ = SampleMirror::of_job(client.broker(), status.job, its_settings, folder_->path());
     if (is_over && !(is_same && status.state == wire::JobState::done)) {
       RunMirror mirror(client.broker(), status.job, its_settings, *folder_);
       client.patiently([&] {
+        if (samples_) samples_->catch_up(status);
         mirror.catch_up(status);
         mark_job(client.broker(), status.job, JobMark::fetched);
       });
@@ -104,7 +109,13 @@ class TrainRun {
 
   void start(Client& client) {
     client.throw_if_interrupted();
+    samples_.reset();
+    if (const std::string& record = settings_.rollout.record; !record.empty()) {
+      samples_ = std::make_unique<SampleMirror>(client.broker(), record, job(), settings_,
+                                                folder_ ? folder_->job() : "");
+    }
     client.patiently([&] { submit(client.broker(), submission_); });
+    if (samples_) samples_->begin();
     if (folder_) folder_->begin(job(), settings_);
     say("{} ({}) is submitted{}", job(), printable(settings_.name),
         options_.resume ? fmt::format(", to go on from update {}", submission_.first_update) : "");
@@ -137,6 +148,7 @@ class TrainRun {
 
   void keep(RunMirror& mirror, const wire::JobStatusT& status) const {
     try {
+      if (samples_) samples_->catch_up(status);
       mirror.catch_up(status);
     } catch (const UnavailableError&) {
       throw;
@@ -214,6 +226,7 @@ class TrainRun {
   std::optional<RunFolder> folder_;
   Submission submission_;
   LocalPlan plan_;
+  std::unique_ptr<SampleMirror> samples_;
   std::string last_log_line_;
   bool is_left_running_ = false;
 };

@@ -3,6 +3,7 @@
 
 #include "lib/core/text.h"
 #include "lib/job/job_file.h"
+#include "lib/tracking/sample_mirror.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_kind.h"
 #include "producer/cli/job_view.h"
@@ -123,7 +124,9 @@ Output TrainJobs::fetch(Client& client, const JobEntry& entry, const Options& op
                                          : std::filesystem::path(options.out);
   RunFolder folder = folder_to_fetch_into(path, status.job);
   RunMirror mirror(client.broker(), status.job, settings, folder);
+  const auto samples = SampleMirror::of_job(client.broker(), status.job, settings, path);
   client.patiently([&] {
+    if (samples) samples->catch_up(status);
     mirror.catch_up(status);
     if (rollq::has_ended(status)) mark_job(client.broker(), status.job, JobMark::fetched);
   });

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/rollout/gradient_report.h"
 
 namespace rollq {
 
@@ -25,6 +26,20 @@ Episodes episodes_in(wire::FragmentT& fragment) {
   return {std::move(fragment.episode_returns), std::move(fragment.episode_lengths),
           Tallies(fragment), std::max(fragment.moved_episodes, 0),
           std::max(fragment.interrupted_episodes, 0)};
+}
+
+std::vector<Columns> gradients_in(const wire::FragmentT& fragment, std::span<const RowForm> forms) {
+  if (fragment.gradients.size() != forms.size()) {
+    throw FormatError(fmt::format("damaged fragment: it has the gradients of {} policies, not {}",
+                                  fragment.gradients.size(), forms.size()));
+  }
+  std::vector<Columns> gradients(forms.size());
+  for (std::size_t policy = 0; policy < forms.size(); ++policy) {
+    if (fragment.gradients[policy]->rows.empty()) continue;
+    gradients[policy] = decode_columns(fragment.gradients[policy]->rows);
+    check_gradient_report(gradients[policy], forms[policy].model);
+  }
+  return gradients;
 }
 
 Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms) {

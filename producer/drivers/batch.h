@@ -1,6 +1,7 @@
 // What a learner gets from its workers, checked.
 #pragma once
 
+#include "lib/model/model_spec.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/tallies.h"
 
@@ -34,6 +35,14 @@ struct Batch {
   Episodes episodes;
   std::vector<Bytes> lane_states;
   SamplingTimes times;
+  /// Of A3C, for each policy that trains: what gradient_report gave, or nothing. `rows` are then
+  /// empty, unless they are to be recorded.
+  std::vector<Columns> gradients;
+  /// What the driver has to say of it.
+  Metrics metrics;
+
+  /// What the algorithms learn from.
+  std::span<const Columns> lessons() const { return gradients.empty() ? rows : gradients; }
 };
 
 struct Evaluated {
@@ -45,10 +54,13 @@ struct Evaluated {
 struct RowForm {
   Seat seat;
   MemoryForm memory;
+  /// Needed only where gradients come in their place.
+  ModelSpec model;
 };
 
 /// Each throws FormatError for a fragment that is damaged.
 Episodes episodes_in(wire::FragmentT& fragment);
+std::vector<Columns> gradients_in(const wire::FragmentT& fragment, std::span<const RowForm> forms);
 Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms);
 
 Batch join_lanes(std::int64_t number, std::vector<Batch> lanes);

@@ -33,9 +33,14 @@ std::int64_t bytes_in(const PolicySet& blobs) {
   return bytes;
 }
 
-Pipeline pipeline_of(const RolloutSettings& rollout) {
+Pipeline pipeline_of(const JobSettings& settings) {
+  const RolloutSettings& rollout = settings.rollout;
   const double envs = 1.0 * rollout.envs / rollout.lanes;
-  return {rollout.lanes, rollout.lag + 1, rollout.max_tasks, std::ceil(envs) / std::floor(envs)};
+  Pipeline pipeline{rollout.lanes, rollout.lag + 1, rollout.max_tasks,
+                    std::ceil(envs) / std::floor(envs)};
+  // A gradient is a batch by itself. Pinned lanes are still shared out as one set.
+  if (sends_gradients(settings) && !pins_lanes(settings)) std::swap(pipeline.lanes, pipeline.sets);
+  return pipeline;
 }
 
 std::optional<std::int64_t> task_of(const Event& event) {
@@ -47,17 +52,23 @@ std::optional<std::int64_t> task_of(const Event& event) {
 }  // namespace
 
 RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing& timing,
-                             Listeners listeners)
+                             Listeners listeners, RolloutUse use)
     : job_(std::move(job)),
       settings_(std::move(settings)),
       timing_(timing),
-      listeners_(std::move(listeners)) {
+      listeners_(std::move(listeners)),
+      use_(use) {
+  settings_.rollout = planned_rollout(settings_);
+  if (sends_gradients(settings_)) async_.emplace(settings_.a3c.max_staleness);
   if (const auto& source = settings_.env.source;
       source && source->sealed.size() > kLargestInlineSource) {
     source_ = make_blob(source->sealed);
   }
-  const BoardSettings board{"rollouts", worker_requirements(settings_, capability::kRollout),
-                            pipeline_of(settings_.rollout)};
+  BoardSettings board{"rollouts", worker_requirements(settings_, capability::kRollout),
+                      pipeline_of(settings_)};
+  if (use == RolloutUse::collection) {
+    board.requirements.capabilities.emplace_back(capability::kCollect);
+  }
   const auto accept = [this](const auto& result, const auto& times) {
     accept_rollout(result, times);
   };
@@ -99,25 +110,45 @@ Actions RolloutDriver::order_description(Time now) {
 }
 
 Actions RolloutDriver::order_batch(const BatchOrder& order, Time now) {
-  const RolloutSettings& rollout = settings_.rollout;
-  batches_[order.batch] = {std::vector<Batch>(order.lane_states.size()), rollout.lanes};
   if (!delivered_.empty()) {
     rollouts_->time_update(seconds(now - std::max(delivered_.front(), ordered_)));
     delivered_.pop_front();
   }
   ordered_ = now;
   Actions actions;
-  const bool carries = bytes_in(with_source(order.policies)) * rollout.lanes <= kMostCarriedInBatch;
-  for (int lane = 0; lane < rollout.lanes; ++lane) {
-    const Bytes& state = order.lane_states.at(static_cast<std::size_t>(lane));
-    rollouts_->add({.id = order.batch * rollout.lanes + lane,
-                    .kind = capability::kRollout,
-                    .blobs = with_source(order.policies),
-                    .carries_blobs = carries,
-                    .payload = encode(rollout_request(settings_, order.batch, lane, state))},
-                   now, actions);
+  if (async_) {
+    async_->renew(order);
+    issue_due_lanes(now, actions);
+    return actions;
+  }
+  const int lanes = settings_.rollout.lanes;
+  batches_[order.batch] = {std::vector<Batch>(static_cast<std::size_t>(lanes)), lanes};
+  for (int lane = 0; lane < lanes; ++lane) {
+    const auto place = static_cast<std::size_t>(lane);
+    add_rollout(order.batch * lanes + lane, order.policies,
+                order.requests.empty() ? encode(rollout_request(settings_, order.batch, lane,
+                                                                order.lane_states.at(place)))
+                                       : order.requests.at(place),
+                now, actions);
   }
   return actions;
+}
+
+void RolloutDriver::add_rollout(std::int64_t id, const PolicySet& policies, Bytes request, Time now,
+                                Actions& actions) {
+  PolicySet blobs = with_source(policies);
+  // Each gradient is followed by new weights, which as a rule only its own lane gets.
+  const bool carries =
+      bytes_in(blobs) * (async_ ? 1 : settings_.rollout.lanes) <= kMostCarriedInBatch;
+  rollouts_->add({id, capability::kRollout, std::move(blobs), carries, std::move(request)}, now,
+                 actions);
+}
+
+void RolloutDriver::issue_due_lanes(Time now, Actions& actions) {
+  for (auto& [turn, state] : async_->take_due()) {
+    add_rollout(turn.turn * settings_.rollout.lanes + turn.lane, async_->policies(),
+                encode(gradient_request(settings_, turn, std::move(state))), now, actions);
+  }
 }
 
 Actions RolloutDriver::order_evaluation(std::int64_t update, const PolicySet& policies, Time now) {
@@ -145,25 +176,40 @@ Actions RolloutDriver::on(const Event& event, Time now) {
     }
   }
   deliver_batches(now);
+  if (async_ && task) issue_due_lanes(now, actions);
   return actions;
 }
 
-void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes& times) {
+Batch RolloutDriver::checked_fragment(ByteView payload, int lane) const {
   const RolloutSettings& rollout = settings_.rollout;
-  const auto lane = static_cast<int>((result.task % rollout.lanes + rollout.lanes) % rollout.lanes);
-  Batch fragment = batch_of(decode<wire::FragmentT>(result.payload), forms_);
-  // A hosted environment may spend a step on a restart.
+  auto sent = decode<wire::FragmentT>(payload);
+  std::vector<Columns> gradients = async_ ? gradients_in(sent, forms_) : std::vector<Columns>();
+  Batch fragment = batch_of(std::move(sent), forms_);
+  fragment.gradients = std::move(gradients);
+  // A hosted environment may spend a step on a restart, and a collection's last task is short.
   const std::int64_t asked = std::int64_t{envs_in_lane(rollout, lane)} * rollout.steps;
-  const std::int64_t least = is_hosted(settings_.env) ? 0 : asked;
+  const std::int64_t least = is_hosted(settings_.env) || use_ == RolloutUse::collection ? 0 : asked;
   const bool is_cut = rollout.batch_mode == BatchMode::truncate_episodes;
   if (fragment.steps < least || fragment.steps > (is_cut ? asked : kMaxFragmentRows)) {
     throw FormatError(
         fmt::format("damaged fragment: it has {} rows for {} steps", fragment.steps, asked));
   }
+  return fragment;
+}
+
+void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes& times) {
+  const int lanes = settings_.rollout.lanes;
+  const auto lane = static_cast<int>((result.task % lanes + lanes) % lanes);
+  Batch fragment = checked_fragment(result.payload, lane);
   if (result.task < 0) return;
   fragment.times.queue = times.queue;
   fragment.times.transfer = times.transfer;
-  OpenBatch& batch = batches_.at(result.task / rollout.lanes);
+  if (async_) {
+    if (auto batch = async_->accept(lane, std::move(fragment)))
+      arrived_.push_back(std::move(*batch));
+    return;
+  }
+  OpenBatch& batch = batches_.at(result.task / lanes);
   batch.lanes.at(static_cast<std::size_t>(lane)) = std::move(fragment);
   --batch.missing;
 }
@@ -183,8 +229,11 @@ void RolloutDriver::accept_evaluation(const wire::ResultT& result) const {
 void RolloutDriver::deliver_batches(Time now) {
   while (!batches_.empty() && batches_.begin()->second.missing == 0) {
     auto finished = batches_.extract(batches_.begin());
+    arrived_.push_back(join_lanes(finished.key(), std::move(finished.mapped().lanes)));
+  }
+  for (Batch& batch : std::exchange(arrived_, {})) {
     delivered_.push_back(now);
-    listeners_.batch(join_lanes(finished.key(), std::move(finished.mapped().lanes)));
+    listeners_.batch(std::move(batch));
   }
 }
 
@@ -200,6 +249,8 @@ DriverStatus RolloutDriver::status(Time now) const {
     if (!other.waiting.empty()) status.waiting = other.waiting;
     status.blocked = other.blocked;
   }
+  if (async_ && !async_->advice().empty()) status.notes.push_back(async_->advice());
+  if (use_ == RolloutUse::collection) return status;
   const RolloutSettings& rollout = settings_.rollout;
   const int at_once = rollout.lanes * (rollout.lag + 1);
   if (status.workers > at_once + (evaluations_ ? 1 : 0)) {

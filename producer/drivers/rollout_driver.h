@@ -1,12 +1,15 @@
 // Turns orders for batches and evaluations into tasks, and their results into batches in lane
-// order.
+// order, or for A3C in the order in which they come.
 #pragma once
 
+#include "producer/drivers/async_lanes.h"
 #include "producer/drivers/batch.h"
 #include "producer/drivers/sampling_plan.h"
 #include "producer/drivers/task_board.h"
 
 namespace rollq {
+
+enum class RolloutUse : std::uint8_t { training, collection };
 
 class RolloutDriver : public Driver {
  public:
@@ -17,7 +20,8 @@ class RolloutDriver : public Driver {
     std::function<void(EnvSpec)> description;
   };
 
-  RolloutDriver(std::string job, JobSettings settings, const Timing& timing, Listeners listeners);
+  RolloutDriver(std::string job, JobSettings settings, const Timing& timing, Listeners listeners,
+                RolloutUse use = RolloutUse::training);
 
   /// Asks a worker what the environment's agents see and do. Order it at most once.
   Actions order_description(Time now);
@@ -45,6 +49,10 @@ class RolloutDriver : public Driver {
 
   /// With the environment's source, if that is too large to travel inside a request.
   PolicySet with_source(PolicySet blobs) const;
+  void add_rollout(std::int64_t id, const PolicySet& policies, Bytes request, Time now,
+                   Actions& actions);
+  void issue_due_lanes(Time now, Actions& actions);
+  Batch checked_fragment(ByteView payload, int lane) const;
   void accept_rollout(const wire::ResultT& result, const TaskTimes& times);
   void accept_evaluation(const wire::ResultT& result) const;
   void deliver_batches(Time now);
@@ -53,12 +61,16 @@ class RolloutDriver : public Driver {
   JobSettings settings_;
   Timing timing_;
   Listeners listeners_;
+  RolloutUse use_;
   SharedBlob source_;
   std::vector<RowForm> forms_;
   std::unique_ptr<Board> rollouts_;
   std::optional<TaskBoard> evaluations_;
   std::optional<TaskBoard> description_;
   std::map<std::int64_t, OpenBatch> batches_;
+  std::optional<AsyncLanes> async_;
+  /// Whole, and not yet passed on.
+  std::vector<Batch> arrived_;
   /// When the learner got each batch that it has not yet replaced, and when it last ordered one.
   std::deque<Time> delivered_;
   Time ordered_;

@@ -61,6 +61,9 @@ SamplingPlan::SamplingPlan(const RolloutSettings& settings, std::int64_t updates
   const Columns columns = decode_columns(saved);
   for (int index = 0; index <= settings.lag; ++index) {
     BatchOrder order{updates + index, load_policies(columns, index, newest)};
+    if (const std::string steps = plan_column(index, "steps"); columns.find(steps) != nullptr) {
+      order.steps = columns.get<std::int64_t>(steps, {1}).front();
+    }
     ByteView states = columns.get<std::uint8_t>(plan_column(index, "lane_states"));
     for (const std::int64_t size :
          columns.get<std::int64_t>(plan_column(index, "lane_sizes"), {settings.lanes})) {
@@ -74,10 +77,10 @@ SamplingPlan::SamplingPlan(const RolloutSettings& settings, std::int64_t updates
   }
 }
 
-SamplingPlan::SharedOrder SamplingPlan::advance(std::vector<Bytes> lane_states,
-                                                PolicySet policies) {
+SamplingPlan::SharedOrder SamplingPlan::advance(std::vector<Bytes> lane_states, PolicySet policies,
+                                                std::int64_t steps) {
   orders_.push_back(std::make_shared<const BatchOrder>(
-      BatchOrder{orders_.back()->batch + 1, std::move(policies), std::move(lane_states)}));
+      BatchOrder{orders_.back()->batch + 1, std::move(policies), std::move(lane_states), steps}));
   orders_.pop_front();
   return orders_.back();
 }
@@ -95,6 +98,7 @@ Bytes SamplingPlan::save() const {
     save_policies(columns, index, order->policies, orders_.back()->policies);
     columns.set(plan_column(index, "lane_states"), Column::of(states));
     columns.set(plan_column(index, "lane_sizes"), Column::of(sizes));
+    columns.set(plan_column(index, "steps"), Column::of(std::span(&order->steps, 1)));
   }
   return encode_columns(columns);
 }

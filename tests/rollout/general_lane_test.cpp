@@ -253,6 +253,21 @@ TEST_CASE("a turn without a legal action, and a lineup that does not fit, are na
   CHECK_THROWS_WITH(Cast(nullptr, unlike), says("cannot play both") && says("Discrete(3)"));
 }
 
+TEST_CASE("for action values, each final observation comes with its own mask") {
+  GameLane lane({.seats = 1}, 2);
+  CHECK(decode_columns(lane.roll().rows).find(row::kFinalMask) == nullptr);
+  lane.policy.model.readout = Readout::action_values;
+  const Columns rows = decode_columns(lane.roll().rows);
+  check_rows(rows, lane.seat);
+  const auto finals = rows.get<float>(row::kFinalObservation);
+  const auto masks = rows.get<std::uint8_t>(row::kFinalMask);
+  REQUIRE(!masks.empty());
+  for (std::size_t i = 0; i < masks.size(); ++i) {
+    const auto move = static_cast<std::size_t>(finals[i / 3 * 2 + 1]);
+    CHECK((masks[i] != 0) == (i % 3 != move % 3));
+  }
+}
+
 TEST_CASE("rows with an action that their mask forbids are refused") {
   GameLane lane({.seats = 1}, 3);
   Columns rows = decode_columns(lane.roll().rows);

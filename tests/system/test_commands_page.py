@@ -72,6 +72,7 @@ def test_it_lists_every_json_key(cluster):
     found["status"] = cluster.ask("status")
     assert found["status"]["jobs"] == [found["status JOB"]]
     found["run"] = cluster.rollq("run", "--json", "--", "true").json
+    found["collect"] = cluster.ask("collect", found["train"]["out"], "--episodes", 1, "--out", "x")
     found["clean"] = cluster.ask("clean")
     stuck = (*ENDLESS, "--set", "env.params.step_ms=60000", "--out", "stuck")
     found["train --detach"] = cluster.ask("train", cluster.job(SLEEP), *stuck, "--detach")
