@@ -69,20 +69,22 @@ std::int64_t Replay::add(const Columns& rows) {
   return gradient_steps_for(rows_added_, settings_.replay) - taken;
 }
 
+bool Replay::has_room(std::int64_t entries, std::size_t bytes) const {
+  return store_.end() - store_.first() + entries <= settings_.replay.rows &&
+         static_cast<double>(store_.bytes() + priorities_.bytes() + bytes) <=
+             settings_.replay.megabytes * kReplayMegabyte;
+}
+
 void Replay::make_room_for(const Columns& batch) {
-  const ReplaySettings& limits = settings_.replay;
   const std::int64_t entries = std::ssize(batch.at(replay_batch::kRole).bytes());
-  const std::size_t bytes = priorities_.bytes() + TransitionStore::bytes_for(batch);
-  const auto fits = [&] {
-    return store_.end() - store_.first() + entries <= limits.rows &&
-           static_cast<double>(store_.bytes() + bytes) <= limits.megabytes * kReplayMegabyte;
-  };
-  while (!fits() && store_.first() < store_.end()) weigh(store_.drop_oldest());
-  if (fits()) return;
+  const std::size_t bytes = TransitionStore::bytes_for(batch);
+  while (!has_room(entries, bytes) && !store_.empty()) weigh(store_.drop_oldest());
+  if (has_room(entries, bytes)) return;
   throw InputError(fmt::format(
       "one batch takes {} rows and {:.3f} MB of replay, and train.replay_rows is {} and "
       "train.replay_megabytes {}; raise those, or lower rollout.envs or rollout.steps",
-      entries, static_cast<double>(bytes) / kReplayMegabyte, limits.rows, limits.megabytes));
+      entries, static_cast<double>(priorities_.bytes() + bytes) / kReplayMegabyte,
+      settings_.replay.rows, settings_.replay.megabytes));
 }
 
 void Replay::weigh(std::span<const std::int64_t> changed) {
@@ -141,26 +143,24 @@ SavedReplay Replay::save() const {
 
 void Replay::load(const SavedReplay& saved) {
   const auto counts = saved.state.get<std::int64_t>(kCountsPart, {2});
+  if (counts[0] < 0) throw FormatError("the saved replay starts before its first row");
   store_ = TransitionStore(settings_, seat_, counts[0]);
   for (const TransitionStore::SharedBatch& batch : saved.batches) {
     check_replay_batch(*batch, seat_);
     store_.add(batch);
-  }
-  const std::int64_t entries = store_.end() - store_.first();
-  if (counts[0] < 0 || entries > settings_.replay.rows) {
-    throw FormatError("the saved replay has more rows than train.replay_rows");
   }
   rows_added_ = counts[1];
   batches_added_ = saved.first_batch + std::ssize(saved.batches);
   std::span<const float> priorities;
   if (is_prioritized()) {
     top_priority_ = saved.state.get<float>(kTopPriorityPart, {1}).front();
-    priorities = saved.state.get<float>(kPrioritiesPart, {entries});
+    priorities = saved.state.get<float>(kPrioritiesPart, {store_.end() - counts[0]});
   }
+  while (!has_room(0, 0) && !store_.empty()) store_.drop_oldest();
   priorities_ = SumTree(static_cast<std::size_t>(settings_.replay.rows));
-  for (std::int64_t i = 0; i < entries; ++i) {
-    if (!store_.is_ready(counts[0] + i)) continue;
-    priorities_.set(place_of(counts[0] + i), is_prioritized() ? priorities[i] : 1);
+  for (std::int64_t number = store_.first(); number < store_.end(); ++number) {
+    if (!store_.is_ready(number)) continue;
+    priorities_.set(place_of(number), is_prioritized() ? priorities[number - counts[0]] : 1);
   }
 }
 

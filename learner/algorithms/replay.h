@@ -47,13 +47,14 @@ class Replay {
   /// Between two updates. It shares the batches, which never change.
   SavedReplay save() const;
 
-  /// Throws FormatError for the replay of another job.
+  /// Keeps as much as the limits now allow. Throws FormatError for the replay of another job.
   void load(const SavedReplay& saved);
 
  private:
   bool is_prioritized() const { return settings_.replay.priority_exponent > 0; }
   std::size_t place_of(std::int64_t number) const;
   std::int64_t number_at(std::size_t place) const;
+  bool has_room(std::int64_t entries, std::size_t bytes) const;
   void make_room_for(const Columns& batch);
   void weigh(std::span<const std::int64_t> changed);
 

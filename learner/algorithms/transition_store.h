@@ -45,6 +45,7 @@ class TransitionStore {
   /// The entries held are those from `first` to `end` - 1.
   std::int64_t first() const { return first_; }
   std::int64_t end() const { return first_ + std::ssize(links_); }
+  bool empty() const { return held_.empty(); }
 
   /// Oldest first.
   std::vector<SharedBatch> batches() const;

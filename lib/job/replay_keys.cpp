@@ -23,9 +23,9 @@ void describe_replay(SettingKeys& keys, ReplaySettings& replay) {
            "Gradient steps for each row that enters replay.");
   keys.add("learning_starts", whole_field(replay.learning_starts, 0, kMostRows), OnResume::free,
            "Rows that enter replay before the first gradient step.");
-  keys.add("replay_rows", whole_field(replay.rows, 1, kMostRows), OnResume::fixed,
+  keys.add("replay_rows", whole_field(replay.rows, 1, kMostRows), OnResume::free,
            "How many of the newest rows replay keeps, for each policy that trains.");
-  keys.add("replay_megabytes", real_field(replay.megabytes, 0.001, 1e7), OnResume::fixed,
+  keys.add("replay_megabytes", real_field(replay.megabytes, 0.001, 1e7), OnResume::free,
            "The most memory that each replay takes. A job whose rows cannot fit is refused.");
   keys.add("priority_exponent", real_field(replay.priority_exponent, 0, 1), OnResume::fixed,
            "A transition is drawn in proportion to its last error to this power; 0 is uniform.");

@@ -69,7 +69,10 @@ std::optional<Bytes> RunMirror::download(const wire::BlobRefT& blob, std::int64_
 void RunMirror::copy_checkpoint(const wire::CheckpointRefT& checkpoint, bool is_final) {
   const std::optional<Bytes> content = download(checkpoint, is_final);
   if (!content) return;
-  for (const ReplaySegment& segment : segments_named_in(decode_checkpoint(*content))) {
+  const std::vector<ReplaySegment> segments = segments_named_in(decode_checkpoint(*content));
+  ReplayProgress progress(broker_, "to the run folder", segments.size());
+  for (const ReplaySegment& segment : segments) {
+    progress.next();
     if (replay_.has(segment)) continue;
     const std::optional<Bytes> batches = download(blob_ref(segment), checkpoint.updates, is_final);
     if (!batches) return;

@@ -71,15 +71,10 @@ void add_replay(Submission& submission, const CheckpointFile& from, const RunFol
 
 void send_replay(Broker& broker, const Submission& submission) {
   Shelf shelf = Shelf::of_job(broker, submission.job.id);
-  Time said = Clock::now();
-  for (std::size_t sent = 0; const auto& [blob, file] : submission.replay) {
-    if (Clock::now() - said > broker.timing().silence()) {
-      say("sending the run's replay to the broker: {} of {} segments so far", sent,
-          submission.replay.size());
-      said = Clock::now();
-    }
+  ReplayProgress progress(broker, "to the broker", submission.replay.size());
+  for (const auto& [blob, file] : submission.replay) {
+    progress.next();
     shelf.put_file(blob, file);
-    ++sent;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "learner/algorithms/q_learning.h"
 #include "lib/backend/backend.h"
+#include "lib/core/error.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_keys.h"
 #include "lib/job/replay_segments.h"
@@ -209,6 +210,8 @@ SavedReplay stored_and_read(const SavedReplay& saved) {
   name_segments(checkpoint, "p", std::array{segment});
   Checkpoint read = decode_checkpoint(encode_checkpoint(checkpoint));
   CHECK_THROWS_WITH(replay_in(read, "p"), says("names no replay"));
+  const auto lose = [](const ReplaySegment&) -> Bytes { throw Error("it is gone"); };
+  CHECK_THROWS_WITH(load_replays(read, lose), says("cannot be read: it is gone"));
   load_replays(read, [bytes = content](const ReplaySegment&) { return bytes; });
   return replay_in(read, "p");
 }
@@ -246,6 +249,13 @@ TEST_CASE("a full replay draws only whole transitions, and the same ones after i
   }
   CHECK(drawing_batches >= 36);
   CHECK(whole.save().first_batch > 25);
+  JobSettings smaller = job;
+  smaller.replay.rows = 25;
+  Replay shrunk(smaller, story.seat);
+  shrunk.load(whole.save());
+  CHECK(shrunk.metrics().at("replay_rows") <= 25);
+  REQUIRE(shrunk.add(story.next_batch(5)) > 0);
+  require_literal(story, job, shrunk.draw({}, 0));
   CHECK_THROWS_WITH(Replay(job, small_seat()).load(whole.save()), says("observation"));
 }
 

@@ -53,6 +53,19 @@ def test_ppo_lands_on_the_moon(cluster, seed):
     assert done["steps"] <= 1_000_000
 
 
+@each_seed
+@pytest.mark.skipif("ROLLQ_SEEDS" not in os.environ, reason="scripts/verify runs it")
+@pytest.mark.parametrize(("config", "score"), [("cartpole-dqn", 475), ("acrobot-dqn", -90)])
+def test_dqn_reaches_its_score(cluster, config, score, seed):
+    done = cluster.ask("train", CONFIGS / f"{config}.toml", "--out", "run", *sets(seed=seed))
+    print(config, seed, "best evaluation", done["best_return"])
+    assert done["best_return"] >= score
+    assert done["steps"] <= 200_000
+    again = cluster.ask("eval", "run", "--best")
+    assert (again["episodes"], again["greedy"]) == (100, True)
+    assert again["return_mean"] == pytest.approx(done["best_return"])
+
+
 def test_every_shipped_file_is_valid(cluster):
     files = sorted(CONFIGS.rglob("*.toml"))
     assert len(files) >= 4
