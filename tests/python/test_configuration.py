@@ -91,14 +91,15 @@ def test_a_policy_takes_what_it_does_not_state_from_the_model_and_reads_back(rea
 
 
 def test_each_documented_range_ends_where_it_says(read):
-    ranges = [
-        (f"algorithm={algorithm}", key, *found.groups())
+    # Several algorithms share some keys.
+    ranges = {
+        (key, *found.groups()): f"algorithm={algorithm}"
         for algorithm, rows in (OWN_KEYS | {"ppo": KEYS}).items()
         for key, _, takes in rows
         if (found := re.match(r"a (whole )?number from (\S+) to ([^\s,]+)", takes))
-    ]
+    }
     assert len(ranges) > 25
-    for algorithm, key, whole, low, high in ranges:
+    for (key, whole, low, high), algorithm in ranges.items():
         for text, outward in ((low, -1), (high, 1)):
             edge = int(text) if whole else float(text)
             beyond = edge + outward * (1 if whole else abs(edge) * 1e-9 or 1e-9)
