@@ -126,6 +126,7 @@ bool NumberText::read(std::string_view text, std::int64_t line, Cell& cell) {
     nesting.add(*alone, is_integer_text(text));
     return true;
   }
+  refuse_bracketed_number(text);
   const bool has_brackets = text.find_first_of("[(") != std::string_view::npos;
   if (!has_brackets) nesting.open();
   read_list(text, line, nesting);
@@ -138,21 +139,14 @@ bool NumberText::read(std::string_view text, std::int64_t line, Cell& cell) {
 }
 
 std::optional<double> NumberText::number(std::string_view text, std::int64_t line) {
-  const bool has_comma = holds(text, ',');
-  if (!has_comma && !holds(text, '.')) return plain_number(text);
+  const std::size_t last = text.find_last_of(".,");
+  if (last == std::string_view::npos) return plain_number(text);
   const bool infers = stated_ == DecimalMark::automatic;
-  const char mark = (infers ? has_comma : stated_ == DecimalMark::comma) ? ',' : '.';
+  const char mark = (infers ? text[last] == ',' : stated_ == DecimalMark::comma) ? ',' : '.';
   const char other = mark == ',' ? '.' : ',';
+  if (holds(text, other) && !is_grouped_by(text, other)) return std::nullopt;
   std::string plain;
-  if (holds(text, other)) {
-    if (!is_grouped_by(text, other) && !is_grouped_by(text, mark)) return std::nullopt;
-    if (infers || !is_grouped_by(text, other)) {
-      throw BadCell(fmt::format(
-          R"({} may group thousands; set data.decimal to the file's mark, "point" or "comma")",
-          in_quotes(text)));
-    }
-  }
-  if (mark == ',' || has_comma) {
+  if (mark == ',' || holds(text, ',')) {
     plain = text;
     std::erase(plain, other);
     std::ranges::replace(plain, ',', '.');
@@ -160,6 +154,16 @@ std::optional<double> NumberText::number(std::string_view text, std::int64_t lin
   const std::optional<double> value = plain_number(plain.empty() ? text : plain);
   if (value && infers) note_mark(mark, text, line);
   return value;
+}
+
+void NumberText::refuse_bracketed_number(std::string_view text) const {
+  if (!text.starts_with('(') || !text.ends_with(')') || text.ends_with(",)")) return;
+  std::string inside(text.substr(1, text.size() - 2));
+  if (delimiter_ != ',') std::ranges::replace(inside, ',', '.');
+  if (!plain_number(inside)) return;
+  throw BadCell(fmt::format(
+      "{} may be a negative number or a list; write it with a minus sign, or in square brackets",
+      in_quotes(text)));
 }
 
 void NumberText::read_list(std::string_view text, std::int64_t line, Nesting& nesting) {

@@ -73,6 +73,8 @@ class NumberText {
   void require_certainty(const std::string& file) const;
 
  private:
+  /// As accountants write a negative one.
+  void refuse_bracketed_number(std::string_view text) const;
   void read_list(std::string_view text, std::int64_t line, Nesting& nesting);
   void note_mark(char mark, std::string_view text, std::int64_t line);
 

@@ -134,6 +134,7 @@ TEST_CASE("a bad row is refused by file, line and column") {
     return folder.refusal("a.csv", "\n" + replaced(kTable, old, fresh));
   };
   CHECK_THAT(table("2,2,-2", "2,2,lots"), says("a.csv:4, column 'reward': 'lots' is not a number"));
+  CHECK_THAT(table("2,2,-2", "2,2,(2)"), says("a.csv:4, column 'reward': '(2)' may be a negative"));
   CHECK_THAT(table("2,2,-2", "2,2,"), says("a.csv:4, column 'reward': it has no value"));
   CHECK_THAT(table("1,0.25,2", "1,0.25,"), says("a.csv:4, column 'obs_1': it has no value"));
   CHECK_THAT(table("1,0.25,2", "1,nan,2"), says("a.csv:4, column 'obs_0': nan is not a finite"));
@@ -169,13 +170,14 @@ TEST_CASE("a decimal mark is never guessed") {
   CHECK_THAT(folder.refusal("a.csv", head + "1;0;1,234;1\n"), says("set data.decimal"));
   CHECK_THAT(folder.refusal("a.csv", head + "1;0;1.234;1\n"), says("set data.decimal"));
   CHECK_THAT(folder.refusal("a.csv", head + "0,5;0;1.234;1\n"), says("another decimal mark"));
-  CHECK_THAT(folder.refusal("a.csv", head + "1;0;1.234,5;1\n"), says("may group thousands"));
+  CHECK_THAT(folder.refusal("a.csv", head + "(0,5);0;1;1\n"), says("may be a negative number"));
   const auto reward = [&](const std::string& row) {
     return values_of<float>(folder.read("a.csv", head + row), row::kReward).front();
   };
   CHECK(reward("0,5;0;1,234;1\n") == 1.234F);
-  folder.settings.decimal = DecimalMark::comma;
   CHECK(reward("1;0;1.234,5;1\n") == 1234.5F);
+  folder.settings.decimal = DecimalMark::comma;
+  CHECK(reward("1;0;1.234;1\n") == 1234);
   folder.settings.decimal = DecimalMark::point;
   CHECK(reward("1;0;1,234;1\n") == 1234);
 }
