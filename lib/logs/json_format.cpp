@@ -25,9 +25,17 @@ class JsonFile {
       const std::optional<JsonValue> batches = member_of(record, "policy_batches");
       batches ? read_policies(*batches) : read_batch(record);
     }
+    // Only now, so that it can list them all.
+    if (!is_choice_missing()) return;
+    throw InputError(fmt::format("{} holds several policies; set data.policy to one of {}", name_,
+                                 fmt::join(policies_, ", ")));
   }
 
  private:
+  bool is_choice_missing() const {
+    return steps_.settings().policy.empty() && policies_.size() > 1;
+  }
+
   [[noreturn]] void refuse(std::string_view why) const {
     throw InputError(fmt::format("{}:{}: {}", name_, records_.line(), why));
   }
@@ -47,10 +55,7 @@ class JsonFile {
     for (const auto [policy, batch] : simdjson::dom::object(batches)) {
       if (policies_.size() < kMostPoliciesListed) policies_.insert(in_quotes(policy));
     }
-    if (wanted.empty() && policies_.size() > 1) {
-      refuse(fmt::format("the log holds several policies; set data.policy to one of {}",
-                         fmt::join(policies_, ", ")));
-    }
+    if (is_choice_missing()) return;
     steps_.log().has_several_agents |= policies_.size() > 1;
     for (const auto [policy, batch] : simdjson::dom::object(batches)) {
       if (!wanted.empty() && policy != wanted) continue;
