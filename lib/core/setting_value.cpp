@@ -153,10 +153,16 @@ std::string utf8_from_utf16(std::string text, const std::filesystem::path& path)
                                path.string(), std::ranges::count(converted, '\n') + 1));
 }
 
+/// Kept, since a file may be read once for its kind and again for its settings.
+const Bytes& standard_input() {
+  static const Bytes kContent = read_file("/dev/stdin", kMaxSettingsBytes);
+  return kContent;
+}
+
 }  // namespace
 
 std::string read_settings_file(const std::filesystem::path& path) {
-  std::string text(text_of(read_file(path, kMaxSettingsBytes)));
+  std::string text(text_of(path == "-" ? standard_input() : read_file(path, kMaxSettingsBytes)));
   // Windows PowerShell's ">" writes UTF-16, and says so in the first two bytes.
   const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
   return is_utf16 ? utf8_from_utf16(std::move(text), path) : text;

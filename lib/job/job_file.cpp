@@ -31,7 +31,7 @@ JobSettings defaults_for(const std::vector<SettingValue>& layers,
 
 std::string name_from(const std::filesystem::path& source) {
   const std::string stem = source.stem();
-  return stem.size() <= kLongestJobName && is_utf8(stem) ? stem : "job";
+  return source != "-" && stem.size() <= kLongestJobName && is_utf8(stem) ? stem : "job";
 }
 
 JobSettings job_from(std::string_view text, const std::string& source,

@@ -109,7 +109,7 @@ StudySettings study_from(std::string_view text, const std::string& source,
 
   StudySettings study = outline_of(layers);
   const std::string stem = std::filesystem::path(source).stem();
-  study.name = stem.size() <= 100 && is_utf8(stem) ? stem : "study";
+  study.name = source != "-" && stem.size() <= 100 && is_utf8(stem) ? stem : "study";
   study.trial.base = std::filesystem::absolute(folder.empty() ? "." : folder).lexically_normal();
   SettingKeys keys = study_keys(study, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
