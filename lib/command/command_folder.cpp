@@ -10,7 +10,6 @@
 #include "lib/parcel/parcel.h"
 
 namespace rollq {
-namespace {
 
 std::string metric_lines(const wire::ReportT& report) {
   using Row = nlohmann::ordered_json;
@@ -25,8 +24,6 @@ std::string metric_lines(const wire::ReportT& report) {
   }
   return lines;
 }
-
-}  // namespace
 
 void CommandFolder::add(const wire::ReportT& report) {
   record("stdout.txt", has_output_, text_of(report.output));

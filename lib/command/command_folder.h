@@ -7,6 +7,9 @@
 
 namespace rollq {
 
+/// A JSON object for each of the report's values, each with its line break.
+std::string metric_lines(const wire::ReportT& report);
+
 /// Keeps one command's reports, given from the first on, in place of what is there. It makes no
 /// file or folder until there is something to put in it. Throws Error if it cannot write, and
 /// FormatError for a path that would leave its folder.

@@ -39,7 +39,26 @@ wire::ReportT vanished(const History& history) {
   return ended;
 }
 
+/// Returns whether it was new.
+bool enqueue(Broker& broker, const wire::CommandT& command, History& history) {
+  const bool is_new = history.append(history.next_entry(wire::ReportKind::queued));
+  if (!is_new) history.skip_to_end();
+  // Once a worker has had it, it stays in its queue until it is over. A second copy does no harm.
+  if (history.latest().kind == wire::ReportKind::queued) {
+    wire::CommandT queued = command;
+    queued.queued_at = history.position();
+    queue_command(broker, queued);
+  }
+  return is_new;
+}
+
 }  // namespace
+
+void launch_unwatched(Broker& broker, const wire::CommandT& command) {
+  open_command_queue(broker, queue_of(command));
+  History history(broker, command);
+  enqueue(broker, command, history);
+}
 
 Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
                    std::span<const wire::PresenceT> fleet, const Timing& timing) {
@@ -79,15 +98,7 @@ void Dispatcher::launch(const wire::CommandT& command) {
 
   moved_ = Clock::now();
   History history(broker_, command);
-  const bool is_new = history.append(history.next_entry(wire::ReportKind::queued));
-  if (!is_new) history.skip_to_end();
-  // Once a worker has had it, it stays in its queue until it is over. A second copy does no harm.
-  if (history.latest().kind == wire::ReportKind::queued) {
-    wire::CommandT queued = command;
-    queued.queued_at = history.position();
-    queue_command(broker_, queued);
-  }
-  if (is_new) {
+  if (enqueue(broker_, command, history)) {
     watched_.emplace(command.task, Watched{command, history});
   } else {
     watch(command);

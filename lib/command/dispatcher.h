@@ -72,6 +72,9 @@ class Dispatcher {
   Subscription notices_;
 };
 
+/// As Dispatcher::launch, for a command that this process will not follow.
+void launch_unwatched(Broker& broker, const wire::CommandT& command);
+
 /// Stops each of the job's commands, whoever launched it, and takes it out of its queue.
 void stop_commands(Broker& broker, const std::string& job);
 

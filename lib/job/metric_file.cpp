@@ -38,15 +38,6 @@ std::string json_number(double value) {
   return std::isfinite(value) ? fmt::format("{}", value) : "null";
 }
 
-std::string line_of(const MetricRow& row) {
-  std::string line = fmt::format(R"({{"update":{},"steps":{},"time":{})", row.update, row.steps,
-                                 json_number(row.time));
-  for (const auto& [name, value] : row.values) {
-    line += fmt::format(",{}:{}", json_name(name), json_number(value));
-  }
-  return line + "}\n";
-}
-
 std::optional<MetricRow> row_in(std::string_view line) {
   const auto object = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!object.contains("update") || !object.at("update").is_number_integer()) return std::nullopt;
@@ -64,7 +55,7 @@ std::optional<MetricRow> row_in(std::string_view line) {
   return row;
 }
 
-/// Spares the lines that line_of wrote a full parse, which is most of the time of a resume.
+/// Spares the lines that metric_line wrote a full parse, which is most of the time of a resume.
 std::optional<std::int64_t> update_of_line(std::string_view line) {
   constexpr std::string_view kStart = R"({"update":)";
   if (line.starts_with(kStart) && line.ends_with("}\n")) {
@@ -94,6 +85,15 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 
 }  // namespace
 
+std::string metric_line(const MetricRow& row) {
+  std::string line = fmt::format(R"({{"update":{},"steps":{},"time":{})", row.update, row.steps,
+                                 json_number(row.time));
+  for (const auto& [name, value] : row.values) {
+    line += fmt::format(",{}:{}", json_name(name), json_number(value));
+  }
+  return line + "}\n";
+}
+
 void MetricFile::keep_through(std::int64_t update) {
   const Bytes content = content_of(path_);
   MetricFile kept(path_);
@@ -115,7 +115,7 @@ std::vector<MetricRow> MetricFile::add(std::span<const MetricRow> rows) {
   std::string text;
   for (const MetricRow& row : rows) {
     if (has(row.update) || !updates.insert(row.update).second) continue;
-    text += line_of(row);
+    text += metric_line(row);
     added.push_back(row);
   }
   if (!text.empty()) append_to_file(path_, text);

@@ -12,6 +12,9 @@
 
 namespace rollq {
 
+/// With its line break.
+std::string metric_line(const MetricRow& row);
+
 /// Lines that are not rows, such as a person's notes, are kept and otherwise ignored.
 class MetricFile {
  public:

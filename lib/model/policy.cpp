@@ -9,13 +9,13 @@
 
 #include "lib/core/error.h"
 #include "lib/core/wire.h"
+#include "lib/model/filter_limit.h"
 #include "lib/model/finite.h"
 #include "schema/policy_generated.h"
 
 namespace rollq {
 namespace {
 
-constexpr float kFilterLimit = 10;
 constexpr std::size_t kMaxPolicyLayers = 256;
 
 bool is_too_wide(int width) { return width > 1 << 20; }
