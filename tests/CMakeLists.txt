@@ -30,6 +30,7 @@ rollq_tests(drivers rollq_drivers)
 set_source_files_properties(drivers/fake_cluster.cpp drivers/fake_work.cpp drivers/simulation.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)
 rollq_tests(algorithms rollq_algorithms rollq_backend)
+rollq_tests(estimate rollq_estimate)
 rollq_tests(command rollq_worker_parts rollq_job)
 rollq_tests(consumer rollq_worker_parts)
 rollq_tests(learner rollq_learner_parts)
