@@ -48,8 +48,9 @@ Evaluations::Outcome Evaluations::finish(const Evaluated& evaluated) {
                     {"episodes", static_cast<double>(episodes.returns.size())}});
   }
   // An evaluation function need not give one.
-  if (!metrics.contains("return_mean")) return outcome;
-  const double mean = metrics.at("return_mean");
+  if (!metrics.contains(score_metric_)) return outcome;
+  const double mean = metrics.at(score_metric_);
+  outcome.score = mean;
   if (best_ >= std::pair(mean, evaluated.update)) return outcome;
   best_.emplace(mean, evaluated.update);
   auto best = std::make_shared<Checkpoint>(*checkpoint);

@@ -24,10 +24,14 @@ class Evaluations {
     MetricRow row;
     /// Null unless it is the best so far. Of equal returns, the later update's is the better.
     Shared best;
+    std::optional<double> score;
   };
 
   /// With the best return so far, if any, and its update.
   Evaluations(std::optional<double> best_return, std::int64_t best_update);
+
+  /// The metric that stands for the return, in place of return_mean.
+  void score_by(std::string metric) { score_metric_ = std::move(metric); }
 
   bool has_room() const;
   void add(Shared checkpoint);
@@ -40,6 +44,7 @@ class Evaluations {
   void load_from(const Checkpoint& checkpoint);
 
  private:
+  std::string score_metric_ = "return_mean";
   std::map<std::int64_t, Shared> pending_;
   std::optional<std::pair<double, std::int64_t>> best_;
 };

@@ -2,6 +2,9 @@
 
 #include "learner/collector.h"
 #include "learner/folder_copy.h"
+#include "learner/log_source.h"
+#include "learner/sampling.h"
+#include "learner/starting_units.h"
 #include "learner/update_loop.h"
 #include "lib/broker/placement.h"
 #include "lib/core/signals.h"
@@ -9,6 +12,7 @@
 #include "lib/hosted/env_source.h"
 #include "lib/job/job_file.h"
 #include "lib/job/policies.h"
+#include "lib/tracking/job_data.h"
 #include "lib/tracking/replay_blobs.h"
 #include "lib/tracking/requirements.h"
 
@@ -90,9 +94,41 @@ class JobProcess {
     return settings;
   }
 
+  /// Its `describe` gives the spaces that the job learns in, or why the job ended first.
+  struct Source {
+    std::unique_ptr<BatchSource> batches;
+    std::function<std::variant<EnvSpec, Ending>()> describe;
+  };
+
+  Source open_rollouts(const JobSettings& settings) {
+    auto sampling = std::make_unique<Sampling>(
+        broker_, inbox_, reporter_, settings,
+        QueueOwner{assignment_.job, settings.name, assignment_.epoch, settings.priority});
+    auto describe = [this, &settings, &workers = *sampling]() -> std::variant<EnvSpec, Ending> {
+      if (!is_hosted(settings.env)) return env_spec(settings.env);
+      reporter_.begin_at(0);
+      return workers.describe();
+    };
+    return {std::move(sampling), describe};
+  }
+
+  Source open_logs(const JobSettings& settings, Evaluations& evaluations) {
+    const auto say_how_far = [&](const std::string& how_far) {
+      reporter_.change([&](wire::JobStatusT& status) { status.waiting = how_far; });
+    };
+    JobData data = until_available(broker_, [&] {
+      return fetch_data(broker_, entry_.job, assignment_.data_cache, say_how_far);
+    });
+    auto logs =
+        std::make_unique<LogSource>(inbox_, reporter_, broker_.timing(), settings, std::move(data));
+    evaluations.score_by(logs->score_metric());
+    auto describe = [spec = logs->spec()] { return spec; };
+    return {std::move(logs), describe};
+  }
+
   /// Leaves `training` empty if the job ends before its environment has been described.
   std::optional<Ending> start(std::optional<Training>& training, const JobSettings& settings,
-                              Evaluations& evaluations, Sampling& sampling) {
+                              Evaluations& evaluations, const Source& source) {
     const BackendChoice backend{settings.train.backend, assignment_.gpu, assignment_.threads};
     const auto& stored = entry_.status.checkpoints;
     if (const auto from =
@@ -101,20 +137,15 @@ class JobProcess {
       training.emplace(assignment_.job, settings, backend, *from);
       return std::nullopt;
     }
-    const std::optional<Checkpoint> init = download(entry_.job.init_from.get());
+    std::optional<Checkpoint> init = download(entry_.job.init_from.get());
     for (const PolicySettings& policy : policies_of(settings)) {
       if (init || !policy.has_model() || policy.model.init_from.empty()) continue;
       throw InputError(fmt::format("the job states {}, but was submitted without that checkpoint",
                                    init_from_key(settings, policy)));
     }
-    std::variant<EnvSpec, Ending> described;
-    if (is_hosted(settings.env)) {
-      reporter_.begin_at(0);
-      described = sampling.describe();
-    } else {
-      described = env_spec(settings.env);
-    }
+    const std::variant<EnvSpec, Ending> described = source.describe();
     if (const auto* ending = std::get_if<Ending>(&described)) return *ending;
+    if (init) convert_starting_units(*init, settings, std::get<EnvSpec>(described));
     training.emplace(assignment_.job, settings, std::get<EnvSpec>(described), backend,
                      init ? &*init : nullptr);
     return std::nullopt;
@@ -132,21 +163,21 @@ class JobProcess {
       until_available(broker_,
                       [&] { clear_epochs(broker_, assignment_.job, assignment_.epoch - 1); });
     }
-    std::optional<Sampling> sampling(
-        std::in_place, broker_, inbox_, reporter_, settings,
-        QueueOwner{assignment_.job, settings.name, assignment_.epoch, settings.priority});
+    Source source =
+        is_offline(settings) ? open_logs(settings, evaluations) : open_rollouts(settings);
     std::optional<Training> training;
-    if (const auto ending = start(training, settings, evaluations, *sampling)) return *ending;
+    if (const auto ending = start(training, settings, evaluations, source)) return *ending;
+    training->note_data(entry_.job.data_fingerprint);
     reporter_.begin_at(training->updates());
     reporter_.log(fmt::format("learner {} {} at update {}, with {}", claimed.learner_name,
                               claimed.epoch > 1 ? "takes over" : "starts", training->updates(),
                               counted(assignment_.threads, "thread")));
     CheckpointKeeper keeper(broker_, assignment_.job, settings.checkpoint.keep, reporter_);
     Ending ending =
-        UpdateLoop({broker_, inbox_, reporter_, keeper, *training, evaluations, *sampling},
+        UpdateLoop({broker_, inbox_, reporter_, keeper, *training, evaluations, *source.batches},
                    settings)
             .run();
-    sampling.reset();
+    source = {};
     return await_last_checkpoint(keeper, std::move(ending));
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "learner/job_signals.h"
+#include "learner/batch_source.h"
 #include "learner/sample_keeper.h"
 #include "lib/tracking/reporter.h"
 #include "producer/drivers/driver_runner.h"
@@ -8,7 +8,7 @@
 namespace rollq {
 
 /// A job's driver on a thread of its own. What is ordered here comes back to the inbox.
-class Sampling {
+class Sampling final : public BatchSource {
  public:
   Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const JobSettings& settings,
            const QueueOwner& owner, RolloutUse use = RolloutUse::training);
@@ -16,11 +16,11 @@ class Sampling {
   /// Waits for a worker to describe the environment, and reports why that takes long.
   std::variant<EnvSpec, Ending> describe();
 
-  void expect_rows(std::vector<RowForm> forms);
-  void order_batch(const SamplingPlan::SharedOrder& batch);
-  void order_evaluation(std::int64_t update, const PolicySet& policies);
+  void expect_rows(std::vector<RowForm> forms) override;
+  void order_batch(const SamplingPlan::SharedOrder& batch) override;
+  void order_evaluation(std::int64_t update, const PolicySet& policies) override;
 
-  DriverStatus status();
+  DriverStatus status() override;
 
  private:
   JobInbox& inbox_;

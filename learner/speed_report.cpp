@@ -96,4 +96,12 @@ void report_speed(const SpeedTally& tally, const RolloutSettings& rollout, int s
   }
 }
 
+void advise_offline(const SpeedTally& tally, const EvaluationSettings& evaluation,
+                    wire::JobStatusT& status) {
+  status.bottleneck = "learning";
+  status.advice = evaluation.every > 0 && tally.learning < tally.seconds / 2
+                      ? "evaluations on data.test take most of the time; raise evaluation.every"
+                      : "give the learner more cores or a GPU, or make the model smaller";
+}
+
 }  // namespace rollq

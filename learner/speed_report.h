@@ -23,4 +23,8 @@ struct SpeedTally {
 void report_speed(const SpeedTally& tally, const RolloutSettings& rollout, int slots,
                   wire::JobStatusT& status);
 
+/// Replaces the bottleneck and advice that report_speed set, for a job that has no workers.
+void advise_offline(const SpeedTally& tally, const EvaluationSettings& evaluation,
+                    wire::JobStatusT& status);
+
 }  // namespace rollq

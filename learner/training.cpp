@@ -6,6 +6,8 @@
 #include "lib/hosted/env_source.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_scripts.h"
+#include "lib/job/saved_spaces.h"
+#include "lib/logs/logged_data.h"
 #include "lib/tracking/sampling_requests.h"
 
 namespace rollq {
@@ -13,11 +15,10 @@ namespace {
 
 const std::string kPlanSection = "rollouts";
 const std::string kEpisodesSection = "episodes";
-const std::string kSpecSection = "environment_spec";
 
 EnvSpec resumed_spec(const JobSettings& settings, const Checkpoint& from) {
   check_resumable(parse_job(from.settings, "the checkpoint's job"), settings);
-  return is_hosted(settings.env) ? decode_spec(from.section(kSpecSection)) : env_spec(settings.env);
+  return saved_spec(from, settings);
 }
 
 }  // namespace
@@ -51,7 +52,13 @@ Training::Step Training::learn(Batch batch) {
   metrics.merge(batch.episodes.tallies.means());
   ++updates_;
   steps_ += batch.steps;
-  episodes_.add(batch.episodes);
+  if (!is_offline(settings_)) count_episodes(batch.episodes, metrics);
+  return {{updates_, steps_, wall_time(), std::move(metrics)},
+          plan_.advance(std::move(batch.lane_states), policies_.published(), steps_)};
+}
+
+void Training::count_episodes(const Episodes& episodes, Metrics& metrics) {
+  episodes_.add(episodes);
   metrics["return_mean"] = episodes_.return_mean().value_or(NAN);
   metrics["length_mean"] = episodes_.length_mean().value_or(NAN);
   metrics["episodes"] = static_cast<double>(episodes_.total());
@@ -59,8 +66,6 @@ Training::Step Training::learn(Batch batch) {
   if (is_hosted(settings_.env)) {
     metrics["episodes_interrupted"] = static_cast<double>(episodes_.interrupted());
   }
-  return {{updates_, steps_, wall_time(), std::move(metrics)},
-          plan_.advance(std::move(batch.lane_states), policies_.published(), steps_)};
 }
 
 std::optional<std::string> Training::stop_reached() const {
@@ -77,7 +82,8 @@ std::optional<std::string> Training::stop_reached() const {
 Checkpoint Training::checkpoint() const {
   Checkpoint checkpoint{job_, resolved_, updates_, steps_, seconds_};
   policies_.save_into(checkpoint);
-  if (is_hosted(settings_.env)) checkpoint.sections[kSpecSection] = encode_spec(spec_);
+  if (saves_spec(settings_)) checkpoint.sections[kSpecSection] = encode_spec(spec_);
+  if (!data_fingerprint_.empty()) checkpoint.sections[kDataSection] = data_fingerprint_;
   if (settings_.env.source) checkpoint.sections[kEnvSourceSection] = settings_.env.source->sealed;
   checkpoint.sections[kPlanSection] = plan_.save();
   checkpoint.sections[kEpisodesSection] = episodes_.save();

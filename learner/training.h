@@ -25,6 +25,11 @@ class Training {
   /// If it throws, only an earlier checkpoint is of any use.
   Step learn(Batch batch);
 
+  /// Of an offline job's logs, so that a resume can refuse others.
+  void note_data(std::string_view fingerprint) {
+    data_fingerprint_.assign(fingerprint.begin(), fingerprint.end());
+  }
+
   void add_seconds(double seconds) { seconds_ += seconds; }
 
   /// The key of [stop] that has been reached, if any.
@@ -42,10 +47,13 @@ class Training {
   double seconds() const { return seconds_; }
 
  private:
+  void count_episodes(const Episodes& episodes, Metrics& metrics);
+
   std::string job_;
   JobSettings settings_;
   std::string resolved_;
   EnvSpec spec_;
+  Bytes data_fingerprint_;
   JobPolicies policies_;
   SamplingPlan plan_;
   EpisodeWindow episodes_;

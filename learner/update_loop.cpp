@@ -47,10 +47,10 @@ Ending UpdateLoop::run() {
 
 Ending UpdateLoop::train() {
   Training& training = parts_.training;
-  parts_.sampling.expect_rows(training.row_forms());
+  parts_.source.expect_rows(training.row_forms());
   if (!training.stop_reached()) {
     for (const SamplingPlan::SharedOrder& batch : training.plan().orders())
-      parts_.sampling.order_batch(batch);
+      parts_.source.order_batch(batch);
   }
   for (const auto& [update, checkpoint] : std::map(parts_.evaluations.pending())) {
     evaluate(checkpoint, policies_saved_in(*checkpoint, settings_));
@@ -69,7 +69,7 @@ Ending UpdateLoop::train() {
     // Time without any place to run is not time spent training.
     const Time now = Clock::now();
     const double waited = seconds(now - std::exchange(counted_, now));
-    if (parts_.sampling.status().blocked) continue;
+    if (parts_.source.status().blocked) continue;
     training.add_seconds(waited);
     step_.seconds += waited;
   }
@@ -83,9 +83,7 @@ std::optional<Ending> UpdateLoop::receive(Duration patience) {
                    [&](const Evaluated& evaluated) {
                      Evaluations::Outcome outcome = parts_.evaluations.finish(evaluated);
                      parts_.reporter.change([&](wire::JobStatusT& status) {
-                       const auto mean = outcome.row.values.find("return_mean");
-                       if (mean != outcome.row.values.end())
-                         status.evaluation_return = mean->second;
+                       if (outcome.score) status.evaluation_return = outcome.score;
                      });
                      parts_.reporter.add_evaluation(std::move(outcome.row));
                      if (outcome.best) parts_.keeper.save_best(std::move(outcome.best));
@@ -117,7 +115,7 @@ void UpdateLoop::update() {
   step_.sampling = batches_.front().times;
   Training::Step step = training.learn(std::move(batches_.front()));
   batches_.pop_front();
-  if (!training.stop_reached()) parts_.sampling.order_batch(step.next);
+  if (!training.stop_reached()) parts_.source.order_batch(step.next);
 
   const Time now = Clock::now();
   const double taken = seconds(now - std::exchange(counted_, now));
@@ -140,7 +138,7 @@ void UpdateLoop::update() {
 void UpdateLoop::evaluate(Evaluations::Shared checkpoint, const PolicySet& policies) {
   evaluated_update_ = checkpoint->updates;
   parts_.evaluations.add(std::move(checkpoint));
-  parts_.sampling.order_evaluation(evaluated_update_, policies);
+  parts_.source.order_evaluation(evaluated_update_, policies);
 }
 
 void UpdateLoop::take_snapshots() {
@@ -202,8 +200,14 @@ void UpdateLoop::describe(wire::JobStatusT& status) {
   }
 }
 
+void UpdateLoop::describe_speed(const SpeedTally& tally, int slots,
+                                wire::JobStatusT& status) const {
+  report_speed(tally, settings_.rollout, slots, status);
+  if (is_offline(settings_)) advise_offline(tally, settings_.evaluation, status);
+}
+
 void UpdateLoop::report() {
-  const DriverStatus driver = parts_.sampling.status();
+  const DriverStatus driver = parts_.source.status();
   const std::string storing = parts_.keeper.problem();
   const std::lock_guard lock(mutex_);
   parts_.reporter.change([&](wire::JobStatusT& status) {
@@ -220,14 +224,14 @@ void UpdateLoop::report() {
     if (recent_.updates == 0) return;
     const bool is_enough = recent_.seconds >= seconds(timing_.heartbeat());
     if (!is_enough && whole_.updates > recent_.updates) return;
-    report_speed(recent_, settings_.rollout, driver.slots, status);
+    describe_speed(recent_, driver.slots, status);
     if (is_enough) recent_ = {};
   });
 }
 
 void UpdateLoop::report_end() {
   reports_.stop();
-  const DriverStatus driver = parts_.sampling.status();
+  const DriverStatus driver = parts_.source.status();
   seconds_ = parts_.training.seconds();
   parts_.reporter.change([&](wire::JobStatusT& status) {
     describe(status);
@@ -235,7 +239,7 @@ void UpdateLoop::report_end() {
     status.waiting.clear();
     status.blocked = false;
     status.notes = driver.notes;
-    if (whole_.updates > 0) report_speed(whole_, settings_.rollout, driver.slots, status);
+    if (whole_.updates > 0) describe_speed(whole_, driver.slots, status);
     if (seconds_ > 0) status.steps_per_second = static_cast<double>(status.steps) / seconds_;
   });
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "learner/batch_source.h"
 #include "learner/checkpoint_keeper.h"
 #include "learner/evaluations.h"
-#include "learner/sampling.h"
 #include "learner/speed_report.h"
 #include "learner/training.h"
 
@@ -18,7 +18,7 @@ class UpdateLoop {
     CheckpointKeeper& keeper;
     Training& training;
     Evaluations& evaluations;
-    Sampling& sampling;
+    BatchSource& source;
   };
 
   UpdateLoop(Parts parts, const JobSettings& settings);
@@ -35,6 +35,7 @@ class UpdateLoop {
   void save(Checkpoint checkpoint);
   Ending await_evaluations(Ending ending);
   void describe(wire::JobStatusT& status);
+  void describe_speed(const SpeedTally& tally, int slots, wire::JobStatusT& status) const;
   void report();
   void report_end();
 

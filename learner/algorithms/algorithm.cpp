@@ -16,13 +16,13 @@ std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Sea
     case AlgorithmKind::a3c:
       return make_a3c(settings, seat, backend);
     case AlgorithmKind::dqn:
-      return make_dqn(settings, seat, backend);
+      return (is_offline(settings) ? make_offline_dqn : make_dqn)(settings, seat, backend);
     case AlgorithmKind::sac:
       break;
     case AlgorithmKind::bc:
-      break;
+      return make_bc(settings, seat, backend);
     case AlgorithmKind::cql:
-      break;
+      return make_cql(settings, seat, backend);
   }
   throw InputError("this build lacks the job's algorithm");
 }

@@ -57,5 +57,7 @@ AlgorithmMaker make_dqn;
 AlgorithmMaker make_sac;
 AlgorithmMaker make_bc;
 AlgorithmMaker make_cql;
+/// In cql.cpp.
+AlgorithmMaker make_offline_dqn;
 
 }  // namespace rollq

@@ -30,7 +30,7 @@ void check_dqn(const JobSettings& job, const KeyChecker& check) {
 
 void check_dqn_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
   check_q_seat(job, seat, check);
-  check_replay_fits(job, seat, check);
+  if (!is_offline(job)) check_replay_fits(job, seat, check);
 }
 
 }  // namespace
@@ -50,12 +50,12 @@ Readout q_readout(const JobSettings& job) {
   return job.dqn.dueling ? Readout::dueling : Readout::action_values;
 }
 
-void check_q_seat(const JobSettings& /*job*/, const Seat& seat, const KeyChecker& check) {
+void check_q_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
   if (seat.action.kind == Space::Kind::discrete) return;
-  check.refuse(
-      {"algorithm"},
-      fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",
-                  seat.action.describe(), seat.action.kind == Space::Kind::box ? "sac" : "ppo"));
+  const char* online = seat.action.kind == Space::Kind::box ? "sac" : "ppo";
+  check.refuse({"algorithm"},
+               fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",
+                           seat.action.describe(), is_offline(job) ? "bc" : online));
 }
 
 AlgorithmRules dqn_rules() {

@@ -10,6 +10,7 @@
 #include "lib/job/data_keys.h"
 #include "lib/job/env_keys.h"
 #include "lib/job/job_keys.h"
+#include "lib/job/offline_keys.h"
 #include "lib/job/policies.h"
 
 namespace rollq {
@@ -48,6 +49,7 @@ void JobChecker::required() const {
             fmt::join(algorithm_names(), ", ")));
   }
   check_data(job_.data, keys());
+  check_source(job_, *this);
   if (!is_offline(job_) || !job_.env.id.empty()) {
     require_env(job_.env, keys(), source());
   }

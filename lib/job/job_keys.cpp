@@ -7,8 +7,10 @@
 #include "lib/job/algorithm_keys.h"
 #include "lib/job/data_keys.h"
 #include "lib/job/env_keys.h"
+#include "lib/job/estimate_keys.h"
 #include "lib/job/job_fields.h"
 #include "lib/job/model_keys.h"
+#include "lib/job/offline_keys.h"
 #include "lib/job/policy_keys.h"
 
 namespace rollq {
@@ -97,7 +99,8 @@ void describe_evaluation(SettingKeys& keys, EvaluationSettings& evaluation, EnvS
   keys.add("every", whole_field(evaluation.every, 0, 1000 * kMillion), kFree,
            "Updates between evaluations; 0 for none.")
       .default_note =
-      fmt::format("{{}}; `{}` if the table or any of its keys is given", kEvaluateEvery);
+      fmt::format("{{}}; `{}` if the table or any of its keys is given; with `data.test`, `100`",
+                  kEvaluateEvery);
   keys.add("episodes", whole_field(evaluation.episodes, 1, kMillion), kFree,
            "Episodes in each evaluation.");
   keys.add("greedy", boolean_field(evaluation.greedy), kFree,
@@ -142,6 +145,7 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
   describe_train(keys, settings.train, folder);
   if (describe_own != nullptr) describe_own(keys, settings);
   describe_evaluation(keys, settings.evaluation, settings.env);
+  describe_estimate(keys, settings.estimate);
   describe_checkpoint(keys, settings.checkpoint);
   describe_stop(keys, settings.stop);
   describe_policies(keys, settings.policies, folder);
@@ -157,8 +161,8 @@ JobSettings job_defaults(AlgorithmKind algorithm) {
 }
 
 SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder) {
-  return without_unused(keys_around(settings, folder, describe_algorithms),
-                        rules_of(settings.algorithm));
+  const SettingKeys all = keys_around(settings, folder, describe_algorithms);
+  return for_its_source(without_unused(all, rules_of(settings.algorithm)), settings);
 }
 
 void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
@@ -186,6 +190,7 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
       follows("evaluation.every", "evaluation", evaluation.every == 0)) {
     evaluation.every = kEvaluateEvery;
   }
+  derive_offline(settings, keys);
   derive_env(settings.env, evaluation.env);
   derive_policies(settings, keys);
   if (const auto derive = rules_of(settings.algorithm).derive) derive(settings, keys);

@@ -9,6 +9,8 @@
 #include "lib/core/nearest.h"
 #include "lib/core/random.h"
 #include "lib/core/text.h"
+#include "lib/job/job_file.h"
+#include "lib/job/saved_spaces.h"
 #include "lib/model/policy.h"
 
 namespace rollq {
@@ -117,6 +119,10 @@ std::optional<Checkpoint> starting_weights(const JobSettings& job) {
       const std::string name = policy_to_start_from(file, policy);
       const Checkpoint& from = file.checkpoint;
       start->sections[policy_section(policy.name)] = from.section(policy_section(name));
+      if (from.sections.contains(kSpecSection) &&
+          is_offline(parse_job(from.settings, file.path.string()))) {
+        start->sections[logged_spec_section(policy.name)] = from.section(kSpecSection);
+      }
       if (!policy.train) continue;
       start->sections[algorithm_section(policy.name)] = from.section(algorithm_section(name));
     } catch (const InputError& error) {

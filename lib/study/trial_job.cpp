@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "lib/core/error.h"
+#include "lib/job/estimate_keys.h"
 #include "lib/job/job_file.h"
 #include "lib/study/parameter_values.h"
 
@@ -57,6 +58,10 @@ JobSettings first_valid_job(const StudySettings& study) {
 
 }  // namespace
 
+bool is_of_evaluations(std::string_view metric) {
+  return metric.starts_with(kEvaluationMetrics) || metric.starts_with(kEstimateMetrics);
+}
+
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run) {
   std::vector<SettingValue> layers;
   layers.reserve(study.trial.set.size() + point.size());
@@ -90,6 +95,18 @@ std::string job_file_for(const StudySettings& study, const Point& point, std::in
 
 JobSettings sample_job(const StudySettings& study) {
   JobSettings job = first_valid_job(study);
+  if (study.metric.starts_with(kEstimateMetrics) && job.evaluation.every == 0) {
+    throw InputError(fmt::format(
+        "study.metric is {}, and {} makes no estimates; it needs data.test, and evaluation.every "
+        "above 0",
+        study.metric, study.trial.job));
+  }
+  if (is_offline(job) && study.metric.ends_with("return_mean")) {
+    throw InputError(fmt::format(
+        R"(study.metric is {}, and {} learns from logs and plays no episode; write metric = )"
+        R"("estimate.dr" under [study])",
+        study.metric, study.trial.job));
+  }
   if (study.metric.starts_with(kEvaluationMetrics) && job.evaluation.every == 0) {
     throw InputError(fmt::format(
         "study.metric is {}, and {} never evaluates; add [evaluation] to it, or choose a metric of "

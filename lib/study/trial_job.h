@@ -12,6 +12,9 @@ namespace rollq {
 constexpr std::string_view kEvaluationMetrics = "evaluation/";
 constexpr std::string_view kUpdateMetrics = "train/";
 
+/// Whether a study's metric is one of its jobs' evaluations. An estimate's needs no prefix.
+bool is_of_evaluations(std::string_view metric);
+
 /// Reads no file. Throws InputError if these parameters make no job.
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run);
 

@@ -21,6 +21,7 @@
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
+#include "producer/cli/offline_policy.h"
 #include "producer/cli/table.h"
 
 namespace rollq {
@@ -140,10 +141,11 @@ class CollectRun {
       : episodes_(options.episodes.value()),
         wait_limit_(wait_limit_of(options, Patience::endless)),
         profile_(configured_broker(options)) {
-    const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
-    const Checkpoint& saved = file.checkpoint;
+    CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
+    Checkpoint& saved = file.checkpoint;
     refuse_idle_collect_keys(options.overrides);
-    const JobSettings run = parse_job(saved.settings, file.path.string(), options.overrides);
+    JobSettings run = parse_job(saved.settings, file.path.string(), options.overrides);
+    if (is_offline(run)) move_into_environment(saved, run);
     settings_ = collection_job(run, episodes_, std::filesystem::absolute(options.out));
     submission_ = collection_submission(
         settings_, {policies_to_collect_with(saved, settings_, acting), episodes_, acting.greedy},

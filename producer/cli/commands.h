@@ -1,6 +1,7 @@
 // Each command gathers its data, and main prints that as text or as JSON.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,9 @@ struct Options {
   bool follow = false;
   bool best = false;
   std::optional<int> episodes;
+  /// The logs that an estimate is made on, and the policy that it judges.
+  std::string data;
+  std::string policy;
   bool json = false;
 
   BrokerFlags broker;
@@ -57,5 +61,6 @@ Output drain_command(const Options& options);
 Output check_command(const Options& options);
 Output check_study_command(const Options& options);
 Output eval_command(const Options& options);
+Output estimate_command(const Options& options);
 
 }  // namespace rollq

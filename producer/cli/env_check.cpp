@@ -122,6 +122,14 @@ Metrics try_function(const JobSettings& settings, int episodes, const SamplingTo
 
 }  // namespace
 
+EnvSpec describe_hosted_env(const JobSettings& settings) {
+  const auto env = environment_of(settings.evaluation.env, kPastSchedules);
+  Pulse note = note_of_waiting(env->id);
+  return EnvFactory().describe(
+      *env, static_cast<std::uint64_t>(settings.seed),
+      {[&](const wire::BlobRefT&) { return settings.env.source->sealed; }, std::ref(note)});
+}
+
 EnvCheck check_hosted_env(JobSettings settings, int episodes) {
   attach_source(settings.env, settings.evaluation.env,
                 seal_source(settings.env, settings.evaluation.env));

@@ -13,6 +13,7 @@
 #include "lib/rollout/sampler.h"
 #include "lib/tracking/sampling_requests.h"
 #include "producer/cli/job_view.h"
+#include "producer/cli/offline_policy.h"
 #include "producer/cli/table.h"
 
 namespace rollq {
@@ -113,11 +114,12 @@ std::filesystem::path chosen_checkpoint(const Options& options) {
 }
 
 Output eval_command(const Options& options) {
-  const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
-  const Checkpoint& checkpoint = file.checkpoint;
+  CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
+  Checkpoint& checkpoint = file.checkpoint;
   JobSettings settings = parse_job(checkpoint.settings, file.path.string(), options.overrides);
   refuse_idle_overrides(options.overrides);
   settings.evaluation.episodes = options.episodes.value_or(settings.evaluation.episodes);
+  if (is_offline(settings)) move_into_environment(checkpoint, settings);
   if (checkpoint.sections.contains(kEnvSourceSection)) {
     attach_source(settings.env, settings.evaluation.env, checkpoint.section(kEnvSourceSection));
   }

@@ -32,7 +32,9 @@ void explain_queued(const JobSettings& settings, std::span<const wire::PresenceT
   const Placement workers =
       place(worker_requirements(settings, capability::kRollout), wire::Role::worker, fleet);
   status.notes.clear();
-  if (status.blocked && workers.able.empty()) status.notes.push_back(workers.problem);
+  if (status.blocked && workers.able.empty() && !is_offline(settings)) {
+    status.notes.push_back(workers.problem);
+  }
 }
 
 void explain_running(const wire::RequirementsT& requirements,
@@ -126,9 +128,13 @@ std::string shown_return(const std::optional<double>& value) {
 std::string progress_line(const wire::JobStatusT& status) {
   constexpr std::array<std::string_view, 4> kShown = {"kl", "clip_fraction", "entropy",
                                                       "explained_variance"};
-  std::string line =
-      fmt::format("update {}, {} steps, {} steps/s, return {}", with_commas(status.updates),
-                  with_commas(status.steps), rate_of(status), shown_return(status.return_mean));
+  std::string line = fmt::format("update {}, {} steps, {} steps/s", with_commas(status.updates),
+                                 with_commas(status.steps), rate_of(status));
+  // Only an offline job's updates count no episodes.
+  const auto counts_episodes = [](const auto& metric) { return metric->name == "episodes"; };
+  if (status.metrics.empty() || std::ranges::any_of(status.metrics, counts_episodes)) {
+    line += fmt::format(", return {}", shown_return(status.return_mean));
+  }
   if (status.evaluation_return) {
     line += fmt::format(", evaluation {}", shown_return(status.evaluation_return));
   }

@@ -103,9 +103,10 @@ LocalPlan plan_local_run(const JobSettings& settings, const Options& options) {
                           capability::kExec};
   if (torch_installed()) machine.capabilities.emplace_back(capability::kTorch);
   require_fit(learner_requirements(settings), machine, wire::Role::learner);
+  const int cores = machine.millicpus / kWhole;
+  if (is_offline(settings)) return {resource_flags(cores, gpus)};
   require_fit(worker_requirements(settings, capability::kRollout), machine, wire::Role::worker);
 
-  const int cores = machine.millicpus / kWhole;
   const int cores_each = std::max(1, static_cast<int>(std::ceil(settings.rollout.cpus)));
   const int workers =
       options.workers.value_or(default_workers(settings, cores, cores_each, gpus.size()));

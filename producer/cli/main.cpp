@@ -22,6 +22,7 @@ class CommandLine {
     add_job_commands();
     add_file_commands();
     add_collect();
+    add_estimate();
     add_remote("workers", "List the workers and learners", workers_command);
     add_remote("drain", "Let a worker finish its tasks and exit", drain_command)
         .add_option("WORKER", options_.target, "Its name or id")
@@ -240,6 +241,16 @@ class CommandLine {
         ->option_text("N");
     eval.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
     add_overrides(eval);
+  }
+
+  void add_estimate() {
+    CLI::App& parser = add("estimate", "Judge a run's policy on logs", estimate_command);
+    parser.add_option("DIR", options_.target, "A run folder or a checkpoint file")->required();
+    parser.add_option("--data", options_.data, "A file, folder or glob (default: data.test)")
+        ->type_name("PATH");
+    parser.add_option("--policy", options_.policy, "Which of several policies")->type_name("NAME");
+    parser.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
+    add_overrides(parser);
   }
 
   CLI::App& add_with_folder(const std::string& name, const std::string& help,

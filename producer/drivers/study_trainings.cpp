@@ -5,6 +5,7 @@
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/job/estimate_keys.h"
 #include "lib/job/job_file.h"
 #include "lib/study/results.h"
 #include "lib/study/trial_job.h"
@@ -193,9 +194,10 @@ class JobPool final : public TrialPool {
     const std::string_view prefix = metric.starts_with(kUpdateMetrics) ? kUpdateMetrics : "";
     while (const auto events = job.events.next()) {
       pass_on(run, events->metrics.get(), prefix, job.updates);
-      pass_on(run, events->evaluations.get(), kEvaluationMetrics, job.evaluations);
+      pass_on(run, events->evaluations.get(),
+              metric.starts_with(kEstimateMetrics) ? "" : kEvaluationMetrics, job.evaluations);
     }
-    const bool has_shown_all = metric.starts_with(kEvaluationMetrics)
+    const bool has_shown_all = is_of_evaluations(metric)
                                    ? job.evaluations.with_return >= kTellingEvaluations
                                    : job.updates.with_return >= kTellingUpdates;
     if (has_shown_all && job.settings.env.callbacks.empty()) parts_.study.require_metric();
@@ -212,6 +214,8 @@ class JobPool final : public TrialPool {
     for (const MetricRow& row : unpack_rows(rows)) {
       if (row.update <= heard.last_update) continue;
       heard.last_update = row.update;
+      // No row of an offline job waits for an episode to end.
+      heard.with_return += is_offline(jobs_.at(run).settings) ? 1 : 0;
       for (const auto& [name, value] : row.values) {
         // In a job's rows NaN means that there is no value yet, as before the first episode ends.
         if (std::isnan(value)) continue;

@@ -51,9 +51,10 @@ def test_the_key_tables_are_those_of_the_code():
 def test_each_key_has_the_documented_default(read):
     job = settings(read(SMALLEST, "env.gymnasium=CartPole-v1")) | settings(read(SMALLEST))
     job |= {f"env.atari.{key}": value for key, value in job.pop("env.atari").items()}
-    offline = settings(read(SMALLEST, "algorithm=bc", "data.train=logs")) | {"data.train": ""}
+    offline = settings(read("", "algorithm=bc", "data.train=logs", "stop.steps=1"))
+    offline["data.train"] = ""
     offline |= {f"data.columns.{key}": value for key, value in offline.pop("data.columns").items()}
-    job |= {key: value for key, value in offline.items() if key.startswith("data.")}
+    job |= {key: value for key, value in offline.items() if key.startswith(("data.", "estimate."))}
     other_kinds = {"env.pettingzoo", "env.rllib", "env.library", "env.command"}
     unwritten = {"stop.updates", "stop.time", "env.base", "data.images"}
     assert set(job) == {key for key, _, _ in KEYS} - unwritten - other_kinds

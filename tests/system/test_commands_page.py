@@ -36,7 +36,7 @@ def test_it_lists_every_command_and_flag(cluster):
         text = help_of(cluster, "rollq", name) if name in commands else help_of(cluster, name)
         spellings = re.findall(r"^ +(-[-\w,]+)", text, re.MULTILINE)
         real = set(",".join(spellings).split(",")) - {"-h", "--help", "--version"}
-        groups = {name, "clients"} if name in commands - {"check", "eval"} else {name}
+        groups = {name, "clients"} if name in commands - {"check", "eval", "estimate"} else {name}
         rows = [row for row in table("flag") if groups & set(row[1].split(", "))]
         assert real == {flag.split()[0] for row in rows for flag in quoted(row[0])}, name
 
@@ -73,6 +73,8 @@ def test_it_lists_every_json_key(cluster):
     assert found["status"]["jobs"] == [found["status JOB"]]
     found["run"] = cluster.rollq("run", "--json", "--", "true").json
     found["collect"] = cluster.ask("collect", found["train"]["out"], "--episodes", 1, "--out", "x")
+    hasty = ("--set", "estimate.max_rounds=1")
+    found["estimate"] = cluster.ask("estimate", found["train"]["out"], "--data", "x", *hasty)
     found["clean"] = cluster.ask("clean")
     stuck = (*ENDLESS, "--set", "env.params.step_ms=60000", "--out", "stuck")
     found["train --detach"] = cluster.ask("train", cluster.job(SLEEP), *stuck, "--detach")

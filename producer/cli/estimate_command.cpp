@@ -1,0 +1,166 @@
+#include <fmt/ranges.h>
+
+#include <array>
+
+#include "lib/core/duration.h"
+#include "lib/core/log.h"
+#include "lib/core/nearest.h"
+#include "lib/core/periodic.h"
+#include "lib/core/text.h"
+#include "lib/estimate/estimate.h"
+#include "lib/job/job_file.h"
+#include "lib/job/job_keys.h"
+#include "lib/job/policies.h"
+#include "lib/job/saved_spaces.h"
+#include "lib/logs/log_reader.h"
+#include "lib/rollout/cast.h"
+#include "lib/rollout/seat_model.h"
+#include "lib/tracking/sampling_requests.h"
+#include "producer/cli/commands.h"
+#include "producer/cli/table.h"
+
+namespace rollq {
+namespace {
+
+/// Keys, or with a point at their end whole tables.
+constexpr std::array<std::string_view, 5> kEstimateInputs{
+    "seed", "train.gamma", "evaluation.greedy", "estimate.", "data."};
+constexpr std::array<std::string_view, 3> kOtherKeysOfThose{"data.train", "data.test",
+                                                            "estimate.best_by"};
+
+/// Straight into the settings, since [data] and [estimate] need not suit the checkpoint's job.
+void override_estimate_inputs(JobSettings& settings, const std::vector<std::string>& overrides) {
+  SettingKeys keys = job_keys(settings);
+  for (const std::string& argument : overrides) keys.read(parse_override(argument));
+  for (const SettingKey& key : keys.all()) {
+    const auto covers_it = [&](std::string_view name) {
+      return name.ends_with('.') ? key.name.starts_with(name) : key.name == name;
+    };
+    if (!keys.stated(key.name)) continue;
+    if (std::ranges::any_of(kEstimateInputs, covers_it) && !holds(kOtherKeysOfThose, key.name)) {
+      continue;
+    }
+    throw InputError(fmt::format(
+        "{}: this key has no effect on an estimate; the ones that do are seed, train.gamma, "
+        "evaluation.greedy, estimate.* and those of [data] that say how to read --data",
+        keys.origin(key.name)));
+  }
+}
+
+/// The one that --policy names, or else the only one that trained.
+std::string policy_to_judge(const JobSettings& settings, const std::string& wanted) {
+  std::vector<std::string> names;
+  std::vector<std::string> trained;
+  for (const PolicySettings& policy : policies_of(settings)) {
+    if (policy.has_model()) names.push_back(policy.name);
+    if (policy.train) trained.push_back(policy.name);
+  }
+  if (holds(names, wanted)) return wanted;
+  if (!wanted.empty()) {
+    throw InputError(
+        fmt::format("--policy: the job has no model '{}'; {}", wanted, suggest(wanted, names)));
+  }
+  if (trained.size() == 1) return trained.front();
+  throw InputError(fmt::format("the job trained several policies; choose one with --policy: {}",
+                               fmt::join(trained, ", ")));
+}
+
+Seat seat_to_judge(const Checkpoint& checkpoint, const JobSettings& settings,
+                   const std::string& policy) {
+  const EnvSpec spec = saved_spec(checkpoint, settings);
+  const Cast cast(rollout_request(settings, 0, 0, {}).lineup.get(), spec);
+  const std::optional<std::size_t> place = cast.seat_of(policy);
+  if (!place) throw InputError(fmt::format("the policy '{}' played no agent in training", policy));
+  const Seat& seat = spec.seats[*place];
+  if (seat.action.kind == Space::Kind::discrete) return seat;
+  throw InputError(fmt::format(
+      "estimates need one discrete action, and this policy's is {}; run it with `rollq eval`",
+      seat.action.describe()));
+}
+
+std::string data_to_estimate_on(const Options& options, const JobSettings& settings) {
+  if (!options.data.empty()) return options.data;
+  if (!settings.data.test.empty()) return settings.data.test;
+  throw InputError("name the logs to judge the policy on with --data PATH");
+}
+
+Estimate estimate_aloud(const Policy& policy, const Log& log, const JobSettings& settings) {
+  constexpr auto kPeriod = std::chrono::seconds(5);
+  const Periodic progress(kPeriod, [&, start = Clock::now()] {
+    if (Clock::now() - start < kPeriod) return;
+    say("estimating on {} for {}; smaller estimate.hidden or fewer estimate.resamples are faster",
+        counted(static_cast<std::int64_t>(log.steps()), "step"),
+        format_duration(seconds_since(start)));
+  });
+  return estimate_policy(policy, log, settings);
+}
+
+std::string deployment_text(const JobSettings& settings) {
+  const std::string way = settings.evaluation.greedy ? "greedy" : "with drawn actions";
+  const double epsilon = settings.estimate.epsilon;
+  return epsilon == 0 ? way : fmt::format("{}, but {:g} of its actions random", way, epsilon);
+}
+
+Output estimate_output(const Estimate& estimate, const CheckpointFile& file,
+                       const JobSettings& settings) {
+  constexpr std::array kMeanings{
+      "what the logging policy earned", "per-decision importance sampling", "its weighted form",
+      "direct method; the interval leaves out the error of its fit", "doubly robust"};
+  Json data;
+  std::vector<TableRow> figures{{"", "value", "95% interval", ""}};
+  for (const auto& [name, interval] : estimate.intervals()) {
+    data[name] = {{"value", interval.value}, {"low", interval.low}, {"high", interval.high}};
+    figures.push_back({name, fmt::format("{:.5g}", interval.value),
+                       fmt::format("{:.5g} to {:.5g}", interval.low, interval.high),
+                       kMeanings.at(figures.size() - 1)});
+  }
+  data.update({{"effective_sample_size", estimate.effective_sample_size},
+               {"mean_weight", estimate.mean_weight},
+               {"episodes", estimate.episodes},
+               {"unfinished_episodes", estimate.unfinished},
+               {"horizon", estimate.horizon},
+               {"gamma", settings.train.gamma},
+               {"greedy", settings.evaluation.greedy},
+               {"epsilon", settings.estimate.epsilon},
+               {"settled", estimate.settled},
+               {"rounds", estimate.rounds},
+               {"warnings", estimate.warnings},
+               {"checkpoint", file.path.string()},
+               {"updates", file.checkpoint.updates}});
+  const std::string left_out =
+      estimate.unfinished == 0 ? "" : fmt::format("; {} unfinished left out", estimate.unfinished);
+  const std::vector<TableRow> facts{
+      {"checkpoint", fmt::format("{} (update {})", file.path.string(), file.checkpoint.updates)},
+      {"policy", deployment_text(settings)},
+      {"return", fmt::format("discounted by {:g}, over up to {}", settings.train.gamma,
+                             counted(static_cast<std::int64_t>(estimate.horizon), "step"))},
+      {"episodes", fmt::format("{}{}", estimate.episodes, left_out)},
+      {"effective sample size", fmt::format("{:.1f}", estimate.effective_sample_size)},
+      {"fitted Q", fmt::format("{} {}", estimate.settled ? "settled in" : "not settled after",
+                               counted(estimate.rounds, "round"))}};
+  return {data, render_table(facts) + "\n" + render_table(figures)};
+}
+
+}  // namespace
+
+Output estimate_command(const Options& options) {
+  const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
+  JobSettings settings = parse_job(file.checkpoint.settings, file.path.string());
+  const std::string name = policy_to_judge(settings, options.policy);
+  const Seat seat = seat_to_judge(file.checkpoint, settings, name);
+  override_estimate_inputs(settings, options.overrides);
+  const Log log = read_log(data_to_estimate_on(options, settings), settings.data, &seat);
+  say_notes(log);
+  const Policy policy = decode_policy(file.checkpoint.section(policy_section(name)));
+  require_fit(policy.model, log.seat, "the log");
+  Estimate estimate = estimate_aloud(policy, log, settings);
+  if (seat.masked && !log.seat.masked) {
+    estimate.warnings.emplace_back(
+        "the policy plays with action masks and the log has none, so it is judged as if every "
+        "action were legal");
+  }
+  for (const std::string& warning : estimate.warnings) say("warning: {}", warning);
+  return estimate_output(estimate, file, settings);
+}
+
+}  // namespace rollq
