@@ -35,10 +35,9 @@ Adam::Adam(const Layout& layout, const Columns& state)
   if (steps_ < 0) throw FormatError("adam.steps is negative in the saved optimizer");
 }
 
-void Adam::apply(const Backpropagation& gradient, const AdamStep& step, ThreadPool& pool,
-                 Floats& weights) {
+void Adam::apply(const Backpropagation& gradient, const AdamStep& step, Floats& weights) {
   const AdamFactors factors = factors_for(step, ++steps_, gradient.norm());
-  pool.run(divide_up(weights.size(), kParameterBlock), [&](std::size_t block, std::size_t) {
+  gradient.for_blocks(divide_up(weights.size(), kParameterBlock), [&](std::size_t block) {
     const std::size_t first = block * kParameterBlock;
     layout_->kernels().adam(
         factors, {&weights[first], &mean_[first], &mean_square_[first], gradient.values() + first},

@@ -12,8 +12,7 @@ class Adam {
   /// Goes on from the columns of `state` that Trainer::save names "adam.", or afresh without any.
   Adam(const Layout& layout, const Columns& state);
 
-  void apply(const Backpropagation& gradient, const AdamStep& step, ThreadPool& pool,
-             Floats& weights);
+  void apply(const Backpropagation& gradient, const AdamStep& step, Floats& weights);
 
   Columns save() const;
 

@@ -85,7 +85,7 @@ const float* Backpropagation::mirror(const float* weights) {
     for (std::size_t i = layout_.first_mirrored(); i < network.hidden.size(); ++i) {
       const Layer& layer = network.hidden[i];
       const std::size_t band = whole_lines(divide_up(kParameterBlock, layer.inputs));
-      team_.pool.run(divide_up(layer.outputs, band), [&](std::size_t task, std::size_t) {
+      for_blocks(divide_up(layer.outputs, band), [&](std::size_t task) {
         const std::size_t first = task * band;
         layout_.kernels().transpose(layer.matrix(weights).from(0, first), layer.inputs,
                                     std::min(band, layer.outputs - first),
@@ -97,7 +97,7 @@ const float* Backpropagation::mirror(const float* weights) {
 }
 
 void Backpropagation::add_parts(std::size_t count) {
-  team_.pool.run(block_squares_.size(), [&](std::size_t block, std::size_t) {
+  for_blocks(block_squares_.size(), [&](std::size_t block) {
     const std::size_t first = block * kParameterBlock;
     block_squares_[block] =
         layout_.kernels().add_parts({parts_.data() + first, layout_.size()}, count,

@@ -35,11 +35,24 @@ class Backpropagation final : public Gradient {
   /// compute.
   const float* mirror(const float* weights);
 
+  /// Calls task(index) for each part of a pass over the parameters. If one thread has computed the
+  /// gradient and its cache holds them all, sharing them out would only move them between cores.
+  template <class Task>
+  void for_blocks(std::size_t count, const Task& task) const {
+    if (task_sums_.size() <= 1 && layout_.size() <= kCachedParameters) {
+      for (std::size_t index = 0; index < count; ++index) task(index);
+    } else {
+      team_.pool.run(count, [&](std::size_t index, std::size_t) { task(index); });
+    }
+  }
+
   const float* values() const { return parts_.data(); }
   double norm() const { return norm_; }
   Columns read() const override { return layout_.unpack(values()); }
 
  private:
+  static constexpr std::size_t kCachedParameters = 8 * kParameterBlock;
+
   std::size_t shard_rows(std::size_t rows) const;
   void add_parts(std::size_t count);
 

@@ -101,7 +101,7 @@ class FusedTrainer final : public Trainer {
 
   void apply(const Gradient& gradient, const AdamStep& step) override {
     if (&gradient != &gradient_) throw Error("a trainer can apply only its own gradient");
-    adam_.apply(gradient_, step, team_.pool, weights_);
+    adam_.apply(gradient_, step, weights_);
     totals_.sums.gradient_norm += gradient_.norm();
     ++totals_.steps;
   }

@@ -24,6 +24,8 @@ namespace {
 enum class Work : std::uint8_t {
   /// A gradient and a step of Adam.
   train,
+  /// The same for action values, after staging and the target network's scores.
+  learn_values,
   evaluate,
   act,
   load,
@@ -39,6 +41,13 @@ struct Case {
 std::vector<Case> all_cases() {
   const ModelSpec w1{4, {64, 64}, 2, Activation::tanh, Head::categorical, true};
   const ModelSpec w3{3, {64, 64}, 1, Activation::relu, Head::gaussian, true};
+  const auto values = [](int width) {
+    return ModelSpec{.inputs = 4,
+                     .hidden = {width, width},
+                     .outputs = 2,
+                     .activation = Activation::relu,
+                     .readout = Readout::dueling};
+  };
   const auto wide = [](int width) {
     return ModelSpec{64, {width, width}, 8, Activation::relu, Head::categorical, true};
   };
@@ -47,6 +56,8 @@ std::vector<Case> all_cases() {
           {"train_2x256", Work::train, wide(256), 2048},
           {"train_2x512", Work::train, wide(512), 2048},
           {"train_2x2048", Work::train, wide(2048), 1024},
+          {"values_2x64", Work::learn_values, values(64), 256},
+          {"values_2x256", Work::learn_values, values(256), 64},
           {"evaluate_w1", Work::evaluate, w1, 8192},
           {"act_w1_1", Work::act, w1, 1},
           {"act_w1_4", Work::act, w1, 4},
@@ -85,7 +96,8 @@ double operations_per_sample(const Case& test) {
   for (const auto& [name, shape] : weight_layout(test.spec)) {
     if (shape.size() < 2 || (test.work == Work::act && name.starts_with("critic"))) continue;
     const int training_products = name.ends_with(".0.weight") ? 2 : 3;
-    const int products = test.work == Work::train ? training_products : 1;
+    int products = test.work == Work::train ? training_products : 1;
+    if (test.work == Work::learn_values) products += training_products;
     total += 2.0 * products * static_cast<double>(shape[0] * shape[1]);
   }
   return total;
@@ -137,6 +149,21 @@ double time_trainer(const Case& test, const std::string& instruction_set) {
   });
 }
 
+double time_values(const Case& test, const std::string& instruction_set) {
+  const auto trainer = fused::make_trainer(test.spec, 1, instruction_set);
+  trainer->load(initial_weights(test.spec, 1));
+  const Columns batch = random_batch(test.spec, 2 * static_cast<std::int64_t>(test.rows));
+  std::vector<std::uint32_t> rows(test.rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  std::vector<float> scores(test.rows * test.spec.outputs);
+  std::vector<float> errors(test.rows);
+  return seconds_per_call([&] {
+    trainer->stage(batch);
+    trainer->score(WeightSet::target, test.rows, scores);
+    trainer->apply(trainer->gradient({}, rows, errors), {.lr = 1e-5F, .max_gradient_norm = 10});
+  });
+}
+
 double time_actor(const Case& test, const std::string& instruction_set) {
   const auto actor = fused::make_actor(test.spec, instruction_set);
   const Columns weights = initial_weights(test.spec, 1);
@@ -170,7 +197,9 @@ nlohmann::ordered_json measure(const std::string& part, const std::string& instr
   for (const Case& test : all_cases()) {
     if (test.name.find(part) == std::string::npos) continue;
     const bool trains = test.work == Work::train || test.work == Work::evaluate;
-    timings.emplace_back(test, (trains ? time_trainer : time_actor)(test, instruction_set));
+    auto* time_case = trains ? time_trainer : time_actor;
+    if (test.work == Work::learn_values) time_case = time_values;
+    timings.emplace_back(test, time_case(test, instruction_set));
     roof = std::max(roof, sample_roof(kernels));
   }
 
