@@ -18,7 +18,7 @@ std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Sea
     case AlgorithmKind::dqn:
       return (is_offline(settings) ? make_offline_dqn : make_dqn)(settings, seat, backend);
     case AlgorithmKind::sac:
-      break;
+      return make_sac(settings, seat, backend);
     case AlgorithmKind::bc:
       return make_bc(settings, seat, backend);
     case AlgorithmKind::cql:

@@ -1,0 +1,224 @@
+// Soft actor-critic with a tuned temperature (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms
+// and Applications"). The actor is a squashed Gaussian, and two critics value an observation with
+// an action. Each row that enters replay earns a fixed share of a gradient step.
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "learner/algorithms/model_algorithm.h"
+#include "learner/algorithms/replay.h"
+#include "learner/algorithms/temperature.h"
+#include "learner/algorithms/twin_critics.h"
+#include "lib/model/squashed.h"
+#include "lib/rollout/seat_model.h"
+
+namespace rollq {
+namespace {
+
+constexpr std::string_view kCriticsPart = "critics.";
+constexpr std::string_view kTemperaturePart = "temperature.";
+constexpr std::string_view kSacStepsPart = "gradient_steps";
+constexpr std::string_view kExplorationPart = "exploration";
+
+/// Keeps the actor's noise apart from the other streams of Purpose::shuffle.
+constexpr std::uint64_t kNoiseStream = 0x736163;
+
+/// As PyTorch has it, which published settings for SAC assume.
+constexpr float kSacAdamEpsilon = 1e-8F;
+
+class Sac final : public ModelAlgorithm {
+ public:
+  Sac(const JobSettings& settings, const Seat& seat, const ModelSpec& actor,
+      const BackendChoice& backend)
+      : ModelAlgorithm(settings, actor, backend, TwinCritics::saved_floats(actor)),
+        count_(settings.replay.minibatch),
+        size_(actor.outputs),
+        replay_(settings, seat),
+        critics_(actor, count_, settings.seed, backend),
+        temperature_(settings.sac, actor.outputs),
+        rows_(count_),
+        scores_(2 * count_ * 2 * size_),
+        draws_(2 * count_ * size_),
+        actions_(2 * count_ * size_),
+        log_probs_(2 * count_),
+        targets_(count_) {
+    std::iota(rows_.begin(), rows_.end(), 0U);
+    slopes_ = actor_terms_.add<float>(staged::kSlope, {std::ssize(rows_), actor.last_width()});
+  }
+
+  Metrics update(const Columns& rows, std::int64_t steps) override {
+    add_to_filter(rows);
+    const ObservationFilter current = filter();
+    AdamStep step = adam_step(steps);
+    step.epsilon = kSacAdamEpsilon;
+
+    const std::int64_t earned = replay_.add(rows);
+    Sums sums;
+    for (std::int64_t done = 0; done < earned; ++done) {
+      const Transitions& drawn = replay_.draw(current, steps);
+      draw_actions(drawn);
+      replay_.prioritize(train_critics(drawn, step));
+      sums.policy_loss += train_actor(drawn, step);
+      const double entropy = -std::reduce(log_probs_.begin(), log_probs_.begin() + count_) / count_;
+      sums.entropy += entropy;
+      temperature_.tune(entropy, step);
+      critics_.update_targets(static_cast<float>(settings().sac.tau));
+      ++gradient_steps_;
+      exploration_ = 0;
+    }
+    return finish_update(sums, earned, step);
+  }
+
+  Policy policy() const override {
+    Policy policy = ModelAlgorithm::policy();
+    policy.exploration = exploration_;
+    return policy;
+  }
+
+  Columns weights() const override {
+    Columns all = ModelAlgorithm::weights();
+    all.merge(critics_.weights(), kCriticsPart);
+    return all;
+  }
+
+  Columns save() const override {
+    Columns state = ModelAlgorithm::save();
+    state.merge(critics_.save(), kCriticsPart);
+    state.merge(temperature_.save(), kTemperaturePart);
+    state.set(kSacStepsPart, Column::of(std::array{gradient_steps_}));
+    state.set(kExplorationPart, Column::of(std::array{exploration_}));
+    return state;
+  }
+
+  void load(const Columns& state) override {
+    ModelAlgorithm::load(state);
+    critics_.load(state.under(kCriticsPart));
+    temperature_.load(state.under(kTemperaturePart));
+    gradient_steps_ = state.get<std::int64_t>(kSacStepsPart, {1}).front();
+    exploration_ = state.get<float>(kExplorationPart, {1}).front();
+  }
+
+  /// Only SAC has such an actor. Without its critics, the first steps would undo what it learnt.
+  void start_from(const Columns& state) override {
+    ModelAlgorithm::start_from(state);
+    critics_.start_from(state.under(kCriticsPart));
+    temperature_.start_from(state.under(kTemperaturePart));
+    exploration_ = 0;
+  }
+
+  Replay* replay() override { return &replay_; }
+
+ private:
+  /// Over an update's gradient steps.
+  struct Sums {
+    double policy_loss = 0;
+    double entropy = 0;
+  };
+
+  SquashedGaussian gaussian(std::size_t row, std::size_t element) const {
+    return {scores_[2 * row * size_ + element], scores_[(2 * row + 1) * size_ + element]};
+  }
+
+  /// The actor draws anew for each observation, and then for each later one.
+  void draw_actions(const Transitions& drawn) {
+    trainer().stage(drawn.staged);
+    trainer().score(WeightSet::current, 0, scores_);
+    RandomStream random(
+        derive_key(settings().seed, Purpose::shuffle, gradient_steps_, kNoiseStream));
+    for (std::size_t row = 0; row < 2 * count_; ++row) {
+      log_probs_[row] = 0;
+      for (std::size_t i = 0, at = row * size_; i < size_; ++i, ++at) {
+        draws_[at] = gaussian(row, i).draw(random.normal());
+        actions_[at] = static_cast<float>(draws_[at].action);
+        log_probs_[row] += draws_[at].log_prob;
+      }
+    }
+  }
+
+  /// Towards reward + discount * (the lower target Q(s', a') - temperature * log p(a' | s')).
+  /// Returns each transition's error.
+  std::span<const float> train_critics(const Transitions& drawn, const AdamStep& step) {
+    const auto later = critics_.target_values(drawn, std::span(actions_).subspan(count_ * size_));
+    const double temperature = temperature_.value();
+    for (std::size_t row = 0; row < count_; ++row) {
+      const double soft_value = later[row] - temperature * log_probs_[count_ + row];
+      targets_[row] = static_cast<float>(drawn.rewards[row] + drawn.discounts[row] * soft_value);
+    }
+    return critics_.learn(drawn, targets_, step);
+  }
+
+  /// On the mean of temperature * log p(a | s) - the lower Q(s, a), through the drawn action a.
+  /// Returns that loss.
+  double train_actor(const Transitions& drawn, const AdamStep& step) {
+    const auto [values, by_action] =
+        critics_.differentiate(drawn, std::span(actions_).first(count_ * size_));
+    const double temperature = temperature_.value();
+    double loss = 0;
+    for (std::size_t row = 0; row < count_; ++row) {
+      loss += temperature * log_probs_[row] - values[row];
+      for (std::size_t i = 0, at = row * size_; i < size_; ++i, ++at) {
+        const SquashedSlopes by = gaussian(row, i).slopes(draws_[at], -by_action[at], temperature);
+        slopes_[2 * row * size_ + i] = static_cast<float>(by.mean);
+        slopes_[(2 * row + 1) * size_ + i] = static_cast<float>(by.log_std);
+      }
+    }
+    trainer().stage(actor_terms_);
+    trainer().apply(trainer().linear_gradient(rows_), step);
+    return loss / count_;
+  }
+
+  Metrics finish_update(const Sums& sums, std::int64_t earned, const AdamStep& step) {
+    count_update();
+    Metrics metrics = replay_.metrics();
+    metrics.insert({{"gradient_steps", static_cast<double>(gradient_steps_)},
+                    {"temperature", temperature_.value()},
+                    {"lr", step.lr}});
+    if (earned == 0) return metrics;
+    const LossStatistics critics = critics_.take_statistics();
+    const LossStatistics statistics{.policy_loss = sums.policy_loss / earned,
+                                    .value_loss = critics.value_loss,
+                                    .entropy = sums.entropy / earned,
+                                    .gradient_norm = trainer().take_statistics().gradient_norm};
+    require_finite(first_non_finite(statistics), step);
+    require_finite(std::isfinite(temperature_.value()) ? "" : "the temperature", step);
+    metrics.insert({{"policy_loss", statistics.policy_loss},
+                    {"value_loss", statistics.value_loss},
+                    {"entropy", statistics.entropy},
+                    {"action_value", critics.action_value},
+                    {"gradient_norm", statistics.gradient_norm},
+                    {"critic_gradient_norm", critics.gradient_norm}});
+    return metrics;
+  }
+
+  /// Transitions in a minibatch, and elements in an action.
+  std::size_t count_;
+  std::size_t size_;
+  Replay replay_;
+  TwinCritics critics_;
+  Temperature temperature_;
+  std::int64_t gradient_steps_ = 0;
+  /// Workers draw evenly until the actor has learnt something.
+  float exploration_ = 1;
+
+  /// Of the step under way. The next four are for the observations and then the later ones.
+  std::vector<std::uint32_t> rows_;
+  std::vector<float> scores_;
+  std::vector<SquashedDraw> draws_;
+  std::vector<float> actions_;
+  std::vector<double> log_probs_;
+  std::vector<float> targets_;
+  Columns actor_terms_;
+  /// Those in actor_terms_.
+  std::span<float> slopes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Algorithm> make_sac(const JobSettings& settings, const Seat& seat,
+                                    const BackendChoice& backend) {
+  ModelSpec actor = model_for(seat, settings.model, /*critic=*/false);
+  actor.readout = Readout::squashed;
+  return std::make_unique<Sac>(settings, seat, actor, backend);
+}
+
+}  // namespace rollq

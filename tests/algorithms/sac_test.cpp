@@ -1,0 +1,318 @@
+// SAC's gradient step against the paper's equations in double precision, and its state.
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <map>
+#include <numbers>
+
+#include "learner/algorithms/replay.h"
+#include "lib/backend/backend.h"
+#include "lib/core/error.h"
+#include "lib/job/job_checks.h"
+#include "lib/rollout/recorder.h"
+#include "tests/algorithms/training_loop.h"
+#include "tests/support/catch.h"
+
+namespace rollq {
+namespace {
+namespace literal_sac {
+
+using Numbers = std::vector<double>;
+using Weights = std::map<std::string, Numbers>;
+
+constexpr std::size_t kCount = 6;
+/// Elements in an observation, and in an action.
+constexpr std::size_t kSeen = 3;
+constexpr std::size_t kSize = 2;
+
+Weights weights_in(const Columns& state, const std::string& prefix) {
+  Weights weights;
+  for (const auto& [name, column] : state.under(prefix + "actor.")) {
+    weights[name].assign(column.as<float>().begin(), column.as<float>().end());
+  }
+  return weights;
+}
+
+/// With one hidden layer of tanh.
+Numbers forward(const Weights& weights, Numbers x) {
+  for (const std::string layer : {"0", "1"}) {
+    Numbers sums = weights.at(layer + ".bias");
+    const double* weight = weights.at(layer + ".weight").data();
+    for (double& sum : sums) {
+      for (const double input : x) sum += *weight++ * input;
+      if (layer == "0") sum = std::tanh(sum);
+    }
+    x = sums;
+  }
+  return x;
+}
+
+Numbers row_of(std::span<const float> all, std::size_t row, std::size_t size) {
+  const auto numbers = all.subspan(row * size, size);
+  return {numbers.begin(), numbers.end()};
+}
+
+/// One gradient step's minibatch and noise, and the states around it.
+struct Step {
+  Transitions drawn;
+  Numbers noise;
+  Columns before;
+  Columns after;
+
+  double temperature() const { return std::exp(before.get<double>("temperature.logarithm")[0]); }
+
+  Numbers observation(std::size_t row) const {
+    return row_of(drawn.staged.get<float>(staged::kObservation), row, kSeen);
+  }
+
+  double value(const Weights& critic, std::size_t row, const Numbers& action) const {
+    Numbers pair = observation(row);
+    pair.insert(pair.end(), action.begin(), action.end());
+    return forward(critic, pair).front();
+  }
+
+  /// An action and the logarithm of its density: equations 20 and 21.
+  std::pair<Numbers, double> draw(const Weights& actor, std::size_t row) const {
+    const Numbers outputs = forward(actor, observation(row));
+    Numbers action;
+    double density = 1;
+    for (std::size_t i = 0; i < kSize; ++i) {
+      const double deviation = std::exp(outputs[kSize + i]);
+      const double z = noise[row * kSize + i];
+      action.push_back(std::tanh(outputs[i] + deviation * z));
+      density *= std::exp(-z * z / 2) / (deviation * std::sqrt(2 * std::numbers::pi)) /
+                 (1 - action[i] * action[i]);
+    }
+    return {action, std::log(density)};
+  }
+
+  /// The lower of two critics' values, less the temperature times the log-density.
+  double soft_value(const Weights& actor, const std::array<Weights, 2>& critics,
+                    std::size_t row) const {
+    const auto [action, log_prob] = draw(actor, row);
+    return std::min(value(critics[0], row, action), value(critics[1], row, action)) -
+           temperature() * log_prob;
+  }
+
+  Numbers targets() const {
+    const std::array critics{weights_in(before, "critics.0.target."),
+                             weights_in(before, "critics.1.target.")};
+    Numbers found;
+    for (std::size_t row = 0; row < kCount; ++row) {
+      const double later = soft_value(weights_in(before, "trainer."), critics, kCount + row);
+      found.push_back(drawn.rewards[row] + drawn.discounts[row] * later);
+    }
+    return found;
+  }
+
+  double taken_value(const Weights& critic, std::size_t row) const {
+    return value(critic, row, row_of(drawn.staged.get<float>(staged::kAction), row, kSize));
+  }
+
+  /// Checks the gradient that Adam's first moment took in against central differences of `loss`,
+  /// and returns the loss.
+  double check_gradient(const std::string& prefix,
+                        const std::function<double(const Weights&)>& loss) const {
+    Weights weights = weights_in(before, prefix);
+    const Weights old_means = weights_in(before, prefix + "adam.m.");
+    const Weights means = weights_in(after, prefix + "adam.m.");
+    double worst = 0;
+    double largest = 0;
+    for (auto& [name, numbers] : weights) {
+      for (std::size_t i = 0; i < numbers.size(); ++i) {
+        numbers[i] += 1e-6;
+        const double above = loss(weights);
+        numbers[i] -= 2e-6;
+        const double slope = (above - loss(weights)) / 2e-6;
+        numbers[i] += 1e-6;
+        const double taken = (means.at(name)[i] - 0.9 * old_means.at(name)[i]) / 0.1;
+        worst = std::max(std::abs(taken - slope), worst);
+        largest = std::max(largest, std::abs(slope));
+      }
+    }
+    INFO(prefix);
+    CHECK(worst < 1e-4 * largest);
+    return loss(weights);
+  }
+
+  /// Returns the mean of their losses, and adds to each transition's mean error.
+  double check_critics(double tau, std::span<float> errors) const {
+    const Numbers wanted = targets();
+    double mean_loss = 0;
+    for (const std::string prefix : {"critics.0.", "critics.1."}) {
+      mean_loss += check_gradient(prefix, [&](const Weights& critic) {
+        double sum = 0;
+        for (std::size_t row = 0; row < kCount; ++row) {
+          sum += drawn.weights[row] * std::pow(taken_value(critic, row) - wanted[row], 2) / 2;
+        }
+        return sum / kCount;
+      });
+      for (std::size_t row = 0; row < kCount; ++row) {
+        const double error = taken_value(weights_in(before, prefix), row) - wanted[row];
+        errors[row] += static_cast<float>(std::abs(error) / 2);
+      }
+      const auto first = [](const Columns& state, const std::string& set) {
+        return weights_in(state, set).at("0.weight").front();
+      };
+      CHECK(first(after, prefix + "target.") ==
+            Approx(tau * first(after, prefix) + (1 - tau) * first(before, prefix + "target.")));
+    }
+    return mean_loss / 2;
+  }
+
+  /// Against the critics as their step left them.
+  double check_actor() const {
+    const std::array critics{weights_in(after, "critics.0."), weights_in(after, "critics.1.")};
+    return check_gradient("trainer.", [&](const Weights& actor) {
+      double sum = 0;
+      for (std::size_t row = 0; row < kCount; ++row) sum -= soft_value(actor, critics, row);
+      return sum / kCount;
+    });
+  }
+
+  double entropy() const {
+    double sum = 0;
+    for (std::size_t row = 0; row < kCount; ++row) {
+      sum -= draw(weights_in(before, "trainer."), row).second;
+    }
+    return sum / kCount;
+  }
+};
+
+/// Two episodes of four steps, of which one terminates.
+Columns random_episodes(const Seat& seat, int number) {
+  RandomStream random(number);
+  const auto numbers = [&](std::size_t count) {
+    std::vector<float> made(count);
+    for (float& x : made) x = static_cast<float>(random.uniform(-1, 1));
+    return made;
+  };
+  const std::uint32_t env = 0;
+  Recorder recorder(seat, 1, 0);
+  for (const SegmentEnd ending : {SegmentEnd::terminated, SegmentEnd::truncated}) {
+    for (int step = 0; step < 4; ++step) {
+      recorder.add_decisions({{&env, 1}, numbers(kSeen), {}, numbers(kSize), numbers(1)});
+      recorder.add_rewards(numbers(1));
+    }
+    recorder.end_segment(env, 2 * number + static_cast<int>(ending), ending, numbers(kSeen));
+  }
+  return recorder.rows();
+}
+
+TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
+  const Backend backend = GENERATE(Backend::fused, Backend::torch);
+  if (backend == Backend::torch && !torch_installed()) return;
+  const Seat seat{"agent", Space::box({-1, -1, -1}, {1, 1, 1}), Space::box({-2, 0}, {2, 1})};
+  JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {4}}};
+  job.train = {.lr = Schedule::constant(0.05), .gamma = 0.9, .max_gradient_norm = 0};
+  job.replay = {
+      .rows = 100, .learning_starts = 0, .ratio = 1.0 / 8, .minibatch = kCount, .n_step = 2};
+  job.replay.priority_exponent = 0.6;
+  job.sac = {.tau = 0.3, .temperature = 0.4};
+  const auto sac = make_algorithm(job, seat, {.backend = backend});
+  // Given the same rows and errors, it draws what the algorithm's own replay does.
+  Replay twin(job, seat);
+  double log_temperature = std::log(0.4);
+  double mean = 0;
+  double mean_square = 0;
+  for (int number = 1; number <= 4; ++number) {
+    CAPTURE(backend, number);
+    const Columns rows = random_episodes(seat, number);
+    REQUIRE(twin.add(rows) == 1);
+    Step step{.drawn = twin.draw({}, 0), .before = sac->save()};
+    RandomStream random(derive_key(job.seed, Purpose::shuffle, number - 1, 0x736163));
+    while (step.noise.size() < 2 * kCount * kSize) step.noise.push_back(random.normal());
+    const Metrics metrics = sac->update(rows, 0);
+    step.after = sac->save();
+
+    std::vector<float> errors(kCount);
+    CHECK(metrics.at("value_loss") == Approx(step.check_critics(job.sac.tau, errors)));
+    twin.prioritize(errors);
+    CHECK(metrics.at("policy_loss") == Approx(step.check_actor()));
+    CHECK(metrics.at("entropy") == Approx(step.entropy()));
+
+    const double slope = step.entropy() + kSize;
+    mean = 0.9 * mean + 0.1 * slope;
+    mean_square = 0.999 * mean_square + 0.001 * slope * slope;
+    log_temperature -= 0.05 * mean / (1 - std::pow(0.9, number)) /
+                       std::sqrt(mean_square / (1 - std::pow(0.999, number)));
+    CHECK(metrics.at("temperature") == Approx(std::exp(log_temperature)));
+  }
+}
+
+JobSettings small_pendulum() {
+  JobSettings job{.algorithm = AlgorithmKind::sac,
+                  .env = {"Pendulum-v1"},
+                  .model = {.hidden = {8}, .observation_filter = FilterKind::mean_std},
+                  .rollout = {.envs = 2, .steps = 10, .lanes = 1}};
+  job.replay = {.rows = 100, .learning_starts = 30, .ratio = 0.5, .minibatch = 300, .n_step = 2};
+  return job;
+}
+
+TEST_CASE("SAC goes on from its saved state with the same bits, on any number of threads") {
+  JobSettings job = small_pendulum();
+  job.replay.priority_exponent = GENERATE(0.0, 0.6);
+  TrainingLoop straight(job, {});
+  TrainingLoop restarted(job, {});
+  for (int update = 0; update < 8; ++update) {
+    restarted.restart({.threads = 1 + update % 3});
+    // It acts evenly until its first gradient step, which the second batch earns.
+    CHECK(restarted.algorithm().policy().exploration == (update < 2 ? 1 : 0));
+    CHECK(straight.update() == restarted.update());
+  }
+  CHECK((straight.algorithm().save() == restarted.algorithm().save()));
+  CHECK(straight.update().at("gradient_steps") == (9 * 20 - 30) / 2);
+}
+
+TEST_CASE("SAC starts from another run's actor, critics and temperature, unless it fixes that") {
+  JobSettings job = small_pendulum();
+  TrainingLoop earlier(job, {});
+  earlier.update();
+  const double tuned = earlier.update().at("temperature");
+  CHECK(tuned < 1);
+
+  job.seed = 2;
+  job.sac = {.temperature = 0.2, .tune_temperature = GENERATE(true, false)};
+  TrainingLoop later(job, {});
+  later.algorithm().start_from(earlier.algorithm().save());
+  CHECK((later.algorithm().weights() == earlier.algorithm().weights()));
+  CHECK(later.algorithm().policy().exploration == 0);
+  CHECK(later.update().at("temperature") == (job.sac.tune_temperature ? tuned : 0.2));
+  CHECK((later.update().at("temperature") == 0.2) != job.sac.tune_temperature);
+
+  job.algorithm = AlgorithmKind::ppo;
+  CHECK_THROWS_WITH(later.algorithm().start_from(TrainingLoop(job, {}).algorithm().save()),
+                    says("1 continuous actions, squashed"));
+}
+
+TEST_CASE("SAC refuses spaces that it cannot take, and critics that no checkpoint could hold") {
+  constexpr float kEndless = std::numeric_limits<float>::infinity();
+  const Space box = Space::box({-1, -1}, {1, 1});
+  JobSettings job = small_pendulum();
+  const auto check = [&](const Space& seen, const Space& action) {
+    check_sizes(job, {"agent", seen, action});
+  };
+  CHECK_NOTHROW(check(box, box));
+  CHECK_THROWS_WITH(check(box, Space::discrete(3)), says(R"(Discrete(3); use "dqn")"));
+  CHECK_THROWS_WITH(check(box, Space::composite({2}, {-1}, {1})), says(R"(use "ppo")"));
+  CHECK_THROWS_WITH(check(box, Space::box({0, 0}, {1, kEndless})), says("1 goes from 0 to inf"));
+  CHECK_THROWS_WITH(check(Space::image(1, 8, 8), box), says("not for images"));
+  job.sac.target_entropy = 1.4;
+  CHECK_THROWS_WITH(check(box, box), says("more than 1.386 nats"));
+
+  // The actor alone would fit.
+  job.model.hidden = {6000, 6000};
+  CHECK_THROWS_WITH(make_algorithm(job, {"agent", box, box}, {}), says("the limit is 1500 MB"));
+}
+
+TEST_CASE("SAC says what to change when it diverges") {
+  JobSettings job = small_pendulum();
+  job.train.reward_scale = 1e30;
+  TrainingLoop loop(job, {});
+  loop.update();
+  CHECK_THROWS_WITH(loop.update(), says("the value loss became NaN or infinite in update 2"));
+}
+
+}  // namespace literal_sac
+}  // namespace
+}  // namespace rollq

@@ -1,0 +1,44 @@
+"""SAC through the real programs. Its formulas and its state are tested in tests/algorithms."""
+
+import re
+
+from cluster import ROOT, rows, sets
+
+SAC = ROOT / "configs/pendulum-sac.toml"
+SMALL = sets(
+    model__hidden=[8],
+    train__minibatch=16,
+    train__learning_starts=150,
+    train__replay_ratio=0.1,
+    evaluation__every=3,
+    evaluation__episodes=2,
+)
+
+
+def test_a_run_resumes_exactly_evaluates_the_same_outside_and_has_documented_metrics(cluster):
+    cluster.env["ROLLQ_LEASE"] = "10s"
+    cluster.services()
+    whole = cluster.ask("train", SAC, "--out", "whole", *SMALL, *sets(stop__updates=6))
+    cluster.rollq("train", SAC, "--out", "parts", *SMALL, *sets(stop__updates=3))
+    cluster.worker()
+    parts = cluster.ask("train", "parts", "--resume", *sets(stop__updates=6))
+    assert (parts["weights_hash"], parts["reproducible"]) == (whole["weights_hash"], True)
+    again = cluster.ask("eval", "whole", "--best", "--episodes", 2)
+    assert again["return_mean"] == whole["best_return"]
+
+    last = rows(cluster.folder / "whole")[-1]
+    assert last["gradient_steps"] == 45
+    section = (ROOT / "docs/algorithms.md").read_text().split("\n## SAC\n")[1].split("\n## ")[0]
+    names = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| `.*? \|", section, re.MULTILINE)))
+    of_any_job = {"update", "steps", "seconds", "episodes", "steps_per_second"}
+    assert set(names) == set(last) - of_any_job - {"return_mean", "length_mean"}
+
+
+def test_what_sac_cannot_train_is_refused_before_it_starts(cluster):
+    for setting, advice in {
+        "env.id=CartPole-v1": 'use "dqn"',
+        "model.memory=gru": "remove model.memory",
+        "model.convolutions=atari": "remove model.convolutions",
+        "train.entropy=0.1": "train.entropy",
+    }.items():
+        assert advice in cluster.rollq("check", SAC, "--set", setting, status=2).stderr
