@@ -36,7 +36,10 @@ std::string describe_outputs(const ModelSpec& spec) {
                      spec.gaussians());
 }
 
-std::string_view describe_readout(Readout readout) {
+std::string_view describe_readout(const ModelSpec& spec) {
+  // Whether a script is dueling is known only once LibTorch has tried it.
+  const bool is_open = !spec.script.name.empty() && spec.readout == Readout::dueling;
+  const Readout readout = is_open ? Readout::action_values : spec.readout;
   constexpr std::array<std::string_view, 4> kTexts{"", " by their values",
                                                    " by their dueling values", ", squashed"};
   return kTexts.at(static_cast<std::size_t>(readout));
@@ -79,7 +82,7 @@ std::string describe_spaces(const ModelSpec& spec) {
 
 std::string describe_actor(const ModelSpec& spec) {
   return fmt::format("{}, {} and {}{}", describe_inputs(spec), describe_layers(spec),
-                     describe_outputs(spec), describe_readout(spec.readout));
+                     describe_outputs(spec), describe_readout(spec));
 }
 
 }  // namespace rollq

@@ -141,6 +141,32 @@ def test_scripts_travel_with_a_job_and_its_checkpoints(cluster):
     assert cluster.ask("eval", "moved", "--episodes", 3)["episodes"] == 3
 
 
+def test_a_script_gives_action_values_and_is_dueling_if_it_gives_a_value_too(cluster):
+    cluster.env["ROLLQ_LEASE"] = "10s"
+    cluster.broker()
+    cluster.learner("--exec", "always")
+    cluster.worker("--exec", "always")
+    outputs, value = "x @ self.a * 0. + 7.", "x @ self.b * 0. + 100."
+    save_module(cluster.folder / "plain.pt", f"return {outputs}", a=(4, 2))
+    both = (f"return ({outputs}, {value})", "Tuple[Tensor, Tensor]")
+    save_module(cluster.folder / "dueling.pt", *both, a=(4, 2), b=(4, 1))
+    job = cluster.job("""
+        algorithm = "dqn"
+        env = { id = "CartPole-v1" }
+        rollout = { envs = 2, steps = 8 }
+        train = { dueling = true, learning_starts = 0, minibatch = 4 }
+        stop = { updates = 1 }
+    """)
+
+    def action_value(out, file, **settings):
+        cluster.rollq("train", job, "--out", out, *sets(model__file=file, **settings))
+        return rows(cluster.folder / out)[0]["action_value"]
+
+    assert action_value("dueling", "dueling.pt") == 100
+    assert action_value("plain", "plain.pt") == 7
+    assert action_value("again", "plain.pt", model__init_from="plain") == 7
+
+
 def test_ppo_written_as_a_loss_is_the_built_in_one(cluster):
     # As Notepad saves it.
     text = "\ufeff" + documented("def loss").replace("\n", "\r\n").rstrip()

@@ -1,7 +1,9 @@
 """SAC through the real programs. Its formulas and its state are tested in tests/algorithms."""
 
+import os
 import re
 
+import pytest
 from cluster import ROOT, rows, sets
 
 SAC = ROOT / "configs/pendulum-sac.toml"
@@ -42,3 +44,12 @@ def test_what_sac_cannot_train_is_refused_before_it_starts(cluster):
         "train.entropy=0.1": "train.entropy",
     }.items():
         assert advice in cluster.rollq("check", SAC, "--set", setting, status=2).stderr
+
+
+@pytest.mark.skipif("ROLLQ_SEEDS" not in os.environ, reason="scripts/verify runs it")
+@pytest.mark.parametrize("seed", range(1, int(os.environ.get("ROLLQ_SEEDS", 1)) + 1))
+def test_sac_swings_the_pendulum_up(cluster, seed):
+    done = cluster.ask("train", SAC, *sets(seed=seed))
+    print("pendulum-sac", seed, "best evaluation", done["best_return"])
+    assert done["best_return"] >= -180
+    assert done["steps"] <= 30_000
