@@ -59,7 +59,7 @@ class Sac final : public ModelAlgorithm {
       draw_actions(drawn);
       replay_.prioritize(train_critics(drawn, step));
       sums.policy_loss += train_actor(drawn, step);
-      const double entropy = -std::reduce(log_probs_.begin(), log_probs_.begin() + count_) / count_;
+      const double entropy = drawn_entropy();
       sums.entropy += entropy;
       temperature_.tune(entropy, step);
       critics_.update_targets(static_cast<float>(settings().sac.tau));
@@ -135,6 +135,11 @@ class Sac final : public ModelAlgorithm {
     }
   }
 
+  /// An estimate, from the actions drawn for the first observations.
+  double drawn_entropy() const {
+    return -std::accumulate(log_probs_.begin(), log_probs_.begin() + count_, 0.0) / count_;
+  }
+
   /// Towards reward + discount * (the lower target Q(s', a') - temperature * log p(a' | s')).
   /// Returns each transition's error.
   std::span<const float> train_critics(const Transitions& drawn, const AdamStep& step) {
@@ -200,7 +205,7 @@ class Sac final : public ModelAlgorithm {
   /// Workers draw evenly until the actor has learnt something.
   float exploration_ = 1;
 
-  /// Of the step under way. The next four are for the observations and then the later ones.
+  /// Of the step under way. Those from scores_ to log_probs_ hold the later observations too.
   std::vector<std::uint32_t> rows_;
   std::vector<float> scores_;
   std::vector<SquashedDraw> draws_;

@@ -261,7 +261,7 @@ TEST_CASE("SAC goes on from its saved state with the same bits, on any number of
     CHECK(straight.update() == restarted.update());
   }
   CHECK((straight.algorithm().save() == restarted.algorithm().save()));
-  CHECK(straight.update().at("gradient_steps") == (9 * 20 - 30) / 2);
+  CHECK(straight.update().at("gradient_steps") == (9 * 20 - 30) * 0.5);
 }
 
 TEST_CASE("SAC starts from another run's actor, critics and temperature, unless it fixes that") {

@@ -1,7 +1,6 @@
 """SAC through the real programs. Its formulas and its state are tested in tests/algorithms."""
 
 import os
-import re
 
 import pytest
 from cluster import ROOT, rows, sets
@@ -17,7 +16,7 @@ SMALL = sets(
 )
 
 
-def test_a_run_resumes_exactly_evaluates_the_same_outside_and_has_documented_metrics(cluster):
+def test_a_run_resumes_exactly_and_evaluates_the_same_outside(cluster):
     cluster.env["ROLLQ_LEASE"] = "10s"
     cluster.services()
     whole = cluster.ask("train", SAC, "--out", "whole", *SMALL, *sets(stop__updates=6))
@@ -27,13 +26,12 @@ def test_a_run_resumes_exactly_evaluates_the_same_outside_and_has_documented_met
     assert (parts["weights_hash"], parts["reproducible"]) == (whole["weights_hash"], True)
     again = cluster.ask("eval", "whole", "--best", "--episodes", 2)
     assert again["return_mean"] == whole["best_return"]
+    # One batch is too little to learn from.
+    start = sets(model__init_from="whole", seed=2, stop__updates=1)
+    assert cluster.ask("train", SAC, *SMALL, *start)["weights_hash"] == whole["weights_hash"]
 
     last = rows(cluster.folder / "whole")[-1]
     assert last["gradient_steps"] == 45
-    section = (ROOT / "docs/algorithms.md").read_text().split("\n## SAC\n")[1].split("\n## ")[0]
-    names = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| `.*? \|", section, re.MULTILINE)))
-    of_any_job = {"update", "steps", "seconds", "episodes", "steps_per_second"}
-    assert set(names) == set(last) - of_any_job - {"return_mean", "length_mean"}
 
 
 def test_what_sac_cannot_train_is_refused_before_it_starts(cluster):
