@@ -79,9 +79,9 @@ void BatchPacker::add(const RowSegment& segment) {
 }
 
 void BatchPacker::add_earlier_frames(std::size_t first_earlier, ByteView first_frame) {
-  std::vector<Entry> earlier;
-  for (int i = 0; i < seat_.frame_stack - 1; ++i) {
-    earlier.push_back({.frame = row_bytes(rows_.at(row::kEarlierFrames), first_earlier + i)});
+  std::vector<Entry> earlier(seat_.frame_stack - 1);
+  for (std::size_t i = 0; i < earlier.size(); ++i) {
+    earlier[i].frame = row_bytes(rows_.at(row::kEarlierFrames), first_earlier + i);
   }
   const auto stands_in = [&](const Entry& entry) {
     return std::ranges::equal(entry.frame, first_frame);

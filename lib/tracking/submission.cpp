@@ -95,6 +95,11 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
   const std::string theirs = describe_actor(policy.model);
   ModelSpec wanted = model_for(only_seat(env_spec(settings.env)), own.model, false);
   if (const auto readout = rules_of(settings.algorithm).readout) wanted.readout = readout(settings);
+  // A user's model is dueling only if it gives a value too, and only the learner tries it.
+  if (wanted.readout == Readout::dueling && !own.model.file.empty() &&
+      policy.model.has_action_values()) {
+    wanted.readout = policy.model.readout;
+  }
   const std::string ours = describe_actor(wanted);
   if (theirs == ours) return;
   throw InputError(fmt::format("{} has {}, and this job's has {}; make [model] and [env] match it",

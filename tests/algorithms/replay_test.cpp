@@ -62,7 +62,9 @@ class Story {
         if (episodes[e].told == episodes[e].length) e = begin_episode();
       }
     }
-    return concatenate(segments);
+    Columns rows = concatenate(segments);
+    check_rows(rows, seat);
+    return rows;
   }
 
   Seat seat;

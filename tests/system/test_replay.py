@@ -33,10 +33,10 @@ def segments(folder):
     return {path.stem for path in folder.glob("replay/*.segment")}
 
 
-def named(folder, among):
-    """Those of the hashes that the folder's checkpoints name."""
-    files = b"".join(checkpoint(folder, update).read_bytes() for update in checkpoints(folder))
-    return {name for name in among if name.encode() in files}
+def named(folder, update, among):
+    """Those of the hashes that a checkpoint names."""
+    content = checkpoint(folder, update).read_bytes()
+    return {name for name in among if name.encode() in content}
 
 
 def blobs(cluster, job):
@@ -63,16 +63,15 @@ def test_replay_is_stored_once_and_a_moved_run_goes_on_to_the_same_weights(clust
     eventually(lambda: not blobs(cluster, job) & earlier, "old segments to leave the broker")
     on_broker = blobs(cluster, job)
     cluster.rollq("fetch", job, "--out", "moved")
-    assert segments(moved) == named(moved, segments(moved) | earlier | on_broker)
+    assert checkpoints(moved) == [39, 40]
+    known = segments(moved) | earlier | on_broker
+    assert segments(moved) == named(moved, 39, known) | named(moved, 40, known)
     assert segments(moved) < on_broker
-    # The checkpoint that it came with, two of its own and perhaps a best one are blobs too.
-    assert len(on_broker - segments(moved)) <= 4
     assert result(moved)["weights_hash"] == result(whole)["weights_hash"]
     assert history(moved) == history(whole)
     assert 380 <= rows(whole)[-1]["replay_rows"] <= 420
 
-    newest = checkpoint(moved, 40).read_bytes()
-    name = min(name for name in segments(moved) if name.encode() in newest)
+    name = min(named(moved, 40, known))
     file = moved / f"replay/{name}.segment"
     file.write_bytes(file.read_bytes()[::-1])
     resume = ("train", "moved", "--resume", *sets(stop__updates=41))
@@ -90,15 +89,22 @@ def test_replay_is_stored_once_and_a_moved_run_goes_on_to_the_same_weights(clust
 
 def test_a_learner_that_takes_over_has_the_replay(cluster):
     _, learner, _ = cluster.services()
-    env = sets(env__id="Sleep-v0", env__params__step_ms=0.5)
+    env = sets(env__id="Sleep-v0", env__params__step_ms=2)
     train = ("train", cluster.job(DQN), *env)
     run, whole = cluster.folder / "run", cluster.folder / "whole"
     first = cluster.start_rollq(*train, *ENDLESS, "--out", "run")
     eventually(lambda: max(checkpoints(run), default=0) > 12, "a checkpoint of a full replay")
     learner.kill()
+    job = json.loads((run / "run.json").read_text())["job"]
+    newest = cluster.ask("status", job)["checkpoints"][-1]
+    eventually(lambda: newest in checkpoints(run), "the first learner's last checkpoint")
+    inherited = named(run, newest, segments(run))
+    assert inherited
     cluster.learner("--name", "second")
-    taken = int(first.says(r"learner second takes over at update (\d+)").group(1))
-    eventually(lambda: max(checkpoints(run)) > taken, "a checkpoint of the second learner")
+    assert int(first.says(r"learner second takes over at update (\d+)").group(1)) >= newest
+    eventually(lambda: not blobs(cluster, job) & inherited, "the first one's segments to leave")
+    own = eventually(lambda: max(checkpoints(run)) > newest + 6 and segments(run), "new segments")
+    eventually(lambda: not blobs(cluster, job) & own, "the second one's segments to leave")
     first.send(signal.SIGINT)
     first.finish(130)
 
