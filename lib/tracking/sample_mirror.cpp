@@ -14,6 +14,7 @@ constexpr std::string_view kSampleMarkFile = ".rollq-samples";
 constexpr std::string_view kSampleFilePrefix = "update-";
 /// Copies are made final, and leave the broker, after so many chunks at the latest.
 constexpr std::int64_t kChunksInCommit = 64;
+constexpr auto kCopyingReminder = std::chrono::seconds(5);
 
 struct SampleMark {
   std::string job;
@@ -115,7 +116,8 @@ void SampleMirror::drop_after(std::int64_t update) {
 }
 
 void SampleMirror::copy(const SampleChunk& chunk) {
-  if (feed_.position() == 1) write_mark();
+  // Files are never there without a mark that says whose they are.
+  if (last_update_ == 0) write_mark();
   // A job that went back to a checkpoint samples those batches anew.
   drop_after(chunk.first_update - 1);
   for (std::size_t batch = 0; batch < chunk.batches.size(); ++batch) {
@@ -126,9 +128,14 @@ void SampleMirror::copy(const SampleChunk& chunk) {
 }
 
 void SampleMirror::catch_up(const wire::JobStatusT& status) {
+  Time told = Clock::now();
   for (bool has_more = true; has_more;) {
     const std::optional<SampleChunk> chunk = feed_.next();
     if (chunk) copy(*chunk);
+    if (Clock::now() - told > kCopyingReminder) {
+      told = Clock::now();
+      say("writing samples: at update {} of {}", last_update_, updates_reached(status));
+    }
     // With samples from beyond the status it can stop, or a fast job would keep it here for ever.
     has_more = chunk && (has_ended(status) || chunk->epoch < status.epoch ||
                          last_update_ <= updates_reached(status));

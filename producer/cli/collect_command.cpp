@@ -169,7 +169,7 @@ class CollectRun {
     client.patiently([&] { submit(client.broker(), submission_); });
     say("{} is submitted, to collect {}", job(), counted(episodes_, "episode"));
     SampleFeed feed(client.broker(), job(), 0);
-    Follower follower(client, job(), [&](const wire::JobStatusT&) { take_from(feed); });
+    Follower follower(client, job(), [&](const wire::JobStatusT&) { take_from(feed, client); });
     wire::JobStatusT status;
     try {
       status = follower.follow();
@@ -184,7 +184,7 @@ class CollectRun {
  private:
   const std::string& job() const { return submission_.job.id; }
 
-  void take_from(SampleFeed& feed) {
+  void take_from(SampleFeed& feed, Client& client) {
     while (std::optional<SampleChunk> chunk = feed.next()) {
       for (std::size_t batch = 0; batch < chunk->batches.size(); ++batch) {
         // A learner that took over may repeat some.
@@ -194,9 +194,14 @@ class CollectRun {
         ++tasks_;
       }
       feed.release();
+      // Workers may well be faster than the writing, and then this loop is all that runs.
+      client.throw_if_interrupted();
+      if (Clock::now() - told_ >= client.broker().timing().silence()) tell_progress();
     }
     if (feed.missed() > 0) throw Error("some of its episodes were fetched to another place");
-    if (seconds_since(told_) < seconds(Timing::from_environment().silence()) || tasks_ == 0) return;
+  }
+
+  void tell_progress() {
     told_ = Clock::now();
     say("{} of {} are written",
         with_commas(std::min<std::int64_t>(tasks_ * settings_.rollout.envs, episodes_)),

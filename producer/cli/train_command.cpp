@@ -111,6 +111,12 @@ class TrainRun {
     client.throw_if_interrupted();
     samples_.reset();
     if (const std::string& record = settings_.rollout.record; !record.empty()) {
+      std::error_code absent;
+      if (folder_ && std::filesystem::equivalent(record, folder_->path(), absent)) {
+        throw InputError(fmt::format(
+            "rollout.record is the run folder itself; give it a folder of its own, such as {}",
+            (folder_->path() / "samples").string()));
+      }
       samples_ = std::make_unique<SampleMirror>(client.broker(), record, job(), settings_,
                                                 folder_ ? folder_->job() : "");
     }

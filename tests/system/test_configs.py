@@ -66,6 +66,28 @@ def test_dqn_reaches_its_score(cluster, config, score, seed):
     assert again["return_mean"] == pytest.approx(done["best_return"])
 
 
+@each_seed
+@pytest.mark.skipif("ROLLQ_SEEDS" not in os.environ, reason="scripts/verify runs it")
+@pytest.mark.parametrize(
+    ("config", "keys"),
+    [
+        ("cartpole-impala", {}),
+        ("cartpole-impala", {"train__clip": 0.2, "train__epochs": 2}),
+        ("cartpole-a3c", {}),
+    ],
+)
+def test_impala_appo_and_a3c_solve_cartpole(cluster, config, keys, seed):
+    done = cluster.ask(
+        "train", CONFIGS / f"{config}.toml", "--out", "run", *sets(seed=seed, **keys)
+    )
+    print(config, keys, seed, "best evaluation", done["best_return"])
+    assert done["best_return"] >= 475
+    assert done["steps"] <= 2_000_000
+    again = cluster.ask("eval", "run", "--best")
+    assert (again["episodes"], again["greedy"]) == (100, True)
+    assert again["return_mean"] == pytest.approx(done["best_return"])
+
+
 def test_every_shipped_file_is_valid(cluster):
     files = sorted(CONFIGS.rglob("*.toml"))
     assert len(files) >= 4

@@ -174,8 +174,9 @@ def test_policies_that_do_not_go_together_are_refused(cluster, tables, complaint
 
 
 @full_run
-def test_in_full_the_trained_seat_wins_twice_its_share_of_card_games(cluster):
-    cluster.ask("train", CARD_GAME, "--out", "run", *PYTHON)
+@pytest.mark.parametrize("job", ["job.toml", "a3c.toml"])
+def test_in_full_the_trained_seat_wins_twice_its_share_of_card_games(cluster, job):
+    cluster.ask("train", CARD_GAME.with_name(job), "--out", "run", *PYTHON)
     judged = rows(cluster.folder / "run", "evaluations.jsonl")[-1]
     print(judged)
     assert judged["win_rate"] >= 0.5

@@ -11,12 +11,14 @@ from statistics import NormalDist
 import pytest
 from aftermath import ENDLESS, content, through, updates
 from benchmarks.peers import ISOLATED
-from cluster import CARTPOLE, ROOT, rows, sets
+from cluster import CARTPOLE, ROOT, SLEEP, rows, sets
 from programs import eventually
+from torchscript import save_module
 
 IMPALA = CARTPOLE.replace('"ppo"', '"impala"')
 A3C = CARTPOLE.replace('"ppo"', '"a3c"').replace("epochs = 2", "max_staleness = 2")
 PYTHON = sets(env__python=sys.executable)
+in_verify = pytest.mark.skipif("ROLLQ_RAY_PYTHON" not in os.environ, reason="see scripts/verify")
 
 
 def lines_in(path):
@@ -44,6 +46,8 @@ def test_samples_outlast_a_full_backlog_a_take_over_and_a_resume(cluster):
     refused = cluster.ask("train", job, "--out", "no", *sets(rollout__record="a"), status=2)
     assert "holds the samples of another run" in refused["error"]
     assert samples(cluster.folder / "a") == expected
+    refused = cluster.ask("train", job, "--out", "no", *sets(rollout__record="no"), status=2)
+    assert "a folder of its own" in refused["error"]
     assert not (cluster.folder / "no").exists()
 
     # A batch is about 9 kB, so the job comes to rest before its end.
@@ -178,6 +182,50 @@ def test_a3c_plays_the_card_game_and_keeps_the_trained_seat_s_samples(cluster):
     assert max(column(south, "action_prob")) == pytest.approx(1)
 
 
+@in_verify
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model__memory": "lstm"},
+        {"model__memory": "gru", "model__critic": "shared"},
+        {"model__file": "net.pt"},
+        {"env__gymnasium": "CartPole-v1", "env__python": sys.executable},
+    ],
+)
+def test_a3c_and_collect_take_each_kind_of_model_and_pinned_lanes(cluster, keys):
+    body = "return (torch.matmul(x, self.logits), torch.matmul(x, self.value))"
+    save_module(cluster.folder / "net.pt", body, "Tuple[Tensor, Tensor]", logits=(4, 2), value=(4,))
+    job = A3C.replace('id = "CartPole-v1"', "") if "env__gymnasium" in keys else A3C
+    done = cluster.ask("train", cluster.job(job), "--out", "run", "--workers", 1, *sets(**keys))
+    assert all(row["gradient_norm"] > 0 for row in rows(cluster.folder / "run"))
+    assert done["metrics"].get("episodes_moved", 0) == 0
+    cluster.ask("collect", "run", "--episodes", 4, "--out", "log", "--epsilon", 0.5, "--workers", 1)
+    chances = column(lines_in(cluster.folder / "log"), "action_prob")
+    assert {round(chance, 4) for chance in chances} == {0.25, 0.75}
+
+
+@in_verify
+def test_a_collection_outlasts_its_learner_and_its_worker(cluster):
+    _, learner, (worker,) = cluster.services()
+    cluster.ask("train", cluster.job(SLEEP), "--out", "run", *sets(stop__updates=1))
+    collect = ("collect", "run", "--episodes", 100)
+    cluster.ask(*collect, "--out", "calm.json", *sets(env__params__step_ms=0))
+    # With no room in the broker, it gets no further than the command lets it.
+    rough = cluster.start_rollq(
+        *collect, "--out", "rough.json", *sets(rollout__record_backlog=0.001)
+    )
+    name = rough.says(r"(job-\w+) is submitted")[1]
+    rough.send(signal.SIGSTOP)
+    assert cluster.status_when(name, lambda s: s["updates"], "an episode")["updates"] < 100
+    learner.kill()
+    worker.kill()
+    cluster.learner()
+    cluster.worker()
+    rough.send(signal.SIGCONT)
+    rough.finish()
+    assert (cluster.folder / "rough.json").read_text() == (cluster.folder / "calm.json").read_text()
+
+
 READ_WITH_RLLIB = """
 import json, sys
 from ray.rllib.offline import JsonReader
@@ -199,7 +247,7 @@ print(json.dumps(found))
 """
 
 
-@pytest.mark.skipif("ROLLQ_RAY_PYTHON" not in os.environ, reason="scripts/verify runs it")
+@in_verify
 def test_rllib_reads_what_is_collected_and_recorded(cluster):
     for name, env in (("pole", "CartPole-v1"), ("swing", "Pendulum-v1")):
         flags = sets(env__id=env, stop__updates=3, rollout__record=name)
