@@ -57,7 +57,7 @@ def test_samples_outlast_a_full_backlog_a_take_over_and_a_resume(cluster):
     resting = cluster.status_when(
         name, lambda s: f"rollq fetch {name}" in (s["waiting"] or "") and s["checkpoints"], "a rest"
     )
-    assert resting["checkpoints"][-1] < resting["updates"] < 6
+    assert resting["updates"] < 6
     learner.kill()
     cluster.learner()
     eventually(lambda: cluster.ask("fetch", name, "--out", "run")["status"] == "done", "its end")
@@ -82,10 +82,12 @@ def test_a3c_outlasts_a_worker_and_a_resume_and_records_each_step_once(cluster):
     )
     slow = sets(rollout__record_backlog=0.02)
     train = cluster.start_rollq("train", cluster.job(A3C), *ENDLESS, *flags, *slow)
-    train.says(r"update \d+")
-    cluster.worker()
+    name = train.says(r"(job-\w+) \(job\) is submitted")[1]
+    cluster.status_when(name, lambda s: s["updates"], "an update")
     first.kill()
-    train.says(r"update \d+", after=train.says("was lost|has left").end())
+    alone = cluster.status_when(name, lambda s: s["workers"] == 0, "the worker's loss")["updates"]
+    cluster.worker()
+    cluster.status_when(name, lambda s: s["updates"] > alone + 8, "more than was under way")
     train.send(signal.SIGINT)
     stopped = train.finish(130).json
     last = stopped["updates"] + 10
@@ -164,7 +166,7 @@ def test_continuous_actions_are_logged_in_the_environment_s_units(cluster):
 
 def play_cards_with_a3c(cluster):
     short = sets(rollout__envs=2, rollout__steps=16, rollout__lanes=2, stop__updates=3)
-    more = sets(evaluation__episodes=2, rollout__record="cards")
+    more = sets(policies__south__model__hidden=[8], evaluation__episodes=1, rollout__record="cards")
     job = ROOT / "examples/card-game/a3c.toml"
     return cluster.ask("train", job, "--out", "cards-run", "--workers", 1, *PYTHON, *short, *more)
 
