@@ -1,6 +1,7 @@
 """SAC through the real programs. Its formulas and its state are tested in tests/algorithms."""
 
 import os
+import re
 
 import pytest
 from cluster import ROOT, rows, sets
@@ -16,7 +17,7 @@ SMALL = sets(
 )
 
 
-def test_a_run_resumes_exactly_and_evaluates_the_same_outside(cluster):
+def test_a_run_resumes_exactly_evaluates_the_same_outside_and_has_documented_metrics(cluster):
     cluster.env["ROLLQ_LEASE"] = "10s"
     cluster.services()
     whole = cluster.ask("train", SAC, "--out", "whole", *SMALL, *sets(stop__updates=6))
@@ -32,6 +33,10 @@ def test_a_run_resumes_exactly_and_evaluates_the_same_outside(cluster):
 
     last = rows(cluster.folder / "whole")[-1]
     assert last["gradient_steps"] == 45
+    section = (ROOT / "docs/algorithms.md").read_text().split("\n## SAC\n")[1].split("\n## ")[0]
+    names = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| `.*? \|", section, re.MULTILINE)))
+    of_any_job = {"update", "steps", "time", "episodes", "steps_per_second"}
+    assert set(names) == set(last) - of_any_job - {"return_mean", "length_mean"}
 
 
 def test_what_sac_cannot_train_is_refused_before_it_starts(cluster):
