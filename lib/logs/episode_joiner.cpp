@@ -73,7 +73,6 @@ class EpisodeJoiner {
       join_group({first, end});
       first = end;
     }
-    order = {};
     report_faults();
     report_guesses();
     staged_.runs.clear();
@@ -124,8 +123,8 @@ class EpisodeJoiner {
     }
     const std::size_t size = staged_.form->frame_bytes();
     const ByteView seen = staged_.observations.as<std::uint8_t>().subspan(row * size, size);
-    const bool fits =
-        !run.has_next || staged_.form->is_same(staged_.edges.at(one).next_frame, seen);
+    const bool fits = !run.has_next || run.next_hash == frame_hash(seen) ||
+                      staged_.form->is_same(staged_.edges.at(one).next_frame, seen);
     const bool skips = run.step >= 0 && runs_[next].step > step_after(one);
     if (fits && (!skips || staged_.has_several_agents)) {
       if (skips) turns_.add(row);

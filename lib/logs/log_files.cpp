@@ -56,7 +56,7 @@ LogFile plain_file(const fs::path& path) {
             return [file = std::make_shared<InputFile>(path),
                     offset = std::int64_t{0}](std::span<char> room) mutable {
               const Bytes block = file->read_at(offset, room.size());
-              std::ranges::copy(text_of(block), room.begin());
+              text_of(block).copy(room.data(), room.size());
               offset += std::ssize(block);
               return block.size();
             };

@@ -2,8 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <atomic>
+
 #include "lib/core/error.h"
 #include "lib/core/log.h"
+#include "lib/core/periodic.h"
 #include "lib/core/text.h"
 #include "lib/logs/episode_joiner.h"
 #include "lib/logs/formats.h"
@@ -14,6 +17,21 @@ namespace {
 
 constexpr auto kProgressPeriod = std::chrono::seconds(5);
 constexpr std::size_t kMostNotesSaid = 20;
+
+/// Says how far the reading is, for as long as it lives.
+struct ReadProgress {
+  std::atomic<std::int64_t> total = 0;
+  std::atomic<std::int64_t> done = 0;
+  Time start = Clock::now();
+  Periodic reminder{kProgressPeriod, [this] { remind(); }};
+
+  void remind() const {
+    if (Clock::now() - start < kProgressPeriod) return;
+    say("reading the logs: {} of {} MB{}", with_commas(done / 1'000'000),
+        with_commas(total / 1'000'000),
+        total > 0 && done == total ? "; putting their steps in order" : "");
+  }
+};
 
 void read_log_file(logs::LogText& text, logs::StepReader& steps, std::set<std::string>& policies) {
   const std::size_t start = text.peek().find_first_not_of(" \t\n");
@@ -27,18 +45,11 @@ void read_log_file(logs::LogText& text, logs::StepReader& steps, std::set<std::s
 }
 
 void stage_log(const std::string& path, const DataSettings& settings, const Seat* seat,
-               logs::StagedLog& staged) {
+               logs::StagedLog& staged, ReadProgress& progress) {
   std::vector<logs::LogFile> files = logs::log_files(path, staged.notes);
-  double total = 0;
-  for (const logs::LogFile& file : files) total += static_cast<double>(file.size);
-  double done = 0;
-  Time said = Clock::now();
+  for (const logs::LogFile& file : files) progress.total += file.size;
   const auto on_read = [&](std::size_t bytes) {
-    done += static_cast<double>(bytes);
-    if (Clock::now() - said < kProgressPeriod) return;
-    said = Clock::now();
-    say("reading {}: {:.0f}% of {:.0f} MB, {} so far", path, 100 * done / total, total / 1e6,
-        counted(static_cast<std::int64_t>(staged.rows()), "step"));
+    progress.done += static_cast<std::int64_t>(bytes);
   };
   logs::StepReader steps(settings, seat, staged);
   std::set<std::string> policies;
@@ -80,15 +91,17 @@ auto for_data_key(std::string_view key, const Work& work) {
 }  // namespace
 
 Log read_log(const std::string& path, const DataSettings& settings, const Seat* seat) {
+  ReadProgress progress;
   logs::StagedLog staged;
-  stage_log(path, settings, seat, staged);
+  stage_log(path, settings, seat, staged, progress);
   return finish_log(staged, seat != nullptr ? *seat : seat_of_staged(staged, settings), settings);
 }
 
 JobData read_data(const DataSettings& settings) {
+  ReadProgress progress;
   logs::StagedLog train;
   Seat seat = for_data_key("data.train", [&] {
-    stage_log(settings.train, settings, nullptr, train);
+    stage_log(settings.train, settings, nullptr, train, progress);
     return seat_of_staged(train, settings);
   });
   JobData data;
@@ -96,7 +109,7 @@ JobData read_data(const DataSettings& settings) {
   if (!settings.test.empty() && !is_shared) {
     data.test = for_data_key("data.test", [&] {
       logs::StagedLog test;
-      stage_log(settings.test, settings, &seat, test);
+      stage_log(settings.test, settings, &seat, test, progress);
       if ((test.mask_size > 0) != seat.masked) {
         throw InputError(R"(only one of data.train and data.test has masks; add them to the )"
                          R"(other, or set data.columns.mask = "none")");

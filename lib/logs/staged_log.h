@@ -17,11 +17,18 @@ struct Run {
   std::int32_t agent = 0;
   /// Of its first row; -1 if the log numbers no steps.
   std::int32_t step = -1;
-  std::uint32_t first = 0;
+  /// The limit of a log's size leaves these bits enough.
+  std::uint32_t first : 28 = 0;
   /// As its last row's flags have it.
-  SegmentEnd ending = SegmentEnd::cut;
-  bool has_next = false;
+  SegmentEnd ending : 2 = SegmentEnd::cut;
+  bool has_next : 1 = false;
+  /// Of the frame that follows it, which then seldom has to be read from the disk.
+  std::uint32_t next_hash = 0;
 };
+
+inline std::uint32_t frame_hash(ByteView frame) {
+  return static_cast<std::uint32_t>(std::hash<std::string_view>()(text_of(frame)));
+}
 
 /// What lies just outside each run. It is on disk, because in a shuffled log each row is a run.
 class RunEdges {

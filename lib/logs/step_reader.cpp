@@ -284,9 +284,10 @@ bool StepReader::continues_run(const Run& row) const {
 
 void StepReader::end_run() {
   if (!run_) return;
+  const ByteView next = ByteView(next_frames_).last(log_.form->frame_bytes());
+  run_->next_hash = frame_hash(next);
   log_.runs.add(*run_);
-  log_.edges.add(
-      {earlier_frames_, ByteView(next_frames_).last(log_.form->frame_bytes()), next_mask_});
+  log_.edges.add({earlier_frames_, next, next_mask_});
   run_.reset();
 }
 
