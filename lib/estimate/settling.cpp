@@ -13,6 +13,9 @@ constexpr double kCalmLossShare = 0.85;
 /// Errors of about 1% of the spread, whose further fall is not worth waiting for.
 constexpr double kNegligibleLoss = 5e-5;
 constexpr double kRateCut = 0.25;
+constexpr int kLeastCuts = 2;
+/// With a lower rate still, a fit that had far to go would look calm.
+constexpr int kMostCuts = 4;
 
 }  // namespace
 
@@ -24,14 +27,19 @@ void Settling::add(const Reading& round) {
   const Reading now = std::exchange(means_, {});
   const std::optional<Reading> before = std::exchange(last_, now);
   if (!before) return;
+  const double change = now.start_value - before->start_value;
+  const bool has_turned = change * std::exchange(last_change_, change) < 0;
+  if (now.loss < kCalmLossShare * before->loss && now.loss > kNegligibleLoss) return;
   const double tolerance = kCalmChange * std::max(std::abs(origin_ + now.start_value), 1.0);
-  if (std::abs(now.start_value - before->start_value) <= tolerance &&
-      std::abs(now.value - before->value) <= tolerance &&
-      (now.loss >= kCalmLossShare * before->loss || now.loss <= kNegligibleLoss)) {
-    ++calm_windows_;
+  const bool is_calm = std::max(std::abs(change), std::abs(now.value - before->value)) <= tolerance;
+  is_settled_ = is_calm && cuts_ >= kLeastCuts;
+  if ((is_calm || has_turned) && cuts_ < kMostCuts) {
+    ++cuts_;
+    // A cut shifts the values too, which is no turn.
+    last_change_ = 0;
   }
 }
 
-double Settling::rate_share() const { return std::pow(kRateCut, calm_windows_); }
+double Settling::rate_share() const { return std::pow(kRateCut, cuts_); }
 
 }  // namespace rollq

@@ -5,8 +5,9 @@
 
 namespace rollq {
 
-/// Rounds are averaged in windows. A window is calm if its values are those of the one before, and
-/// its loss is hardly less. Each calm window lowers the learning rate, and the third ends the fit.
+/// Rounds are averaged in windows. Once the loss hardly falls, a window is calm if its values are
+/// those of the one before. The learning rate is cut after a calm window, and after one in which the
+/// values turn round, since noise is then what moves them. A calm window after two cuts ends the fit.
 class Settling {
  public:
   /// In units of the spread of the logged returns.
@@ -22,18 +23,18 @@ class Settling {
 
   void add(const Reading& round);
 
-  bool is_settled() const { return calm_windows_ == kCalmWindows; }
+  bool is_settled() const { return is_settled_; }
 
   /// Of the first learning rate.
   double rate_share() const;
 
  private:
-  static constexpr int kCalmWindows = 3;
-
   int window_;
   double origin_;
   int rounds_ = 0;
-  int calm_windows_ = 0;
+  int cuts_ = 0;
+  bool is_settled_ = false;
+  double last_change_ = 0;
   Reading means_;
   std::optional<Reading> last_;
 };

@@ -195,6 +195,13 @@ TEST_CASE("a fit settles only once its values and its loss stand still") {
   CHECK_FALSE(settles([](int round) { return Settling::Reading{0.002 * round, 0, 1}; }));
   CHECK_FALSE(settles([](int round) { return Settling::Reading{0, 0.002 * round, 1}; }));
   CHECK_FALSE(settles([](int round) { return Settling::Reading{0, 0, std::pow(0.97, round)}; }));
+
+  // Noise that only a lower learning rate can calm.
+  Settling noisy(1, 0);
+  for (int round = 0; round < 20 && !noisy.is_settled(); ++round) {
+    noisy.add({(round % 2 == 0 ? 0.1 : -0.1) * noisy.rate_share(), 0, 1});
+  }
+  CHECK(noisy.is_settled());
 }
 
 }  // namespace
