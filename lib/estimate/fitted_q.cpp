@@ -41,6 +41,7 @@ struct Problem {
   double gamma;
   const EstimateSettings& settings;
   const std::stop_token& stop;
+  std::vector<float> emphasis;
 
   std::size_t row_of(const Piece& piece) const {
     return episodes.spans()[piece.episode].begin + piece.first;
@@ -82,6 +83,7 @@ class ValueNetwork {
     inputs_ = staged_.add<float>(staged::kObservation, {slots, model.inputs});
     staged_actions_ = staged_.add<std::int32_t>(staged::kAction, {slots});
     targets_ = staged_.add<float>(staged::kValueTarget, {slots});
+    weights_ = staged_.add<float>(staged::kWeight, {slots});
     outputs_.resize(slots * problem.policy.actions);
     values_.q_t.resize(slots);
     values_.v_t.resize(slots);
@@ -191,7 +193,8 @@ class ValueNetwork {
                       targets_.subspan(first, piece.steps));
       for (std::size_t slot = first; slot < end; ++slot) {
         targets_[slot] = static_cast<float>(problem_.scales.output_for(targets_[slot]));
-        slots.push_back(static_cast<std::uint32_t>(slot));
+        weights_[slot] = problem_.emphasis[shown_[slot].row];
+        if (weights_[slot] > 0) slots.push_back(static_cast<std::uint32_t>(slot));
       }
       first = end + (goes_on ? 1 : 0);
     }
@@ -201,6 +204,7 @@ class ValueNetwork {
   /// One pass. Returns its loss, which is squared: Huber's would fit something short of the mean.
   double regress(std::vector<std::uint32_t> slots, double lr) {
     constexpr TemporalDifferenceLoss kLoss{.huber = TemporalDifferenceLoss::kSquared};
+    if (slots.empty()) return 0;
     trainer_->stage(staged_);
     random_.shuffle(std::span(slots));
     const std::size_t parts = std::max<std::size_t>(slots.size() / kFitMinibatch, 1);
@@ -229,6 +233,7 @@ class ValueNetwork {
   std::span<float> inputs_;
   std::span<std::int32_t> staged_actions_;
   std::span<float> targets_;
+  std::span<float> weights_;
   std::vector<float> outputs_;
   RowValues values_;
 };
@@ -246,10 +251,34 @@ void retrace_targets(std::span<const float> r_t, std::span<const double> log_k_t
   }
 }
 
+std::vector<float> emphasis_of(std::span<const EpisodeSpan> episodes,
+                               std::span<const double> log_k_t, double gamma) {
+  std::vector<float> emphasis(log_k_t.size());
+  double sum = 0;
+  double rows = 0;
+  for (const auto& [begin, end] : episodes) {
+    double last = 0;
+    for (std::size_t row = begin; row < end; ++row) {
+      last = std::min(limited_weight(log_k_t[row]) * (1 + gamma * last), kMostEmphasis);
+      emphasis[row] = static_cast<float>(last);
+      sum += last;
+      rows += last > 0 ? 1 : 0;
+    }
+  }
+  for (float& weight : emphasis) weight = weight > 0 ? static_cast<float>(weight * rows / sum) : 0;
+  return emphasis;
+}
+
 FittedQ fit_q(const LoggedEpisodes& episodes, const JudgedPolicy& policy, double gamma,
               const EstimateSettings& settings, std::uint64_t seed, const std::stop_token& stop) {
   const QScales scales(episodes, gamma);
-  const Problem problem{episodes, policy, scales, gamma, settings, stop};
+  const Problem problem{episodes,
+                        policy,
+                        scales,
+                        gamma,
+                        settings,
+                        stop,
+                        emphasis_of(episodes.spans(), policy.log_k_t, gamma)};
   std::vector<std::size_t> order(episodes.spans().size());
   std::iota(order.begin(), order.end(), 0);
   RandomStream(derive_key(seed, Purpose::shuffle)).shuffle(std::span(order));

@@ -15,6 +15,15 @@ void retrace_targets(std::span<const float> r_t, std::span<const double> log_k_t
                      std::span<const float> q_t, std::span<const float> v_t, double v_after,
                      double gamma, std::span<float> targets);
 
+/// Bounds the variance that emphasis adds to a fit.
+constexpr double kMostEmphasis = 30;
+
+/// Each row's weight in the fit: min(kMostEmphasis, k_t (1 + gamma weight_t-1)), scaled so that
+/// those above 0 average 1. That is the emphasis of Sutton, Mahmood and White (2016). It spends the
+/// network on the states that the policy itself would reach, whose values the targets rest on.
+std::vector<float> emphasis_of(std::span<const EpisodeSpan> episodes,
+                               std::span<const double> log_k_t, double gamma);
+
 struct FittedQ {
   RowValues values;
   bool settled = true;

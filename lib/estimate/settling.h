@@ -6,8 +6,9 @@
 namespace rollq {
 
 /// Rounds are averaged in windows. Once the loss hardly falls, a window is calm if its values are
-/// those of the one before. The learning rate is cut after a calm window, and after one in which the
-/// values turn round, since noise is then what moves them. A calm window after two cuts ends the fit.
+/// those of the one before. The learning rate is cut after a calm window, and after one in which
+/// the values turn round, since noise is then what moves them. A calm window after two cuts ends
+/// the fit.
 class Settling {
  public:
   /// In units of the spread of the logged returns.

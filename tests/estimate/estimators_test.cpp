@@ -183,6 +183,18 @@ TEST_CASE("Retrace's targets are the paper's sum of traced errors") {
   }
 }
 
+TEST_CASE("a row's emphasis sums the discounted weights of every start before it") {
+  MadeSteps made;
+  const auto one = [] { return 1.0; };
+  made.add(4, one, one);
+  made.add(2, one, one);
+  made.k_t = {2, 3, 0, 2, 100, 0.5};
+  const std::vector<double> plain{2, 3 + 0.5 * 3 * 2, 0, 2, 30, 0.5 + 0.5 * 0.5 * 30};
+  const std::vector<float> found = emphasis_of(made.episodes, made.log_k_t(), 0.5);
+  const double mean = std::accumulate(plain.begin(), plain.end(), 0.0) / 5;
+  for (std::size_t row = 0; row < 6; ++row) CHECK(found[row] == Approx(plain[row] / mean));
+}
+
 TEST_CASE("a fit settles only once its values and its loss stand still") {
   const auto settles = [](const std::function<Settling::Reading(int)>& reading) {
     Settling settling(10, 0);
