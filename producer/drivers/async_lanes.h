@@ -27,10 +27,11 @@ class AsyncLanes {
   std::vector<Due> take_due();
   const PolicySet& policies() const { return policies_; }
 
-  /// Empty if the gradient would be applied more than max_staleness updates after its weights were
-  /// made. Its steps, episodes and rows then go with the next batch. A batch has the states of all
-  /// lanes, and the metrics `staleness` and `dropped`.
-  std::optional<Batch> accept(int lane, Batch fragment);
+  /// The answer of the lane at `index`. Empty if its gradient would be applied more than
+  /// max_staleness updates after its weights were made. Its steps, episodes and rows then go with
+  /// the next batch. A batch has the states of all lanes, and the metrics `staleness` and
+  /// `dropped`.
+  std::optional<Batch> accept(int index, Batch fragment);
 
   /// What to change, if many of the latest gradients were dropped; else empty.
   std::string advice() const;

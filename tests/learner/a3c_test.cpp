@@ -105,12 +105,13 @@ TEST_CASE("a worker's gradient is the paper's sum over n-step returns") {
   double critic = 0;
   for (const MadeSegment& segment : segments) {
     double sum = segment.ending == SegmentEnd::terminated ? 0 : 0.75 * segment.final_observation;
-    for (auto step = segment.steps.rbegin(); step != segment.steps.rend(); ++step) {
-      const double x = step->observation;
+    for (std::size_t t = segment.steps.size(); t-- > 0;) {
+      const MadeStep& step = segment.steps[t];
+      const double x = step.observation;
       const double p = 1 / (1 + std::exp(-0.75 * x));
-      sum = kScale * step->reward + kGamma * sum;
+      sum = kScale * step.reward + kGamma * sum;
       const double advantage = sum - 0.75 * x;
-      const double log_prob_slope = (step->action == 0 ? 1 : 0) - p;
+      const double log_prob_slope = (step.action == 0 ? 1 : 0) - p;
       const double entropy_slope = p * (1 - p) * std::log((1 - p) / p);
       first_logit -= x * (advantage * log_prob_slope + kEntropy * entropy_slope) / 5;
       critic -= x * 2 * kValueLoss * advantage / 5;
@@ -179,7 +180,8 @@ TEST_CASE("a gradient that is missing, of another shape or not finite never reac
            Column::of(fault == 1 ? std::vector{0.0F} : std::vector{0.0F, NAN}));
   fragment.gradients.front()->rows = encode_columns(sent);
   if (fault == 0) fragment.gradients.clear();
-  CHECK(rig.answer(0, std::move(fragment)).empty());
+  const Metrics update = rig.answer(0, std::move(fragment));
+  CHECK(update.empty());
   CHECK_THAT(rig.said, says("worker one is set aside"));
 }
 
