@@ -1,7 +1,6 @@
 #include "lib/logs/cell.h"
 
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <array>
 #include <charconv>
@@ -21,15 +20,15 @@ constexpr std::string_view kDigits = "0123456789";
 
 bool is_any_of(std::string_view text, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view word) {
-    return word.size() == text.size() && strncasecmp(word.data(), text.data(), word.size()) == 0;
+    return std::ranges::equal(text, word, {}, [](unsigned char c) { return std::tolower(c); });
   });
 }
 
 template <class Number>
 std::optional<Number> whole_text_as(std::string_view text) {
   Number number{};
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  const char* const end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
@@ -60,6 +59,19 @@ bool is_grouped_by(std::string_view text, char mark) {
     at += 4;
   }
   return text.find(mark, at) == std::string_view::npos;
+}
+
+/// As "0,1 1,5" does, whose commas may be decimal marks.
+bool mixes_separators(std::string_view list) {
+  bool has_comma = false;
+  bool has_space = false;
+  for (std::size_t at = 1; at + 1 < list.size(); ++at) {
+    if ((list[at] != ',' && list[at] != ' ') || !holds(kDigits, list[at - 1])) continue;
+    const std::size_t next = list.find_first_not_of(" -", at + 1);
+    if (next == std::string_view::npos || !holds(kDigits, list[next])) continue;
+    (list[at] == ',' ? has_comma : has_space) = true;
+  }
+  return has_comma && has_space;
 }
 
 }  // namespace
@@ -169,6 +181,10 @@ void NumberText::refuse_bracketed_number(std::string_view text) const {
 void NumberText::read_list(std::string_view text, std::int64_t line, Nesting& nesting) {
   // Where semicolons part the items, commas are decimal marks.
   const bool by_semicolons = holds(text, ';');
+  if (!by_semicolons && mixes_separators(text)) {
+    throw BadCell(fmt::format(
+        "the commas in {} may be decimal marks; part its numbers by semicolons", in_quotes(text)));
+  }
   const std::string_view stops = by_semicolons ? "[]() \t\n;" : "[]() \t\n,";
   // For each bracket that is open, whether it starts a list and not a call such as array(...).
   std::vector<bool> is_list;

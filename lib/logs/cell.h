@@ -19,6 +19,9 @@ class BadCell : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The most numbers in an observation.
+constexpr std::size_t kLargestCell = 1 << 24;
+
 /// Truth values count as 0 and 1.
 struct Cell {
   std::vector<double> numbers;

@@ -37,8 +37,11 @@ const std::array<PartNames, kParts>& part_names() {
       {"reward", &DataColumns::reward, {"rewards", "reward"}},
       {"terminated",
        &DataColumns::terminated,
-       {"terminateds", "terminated", "terminals", "terminal", "dones", "done"}},
-      {"truncated", &DataColumns::truncated, {"truncateds", "truncated", "timeouts", "timeout"}},
+       {"terminateds", "terminated", "terminals", "terminal", "is_terminal", "dones", "done"}},
+      // Beside a column for termination, a done flag adds the truncations.
+      {"truncated",
+       &DataColumns::truncated,
+       {"truncateds", "truncated", "is_truncated", "timeouts", "timeout", "dones", "done"}},
       {"episode", &DataColumns::episode, {"eps_id", "episode_id", "episode"}},
       {"step", &DataColumns::step, {"t", "step", "timestep"}},
       {"agent", &DataColumns::agent, {"agent_index", "agent_id", "agent"}},
@@ -99,9 +102,46 @@ ColumnMap::ColumnMap(std::vector<std::string> names, const DataColumns& stated)
 
 std::string ColumnMap::name_of(Part part) const {
   if (!has(part)) return "";
-  const std::string first = printable(shortened(names_[of(part).front()], 60));
+  std::string first = printable(shortened(names_[of(part).front()], 60));
   if (of(part).size() == 1) return first;
   return fmt::format("{}' to '{}", first, printable(shortened(names_[of(part).back()], 60)));
+}
+
+std::string ColumnMap::unread() const {
+  constexpr std::size_t kMostListed = 10;
+  // RLlib's, the writer's, and the index of pandas.
+  constexpr std::array<std::string_view, 16> kExpected = {"type",
+                                                          "count",
+                                                          "infos",
+                                                          "prev_actions",
+                                                          "prev_rewards",
+                                                          "unroll_id",
+                                                          "weights",
+                                                          "q_values",
+                                                          "vf_preds",
+                                                          "advantages",
+                                                          "value_targets",
+                                                          "action_dist_inputs",
+                                                          "values_bootstrapped",
+                                                          "actions",
+                                                          "index",
+                                                          "unnamed:_0"};
+  std::vector<std::string> listed;
+  for (std::size_t column = 0; column < plain_.size() && listed.size() <= kMostListed; ++column) {
+    const std::string& name = plain_[column];
+    if (name.empty() || holds(kExpected, name.substr(0, name.find('.')))) continue;
+    listed.push_back(listed.size() < kMostListed ? in_quotes(names_[column]) : "...");
+  }
+  return fmt::format("{}", fmt::join(listed, ", "));
+}
+
+std::string ColumnMap::layout() const {
+  std::string text = fmt::format("{} episode, {} step", has(Part::episode) ? "an" : "no",
+                                 has(Part::step) ? "a" : "no");
+  if (of(Part::observation).size() == 1) return text + " and an observation of one column";
+  text += " and an observation of";
+  for (const std::size_t column : of(Part::observation)) text += " " + in_quotes(names_[column]);
+  return text;
 }
 
 int ColumnMap::parts_found() const {
@@ -134,7 +174,9 @@ std::vector<std::size_t> ColumnMap::numbered(const std::string& stem) const {
   std::vector<std::size_t> found = starting_with(stem);
   std::erase_if(found, [&](std::size_t column) {
     const std::string_view rest = std::string_view(plain_[column]).substr(stem.size());
-    return rest.find_first_not_of("_.[]0123456789") != std::string_view::npos;
+    // In obs2_0, the 2 belongs to the name.
+    const bool is_index = rest.find_first_of("_.[") == 0;
+    return rest.find_first_not_of(is_index ? "_.[]0123456789" : "0123456789") != std::string::npos;
   });
   return found;
 }

@@ -50,6 +50,12 @@ class ColumnMap {
   const std::string& problem() const { return problem_; }
   int parts_found() const;
 
+  /// For a message: the columns that no part took, but for those that logs usually have to spare.
+  std::string unread() const;
+
+  /// In words, what the lines of one file must agree on.
+  std::string layout() const;
+
   /// Part::terminated is a flag that a time limit sets too.
   bool has_done_flag() const { return has_done_flag_; }
   bool has_drawn_actions() const { return has_drawn_actions_; }

@@ -114,7 +114,10 @@ class EpisodeJoiner {
   void link(RunIndex one, RunIndex next) {
     const Run& run = runs_[one];
     const std::size_t row = runs_[next].first;
-    if (overlap(one, next) || run.ending != SegmentEnd::cut) {
+    // Nothing but its id says that the episode goes on in the next file.
+    const bool is_doubtful = run.step < 0 && !run.has_next && file_of(one) != file_of(next);
+    if (overlap(one, next) || run.ending != SegmentEnd::cut ||
+        (is_doubtful && !staged_.has_terminated)) {
       const bool starts_again = runs_[next].step == first_step_ && file_of(one) != file_of(next);
       if (run.step >= 0 && !starts_again) refuse_sequel(one, next);
       reused_.add(row);
@@ -128,6 +131,7 @@ class EpisodeJoiner {
     const bool skips = run.step >= 0 && runs_[next].step > step_after(one);
     if (fits && (!skips || staged_.has_several_agents)) {
       if (skips) turns_.add(row);
+      if (is_doubtful) spanning_.add(row);
       return;
     }
     if (!run.has_next) {
@@ -178,7 +182,7 @@ class EpisodeJoiner {
     if (length_ == limit_) ending = SegmentEnd::truncated;
     if (length_ > longest_) ended_at_longest_ = 0;
     longest_ = std::max(longest_, length_);
-    if (length_ == longest_ && ending == SegmentEnd::terminated) ++ended_at_longest_;
+    if (length_ == longest_) ++ended_at_longest_;
     end_segment(i, ending);
   }
 
@@ -211,6 +215,8 @@ class EpisodeJoiner {
            true);
     report(late_, "its episode lacks its first steps", true);
     report(turns_, "the agent skips steps, which are taken for other agents' turns");
+    report(spanning_,
+           "it is taken to go on with an episode that an earlier file leaves unfinished");
     report(reused_,
            "an earlier episode has the same id, and they are read as two; if one is a copy, remove "
            "it");
@@ -228,7 +234,7 @@ class EpisodeJoiner {
     if (limit_ > 0 || staged_.has_truncated || longest_ < 2 || !is_frequent) return;
     log_.notes.push_back(fmt::format(
         "{} of {} end after exactly {} steps, and none is longer. If that is a time limit, set "
-        "data.time_limit = {}, or they count as terminated",
+        "data.time_limit = {}, or they count as terminated or unfinished",
         with_commas(ended_at_longest_), counted(episode_count_, "episode"), longest_, longest_));
   }
 
@@ -279,7 +285,7 @@ class EpisodeJoiner {
   std::int64_t episode_count_ = 0;
   std::int64_t longest_ = 0;
   std::int64_t ended_at_longest_ = 0;
-  Sighting gaps_, jumps_, late_, turns_, reused_, repeated_;
+  Sighting gaps_, jumps_, late_, turns_, spanning_, reused_, repeated_;
 };
 
 }  // namespace

@@ -41,13 +41,7 @@ void JsonCells::read_record(JsonValue record, std::int64_t line) {
   names_.clear();
   sources_.clear();
   add_sources(record, "", nullptr, 0);
-  if (names_ != columns_.names() || names_.empty()) {
-    columns_ = ColumnMap(names_, steps_.settings().columns);
-  }
-  if (!columns_.problem().empty()) {
-    throw InputError(
-        fmt::format("{}:{}: {}", steps_.log().files.back().name, line, columns_.problem()));
-  }
+  if (names_ != columns_.names() || names_.empty()) map_columns();
   const std::optional<std::size_t> batch = open_batch();
   rows_ = batch.value_or(1);
   std::vector<Source*> lists;
@@ -68,6 +62,17 @@ void JsonCells::read_record(JsonValue record, std::int64_t line) {
     steps_.add(*this, columns_, line);
     for (Source* list : lists) ++list->item;
   }
+}
+
+void JsonCells::map_columns() {
+  const ColumnMap before = std::exchange(columns_, ColumnMap(names_, steps_.settings().columns));
+  std::string problem = columns_.problem();
+  if (problem.empty() && !before.names().empty() && before.layout() != columns_.layout()) {
+    problem = fmt::format("it has {}, and the line before has {}",
+                          shortened(columns_.layout(), 300), shortened(before.layout(), 300));
+  }
+  if (problem.empty()) return;
+  throw InputError(fmt::format("{}:{}: {}", steps_.log().files.back().name, line_, problem));
 }
 
 void JsonCells::add_sources(JsonValue shown, const std::string& prefix, const Source* list,

@@ -37,6 +37,7 @@ class JsonCells final : public StepCells {
     PickledArray array;
   };
 
+  void map_columns();
   void add_sources(JsonValue shown, const std::string& prefix, const Source* list, int depth);
   /// Empty if the record is a single step.
   std::optional<std::size_t> open_batch();

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <atomic>
+#include <filesystem>
 
 #include "lib/core/error.h"
 #include "lib/core/log.h"
@@ -79,6 +80,21 @@ Log finish_log(logs::StagedLog& staged, Seat seat, const DataSettings& settings)
   return logs::join_episodes(staged, seat, settings.time_limit);
 }
 
+constexpr const char* kLeakAdvice =
+    "an estimate on the steps that a policy learnt from is too good";
+
+void note_shared_files(const logs::StagedLog& train, logs::StagedLog& test) {
+  std::error_code unresolved;
+  std::set<std::filesystem::path> learnt;
+  for (const auto& file : train.files)
+    learnt.insert(std::filesystem::weakly_canonical(file.name, unresolved));
+  for (const auto& file : test.files) {
+    if (!learnt.contains(std::filesystem::weakly_canonical(file.name, unresolved))) continue;
+    return test.notes.push_back(
+        fmt::format("{} is in both data.train and data.test, and {}", file.name, kLeakAdvice));
+  }
+}
+
 template <class Work>
 auto for_data_key(std::string_view key, const Work& work) {
   try {
@@ -110,6 +126,7 @@ JobData read_data(const DataSettings& settings) {
     data.test = for_data_key("data.test", [&] {
       logs::StagedLog test;
       stage_log(settings.test, settings, &seat, test, progress);
+      note_shared_files(train, test);
       if ((test.mask_size > 0) != seat.masked) {
         throw InputError(R"(only one of data.train and data.test has masks; add them to the )"
                          R"(other, or set data.columns.mask = "none")");
@@ -123,7 +140,7 @@ JobData read_data(const DataSettings& settings) {
   data.train = for_data_key("data.train", [&] { return finish_log(train, seat, settings); });
   if (is_shared) {
     data.test = data.train;
-    data.test->notes.clear();
+    data.test->notes = {fmt::format("data.test is data.train, and {}", kLeakAdvice)};
   }
   return data;
 }

@@ -23,7 +23,7 @@ Space stated_box(const DataSettings& settings, std::size_t size) {
                     std::vector(size, settings.action_high.front()));
 }
 
-Space inferred_choices(const StagedLog& log) {
+Space inferred_choices(StagedLog& log) {
   const std::span<const float> actions = log.actions.as<float>();
   std::vector<std::int32_t> parts(log.action_size, 1);
   for (std::size_t i = 0; i < actions.size(); ++i) {
@@ -37,7 +37,12 @@ Space inferred_choices(const StagedLog& log) {
     choices = std::max(choices, static_cast<std::int32_t>(actions[i]) + 1);
   }
   if (parts.size() > 1) return Space::composite(std::move(parts));
-  return Space::discrete(log.mask_size > 0 ? static_cast<std::int32_t>(log.mask_size)
+  if (log.mask_size == 0 && std::ranges::min(actions) > 0) {
+    log.notes.emplace_back(
+        "choices count from 0, and no step takes 0; if the log counts from 1, subtract 1, or a "
+        "policy may learn to take an action that does not exist");
+  }
+  return Space::discrete(log.mask_size > 1 ? static_cast<std::int32_t>(log.mask_size)
                                            : parts.front());
 }
 

@@ -13,7 +13,6 @@
 namespace rollq::logs {
 namespace {
 
-constexpr std::size_t kLargestObservation = 1 << 24;
 /// A smaller grid of whole numbers is more likely a game's board.
 constexpr std::int64_t kSmallestImageSide = 20;
 
@@ -47,9 +46,9 @@ ObservationForm::ObservationForm(const Cell& first, const DataSettings& settings
     : frames_(seat != nullptr ? seat->frame_stack : settings.frame_stack),
       states_(first.numbers.size() == 1 || seat == nullptr ? settings.states : 0),
       logged_size_(states_ > 0 ? 1 : first.numbers.size()) {
-  if (logged_size_ == 0 || logged_size_ > kLargestObservation) {
-    throw BadCell(fmt::format("an observation must have from 1 to {} numbers",
-                              with_commas(kLargestObservation)));
+  if (logged_size_ == 0 || logged_size_ > kLargestCell) {
+    throw BadCell(
+        fmt::format("an observation must have from 1 to {} numbers", with_commas(kLargestCell)));
   }
   const Shape shape = logged_shape(first, settings);
   space_ = unbounded_box({states_ > 0 ? states_ : std::ssize(first.numbers)});

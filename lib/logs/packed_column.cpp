@@ -103,6 +103,10 @@ void read_array(const PickledArray& array, std::optional<std::size_t> row, Cell&
   cell.shape.assign(array.shape.begin() + (row ? 1 : 0), array.shape.end());
   cell.integers = array.kind != 'f';
   const std::size_t count = array.data.size() / array.width / (row ? array.shape.front() : 1);
+  if (count > kLargestCell) {
+    throw BadCell(
+        fmt::format("it has {} numbers for one step, and the limit is {}", count, kLargestCell));
+  }
   const std::size_t first = row.value_or(0) * count;
   if (array.kind == 'u' && array.width == 1) {
     const ByteView pixels = ByteView(array.data).subspan(first, count);

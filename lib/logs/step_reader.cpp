@@ -28,6 +28,7 @@ void StepReader::add(StepCells& cells, const ColumnMap& columns, std::int64_t li
   cells_ = &cells;
   columns_ = &columns;
   log_.lines.add(static_cast<std::uint32_t>(line));
+  if (log_.rows() == log_.files.back().first_row + 1) note_unread();
   read_observation();
   read_action();
   read_mask(Part::mask, mask_);
@@ -47,6 +48,13 @@ void StepReader::add(StepCells& cells, const ColumnMap& columns, std::int64_t li
   run_->has_next = read_next();
   read_mask(Part::next_mask, next_mask_);
   check_size();
+}
+
+void StepReader::note_unread() {
+  const std::string unread = columns_->unread();
+  if (unread.empty()) return;
+  std::string note = fmt::format("these columns are not read: {}; see [data.columns]", unread);
+  if (!holds(log_.notes, note)) log_.notes.push_back(std::move(note));
 }
 
 void StepReader::refuse(Part part, std::string_view why) const {

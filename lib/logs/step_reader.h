@@ -58,6 +58,7 @@ class StepReader {
   bool flag(Part part);
   std::optional<std::int64_t> id(Part part);
 
+  void note_unread();
   void read_observation();
   bool read_next();
   void read_action();

@@ -308,6 +308,35 @@ TEST_CASE("columns are mapped, and spaces declared") {
   }
 }
 
+TEST_CASE("what could be misread is noted or refused") {
+  LogFolder folder;
+  const Log spare = folder.read("a.csv", "obs_0,obs2_0,obs_x,action,reward,done\n1,2,3,1,0,1\n");
+  CHECK(values_of<float>(spare, row::kObservation) == Floats{1});
+  CHECK_THAT(notes_of(spare), says("not read: 'obs2_0', 'obs_x'") && says("no step takes 0"));
+  const Log both = folder.read("a.csv", "obs,action,reward,terminated,done\n1,0,0,0,1\n2,0,0,1,1");
+  CHECK(values_of<std::uint8_t>(both, row::kTruncated) == Bytes{1, 0});
+  CHECK_THAT(notes_of(folder.read("a.csv",
+                                  "episode,obs,action,reward,terminated\n"
+                                  "1,1,0,0,0\n1,1,0,0,0\n2,1,0,0,0\n2,1,0,0,0")),
+             says("data.time_limit = 2"));
+  CHECK_THAT(folder.refusal("a.csv", "obs;action;reward;done\n[0,1 1,5];0;0;1"),
+             says("decimal marks"));
+  CHECK_THAT(folder.refusal("a.csv", "obs,action,reward,done,mask\n1,1,0,1,0"),
+             says("data.columns.mask"));
+
+  const std::string step = R"({"episode":3,"obs":{"x":1,"y":2},"action":0,"reward":0,"done":0})";
+  CHECK_THAT(folder.refusal("a.json", step + "\n" + replaced(step, "episode", "e")),
+             says("a.json:2: it has no episode"));
+  CHECK_THAT(folder.refusal("a.json", step + "\n" + replaced(step, "x", "z")), says("'obs.z'"));
+
+  folder.put("runs/1.csv", "episode,obs,action,reward\n0,1,0,0\n");
+  folder.settings.test = folder.put("runs/2.csv", "episode,obs,action,reward\n0,2,0,0\n");
+  folder.settings.train = folder.path("runs");
+  const JobData data = read_data(folder.settings);
+  CHECK(data.train.episode_starts() == std::vector<std::size_t>{0, 1, 2});
+  CHECK_THAT(notes_of(*data.test), says("2.csv is in both data.train and data.test"));
+}
+
 TEST_CASE("a job's two logs share a seat, and travel unchanged") {
   LogFolder folder;
   folder.settings.train = folder.put("train.csv", table_of_rows({3, 4}));

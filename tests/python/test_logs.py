@@ -125,6 +125,8 @@ def test_a_column_that_would_unpack_past_the_limit_is_refused(check):
     frame = lz4.frame.LZ4FrameCompressor().begin(source_size=2**29 + 1)
     line = {"obs": base64.b64encode(frame).decode(), "actions": [0], "rewards": [0], "dones": [1]}
     assert "over 512 MiB" in check("huge.json", json.dumps(line), status=2)
+    line["obs"] = packed(pickle.dumps(np.zeros((1, 2**24 + 1), "u1")))
+    assert "numbers for one step" in check("huge.json", json.dumps(line), status=2)
 
 
 def archive(files, method=zipfile.ZIP_DEFLATED):
