@@ -46,6 +46,7 @@ if(TARGET LibTorch)
   add_dependencies(rollq_backend rollq_nn)
 endif()
 rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_model)
+rollq_library(export lib/export PUBLIC rollq_env rollq_model PRIVATE nlohmann_json::nlohmann_json)
 rollq_library(job lib/job PUBLIC rollq_env rollq_model
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
 rollq_library(logs lib/logs PUBLIC rollq_job rollq_rollout
@@ -60,9 +61,12 @@ rollq_library(estimate lib/estimate PUBLIC rollq_logs PRIVATE rollq_backend)
 rollq_library(drivers producer/drivers PUBLIC rollq_study rollq_tracking rollq_rollout)
 rollq_library(algorithms learner/algorithms PUBLIC rollq_job rollq_rollout PRIVATE rollq_backend)
 
-rollq_program(rollq producer/cli rollq_drivers rollq_estimate rollq_backend OpenSSL::Crypto)
+rollq_program(rollq producer/cli rollq_drivers rollq_estimate rollq_export rollq_backend
+              OpenSSL::Crypto)
 rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
 rollq_program(learner learner rollq_drivers rollq_algorithms rollq_estimate rollq_backend)
+
+include(cmake/Install.cmake)
 
 if(ROLLQ_TESTS)
   enable_testing()

@@ -1,7 +1,7 @@
 # cmake -DFOLDER=python -DOUTPUT=FILE.cpp -P EmbedPython.cmake
 # Writes the Python host into a source file, so that it travels inside the programs.
 
-file(GLOB_RECURSE names RELATIVE ${FOLDER} ${FOLDER}/*.py)
+file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/rollq_host/*.py ${FOLDER}/serve.py)
 set(items "")
 foreach(name ${names})
   file(READ ${FOLDER}/${name} text)

@@ -1,7 +1,8 @@
 rollq_library(hosted lib/hosted PUBLIC rollq_env
               PRIVATE rollq_parcel nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py)
+file(GLOB python_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/serve.py
+     ${PROJECT_SOURCE_DIR}/python/rollq_host/*.py)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedPython.cmake)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/python_files.cpp)
 add_custom_command(
@@ -12,5 +13,3 @@ add_custom_command(
 target_sources(rollq_hosted PRIVATE ${embedded})
 add_custom_target(rollq_embed_python DEPENDS ${embedded})
 add_dependencies(rollq_generate rollq_embed_python)
-
-install(FILES ${PROJECT_SOURCE_DIR}/include/rollq_env.h TYPE INCLUDE)

@@ -4,19 +4,14 @@
 
 #include "lib/core/duration.h"
 #include "lib/core/log.h"
-#include "lib/core/nearest.h"
 #include "lib/core/periodic.h"
 #include "lib/core/text.h"
 #include "lib/estimate/estimate.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_keys.h"
-#include "lib/job/policies.h"
-#include "lib/job/saved_spaces.h"
 #include "lib/logs/log_reader.h"
-#include "lib/rollout/cast.h"
 #include "lib/rollout/seat_model.h"
-#include "lib/tracking/sampling_requests.h"
-#include "producer/cli/commands.h"
+#include "producer/cli/policy_commands.h"
 #include "producer/cli/table.h"
 
 namespace rollq {
@@ -47,31 +42,9 @@ void override_estimate_inputs(JobSettings& settings, const std::vector<std::stri
   }
 }
 
-/// The one that --policy names, or else the only one that trained.
-std::string policy_to_judge(const JobSettings& settings, const std::string& wanted) {
-  std::vector<std::string> names;
-  std::vector<std::string> trained;
-  for (const PolicySettings& policy : policies_of(settings)) {
-    if (policy.has_model()) names.push_back(policy.name);
-    if (policy.train) trained.push_back(policy.name);
-  }
-  if (holds(names, wanted)) return wanted;
-  if (!wanted.empty()) {
-    throw InputError(
-        fmt::format("--policy: the job has no model '{}'; {}", wanted, suggest(wanted, names)));
-  }
-  if (trained.size() == 1) return trained.front();
-  throw InputError(fmt::format("the job trained several policies; choose one with --policy: {}",
-                               fmt::join(trained, ", ")));
-}
-
-Seat seat_to_judge(const Checkpoint& checkpoint, const JobSettings& settings,
-                   const std::string& policy) {
-  const EnvSpec spec = saved_spec(checkpoint, settings);
-  const Cast cast(rollout_request(settings, 0, 0, {}).lineup.get(), spec);
-  const std::optional<std::size_t> place = cast.seat_of(policy);
-  if (!place) throw InputError(fmt::format("the policy '{}' played no agent in training", policy));
-  const Seat& seat = spec.seats[*place];
+Seat seat_to_judge(const PolicySlot& slot, const Checkpoint& checkpoint,
+                   const JobSettings& settings) {
+  Seat seat = seat_of_slot(slot, checkpoint, settings);
   if (seat.action.kind == Space::Kind::discrete) return seat;
   throw InputError(fmt::format(
       "estimates need one discrete action, and this policy's is {}; run it with `rollq eval`",
@@ -146,12 +119,12 @@ Output estimate_output(const Estimate& estimate, const CheckpointFile& file,
 Output estimate_command(const Options& options) {
   const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
   JobSettings settings = parse_job(file.checkpoint.settings, file.path.string());
-  const std::string name = policy_to_judge(settings, options.policy);
-  const Seat seat = seat_to_judge(file.checkpoint, settings, name);
+  const PolicySlot slot = slot_named(options.policy, settings, file.checkpoint.updates);
+  const Seat seat = seat_to_judge(slot, file.checkpoint, settings);
   override_estimate_inputs(settings, options.overrides);
   const Log log = read_log(data_to_estimate_on(options, settings), settings.data, &seat);
   say_notes(log);
-  const Policy policy = decode_policy(file.checkpoint.section(policy_section(name)));
+  const Policy policy = decode_policy(file.checkpoint.section(slot.section));
   require_fit(policy.model, log.seat, "the log");
   Estimate estimate = estimate_aloud(policy, log, settings);
   if (seat.masked && !log.seat.masked) {

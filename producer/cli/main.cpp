@@ -7,10 +7,53 @@
 #include "producer/cli/client.h"
 #include "producer/cli/collect_command.h"
 #include "producer/cli/commands.h"
+#include "producer/cli/policy_commands.h"
 #include "producer/cli/run_options.h"
+#include "producer/cli/script_commands.h"
 
 namespace rollq {
 namespace {
+
+void add_run_flags(CLI::App& parser, RunOptions& run) {
+  const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
+    return parser.add_option(name, value, help)->allow_extra_args(false)->option_text(type);
+  };
+  CommandSettings& command = run.command;
+  option("--class", command.resource_class, "NAME",
+         "Of the worker (default: cpu, or gpu with --gpus)");
+  option("--cpus", command.cpus, "N", "Cores to reserve (default: 1, or 0 with a GPU)");
+  option("--gpus", command.gpus, "F", "The share of one GPU to reserve");
+  option("--file", command.files, "PATH", "Send this file or folder along; may be repeated");
+  option("--env", run.variables, "K=V", "Set a variable; may be repeated");
+  option("--chdir", command.folder, "DIR", "Run in this folder of the worker's, and send nothing");
+  option("--memory", run.memory, "SIZE", "End it if it holds more, such as 2G");
+  option("--time-limit", run.time_limit, "TIME", "End an attempt after so long");
+  option("--stall-limit", run.stall_limit, "TIME", "End it after so long without output or metric");
+  option("--retries", command.retries, "N", "Attempts after one that fails (default: 0)")
+      ->check(CLI::Range(0, 1000));
+  option("--grace", run.grace, "TIME", "How long a silent worker has to come back (default: 30s)");
+  option("--pattern", command.pattern, "REGEX", "Read metrics from its output, by named groups");
+  option("--priority", command.priority, "N", "Higher goes first (default: 0)")
+      ->check(CLI::Range(-1000, 1000));
+}
+
+RunOptions parse_run(std::vector<std::string> words) {
+  RunOptions run;
+  const auto dashes = std::ranges::find(words, "--");
+  if (dashes != words.end()) run.command.arguments.assign(dashes + 1, words.end());
+  words.erase(dashes, words.end());
+  if (holds(words, "")) throw InputError("a flag's value is empty; give one, or leave it out");
+  CLI::App parser;
+  parser.set_help_flag();
+  add_run_flags(parser, run);
+  std::ranges::reverse(words);
+  try {
+    parser.parse(words);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(error.what());
+  }
+  return run;
+}
 
 class CommandLine {
  public:
@@ -27,6 +70,8 @@ class CommandLine {
     add_remote("drain", "Let a worker finish its tasks and exit", drain_command)
         .add_option("WORKER", options_.target, "Its name or id")
         ->required();
+    add_policy_commands();
+    add_script_commands();
     add_credential_commands(add_broker());
   }
 
@@ -180,33 +225,13 @@ class CommandLine {
         add_remote("run", "Run a program on a worker: rollq run [OPTIONS] -- PROGRAM ARGS...",
                    [this](const Options& options) { return run_command(options, run_); });
     parser.footer("In its arguments and variables, {dir} is a folder whose files come back.");
-    const auto option = [&](const char* name, auto& value, const char* type, const char* help) {
-      return parser.add_option(name, value, help)->allow_extra_args(false)->option_text(type);
-    };
-    CommandSettings& command = run_.command;
-    option("--class", command.resource_class, "NAME",
-           "Of the worker (default: cpu, or gpu with --gpus)");
-    option("--cpus", command.cpus, "N", "Cores to reserve (default: 1, or 0 with a GPU)");
-    option("--gpus", command.gpus, "F", "The share of one GPU to reserve");
-    option("--file", command.files, "PATH", "Send this file or folder along; may be repeated");
-    option("--env", run_.variables, "K=V", "Set a variable; may be repeated");
-    option("--chdir", command.folder, "DIR",
-           "Run in this folder of the worker's, and send nothing");
-    option("--memory", run_.memory, "SIZE", "End it if it holds more, such as 2G");
-    option("--time-limit", run_.time_limit, "TIME", "End an attempt after so long");
-    option("--stall-limit", run_.stall_limit, "TIME",
-           "End it after so long without output or metric");
-    option("--retries", command.retries, "N", "Attempts after one that fails (default: 0)")
-        ->check(CLI::Range(0, 1000));
-    option("--grace", run_.grace, "TIME",
-           "How long a silent worker has to come back (default: 30s)");
-    option("--pattern", command.pattern, "REGEX", "Read metrics from its output, by named groups");
-    option("--priority", command.priority, "N", "Higher goes first (default: 0)")
-        ->check(CLI::Range(-1000, 1000));
-    option("--out", options_.out, "DIR", "Keep its files, output and metrics here");
+    add_run_flags(parser, run_);
+    parser.add_option("--out", options_.out, "Keep its files, output and metrics here")
+        ->option_text("DIR");
     parser.add_flag("--detach", options_.detach, "Print the job's id and return");
     parser.add_flag("--local", options_.local, "Start a private broker even if one is configured");
-    option("--devices", options_.host.devices, "LIST", "The GPUs of a local run (default: all)");
+    parser.add_option("--devices", options_.host.devices, "The GPUs of a local run (default: all)")
+        ->option_text("LIST");
   }
 
   void add_job_commands() {
@@ -288,6 +313,48 @@ class CommandLine {
     return parser;
   }
 
+  CLI::App& add_for_policy(const std::string& name, const std::string& help,
+                           const Command& command) {
+    CLI::App& parser = add(name, help, command);
+    parser.add_option("DIR", options_.target, "A run folder or a checkpoint file")->required();
+    parser.add_option("--policy", options_.policy, "Which of several policies")->type_name("NAME");
+    parser.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
+    return parser;
+  }
+
+  void add_policy_commands() {
+    CLI::App& files =
+        add_for_policy("export", "Write a run's policy for use outside rollq",
+                       [this](const Options& options) { return export_command(options, export_); });
+    const auto file = [&](const char* name, std::string& value, const char* help) {
+      files.add_option(name, value, help)->type_name("FILE");
+    };
+    file("--onnx", export_.onnx, "The whole step from observation to action");
+    file("--safetensors", export_.safetensors, "The weights");
+    file("--mlp", export_.mlp, "For the C library rollq_policy");
+
+    add_for_policy("act", "Answer observations on standard input with a run's actions",
+                   [this](const Options& options) { return act_command(options, seed_); })
+        .add_option("--seed", seed_, "For actions that are not greedy (default: 1)")
+        ->option_text("N");
+  }
+
+  void add_script_commands() {
+    CLI::App& metrics = add_for_job(
+        "metrics", "Print a job's metrics, one JSON object a line",
+        [this](const Options& options) { return metrics_command(options, evaluations_); });
+    metrics.add_flag("-f,--follow", options_.follow, "Go on until the job ends");
+    metrics.add_flag("--evaluations", evaluations_, "Those of its evaluations instead");
+    add_remote("submit", "Submit a program for each line of standard input",
+               [](const Options& options) { return submit_command(options, parse_run); });
+    CLI::App& local = add("local", "Run a private broker, a learner and a worker until stopped",
+                          [this](const Options& options) {
+                            local_command(options, [this](const Output& output) { print(output); });
+                            return Output();
+                          });
+    add_resource_flags(local, options_.host);
+  }
+
   void add_credential_commands(CLI::App& broker) {
     CLI::App& issue = add_with_folder("issue", "Make more credentials", issue_command, &broker);
     issue.add_option("NAME", broker_.name, "Who they are for")->required();
@@ -305,6 +372,9 @@ class CommandLine {
   RunOptions run_;
   CollectOptions collect_;
   BrokerOptions broker_;
+  ExportOptions export_;
+  std::uint64_t seed_ = 1;
+  bool evaluations_ = false;
   bool has_printed_ = false;
   Command chosen_;
 };

@@ -16,6 +16,10 @@ namespace {
 /// From here on, a status says that something could not be run.
 constexpr int kLeastShellStatus = 126;
 
+std::string program_of(const CommandSettings& settings) {
+  return with_output_folder(settings.arguments.front(), "{dir}");
+}
+
 /// Making it checks all that can be checked.
 class CommandRun {
  public:
@@ -26,7 +30,7 @@ class CommandRun {
         profile_(configured_broker(options)),
         packed_(files_of(settings_, {})),
         out_(options.out.empty()
-                 ? default_run_folder(std::filesystem::path(program()).filename(), job_)
+                 ? default_run_folder(std::filesystem::path(program_of(settings_)).filename(), job_)
                  : std::filesystem::path(options.out),
              job_) {
     if (options.detach && !options.out.empty()) {
@@ -44,7 +48,7 @@ class CommandRun {
     Client client(fleet ? fleet->profile() : profile_.value_or(Profile()), signals, wait_limit_);
     if (fleet) client.while_waiting = [&] { fleet->tend(); };
 
-    const wire::CommandT command = submit_command(client);
+    const wire::CommandT command = store_command(client, job_, settings_, packed_);
     CommandFollower follower(client, command, [this](const auto& report) { show(report); });
     follower.launch();
     if (!options_.detach) return attend(client, command, follower);
@@ -53,23 +57,6 @@ class CommandRun {
   }
 
  private:
-  std::string program() const { return with_output_folder(settings_.arguments.front(), "{dir}"); }
-
-  wire::CommandT submit_command(Client& client) {
-    std::optional<wire::BlobRefT> parcel;
-    client.patiently([&] { parcel = ship_parcel(client.broker(), job_, packed_); });
-    wire::CommandT command = command_of(settings_, job_, 0, parcel);
-    wire::JobT job;
-    job.id = job_;
-    job.kind = capability::kCommand;
-    job.settings = program();
-    job.submitted = wall_time();
-    job.command = encode(command);
-    client.throw_if_interrupted();
-    client.patiently([&] { submit_job(client.broker(), job); });
-    return command;
-  }
-
   void show(const wire::ReportT& report) {
     if (report.kind == wire::ReportKind::started) {
       say("{} runs on worker {}, host {}{}", job_, printable(report.worker_name),
@@ -144,6 +131,22 @@ class CommandRun {
 };
 
 }  // namespace
+
+wire::CommandT store_command(Client& client, const std::string& id, const CommandSettings& settings,
+                             const Packed& packed) {
+  std::optional<wire::BlobRefT> parcel;
+  client.patiently([&] { parcel = ship_parcel(client.broker(), id, packed); });
+  wire::CommandT command = command_of(settings, id, 0, parcel);
+  wire::JobT job;
+  job.id = id;
+  job.kind = capability::kCommand;
+  job.settings = program_of(settings);
+  job.submitted = wall_time();
+  job.command = encode(command);
+  client.throw_if_interrupted();
+  client.patiently([&] { submit_job(client.broker(), job); });
+  return command;
+}
 
 Output run_command(const Options& options, const RunOptions& run) {
   return CommandRun(options, settings_from(run)).run();

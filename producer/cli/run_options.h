@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lib/command/command_settings.h"
-#include "producer/cli/commands.h"
+#include "producer/cli/client.h"
 
 namespace rollq {
 
@@ -20,6 +20,10 @@ struct RunOptions {
 
 /// Throws InputError.
 CommandSettings settings_from(const RunOptions& options);
+
+/// Sends its files and stores its job. It is not queued yet.
+wire::CommandT store_command(Client& client, const std::string& id, const CommandSettings& settings,
+                             const Packed& packed);
 
 Output run_command(const Options& options, const RunOptions& run);
 

@@ -7,6 +7,7 @@ from cluster import BIN, ROOT, SLEEP
 from programs import eventually
 
 PAGE = (ROOT / "docs/commands.md").read_text()
+NO_CLIENTS = {"check", "eval", "estimate", "export", "act", "local"}
 
 
 def table(heading):
@@ -36,7 +37,7 @@ def test_it_lists_every_command_and_flag(cluster):
         text = help_of(cluster, "rollq", name) if name in commands else help_of(cluster, name)
         spellings = re.findall(r"^ +(-[-\w,]+)", text, re.MULTILINE)
         real = set(",".join(spellings).split(",")) - {"-h", "--help", "--version"}
-        groups = {name, "clients"} if name in commands - {"check", "eval", "estimate"} else {name}
+        groups = {name, "clients"} if name in commands - NO_CLIENTS else {name}
         rows = [row for row in table("flag") if groups & set(row[1].split(", "))]
         assert real == {flag.split()[0] for row in rows for flag in quoted(row[0])}, name
 
@@ -54,6 +55,7 @@ def test_it_lists_every_json_key(cluster):
         command: quoted(keys)
         | (job_keys if "those of a job" in keys else set())
         | (keys_in("key of a program") if "those of a program" in keys else set())
+        | (keys_in("key of a policy") if "those of a policy" in keys else set())
         for commands, keys in table("output of")
         for command in quoted(commands)
     }
@@ -68,6 +70,13 @@ def test_it_lists_every_json_key(cluster):
     found |= {name: cluster.ask(name, job) for name in ("wait", "cancel", "fetch", "logs")}
     found["logs"] |= found["logs"]["log"][0]
     found["eval"] = cluster.ask("eval", found["train"]["out"])
+    found["export"] = cluster.ask("export", found["train"]["out"], "--mlp", "policy.mlp")
+    found["act"] = cluster.ask("act", found["train"]["out"])
+    found |= {"metrics": cluster.ask("metrics", job), "submit": cluster.ask("submit")}
+    local = cluster.start_rollq("local", "--json")
+    local.says("started")
+    local.process.terminate()
+    found["local"] = local.finish().json
     found["status JOB"] = cluster.ask("status", job)
     found["status"] = cluster.ask("status")
     assert found["status"]["jobs"] == [found["status JOB"]]

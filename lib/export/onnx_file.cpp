@@ -1,0 +1,210 @@
+// One step of a greedy Actor, with the filter before it and the scaling after it.
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "lib/core/error.h"
+#include "lib/export/export.h"
+#include "lib/export/onnx_graph.h"
+#include "lib/model/filter_limit.h"
+#include "lib/model/staged.h"
+
+namespace rollq {
+namespace {
+
+class PolicyGraph {
+ public:
+  explicit PolicyGraph(const SeatedPolicy& seated)
+      : seated_(seated), model_(seated.policy.model), space_(seated.seat.action) {}
+
+  Bytes file() && {
+    Value x = graph_.input("observation", model_.bytes ? OnnxType::u8 : OnnxType::f32,
+                           seated_.observation_shape());
+    if (seated_.seat.masked) mask_ = graph_.input("mask", OnnxType::boolean, {model_.mask_size()});
+    x = filtered(graph_.node("Flatten", {model_.bytes ? graph_.to_floats(x) : x}));
+    x = model_.convolutions.empty() ? in_units(x) : convolved(x);
+    for (std::size_t i = 0; i < model_.hidden.size(); ++i) {
+      x = activated(linear(std::to_string(i), x));
+    }
+    if (model_.memory != Memory::none) x = remembered(x);
+    x = linear(std::to_string(model_.hidden.size()), x);
+    if (model_.readout == Readout::dueling) x = dueling(x);
+
+    add_action(x);
+    graph_.output("scores", scores(x), OnnxType::f32, {model_.score_size()});
+    if (model_.memory != Memory::none) {
+      graph_.output("next_state", next_state_, OnnxType::f32, {model_.state_size()});
+    }
+    return graph_.model(seated_.notes);
+  }
+
+ private:
+  using Value = OnnxGraph::Value;
+
+  Value add(const Value& a, const Value& b) { return graph_.node("Add", {a, b}); }
+  Value subtract(const Value& a, const Value& b) { return graph_.node("Sub", {a, b}); }
+  Value multiply(const Value& a, const Value& b) { return graph_.node("Mul", {a, b}); }
+  Value divide(const Value& a, const Value& b) { return graph_.node("Div", {a, b}); }
+  Value sigmoid(const Value& x) { return graph_.node("Sigmoid", {x}); }
+  Value tanh(const Value& x) { return graph_.node("Tanh", {x}); }
+  Value joined(const std::vector<Value>& parts) {
+    return graph_.node("Concat", parts, {{"axis", 1}});
+  }
+  Value floats(const std::vector<float>& values, const std::string& name) {
+    return graph_.constant(Column::of(values), name);
+  }
+  Value weight(const std::string& name) {
+    return graph_.constant(seated_.policy.weights.at("actor." + name), "actor." + name);
+  }
+
+  Value linear(const std::string& layer, const Value& x) {
+    return graph_.node("Gemm", {x, weight(layer + ".weight"), weight(layer + ".bias")},
+                       {{"transB", 1}});
+  }
+
+  Value activated(const Value& x) {
+    if (model_.activation == Activation::tanh) return tanh(x);
+    return graph_.node(model_.activation == Activation::relu ? "Relu" : "Elu", {x});
+  }
+
+  Value filtered(const Value& raw) {
+    const ObservationFilter& filter = seated_.policy.filter;
+    if (filter.mean.empty()) return raw;
+    const Value centred = subtract(raw, floats(filter.mean, "filter.mean"));
+    return graph_.node("Clip", {multiply(centred, floats(filter.scale, "filter.scale")),
+                                graph_.number(-kFilterLimit), graph_.number(kFilterLimit)});
+  }
+
+  Value in_units(const Value& x) {
+    return model_.bytes ? multiply(x, graph_.number(kByteScale)) : x;
+  }
+
+  /// Bytes are not scaled first: their sums are then exact, and the scale would cancel anyway.
+  Value standardized(const Value& frames) {
+    const auto mean = [&](const Value& x) {
+      return graph_.node("ReduceMean", {x}, {{"axes", Shape{2, 3}}});
+    };
+    const Value centred = subtract(frames, mean(frames));
+    const Value variance = mean(multiply(centred, centred));
+    const Value least = graph_.number(model_.bytes ? 1 : kByteScale * kByteScale);
+    return divide(centred, graph_.node("Sqrt", {add(variance, least)}));
+  }
+
+  Value convolved(const Value& flat) {
+    const auto [channels, height, width] = model_.image();
+    const Value shape = graph_.constant(Column::of(Shape{-1, channels, height, width}));
+    Value x = graph_.node("Reshape", {flat, shape});
+    x = model_.standardize_frames ? standardized(x) : in_units(x);
+    for (std::size_t i = 0; i < model_.convolutions.size(); ++i) {
+      const auto [filters, size, stride] = model_.convolutions[i];
+      const std::string layer = fmt::format("conv.{}", i);
+      x = activated(
+          graph_.node("Conv", {x, weight(layer + ".weight"), weight(layer + ".bias")},
+                      {{"kernel_shape", Shape{size, size}}, {"strides", Shape{stride, stride}}}));
+    }
+    return graph_.node("Flatten", {graph_.node("Transpose", {x}, {{"perm", Shape{0, 2, 3, 1}}})});
+  }
+
+  /// Gate by gate, since a single step gains nothing from the LSTM and GRU operators, which fewer
+  /// runtimes have.
+  Value remembered(const Value& x) {
+    const Value state = graph_.input("state", OnnxType::f32, {model_.state_size()});
+    const auto part = [&](const Value& whole, int index) {
+      return graph_.slice(whole, index * model_.memory_width, model_.memory_width);
+    };
+    const Value given = linear("memory.input", x);
+    const Value kept = linear("memory.state", part(state, 0));
+    const Value gates = add(given, kept);
+    if (model_.memory == Memory::gru) {
+      const Value reset = sigmoid(part(gates, 0));
+      const Value fresh = tanh(add(part(given, 2), multiply(reset, part(kept, 2))));
+      next_state_ = add(fresh, multiply(sigmoid(part(gates, 1)), subtract(state, fresh)));
+      return next_state_;
+    }
+    const Value cell = add(multiply(sigmoid(part(gates, 1)), part(state, 1)),
+                           multiply(sigmoid(part(gates, 0)), tanh(part(gates, 2))));
+    Value hidden = multiply(sigmoid(part(gates, 3)), tanh(cell));
+    next_state_ = joined({hidden, cell});
+    return hidden;
+  }
+
+  Value dueling(const Value& last_layer) {
+    const Value advantages = graph_.slice(last_layer, 0, model_.outputs);
+    const auto row_mean = [&](const Value& x) {
+      return graph_.node("ReduceMean", {x}, {{"axes", Shape{1}}});
+    };
+    const Value allowed = mask_.empty() ? "" : graph_.to_floats(mask_);
+    const Value mean = mask_.empty()
+                           ? row_mean(advantages)
+                           : divide(row_mean(multiply(advantages, allowed)), row_mean(allowed));
+    return add(advantages, subtract(graph_.slice(last_layer, model_.outputs, 1), mean));
+  }
+
+  /// The outputs that are logits, with `forbidden` where the mask says so.
+  Value masked_logits(const Value& outputs, float forbidden) {
+    Value logits = graph_.slice(outputs, 0, model_.mask_size());
+    if (mask_.empty()) return logits;
+    return graph_.node("Where", {mask_, logits, graph_.number(forbidden)});
+  }
+
+  Value means(const Value& outputs) {
+    return graph_.slice(outputs, model_.mask_size(), model_.gaussians());
+  }
+
+  Value scores(const Value& outputs) {
+    if (mask_.empty()) return outputs;
+    const Value logits = masked_logits(outputs, kMaskedLogit);
+    return model_.gaussians() == 0 ? logits : joined({logits, means(outputs)});
+  }
+
+  Value scaled(const Value& drawn) {
+    const ActionScale scale(space_);
+    const Value stretched = add(multiply(drawn, floats(scale.reach, "action.reach")),
+                                floats(scale.centre, "action.centre"));
+    const Value above = graph_.node("Max", {stretched, floats(space_.low, "action.low")});
+    return graph_.node("Min", {above, floats(space_.high, "action.high")});
+  }
+
+  void add_action(const Value& outputs) {
+    constexpr float kNever = -std::numeric_limits<float>::infinity();
+    const Value logits = model_.mask_size() == 0 ? "" : masked_logits(outputs, kNever);
+    if (model_.head == Head::categorical) {
+      const Value choice = graph_.node("ArgMax", {logits}, {{"axis", 1}, {"keepdims", 0}});
+      graph_.output("action", choice, OnnxType::i64, {});
+      return;
+    }
+    std::vector<Value> parts;
+    for (int first = 0; const int choices : model_.parts) {
+      const Value own = graph_.slice(logits, first, choices);
+      parts.push_back(graph_.to_floats(graph_.node("ArgMax", {own}, {{"axis", 1}})));
+      first += choices;
+    }
+    if (model_.gaussians() > 0) {
+      const Value mean = means(outputs);
+      parts.push_back(scaled(model_.readout == Readout::squashed ? tanh(mean) : mean));
+    }
+    graph_.output("action", joined(parts), OnnxType::f32, {model_.action_size()});
+  }
+
+  const SeatedPolicy& seated_;
+  const ModelSpec& model_;
+  const Space& space_;
+  OnnxGraph graph_;
+  /// Each is empty if the policy has none.
+  Value mask_;
+  Value next_state_;
+};
+
+}  // namespace
+
+Bytes onnx_file(const SeatedPolicy& seated) {
+  if (const Script& script = seated.policy.model.script; !script.empty()) {
+    throw InputError(fmt::format(
+        "--onnx takes only built-in models, and this one is the TorchScript file {}. Write its "
+        "weights with --safetensors, load them into your module, and export that with torch.onnx",
+        script.name));
+  }
+  return PolicyGraph(seated).file();
+}
+
+}  // namespace rollq

@@ -1,0 +1,101 @@
+#include <fmt/ranges.h>
+
+#include "lib/core/error.h"
+#include "lib/core/nearest.h"
+#include "lib/core/text.h"
+#include "lib/job/job_file.h"
+#include "lib/job/saved_spaces.h"
+#include "lib/model/finite.h"
+#include "lib/rollout/cast.h"
+#include "lib/rollout/seat_model.h"
+#include "lib/tracking/sampling_requests.h"
+#include "producer/cli/policy_commands.h"
+
+namespace rollq {
+namespace {
+
+/// A place in a pool is POOL/N.
+std::string name_of_slot(const PolicySlot& slot) {
+  return slot.section.substr(policy_section("").size());
+}
+
+Policy actor_alone(Policy policy, const std::filesystem::path& checkpoint) {
+  policy.model.critic = policy.model.shared_critic = policy.with_critic = false;
+  Columns weights;
+  for (const WeightLayout& weight : weight_layout(policy.model)) {
+    if (!all_finite(policy.weights.get<float>(weight.name))) {
+      throw InputError(fmt::format("{}: the weights are not finite; name an earlier checkpoint",
+                                   checkpoint.string()));
+    }
+    weights.set(weight.name, policy.weights.at(weight.name));
+  }
+  policy.weights = std::move(weights);
+  return policy;
+}
+
+Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
+  const ModelSpec& model = seated.policy.model;
+  const bool is_discrete = model.head == Head::categorical;
+  return {{"checkpoint", file.path.string()},
+          {"updates", file.checkpoint.updates},
+          {"policy", seated.notes.at("policy")},
+          {"model", seated.notes.at("model")},
+          {"observation_shape", seated.observation_shape()},
+          {"image", model.bytes},
+          {"frames", model.frames},
+          {"masked", seated.seat.masked},
+          {"discrete", is_discrete},
+          {"choices", is_discrete ? std::vector{model.outputs} : model.parts},
+          {"continuous", model.gaussians()},
+          {"state_size", model.state_size()}};
+}
+
+}  // namespace
+
+PolicySlot slot_named(const std::string& wanted, const JobSettings& settings,
+                      std::int64_t updates) {
+  std::vector<std::string> names;
+  std::vector<PolicySlot> trained;
+  for (const PolicySlot& slot : policy_slots(settings, updates)) {
+    if (slot.section.empty()) continue;
+    names.push_back(name_of_slot(slot));
+    if (names.back() == wanted) return slot;
+    if (slot.trains) trained.push_back(slot);
+  }
+  if (!wanted.empty()) {
+    throw InputError(fmt::format("--policy: the run has no model '{}'; {}", printable(wanted),
+                                 suggest(wanted, names)));
+  }
+  if (trained.size() == 1) return trained.front();
+  throw InputError(fmt::format("the run trained {} policies; name one with --policy: {}",
+                               trained.size(), fmt::join(names, ", ")));
+}
+
+Seat seat_of_slot(const PolicySlot& slot, const Checkpoint& checkpoint,
+                  const JobSettings& settings) {
+  const EnvSpec spec = saved_spec(checkpoint, settings);
+  if (spec.seats.size() == 1) return spec.seats.front();
+  const Cast training(rollout_request(settings, 0, 0, {}).lineup.get(), spec);
+  if (const auto seat = training.seat_of(slot.policy)) return spec.seats[*seat];
+  const Cast evaluation(evaluation_request(settings, 0).lineup.get(), spec);
+  if (const auto seat = evaluation.seat_of(slot.policy)) return spec.seats[*seat];
+  throw InputError(
+      fmt::format("the policy '{}' plays no agent, so its spaces are not known", slot.policy));
+}
+
+SavedPolicy saved_policy(const Options& options) {
+  const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
+  const Checkpoint& checkpoint = file.checkpoint;
+  const JobSettings settings = parse_job(checkpoint.settings, file.path.string());
+  const PolicySlot slot = slot_named(options.policy, settings, checkpoint.updates);
+  SeatedPolicy seated{actor_alone(decode_policy(checkpoint.section(slot.section)), file.path),
+                      seat_of_slot(slot, checkpoint, settings)};
+  require_fit(seated.policy.model, seated.seat);
+  seated.notes = {{"job", checkpoint.job},
+                  {"policy", name_of_slot(slot)},
+                  {"updates", std::to_string(checkpoint.updates)},
+                  {"model", describe_actor(seated.policy.model)}};
+  return {seated, file.path, description_of(seated, file)};
+}
+
+}  // namespace rollq

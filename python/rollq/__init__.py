@@ -1,0 +1,27 @@
+"""A client for rollq, for scripts and notebooks. It drives the `rollq` program."""
+
+from .client import Client, local
+from .errors import InputError, JobCancelledError, JobFailedError, RollqError, UnavailableError
+from .jobs import Command, Job, Row, Study, Training
+from .policy import Decision, Policy, export, load_policy
+from .worker import Worker
+
+__all__ = [
+    "Client",
+    "Command",
+    "Decision",
+    "InputError",
+    "Job",
+    "JobCancelledError",
+    "JobFailedError",
+    "Policy",
+    "RollqError",
+    "Row",
+    "Study",
+    "Training",
+    "UnavailableError",
+    "Worker",
+    "export",
+    "load_policy",
+    "local",
+]
