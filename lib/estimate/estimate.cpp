@@ -1,8 +1,10 @@
 #include "lib/estimate/estimate.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <cmath>
+#include <filesystem>
 
 #include "lib/core/text.h"
 #include "lib/estimate/fitted_q.h"
@@ -17,7 +19,8 @@ constexpr double kEnoughEpisodes = 30;
 /// A mean weight is suspect once it is this far from 1, beyond so many standard errors.
 constexpr double kHarmlessWeightGap = 0.05;
 constexpr double kWeightErrors = 4;
-constexpr double kHarmlessUnfinished = 0.1;
+/// Of the log's steps.
+constexpr double kHarmlessUnfinished = 0.02;
 
 double mean_last_weight(std::span<const EpisodeSpan> episodes, std::span<const double> log_w_t) {
   double sum = 0;
@@ -63,11 +66,24 @@ void add_doubts_about_log(const LoggedEpisodes& episodes, std::vector<std::strin
   if (!episodes.any_ended()) {
     warnings.emplace_back(
         "no logged episode is marked as ended, so each is taken to end with its last row");
-  } else if (unfinished > kHarmlessUnfinished * (episodes.spans().size() + unfinished)) {
+  } else if (episodes.unfinished_steps() > kHarmlessUnfinished * log.steps()) {
     warnings.push_back(fmt::format(
-        "the log ends before {} of its {} episodes do. They are left out, which favours short ones",
-        unfinished, episodes.spans().size() + unfinished));
+        "the log ends before {} of its {} episodes do. They hold {:.0f}% of its steps and are left "
+        "out, which favours short episodes; if a time limit ended them, set data.time_limit",
+        unfinished, episodes.spans().size() + unfinished,
+        100.0 * episodes.unfinished_steps() / log.steps()));
   }
+}
+
+/// As far as their paths show: the test logs are the training logs, or lie in them, or hold them.
+bool tests_what_it_learnt(const DataSettings& data) {
+  const auto covers = [](const std::string& whole, const std::string& part) {
+    const std::string pattern = (std::filesystem::path(whole) / "").parent_path();
+    return whole == part ||
+           fnmatch(pattern.c_str(), part.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+  };
+  return !data.train.empty() && !data.test.empty() &&
+         (covers(data.train, data.test) || covers(data.test, data.train));
 }
 
 std::vector<std::string> warnings_about(const Estimate& estimate, const LoggedEpisodes& episodes,
@@ -145,6 +161,11 @@ Estimate estimate_policy(const Policy& policy, const Log& log, const JobSettings
                     .settled = fit.settled,
                     .rounds = fit.rounds};
   estimate.warnings = warnings_about(estimate, logged, log_w_t);
+  if (tests_what_it_learnt(settings.data)) {
+    estimate.warnings.emplace_back(
+        "the policy learnt from these logs, so every estimate flatters it; judge it on logs that "
+        "are not in data.train");
+  }
   return estimate;
 }
 

@@ -40,7 +40,8 @@ struct Estimate {
 void require_estimable(const Log& log);
 
 /// Of a policy that fits the log's seat, with the job's seed, train.gamma, evaluation.greedy and
-/// [estimate]. A pure function of those. Calls require_estimable.
+/// [estimate]. A pure function of those. data.test is taken to be where the log is from. Calls
+/// require_estimable.
 Estimate estimate_policy(const Policy& policy, const Log& log, const JobSettings& settings,
                          const std::stop_token& stop = {});
 

@@ -19,7 +19,9 @@ LoggedEpisodes::LoggedEpisodes(const Log& log)
   any_ended_ = unfinished_ + 1 < starts.size();
   for (std::size_t segment = 0; segment + 1 < starts.size(); ++segment) {
     const EpisodeSpan span{starts[segment], starts[segment + 1]};
-    if (any_ended_ && cut[span.end - 1] != 0) continue;
+    const bool is_unfinished = cut[span.end - 1] != 0;
+    if (is_unfinished) unfinished_steps_ += span.length();
+    if (is_unfinished && any_ended_) continue;
     spans_.push_back(span);
     segments_.push_back(segment);
     horizon_ = std::max(horizon_, span.length());

@@ -19,6 +19,7 @@ class LoggedEpisodes {
 
   /// Of the log's episodes, those that it ends before.
   std::size_t unfinished() const { return unfinished_; }
+  std::size_t unfinished_steps() const { return unfinished_steps_; }
   bool any_ended() const { return any_ended_; }
 
   /// Elements in an observation, with all its frames.
@@ -43,6 +44,7 @@ class LoggedEpisodes {
   std::vector<std::size_t> segments_;
   std::size_t horizon_ = 0;
   std::size_t unfinished_ = 0;
+  std::size_t unfinished_steps_ = 0;
   bool any_ended_ = false;
 };
 

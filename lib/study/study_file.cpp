@@ -5,6 +5,7 @@
 #include "lib/core/error.h"
 #include "lib/core/setting_hints.h"
 #include "lib/core/text.h"
+#include "lib/job/estimate_keys.h"
 #include "lib/study/search.h"
 #include "lib/study/study_fields.h"
 #include "lib/study/study_keys.h"
@@ -157,6 +158,16 @@ std::string resolved_study(const StudySettings& study) {
 std::vector<std::string> doubts_about(const StudySettings& study) {
   std::vector<std::string> doubts;
   if (study.space.empty()) doubts.emplace_back("[space] is empty, so all trials are alike");
+  for (const Parameter& parameter : study.space) {
+    const std::string& key = parameter.name;
+    if (study.trains() && study.metric.find(kEstimateMetrics) != std::string::npos &&
+        (key == "train.gamma" || key == "estimate.epsilon" || key == "data.test")) {
+      doubts.push_back(fmt::format(
+          "{}: {} changes what is estimated, so the trials' values cannot be compared; take it out "
+          "of [space]",
+          parameter.origin, key));
+    }
+  }
   if (study.trains()) return doubts;
   const std::set<std::string> used = placeholders_in(study.trial.command);
   for (const Parameter& parameter : study.space) {

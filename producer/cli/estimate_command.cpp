@@ -52,7 +52,7 @@ Seat seat_to_judge(const PolicySlot& slot, const Checkpoint& checkpoint,
 }
 
 std::string data_to_estimate_on(const Options& options, const JobSettings& settings) {
-  if (!options.data.empty()) return options.data;
+  if (!options.data.empty()) return std::filesystem::absolute(options.data).lexically_normal();
   if (!settings.data.test.empty()) return settings.data.test;
   throw InputError("name the logs to judge the policy on with --data PATH");
 }
@@ -122,7 +122,8 @@ Output estimate_command(const Options& options) {
   const PolicySlot slot = slot_named(options.policy, settings, file.checkpoint.updates);
   const Seat seat = seat_to_judge(slot, file.checkpoint, settings);
   override_estimate_inputs(settings, options.overrides);
-  const Log log = read_log(data_to_estimate_on(options, settings), settings.data, &seat);
+  settings.data.test = data_to_estimate_on(options, settings);
+  const Log log = read_log(settings.data.test, settings.data, &seat);
   say_notes(log);
   const Policy policy = decode_policy(file.checkpoint.section(slot.section));
   require_fit(policy.model, log.seat, "the log");

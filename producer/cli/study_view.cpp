@@ -3,10 +3,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
+#include "lib/job/estimate_keys.h"
 #include "lib/study/parameter_values.h"
 #include "lib/study/results.h"
 #include "producer/cli/table.h"
@@ -52,6 +55,22 @@ std::string command_for_best(const Study& study, const StudyFolder& folder) {
   const std::string word =
       shell_quoted((file.string().starts_with('-') ? "." / file : file).string());
   return study.settings().trains() ? "rollq train " + word : word;
+}
+
+/// What the best trial's last estimate warned of, if estimates score the study.
+std::vector<std::string> doubts_about_best(const Study& study, const StudyFolder& folder) {
+  const StudySettings& settings = study.settings();
+  if (!study.best() || settings.metric.find(kEstimateMetrics) == std::string::npos) return {};
+  std::ifstream file(folder.path() / run_folder_of(settings, settings.run_of(*study.best(), 0)) /
+                     "run.json");
+  const Json run = Json::parse(file, nullptr, /*allow_exceptions=*/false);
+  const Json::json_pointer notes("/result/notes");
+  std::vector<std::string> doubts;
+  if (!run.contains(notes)) return doubts;
+  for (const Json& note : run.at(notes)) {
+    if (note.is_string()) doubts.push_back("of the best trial: " + note.get<std::string>());
+  }
+  return doubts;
 }
 
 }  // namespace
@@ -133,6 +152,10 @@ Output study_output(const wire::JobStatusT& status, const Study* study, const St
     if (!output.text.empty()) output.text += '\n';
   }
   if (study != nullptr && folder != nullptr) {
+    for (const std::string& doubt : doubts_about_best(*study, *folder)) {
+      add("warning", doubt);
+      output.data["notes"].push_back(doubt);
+    }
     if (study->best()) add("run it again", command_for_best(*study, *folder));
     add("out", folder->path().string());
     output.data["out"] = folder->path().string();

@@ -164,6 +164,21 @@ TEST_CASE("episodes that the log ends before are left out, unless all are") {
   CHECK_THAT(all_warnings(all), says("no logged episode is marked as ended"));
 }
 
+TEST_CASE("an estimate on what the policy learnt from says so") {
+  const Log log = Ladder().log(Ladder::wanderer(), 10, 13);
+  const auto warns = [&](const std::string& train, const std::string& test) {
+    JobSettings settings = hasty_job();
+    settings.data = {train, test};
+    return all_warnings(estimate_policy(climbing_values(), log, settings)).find("flatters") !=
+           std::string::npos;
+  };
+  CHECK(warns("/logs/a.csv", "/logs/a.csv"));
+  CHECK(warns("/logs/", "/logs/test.csv"));
+  CHECK(warns("/logs/*.csv", "/logs/test.csv"));
+  CHECK(warns("/logs/train", "/logs"));
+  CHECK_FALSE(warns("/logs/train", "/logs/train-2"));
+}
+
 TEST_CASE("an estimate stops when it is asked to") {
   std::stop_source source;
   source.request_stop();
@@ -192,6 +207,7 @@ TEST_CASE("the doubly robust interval covers the exact value in 88 of 100 logs",
                100 * worst[name]);
   }
   CHECK(covered["dr"] >= 88);
+  CHECK(worst["dr"] <= 0.03);
 }
 
 }  // namespace

@@ -118,7 +118,9 @@ def test_a_study_is_scored_by_an_estimate(cluster, job):
         space."rollout.batch_mode" = {{ choice = ["truncate_episodes", "complete_episodes"] }}
         trial = {{ job = "{job}" }}
     """
-    trials = cluster.ask("tune", cluster.job(study, "study.toml"), "--out", "study")["trials"]
+    done = cluster.ask("tune", cluster.job(study, "study.toml"), "--out", "study")
+    assert "of the best trial: the data cannot support" in done["notes"][0]
+    trials = done["trials"]
     folders = [cluster.folder / "study" / trial["folder"] for trial in trials]
     for trial, folder in zip(trials, folders, strict=True):
         assert (trial["status"], trial["iterations"]) == ("done", 2)
@@ -128,6 +130,8 @@ def test_a_study_is_scored_by_an_estimate(cluster, job):
         assert len(list(csv.DictReader(table))) == 2
     unscored = cluster.ask("check", "study.toml", *sets(study__metric="return_mean"), status=2)
     assert "estimate.dr" in unscored["error"]
+    discounts = ("--set", 'space."train.gamma".choice=[0.5, 1]')
+    assert "cannot be compared" in cluster.rollq("check", "study.toml", *discounts).stderr
 
 
 def test_a_clone_of_continuous_actions_plays_in_the_environments_units(cluster):
