@@ -16,6 +16,7 @@ from .dqn import measure_dqn
 from .fleet import measure_fleet
 from .loading import measure_loading
 from .memory import measure_memory
+from .offline import measure_offline
 from .peers import PEERS, TRAINERS
 from .pixels import measure_w5
 from .promises import measure_confinement, measure_waits
@@ -27,7 +28,18 @@ from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
 WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "dqn", "search")
-PARTS = ("kernels", *WITH_PEERS, "w5", "trials", "memory", "logs", "fleet", "waits", "cores")
+PARTS = (
+    "kernels",
+    *WITH_PEERS,
+    "w5",
+    "trials",
+    "offline",
+    "memory",
+    "logs",
+    "fleet",
+    "waits",
+    "cores",
+)
 
 
 def names_among(choices: Sequence[str]) -> Callable[[str], list[str]]:
@@ -117,6 +129,7 @@ def main() -> int:
         "dqn": partial(measure_dqn, rollq, peers, arguments.runs, report),
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),
+        "offline": partial(measure_offline, rollq, report),
         "memory": partial(measure_memory, rollq, report),
         "logs": partial(measure_loading, rollq, report),
         "fleet": partial(measure_fleet, rollq, report),
