@@ -33,7 +33,7 @@ OnPolicyAlgorithm::OnPolicyAlgorithm(const JobSettings& settings, const Seat& se
 std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
                                                       std::span<const RowSegment> segments) {
   const std::size_t count = rows.at(row::kAction).rows();
-  Columns decisions = staged_observations(model(), rows, segments);
+  Columns decisions = staged_decisions(model(), rows, segments);
   // The filter moves first, so that a policy is published with the filter that it trained under.
   const bool filtering = settings().model.observation_filter == FilterKind::mean_std;
   if (!model().bytes) {
@@ -42,8 +42,6 @@ std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
     add_to_filter(numbers.first(count * model().inputs));
     filter().apply(numbers, numbers);
   }
-  decisions.set(staged::kAction, rows.at(row::kAction));
-  if (const Column* masks = rows.find(row::kMask)) decisions.set(staged::kMask, *masks);
   trainer().stage(decisions);
   units_ = model().memory == Memory::none ? count : decisions.at(staged::kSequence).rows();
 

@@ -23,7 +23,8 @@ std::string seat_prefix(std::size_t seat) { return fmt::format("seat.{}.", seat)
 }  // namespace
 
 GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& cast,
-                         std::span<const LoadedPolicy> policies, Scoreboard& scores, bool records)
+                         std::span<const LoadedPolicy> policies, Scoreboard& scores,
+                         Keeping keeping)
     : group_(*live.group),
       output_(live.output),
       spec_(group_.spec()),
@@ -42,10 +43,10 @@ GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& ca
     live_.push_back(env);
     episodes_.push_back((place.first_env + env) << row::kEpisodeCountBits);
   }
-  add_players(policies, records);
+  add_players(policies, keeping);
 }
 
-void GeneralLane::add_players(std::span<const LoadedPolicy> policies, bool records) {
+void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping keeping) {
   seats_.reserve(spec_.seats.size());
   for (std::uint32_t seat = 0; seat < spec_.seats.size(); ++seat) {
     std::size_t most_memory = 0;
@@ -60,10 +61,11 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, bool recor
       most_memory = std::max(most_memory, memory_form_of(model).size);
       if (performers_[index]) continue;
       performers_[index].emplace(policies[player.blob]);
-      if (!records || !player.trains) continue;
-      // Only Q-learning reads final masks, and the learners of other jobs may not know of them.
-      wanted_logs_[index] = &logs_[index].emplace(spec_.seats[seat], memory_form_of(model), index,
-                                                  model.has_action_values());
+      if (keeping == Keeping::nothing || !player.trains) continue;
+      // Only Q-learning and logs need final masks, and other jobs' learners may not know of them.
+      const bool final_masks = model.has_action_values() || keeping == Keeping::rows_for_log;
+      wanted_logs_[index] =
+          &logs_[index].emplace(spec_.seats[seat], memory_form_of(model), index, final_masks);
     }
     seats_.emplace_back(spec_.seats[seat], seat, most_memory,
                         SeatTracks::Shared{episodes_, wanted_logs_});

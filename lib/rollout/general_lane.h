@@ -18,6 +18,9 @@ struct LiveGroup {
   EnvOutput output;
 };
 
+/// What a lane keeps of the decisions of those that train.
+enum class Keeping : std::uint8_t { nothing, rows, rows_for_log };
+
 /// An episode's start, players and action noise come from (seed, environment, episode number)
 /// alone. Call start, then act and advance in turn. Both throw Error on a number that is not
 /// finite.
@@ -26,7 +29,7 @@ class GeneralLane {
   /// Keeps the references. `policies` are the task's blobs. Throws FormatError if one does not fit
   /// a seat that it may play.
   GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& cast,
-              std::span<const LoadedPolicy> policies, Scoreboard& scores, bool records);
+              std::span<const LoadedPolicy> policies, Scoreboard& scores, Keeping keeping);
   GeneralLane(const GeneralLane&) = delete;
   GeneralLane& operator=(const GeneralLane&) = delete;
 
@@ -52,7 +55,7 @@ class GeneralLane {
   Columns save();
 
  private:
-  void add_players(std::span<const LoadedPolicy> policies, bool records);
+  void add_players(std::span<const LoadedPolicy> policies, Keeping keeping);
   std::uint64_t key(Purpose purpose, std::uint32_t env, std::int64_t ahead = 0) const;
   void load_progress(const Columns& state);
   void begin_episode(std::uint32_t env);

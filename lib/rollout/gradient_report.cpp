@@ -22,15 +22,13 @@ std::size_t stage_own_rows(const Columns& rows, std::span<const RowSegment> segm
                            const Policy& policy, Trainer& trainer, Moments& seen) {
   const ModelSpec& model = policy.model;
   const std::size_t count = segments.back().end;
-  Columns decisions = staged_observations(model, rows, segments);
+  Columns decisions = staged_decisions(model, rows, segments);
   if (!model.bytes) {
     Column observations = decisions.at(staged::kObservation);
     const std::span<float> numbers = observations.as<float>();
     seen.add(numbers.first(count * model.inputs));
     policy.filter.apply(numbers, numbers);
   }
-  decisions.set(staged::kAction, rows.at(row::kAction));
-  if (const Column* masks = rows.find(row::kMask)) decisions.set(staged::kMask, *masks);
   decisions.set(staged::kProximalLogProb, rows.at(row::kLogProb));
   decisions.set(staged::kWeight, Column::of(std::vector(count, 1.0F)));
   trainer.stage(decisions);

@@ -80,4 +80,12 @@ Columns staged_observations(const ModelSpec& model, const Columns& rows,
   return staged;
 }
 
+Columns staged_decisions(const ModelSpec& model, const Columns& rows,
+                         std::span<const RowSegment> segments) {
+  Columns decisions = staged_observations(model, rows, segments);
+  decisions.set(staged::kAction, rows.at(row::kAction));
+  if (const Column* masks = rows.find(row::kMask)) decisions.set(staged::kMask, *masks);
+  return decisions;
+}
+
 }  // namespace rollq

@@ -14,4 +14,8 @@ namespace rollq {
 Columns staged_observations(const ModelSpec& model, const Columns& rows,
                             std::span<const RowSegment> segments);
 
+/// The same, with the rows' actions and any masks.
+Columns staged_decisions(const ModelSpec& model, const Columns& rows,
+                         std::span<const RowSegment> segments);
+
 }  // namespace rollq

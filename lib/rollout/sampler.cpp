@@ -207,7 +207,8 @@ wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& 
                                 Time start) {
   const Cast cast(request.lineup.get(), live.group->spec());
   Scoreboard scores;
-  GeneralLane lane(live, place, cast, tools.policies, scores, /*records=*/true);
+  GeneralLane lane(live, place, cast, tools.policies, scores,
+                   request.recorded ? Keeping::rows_for_log : Keeping::rows);
   lane.start(state_in(request), is_as_saved);
   wire::FragmentT fragment;
   fragment.start_seconds = seconds_since(start);
@@ -232,7 +233,7 @@ void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
                  TimedStepper& stepper, Scoreboard& scores) {
   if (!is_plain(request, live.group->spec(), tools)) {
     const Cast cast(request.lineup.get(), live.group->spec());
-    GeneralLane lane(live, place, cast, tools.policies, scores, /*records=*/false);
+    GeneralLane lane(live, place, cast, tools.policies, scores, Keeping::nothing);
     lane.start({}, /*is_as_saved=*/false);
     lane.narrow_to(count);
     return play_to_the_end(lane, stepper, tools.on_step, *request.env);

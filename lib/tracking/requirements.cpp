@@ -33,12 +33,16 @@ wire::RequirementsT learner_requirements(const JobSettings& settings) {
 
 wire::RequirementsT worker_requirements(const JobSettings& settings, const char* kind) {
   const RolloutSettings& rollout = settings.rollout;
-  const bool learns = sends_gradients(settings) && std::string_view(kind) == capability::kRollout;
+  const bool samples = std::string_view(kind) == capability::kRollout;
+  const bool learns = samples && sends_gradients(settings);
   wire::RequirementsT requirements =
       requirements_of(kind, demand_of(rollout.cpus, rollout.gpus),
                       settings.train.backend == Backend::torch ||
                           any_model(settings, learns ? needs_torch : acts_with_torch));
   if (learns) requirements.capabilities.emplace_back(capability::kGradient);
+  if (samples && !rollout.record.empty()) {
+    requirements.capabilities.emplace_back(capability::kCollect);
+  }
   requirements.resource_class = rollout.resource_class;
   if (is_hosted(settings.env) || acts_by_script(settings)) {
     requirements.capabilities.emplace_back(capability::kExec);

@@ -6,6 +6,7 @@
 #include "lib/broker/job_store.h"
 #include "lib/core/files.h"
 #include "lib/core/log.h"
+#include "lib/job/run_folder.h"
 
 namespace rollq {
 namespace {
@@ -19,15 +20,17 @@ constexpr auto kCopyingReminder = std::chrono::seconds(5);
 struct SampleMark {
   std::string job;
   std::int64_t taken = 0;
+  std::string run_folder;
 };
 
 SampleMark sample_mark_in(const std::filesystem::path& folder) {
-  constexpr std::size_t kLargestMark = 4096;
+  constexpr std::size_t kLargestMark = 16'384;
   SampleMark mark;
   std::error_code unreadable;
   if (!std::filesystem::is_regular_file(folder / kSampleMarkFile, unreadable)) return mark;
-  std::istringstream(std::string(text_of(read_file(folder / kSampleMarkFile, kLargestMark)))) >>
-      mark.job >> mark.taken;
+  const Bytes content = read_file(folder / kSampleMarkFile, kLargestMark);
+  std::istringstream text{std::string(text_of(content))};
+  std::getline(text >> mark.job >> mark.taken >> std::ws, mark.run_folder, '\0');
   return mark;
 }
 
@@ -71,10 +74,12 @@ std::vector<std::filesystem::path> make_sample_folder(const std::filesystem::pat
 }  // namespace
 
 SampleMirror::SampleMirror(Broker& broker, const std::filesystem::path& folder, std::string job,
-                           JobSettings settings, const std::string& resumed_job)
+                           JobSettings settings, const std::filesystem::path& run_folder,
+                           const std::string& resumed_job)
     : folder_(folder),
       job_(std::move(job)),
       settings_(std::move(settings)),
+      run_folder_(run_folder.empty() ? run_folder : std::filesystem::absolute(run_folder)),
       made_(make_sample_folder(folder)),
       lock_(folder),
       taken_(chunks_taken(folder, job_)),
@@ -82,8 +87,14 @@ SampleMirror::SampleMirror(Broker& broker, const std::filesystem::path& folder, 
   for (const std::filesystem::path& file : entries_of(folder)) {
     last_update_ = std::max(last_update_, update_of_sample_file(file));
   }
-  const std::string owner = sample_mark_in(folder).job;
-  if (last_update_ == 0 || (!owner.empty() && (owner == job_ || owner == resumed_job))) return;
+  const SampleMark mark = sample_mark_in(folder);
+  // A copy of a run folder has its job's id, but no claim to its samples while it is still there.
+  std::error_code absent;
+  const bool is_elsewhere = RunFolder::holds_run(mark.run_folder) &&
+                            !std::filesystem::equivalent(mark.run_folder, run_folder, absent);
+  if (mark.job == job_ && is_elsewhere) run_folder_ = mark.run_folder;
+  const bool goes_on = !resumed_job.empty() && mark.job == resumed_job && !is_elsewhere;
+  if (last_update_ == 0 || mark.job == job_ || goes_on) return;
   throw InputError(
       fmt::format("{} holds the samples of another run; move them away, or choose another folder "
                   "with --set rollout.record=DIR",
@@ -97,11 +108,12 @@ std::unique_ptr<SampleMirror> SampleMirror::of_job(Broker& broker, const std::st
   if (folder.empty()) return nullptr;
   if (sample_mark_in(folder).job != job) folder = run_folder / "samples";
   say("its samples go to {}", folder.string());
-  return std::make_unique<SampleMirror>(broker, folder, job, settings);
+  return std::make_unique<SampleMirror>(broker, folder, job, settings, run_folder);
 }
 
 void SampleMirror::write_mark() const {
-  write_file(folder_ / kSampleMarkFile, bytes_of(fmt::format("{} {}\n", job_, taken_)));
+  write_file(folder_ / kSampleMarkFile,
+             bytes_of(fmt::format("{} {}\n{}", job_, taken_, run_folder_.string())));
   flush_to_disk(folder_);
 }
 
@@ -118,6 +130,10 @@ void SampleMirror::drop_after(std::int64_t update) {
 void SampleMirror::copy(const SampleChunk& chunk) {
   // Files are never there without a mark that says whose they are.
   if (last_update_ == 0) write_mark();
+  if (chunk.first_update > last_update_ + 1) {
+    say("{} lacks the samples of updates {} to {}", folder_.string(), last_update_ + 1,
+        chunk.first_update - 1);
+  }
   // A job that went back to a checkpoint samples those batches anew.
   drop_after(chunk.first_update - 1);
   for (std::size_t batch = 0; batch < chunk.batches.size(); ++batch) {

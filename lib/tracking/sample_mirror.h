@@ -1,7 +1,8 @@
 // The folder of rollout.record:
 //
 //   update-00000012.json   the batch that update 12 learnt from
-//   .rollq-samples         the job that writes here, and how many of its chunks have been copied
+//   .rollq-samples         the job that writes here, how many of its chunks have been copied, and
+//                          on a second line its run folder
 #pragma once
 
 #include "lib/job/file_steps.h"
@@ -14,9 +15,10 @@ namespace rollq {
 class SampleMirror {
  public:
   /// Throws InputError if the folder cannot be made, or has samples that neither `job` wrote nor
-  /// `resumed_job`, which it goes on from.
+  /// `resumed_job`, which it goes on from in the same `run_folder`. That may be empty.
   SampleMirror(Broker& broker, const std::filesystem::path& folder, std::string job,
-               JobSettings settings, const std::string& resumed_job = "");
+               JobSettings settings, const std::filesystem::path& run_folder,
+               const std::string& resumed_job = "");
 
   /// For a job that is in the broker; null if it records nothing. The samples go to rollout.record
   /// if the job was submitted from here, and else into the run folder: a path that comes from the
@@ -43,6 +45,7 @@ class SampleMirror {
   std::filesystem::path folder_;
   std::string job_;
   JobSettings settings_;
+  std::filesystem::path run_folder_;
   std::vector<std::filesystem::path> made_;
   FolderLock lock_;
   std::int64_t taken_;

@@ -88,14 +88,19 @@ std::optional<SampleChunk> SampleFeed::next() {
     } catch (const MissingBlob&) {
       ++missed_;
     }
-    // An earlier reader may have ended before it removed its last one.
-    if (++position_ == taken_ || chunk) given_.push_back(named_.front().hash);
+    if (++position_ <= taken_) skipped_.push_back(named_.front());
+    if (chunk) given_.push_back(named_.front().hash);
     named_.pop_front();
   }
   return chunk;
 }
 
 void SampleFeed::release() {
+  // An earlier reader removed them in their order, and may have ended before its last ones.
+  for (; !skipped_.empty() && shelf_.holds(skipped_.back()); skipped_.pop_back()) {
+    given_.insert(given_.begin(), skipped_.back().hash);
+  }
+  skipped_.clear();
   for (const std::string& hash : given_) shelf_.remove(hash);
   given_.clear();
 }

@@ -38,7 +38,7 @@ class SampleFeed {
   /// Empty when there is no more for now.
   std::optional<SampleChunk> next();
 
-  /// Removes all that it has given from the broker, which makes room for the learner.
+  /// Removes all that it has given or skipped from the broker, which makes room for the learner.
   void release();
 
   /// How many chunks lie behind it, and how many of those someone else had taken.
@@ -53,6 +53,7 @@ class SampleFeed {
   Shelf shelf_;
   std::int64_t taken_;
   std::deque<wire::BlobRefT> named_;
+  std::vector<wire::BlobRefT> skipped_;
   std::vector<std::string> given_;
   std::int64_t position_ = 0;
   std::int64_t missed_ = 0;

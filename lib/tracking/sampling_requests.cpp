@@ -65,6 +65,7 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
     request.lineup = lineup_of(settings, std::max<std::int64_t>(batch - rollout.lag, 0),
                                training_seatings(settings));
   }
+  request.recorded = !rollout.record.empty();
   request.pinned = pins_lanes(settings);
   if (request.pinned) request.turn = batch / (rollout.lag + 1);
   return request;
@@ -108,6 +109,7 @@ wire::RolloutT collection_request(const JobSettings& settings, const Collection&
   request.steps = 1;
   request.complete_episodes = true;
   request.greedy = collection.greedy;
+  request.recorded = true;
   if (names_policies(settings)) {
     request.lineup = lineup_of(settings, collection.policies.updates, training_seatings(settings));
   }

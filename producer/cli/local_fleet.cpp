@@ -100,7 +100,7 @@ LocalPlan plan_local_run(const JobSettings& settings, const Options& options) {
   machine.name = "this machine";
   machine.classes = {settings.rollout.resource_class};
   machine.capabilities = {capability::kTrain, capability::kRollout, capability::kGradient,
-                          capability::kExec};
+                          capability::kCollect, capability::kExec};
   if (torch_installed()) machine.capabilities.emplace_back(capability::kTorch);
   require_fit(learner_requirements(settings), machine, wire::Role::learner);
   const int cores = machine.millicpus / kWhole;

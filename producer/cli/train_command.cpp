@@ -118,6 +118,7 @@ class TrainRun {
             (folder_->path() / "samples").string()));
       }
       samples_ = std::make_unique<SampleMirror>(client.broker(), record, job(), settings_,
+                                                folder_ ? folder_->path() : "",
                                                 folder_ ? folder_->job() : "");
     }
     client.patiently([&] { submit(client.broker(), submission_); });

@@ -64,11 +64,8 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
       source && source->sealed.size() > kLargestInlineSource) {
     source_ = make_blob(source->sealed);
   }
-  BoardSettings board{"rollouts", worker_requirements(settings_, capability::kRollout),
-                      pipeline_of(settings_)};
-  if (use == RolloutUse::collection) {
-    board.requirements.capabilities.emplace_back(capability::kCollect);
-  }
+  const BoardSettings board{"rollouts", worker_requirements(settings_, capability::kRollout),
+                            pipeline_of(settings_)};
   const auto accept = [this](const auto& result, const auto& times) {
     accept_rollout(result, times);
   };

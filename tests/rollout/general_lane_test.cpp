@@ -253,10 +253,11 @@ TEST_CASE("a turn without a legal action, and a lineup that does not fit, are na
   CHECK_THROWS_WITH(Cast(nullptr, unlike), says("cannot play both") && says("Discrete(3)"));
 }
 
-TEST_CASE("for action values, each final observation comes with its own mask") {
+TEST_CASE("for action values and for logs, each final observation comes with its own mask") {
   GameLane lane({.seats = 1}, 2);
   CHECK(decode_columns(lane.roll().rows).find(row::kFinalMask) == nullptr);
-  lane.policy.model.readout = Readout::action_values;
+  lane.request.recorded = GENERATE(false, true);
+  if (!lane.request.recorded) lane.policy.model.readout = Readout::action_values;
   const Columns rows = decode_columns(lane.roll().rows);
   check_rows(rows, lane.seat);
   const auto finals = rows.get<float>(row::kFinalObservation);

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import signal
 import sys
 from collections import Counter
@@ -67,9 +68,24 @@ def test_samples_outlast_a_full_backlog_a_take_over_and_a_resume(cluster):
     assert "far/samples lacks some" in cluster.rollq("fetch", name, "--out", "far").stderr
     moved.rename(cluster.folder / "b")
 
+    shutil.copytree(cluster.folder / "run", cluster.folder / "copy")
+    assert "another run" in cluster.ask("train", "copy", "--resume", status=2)["error"]
     resumed = cluster.ask("train", "run", "--resume", *sets(stop__updates=8))
     assert resumed["weights_hash"] == whole["weights_hash"]
     assert samples(cluster.folder / "b") == expected
+
+
+def test_what_an_interrupted_fetch_left_in_the_broker_is_removed_and_a_gap_is_named(cluster):
+    cluster.services()
+    flags = sets(rollout__record="kept", rollout__lag=0, stop__updates=4)
+    name = cluster.ask("train", cluster.job(IMPALA), "--detach", *flags)["job"]
+    cluster.rollq("wait", name)
+    # Without a lag each batch is a chunk.
+    (cluster.folder / "kept/.rollq-samples").write_text(f"{name} 3\n")
+    assert "lacks the samples of updates 1 to 3" in cluster.rollq("fetch", name).stderr
+    shutil.rmtree(cluster.folder / "kept")
+    cluster.rollq("fetch", name, "--out", "far")
+    assert "update-00000001.json" not in samples(cluster.folder / "far/samples")
 
 
 def test_a3c_outlasts_a_worker_and_a_resume_and_records_each_step_once(cluster):
