@@ -130,7 +130,7 @@ def test_a_study_is_scored_by_an_estimate(cluster, job):
         assert len(list(csv.DictReader(table))) == 2
     unscored = cluster.ask("check", "study.toml", *sets(study__metric="return_mean"), status=2)
     assert "estimate.dr" in unscored["error"]
-    discounts = ("--set", 'space."train.gamma".choice=[0.5, 1]')
+    discounts = ("--set", "space.train.gamma.choice=[0.5, 1]")
     assert "cannot be compared" in cluster.rollq("check", "study.toml", *discounts).stderr
 
 
