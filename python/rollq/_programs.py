@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,9 @@ StrPath = str | os.PathLike[str]
 LOG = logging.getLogger("rollq")
 _STOP_SECONDS = 15
 _KEPT_LINES = 20
+_TIME_STAMP = re.compile(r"^\d\d:\d\d:\d\d ")
+# The line numbers of settings that came as a dict mean nothing to their author.
+_PLACE_IN_DICT = re.compile(r"^-(:\d+)?: ")
 
 
 def find_program(name: str, folder: StrPath | None) -> Path:
@@ -71,11 +75,11 @@ class _Remarks(threading.Thread):
     def run(self) -> None:
         with self._stream:
             for raw in self._stream:
-                line = raw.decode(errors="replace").rstrip()
+                line = _TIME_STAMP.sub("", raw.decode(errors="replace").rstrip())
                 self.lines.append(line)
                 is_trouble = line.startswith(("waiting: ", "note: "))
                 LOG.log(logging.WARNING if is_trouble else logging.INFO, "%s", line)
-                if line.endswith(" connected"):
+                if line == "worker: connected":
                     self.connected.set()
         self.has_ended = True
         self.connected.set()
@@ -135,6 +139,9 @@ class Process:
         line = self._output.readline()
         return json.loads(line) if line.endswith(b"\n") else None
 
+    def terminate(self) -> None:
+        self._process.terminate()
+
     def wait(self) -> int:
         return self._process.wait()
 
@@ -146,7 +153,7 @@ class Process:
         _, found, last_words = said.rpartition(f"\n{self.name.removeprefix('rollq-')}: ")
         ending = f"signal {-status}" if status < 0 else f"status {status}"
         told = last_words if found else f"{self.name} ended with {ending}{said.rstrip()}"
-        return error_for(status, reason or told)
+        return error_for(status, _PLACE_IN_DICT.sub("", reason or told))
 
     def answer(self) -> dict[str, Any]:
         """What a command prints with --json."""
@@ -164,7 +171,7 @@ def running(program: Path, words: Sequence[str], timeout: float | None = None) -
 
     def give_up() -> None:
         is_late.set()
-        process._process.terminate()
+        process.terminate()
 
     timer = threading.Timer(timeout or 0, give_up)
     timer.daemon = True
@@ -196,7 +203,8 @@ class Conversation:
     """With a command that answers each line. It starts on need, and any thread may ask."""
 
     def __init__(self, program: Path, words: Sequence[str]) -> None:
-        self._command = (program, words)
+        self._program = program
+        self.words = words
         self._lock = threading.Lock()
         self._process: Process | None = None
         self._place: object = None
@@ -225,5 +233,5 @@ class Conversation:
     def _process_at(self, place: object) -> Process:
         if self._process is None or place != self._place or not self._process.is_running():
             self.close()
-            self._process, self._place = Process(*self._command), place
+            self._process, self._place = Process(self._program, self.words), place
         return self._process

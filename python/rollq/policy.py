@@ -130,9 +130,13 @@ def load_policy(
     an environment's observation space and action space, a call takes one observation as that
     environment gives it, and returns an action that its `step` takes.
     """
-    words = ["act", *flags({"best": best, "policy": policy, "seed": seed})]
-    words += ["--", str(Path(run).absolute())]
-    return Policy(Conversation(find_program("rollq", programs), words), spaces)
+    words = ["act", *flags({"policy": policy, "seed": seed})]
+    wanted = [*flags({"best": best}), str(Path(run).absolute())]
+    program = Conversation(find_program("rollq", programs), [*words, *wanted])
+    loaded = Policy(program, spaces)
+    # It starts again after an interrupted call, and must not then take a newer checkpoint.
+    program.words = [*words, loaded.info["checkpoint"]]
+    return loaded
 
 
 def export(

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from .client import measure_client
 from .dqn import measure_dqn
 from .fleet import measure_fleet
 from .loading import measure_loading
@@ -33,6 +34,7 @@ PARTS = (
     *WITH_PEERS,
     "w5",
     "trials",
+    "client",
     "offline",
     "memory",
     "logs",
@@ -130,6 +132,7 @@ def main() -> int:
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),
         "offline": partial(measure_offline, rollq, report),
+        "client": partial(measure_client, rollq, arguments.runs, report),
         "memory": partial(measure_memory, rollq, report),
         "logs": partial(measure_loading, rollq, report),
         "fleet": partial(measure_fleet, rollq, report),

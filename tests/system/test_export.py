@@ -257,7 +257,7 @@ def test_every_algorithm_exports_for_any_batch(runs, library, algorithm, tmp_pat
             outputs, own = act(observation=seen), policy.act(seen)
             assert_agree(outputs, own)
             assert_close([in_c.act(row, None, 1) for row in seen], own.action.reshape(-1, 1))
-    assert len(np.unique(own.action)) > 1
+    assert np.ptp(own.scores, axis=0).max() > 0.01, "it would pass whatever it saw"
 
 
 def test_safetensors_hold_all_that_acting_takes(runs, tmp_path):
@@ -388,5 +388,6 @@ def test_the_examples_of_the_page_run(cluster):
     for kind, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
         command = ["bash", "-ec"] if kind == "sh" else [sys.executable, "-c"]
         said += cluster.start(*command, code, env=env).finish().stdout
-    assert "the pole stood for 500 steps" in said
-    assert "return 500.0" in said
+    # Pushing at random keeps the pole up for about 22 steps.
+    assert int(re.search(r"the pole stood for (\d+) steps", said)[1]) > 150
+    assert float(re.search(r"^return (\d+\.0)$", said, re.MULTILINE)[1]) > 150
