@@ -5,6 +5,7 @@
 
 #include "learner/batch_source.h"
 #include "learner/log_batches.h"
+#include "lib/model/policy.h"
 #include "lib/tracking/reporter.h"
 
 namespace rollq {
