@@ -13,8 +13,7 @@
 namespace rollq {
 namespace {
 
-/// How many leases a job stays in the broker after it was fetched: an hour by default.
-constexpr int kLeasesAfterFetch = 360;
+constexpr int kSweepsInKeep = 10;
 constexpr int kLeasesToStop = 6;
 constexpr int kTurnsInHeartbeat = 20;
 constexpr std::size_t kMostJobsDescribed = 64;
@@ -22,7 +21,7 @@ constexpr std::size_t kMostJobsDescribed = 64;
 }  // namespace
 
 JobHost::JobHost(Broker& broker, wire::PresenceT self, const std::string& exec,
-                 std::filesystem::path folder)
+                 std::filesystem::path folder, Duration keep)
     : broker_(broker),
       self_(std::move(self)),
       folder_(std::move(folder)),
@@ -30,6 +29,9 @@ JobHost::JobHost(Broker& broker, wire::PresenceT self, const std::string& exec,
       broker_watch_(broker),
       unreadable_(broker.timing().reminder()),
       index_(broker),
+      keep_(keep),
+      leftovers_(broker),
+      next_sweep_(Clock::now() + keep / kSweepsInKeep),
       description_(self_),
       exec_(broker, exec),
       heartbeat_(broker,
@@ -45,7 +47,10 @@ void JobHost::run(SignalWatch& signals) {
   while (signals.stop_requests() == 0) {
     exec_.update(self_.capabilities);
     next_look_ = Clock::now() + broker_.timing().heartbeat() / 2;
-    broker_watch_.attempt([&] { look_at_jobs(); });
+    broker_watch_.attempt([&] {
+      look_at_jobs();
+      sweep_leftovers();
+    });
     publish_description();
     bell_.wait_for(next_look_ - Clock::now());
   }
@@ -74,7 +79,7 @@ void JobHost::look_at_jobs() {
     // These need no learner, and are marked as fetched only once they have ended.
     if (has_ended(entry.status) || entry.job.kind == capability::kCommand ||
         is_attached(entry.job)) {
-      const bool old = now - watched.changed > kLeasesAfterFetch * broker_.timing().lease;
+      const bool old = now - watched.changed > keep_;
       if (!entry.fetched || !old) continue;
       remove_job(broker_, id);
       gone_.insert(id);
@@ -95,6 +100,20 @@ void JobHost::look_at_jobs() {
   for (const std::string& id : std::exchange(gone_, {})) {
     index_.forget(id);
     watched_.erase(id);
+  }
+}
+
+void JobHost::sweep_leftovers() {
+  if (Clock::now() < next_sweep_) return;
+  const Duration quiet = std::max(keep_, shortest_quiet(broker_.timing()));
+  next_sweep_ = Clock::now() + quiet / kSweepsInKeep;
+  try {
+    for (const std::string& id : leftovers_.sweep(quiet)) {
+      say("removed what was left of {}, which has no job", id);
+    }
+  } catch (const InputError& refusal) {
+    say("cannot look for files that belong to no job: {}", refusal.what());
+    next_sweep_ += quiet;
   }
 }
 

@@ -6,6 +6,7 @@
 #include "learner/study_data.h"
 #include "lib/broker/exec_policy.h"
 #include "lib/broker/job_store.h"
+#include "lib/broker/leftovers.h"
 #include "lib/broker/presence.h"
 #include "lib/broker/resources.h"
 #include "lib/core/process.h"
@@ -20,8 +21,9 @@ constexpr int kMaxJobCrashes = 5;
 /// process, and takes over those whose owner has gone quiet.
 class JobHost {
  public:
+  /// Fetched jobs, and blobs that have no job, leave the broker after `keep`.
   JobHost(Broker& broker, wire::PresenceT self, const std::string& exec,
-          std::filesystem::path folder);
+          std::filesystem::path folder, Duration keep);
 
   /// Until a signal asks it to stop. Its jobs then save a checkpoint and go back to the queue.
   void run(SignalWatch& signals);
@@ -63,6 +65,7 @@ class JobHost {
   };
 
   void look_at_jobs();
+  void sweep_leftovers();
   void claim_what_fits(std::vector<Candidate> candidates);
   static Outline outline_of(const wire::JobT& job);
   void reap();
@@ -83,6 +86,9 @@ class JobHost {
   BrokerWatch broker_watch_;
   Reminder unreadable_;
   JobIndex index_;
+  Duration keep_;
+  Leftovers leftovers_;
+  Time next_sweep_;
   std::map<std::string, Watched> watched_;
   /// Those that it is done with, or that others have removed.
   std::set<std::string> gone_;

@@ -6,6 +6,7 @@
 #include "lib/backend/backend.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
+#include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "producer/drivers/study_job.h"
@@ -21,10 +22,23 @@ std::filesystem::path made_folder(const std::filesystem::path& folder) {
   return std::filesystem::absolute(folder);
 }
 
-int host_jobs(const HostFlags& host, const BrokerFlags& flags,
-              const std::filesystem::path& folder) {
+Duration time_to_keep(const std::string& flag, const Timing& timing) {
+  constexpr int kLeasesKept = 360;
+  constexpr double kCentury = 100 * 365 * 86'400.0;
+  if (flag.empty()) return kLeasesKept * timing.lease;
+  try {
+    // Whoever watches a job must have time to see that it has ended.
+    return std::max(timing.lease, from_seconds(std::min(parse_duration(flag), kCentury)));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("--keep: {}", error.what()));
+  }
+}
+
+int host_jobs(const HostFlags& host, const BrokerFlags& flags, const std::filesystem::path& folder,
+              const std::string& keep_flag) {
   const Profile profile = find_profile_or_localhost(flags);
   const Timing timing = Timing::from_environment();
+  const Duration keep = time_to_keep(keep_flag, timing);
   wire::PresenceT self = take_host(host, wire::Role::learner);
   self.capabilities = {capability::kTrain, kStudyKind};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
@@ -32,7 +46,7 @@ int host_jobs(const HostFlags& host, const BrokerFlags& flags,
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGCHLD});
   start_log("learner");
   Broker broker(profile, Party::learner, timing, self.name);
-  JobHost jobs(broker, self, host.exec, made_folder(folder));
+  JobHost jobs(broker, self, host.exec, made_folder(folder), keep);
   say("{} offers {} and {}", self.name, counted(self.millicpus / kWhole, "CPU"),
       counted(std::ssize(self.free_milligpus), "GPU"));
   jobs.run(signals);
@@ -61,13 +75,16 @@ int main(int argc, char** argv) {
     rollq::Assignment assignment;
     std::string folder;
     std::string kind;
+    std::string keep;
     app.add_option("--dir", folder, "Also keep each job's run folder in DIR/JOB")->type_name("DIR");
+    app.add_option("--keep", keep, "How long fetched jobs stay in the broker (default: 1h)")
+        ->type_name("TIME");
     rollq::add_host_flags(app, host);
     rollq::add_broker_flags(app, flags);
     rollq::add_assignment_flags(app, assignment);
     app.add_option("--kind", kind)->group("");
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
-    if (assignment.job.empty()) return rollq::host_jobs(host, flags, folder);
+    if (assignment.job.empty()) return rollq::host_jobs(host, flags, folder, keep);
 
     assignment.folder = folder;
     const std::string profile(std::istreambuf_iterator<char>(std::cin), {});

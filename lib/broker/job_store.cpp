@@ -5,6 +5,7 @@
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/jetstream.h"
+#include "lib/broker/leftovers.h"
 #include "lib/broker/study_ids.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
@@ -52,6 +53,19 @@ void announce(Broker& broker, const std::string& id) {
   broker.control().publish(broker.names().job_notice(id), {});
 }
 
+void remove_history(Broker& broker, const std::string& id) {
+  const Names& names = broker.names();
+  delete_matching(broker.bulk(), names.reports, names.reports.subject(id + ".*"));
+  purge(broker.control(), names.events, events_subject(names, id));
+}
+
+void remove_records(Broker& broker, const std::string& id,
+                    std::span<const std::string_view> records) {
+  for (const std::string_view record : records) {
+    purge(broker.control(), broker.names().jobs, record_subject(broker, record, id));
+  }
+}
+
 }  // namespace
 
 bool has_ended(const wire::JobStatusT& status) {
@@ -60,14 +74,23 @@ bool has_ended(const wire::JobStatusT& status) {
 
 std::string new_job_id() { return fmt::format("job-{}", random_hex(5)); }
 
+std::string spec_subject(const Broker& broker, std::string_view id) {
+  return record_subject(broker, kSpecRecord, id);
+}
+
 void submit_job(Broker& broker, const wire::JobT& job) {
+  Reply swept = ask_if_swept(broker, job.id);
   if (stream_state(broker.control(), broker.names().jobs).value_or(StreamState()).messages >=
       kMaxJobRecords) {
     throw Error(fmt::format(
         "the broker is at its limit of {} job records; fetch finished jobs, then run: rollq clean",
         with_commas(kMaxJobRecords)));
   }
-  store_after(broker.control(), record_subject(broker, kSpecRecord, job.id), encode(job), 0);
+  if (found(swept.get()) && !read_job(broker, job.id)) start_upload_over(broker, job.id);
+  if (store_after(broker.control(), spec_subject(broker, job.id), encode(job), 0) &&
+      found(ask_if_swept(broker, job.id).get())) {
+    start_upload_over(broker, job.id);
+  }
   announce(broker, job.id);
 }
 
@@ -104,13 +127,34 @@ void mark_job(Broker& broker, const std::string& id, JobMark mark) {
 }
 
 void remove_job(Broker& broker, const std::string& id) {
-  const Names& names = broker.names();
   Shelf::of_job(broker, id).clear();
-  delete_matching(broker.bulk(), names.reports, names.reports.subject(id + ".*"));
-  purge(broker.control(), names.events, events_subject(names, id));
-  for (const std::string_view record : kJobRecords) {
-    purge(broker.control(), names.jobs, record_subject(broker, record, id));
+  remove_history(broker, id);
+  remove_records(broker, id, kJobRecords);
+}
+
+void remove_traces(Broker& broker, const std::string& id) {
+  remove_history(broker, id);
+  remove_records(broker, id, std::span(kJobRecords).subspan(1));
+}
+
+void JobIndex::forget_removed() {
+  const Stream& stream = broker_.names().jobs;
+  std::int64_t records = 0;
+  for (const auto& [id, entry] : entries_) {
+    records += std::ranges::count(
+        std::array{entry.submitted, entry.revision != 0, entry.cancel, entry.fetched}, true);
   }
+  if (stream_state(broker_.control(), stream).value_or(StreamState()).messages == records) return;
+  std::set<std::string> subjects;
+  std::set<std::string> ids;
+  for (const std::string& subject : subjects_in(broker_.control(), stream)) {
+    subjects.insert(subject);
+    ids.insert(last_token(subject));
+  }
+  std::erase_if(entries_, [&](const auto& known) {
+    return known.second.submitted ? !subjects.contains(spec_subject(broker_, known.first))
+                                  : !ids.contains(known.first);
+  });
 }
 
 const std::map<std::string, JobEntry>& JobIndex::refresh() {

@@ -38,7 +38,9 @@ bool has_ended(const wire::JobStatusT& status);
 
 std::string new_job_id();
 
-/// Put the blobs that it names first. Safe to repeat.
+std::string spec_subject(const Broker& broker, std::string_view id);
+
+/// Put the blobs that it names first. After UnavailableError, repeat both.
 void submit_job(Broker& broker, const wire::JobT& job);
 
 /// Empty if the broker has no such job.
@@ -53,6 +55,9 @@ void mark_job(Broker& broker, const std::string& id, JobMark mark);
 /// With its history, its blobs and its commands' reports.
 void remove_job(Broker& broker, const std::string& id);
 
+/// The history, reports and other records under an id whose job is gone.
+void remove_traces(Broker& broker, const std::string& id);
+
 /// Every job, kept up to date by reading only what is new. One thread uses it at a time.
 class JobIndex {
  public:
@@ -61,6 +66,8 @@ class JobIndex {
   /// Jobs that others have removed stay until `forget`.
   const std::map<std::string, JobEntry>& refresh();
   void forget(const std::string& id) { entries_.erase(id); }
+  /// Finds out which those are. While there are none it costs one small request.
+  void forget_removed();
 
  private:
   Broker& broker_;

@@ -78,7 +78,7 @@ Permissions of_learner(const Names& names) {
   allow_on_every_stream(allowed, "STREAM.CREATE", names);
   allow_on_every_stream(allowed, "STREAM.PURGE", names);
   allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
-  allow_call(allowed, "STREAM.INFO", {names.queues, names.jobs});
+  allow_call(allowed, "STREAM.INFO", {names.queues, names.jobs, names.blobs});
   allow_call(allowed, "DIRECT.GET", {names.queues, names.jobs, names.events, names.blobs});
   for (const char* call : {"CONSUMER.DURABLE.CREATE", "CONSUMER.DELETE", "CONSUMER.INFO"}) {
     allow_call(allowed, call, {names.tasks, names.results}, ".*");
@@ -96,10 +96,11 @@ Permissions of_submitter(const Names& names) {
       .subscribe = {names.inbox(Party::submitter) + ".>", names.presence("*", "*"),
                     names.job_notice("*")}};
   allow_on_every_stream(allowed, "STREAM.CREATE", names);
-  allow_call(allowed, "STREAM.INFO", {names.jobs});
+  allow_call(allowed, "STREAM.INFO", {names.jobs, names.blobs, names.queues, names.commands});
+  allow_call(allowed, "CONSUMER.INFO", {names.tasks}, ".*");
   allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
   allow_call(allowed, "STREAM.PURGE", {names.jobs, names.events, names.blobs});
-  allow_call(allowed, "DIRECT.GET", {names.jobs, names.events, names.blobs});
+  allow_call(allowed, "DIRECT.GET", {names.jobs, names.events, names.blobs, names.queues});
   allow_driving_studies(allowed, names);
   return allowed;
 }

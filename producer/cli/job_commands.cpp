@@ -1,5 +1,7 @@
 // The commands that look at or act on jobs in a broker.
+#include "lib/broker/leftovers.h"
 #include "lib/broker/placement.h"
+#include "lib/core/duration.h"
 #include "lib/core/text.h"
 #include "producer/cli/job_kind.h"
 #include "producer/cli/table.h"
@@ -41,6 +43,42 @@ Output job_list(Client& client) {
 Output whatever_became_of_it(Output output) {
   output.status = 0;
   return output;
+}
+
+/// Its study reads its last metrics from it, and would run it again if it were gone.
+void refuse_needed_trial(Client& client, const std::string& id) {
+  if (!id.starts_with("trial-") || branch_of(id).empty()) return;
+  const std::string study = "study" + id.substr(id.find('-'), id.rfind('-') - id.find('-'));
+  std::optional<JobEntry> entry;
+  client.patiently([&] { entry = read_job(client.broker(), study); });
+  if (!entry || kind_of(*entry).has_ended(client, *entry)) return;
+  throw InputError(fmt::format(
+      "{0} is a trial of {1}, which has not ended; first run: rollq cancel {1}", id, study));
+}
+
+std::vector<std::string> clean_leftovers(Client& client) {
+  const Duration quiet = shortest_quiet(client.broker().timing());
+  Leftovers leftovers(client.broker());
+  std::vector<std::string> removed;
+  const auto sweep = [&] {
+    client.patiently([&] { std::ranges::copy(leftovers.sweep(quiet), back_inserter(removed)); });
+  };
+  try {
+    sweep();
+  } catch (const InputError& refusal) {
+    say("files that belong to no job were not looked for: {}", refusal.what());
+    return removed;
+  }
+  if (leftovers.count() == 0) return removed;
+  say("watching files that belong to no job for {}, in case they are still being sent",
+      format_duration(seconds(quiet)));
+  const Time end = Clock::now() + quiet;
+  for (bool is_last = false; !is_last && leftovers.count() > 0; sweep()) {
+    client.pause();
+    client.throw_if_interrupted();
+    is_last = Clock::now() >= end;
+  }
+  return removed;
 }
 
 }  // namespace
@@ -97,6 +135,7 @@ Output clean_command(const Options& options) {
     if (!options.target.empty() && !ended && entry.damage.empty()) {
       throw InputError(fmt::format("{0} has not ended; first run: rollq cancel {0}", entry.job.id));
     }
+    if (!options.target.empty() && !entry.fetched) refuse_needed_trial(client, entry.job.id);
     if (options.target.empty() && !(ended && entry.fetched)) {
       unfetched += ended ? 1 : 0;
       continue;
@@ -109,6 +148,13 @@ Output clean_command(const Options& options) {
   if (unfetched > 0) {
     output.text += fmt::format("kept {} that nobody has fetched; `rollq clean JOB` removes one\n",
                                counted(unfetched, "ended job"));
+  }
+  const auto abandoned =
+      options.target.empty() ? clean_leftovers(client) : std::vector<std::string>();
+  output.data["abandoned"] = abandoned;
+  if (!abandoned.empty()) {
+    output.text += fmt::format("removed what was left of {}\n",
+                               counted(std::ssize(abandoned), "abandoned job"));
   }
   return output;
 }

@@ -134,17 +134,18 @@ class CommandRun {
 
 wire::CommandT store_command(Client& client, const std::string& id, const CommandSettings& settings,
                              const Packed& packed) {
-  std::optional<wire::BlobRefT> parcel;
-  client.patiently([&] { parcel = ship_parcel(client.broker(), id, packed); });
-  wire::CommandT command = command_of(settings, id, 0, parcel);
+  wire::CommandT command;
   wire::JobT job;
   job.id = id;
   job.kind = capability::kCommand;
   job.settings = program_of(settings);
-  job.submitted = wall_time();
-  job.command = encode(command);
-  client.throw_if_interrupted();
-  client.patiently([&] { submit_job(client.broker(), job); });
+  client.patiently([&] {
+    command = command_of(settings, id, 0, ship_parcel(client.broker(), id, packed));
+    job.submitted = wall_time();
+    job.command = encode(command);
+    client.throw_if_interrupted();
+    submit_job(client.broker(), job);
+  });
   return command;
 }
 

@@ -47,11 +47,11 @@ def test_results_stay_until_fetched_across_a_restart_and_a_clean(cluster):
     broker.finish(None)
     cluster.broker()
 
-    assert cluster.ask("clean") == {"removed": [seen], "not_fetched": 1}
+    assert cluster.ask("clean") == {"removed": [seen], "not_fetched": 1, "abandoned": []}
     assert cluster.ask("fetch", job, "--out", "run")["weights_hash"] == done["weights_hash"]
     assert updates(cluster.folder / "run") == through(20)
     assert cluster.ask("eval", "run", "--best")["return_mean"] == done["best_return"]
-    assert cluster.ask("clean") == {"removed": [job], "not_fetched": 0}
+    assert cluster.ask("clean") == {"removed": [job], "not_fetched": 0, "abandoned": []}
     assert "has no job" in cluster.ask("status", job, status=2)["error"]
     stored = cluster.folder / "store"
     eventually(lambda: sum(map(len, content(stored).values())) < 100_000, "the store to shrink")
