@@ -66,6 +66,8 @@ struct HostingOptions {
   /// Hosts share this process's input and output, and their first fault is thrown. At a terminal,
   /// where a debugger may be waiting, they have no time limit.
   bool foreground = false;
+  /// An absolute path, where a Gymnasium environment's host is to film its first episode.
+  std::string video;
 };
 
 class HostPool;

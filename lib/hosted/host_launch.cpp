@@ -13,7 +13,7 @@
 namespace rollq {
 namespace {
 
-std::vector<std::string> host_variables(bool foreground) {
+std::vector<std::string> host_variables(const HostingOptions& options) {
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with("ROLLQ_")) variables.emplace_back(*entry);
@@ -27,7 +27,8 @@ std::vector<std::string> host_variables(bool foreground) {
   // The order of a set of texts must not differ from host to host.
   unless_set("PYTHONHASHSEED", "0");
   variables.push_back(fmt::format("ROLLQ_HOST_FD={}", kHostDescriptor));
-  if (foreground) {
+  if (!options.video.empty()) variables.push_back("ROLLQ_HOST_VIDEO=" + options.video);
+  if (options.foreground) {
     variables.emplace_back("ROLLQ_HOST_FOREGROUND=1");
   } else {
     unless_set("PYTHONBREAKPOINT", "0");
@@ -49,8 +50,7 @@ std::vector<std::string> python_command(const HostPlan& plan, const std::filesys
 }  // namespace
 
 HostLaunch prepare_launch(const HostPlan& plan, const std::filesystem::path& folder) {
-  HostLaunch launch{.variables = host_variables(plan.options.foreground),
-                    .start = folder / "files"};
+  HostLaunch launch{.variables = host_variables(plan.options), .start = folder / "files"};
   std::filesystem::create_directory(launch.start);
   if (plan.source) launch.start = unseal_parcel(*plan.source, launch.start);
   if (plan.is_python()) {

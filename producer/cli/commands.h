@@ -22,6 +22,7 @@ struct Options {
   bool follow = false;
   bool best = false;
   std::optional<int> episodes;
+  std::string video;
   /// The logs that an estimate is made on, and the policy that it judges.
   std::string data;
   std::string policy;

@@ -12,6 +12,7 @@
 #include "lib/job/policies.h"
 #include "lib/rollout/sampler.h"
 #include "lib/tracking/sampling_requests.h"
+#include "producer/cli/episode_video.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/offline_policy.h"
 #include "producer/cli/table.h"
@@ -43,7 +44,8 @@ OnStep progress_of_evaluation() {
   };
 }
 
-wire::FragmentT evaluate_here(const Checkpoint& checkpoint, const JobSettings& settings) {
+wire::FragmentT evaluate_here(const Checkpoint& checkpoint, const JobSettings& settings,
+                              const HostingOptions& hosting = {}) {
   // On the CPU, so that a run evaluates on any machine that it is moved to.
   const bool with_torch = settings.train.backend == Backend::torch && torch_installed();
   std::deque<Policy> policies;
@@ -58,7 +60,7 @@ wire::FragmentT evaluate_here(const Checkpoint& checkpoint, const JobSettings& s
   if (settings.train.backend == Backend::torch && !with_torch) {
     say("LibTorch is not installed here, so the fused back end evaluates");
   }
-  EnvFactory factory;
+  EnvFactory factory(hosting);
   const auto fetch = [&](const wire::BlobRefT&) { return settings.env.source->sealed; };
   return run_evaluation(evaluation_request(settings, checkpoint.updates),
                         {loaded, progress_of_evaluation(), &factory, {.fetch = fetch}});
@@ -123,7 +125,11 @@ Output eval_command(const Options& options) {
   if (checkpoint.sections.contains(kEnvSourceSection)) {
     attach_source(settings.env, settings.evaluation.env, checkpoint.section(kEnvSourceSection));
   }
-  return evaluation_output(evaluate_here(checkpoint, settings), file, settings.evaluation);
+  std::optional<EpisodeVideo> video;
+  if (!options.video.empty()) video.emplace(options.video, settings);
+  Output output = evaluation_output(evaluate_here(checkpoint, settings), file, settings.evaluation);
+  if (video) video->film(std::bind_front(evaluate_here, std::cref(checkpoint)), output);
+  return output;
 }
 
 }  // namespace rollq

@@ -44,6 +44,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
             raise FatalError("set env.atari.frame_skip in place of env.params.frameskip")
         self._made_with = (name, params, settings)
         self._settings = settings
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / settings.frame_skip}
         sticky = "repeat_action_probability"
         self._stickiness = {**gymnasium.spec(name).kwargs, **params}.get(sticky, 0.25)
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -113,6 +114,9 @@ class AtariGame(gymnasium.Env[Array, Any]):
         info = {"score": self._score} if over or truncated else {}
         reward = float(np.sign(reward)) if settings.clip_rewards and reward else reward
         return self._frame(), reward, over or lost_life, truncated, info
+
+    def render(self) -> Any:
+        return self.ale.getScreenRGB()
 
     def _capture(self, index: int) -> None:
         read = self.ale.getScreenGrayscale if self._settings.grayscale else self.ale.getScreenRGB

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import sys
 import types
 from collections.abc import Callable
@@ -139,6 +140,19 @@ class Maker:
             raise FatalError(f"env.gymnasium: {error}") from None
 
     def make(self, params: Params, instance: Instance) -> Any:
+        video = os.environ.get("ROLLQ_HOST_VIDEO")
+        if not video:
+            return self._make(params, instance)
+        from .video import Filmed
+
+        if not self._factory or _takes(self._factory, "render_mode"):
+            params = {**params, "render_mode": "rgb_array"}
+        made = self._make(params, instance)
+        # Most environments look at it only when they draw.
+        getattr(made, "unwrapped", made).render_mode = "rgb_array"
+        return Filmed(made, Path(video))
+
+    def _make(self, params: Params, instance: Instance) -> Any:
         if self.kind == "rllib":
             config = EnvConfig(params)
             config.instance, config.vector_index = instance, instance.number
