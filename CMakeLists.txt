@@ -58,10 +58,11 @@ rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_logs rol
 rollq_library(study lib/study PUBLIC rollq_command rollq_job nlohmann_json::nlohmann_json)
 
 rollq_library(estimate lib/estimate PUBLIC rollq_logs PRIVATE rollq_backend)
+add_subdirectory(lib/watch)
 rollq_library(drivers producer/drivers PUBLIC rollq_study rollq_tracking rollq_rollout)
 rollq_library(algorithms learner/algorithms PUBLIC rollq_job rollq_rollout PRIVATE rollq_backend)
 
-rollq_program(rollq producer/cli rollq_drivers rollq_estimate rollq_export rollq_backend
+rollq_program(rollq producer/cli rollq_drivers rollq_watch rollq_estimate rollq_export rollq_backend
               OpenSSL::Crypto)
 rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
 rollq_program(learner learner rollq_drivers rollq_algorithms rollq_estimate rollq_backend)

@@ -7,7 +7,7 @@
 #include "lib/broker/resources.h"
 #include "lib/core/duration.h"
 #include "lib/core/nearest.h"
-#include "producer/cli/client.h"
+#include "producer/cli/fleet_view.h"
 #include "producer/cli/table.h"
 
 namespace rollq {
@@ -77,18 +77,22 @@ TableRow host_row(const wire::PresenceT& host) {
 
 }  // namespace
 
-Output workers_command(const Options& options) {
-  RemoteClient remote(options, Patience::brief);
+Output fleet_output(Client& client) {
   Output output{{{"workers", Json::array()}, {"learners", Json::array()}}};
   std::vector<TableRow> rows = {
       {"NAME", "ROLE", "HOST", "CLASSES", "FREE CPUS", "FREE GPUS", "ROUND TRIP", "DOING"}};
-  for (const wire::PresenceT& host : call_roll(remote.client)) {
+  for (const wire::PresenceT& host : call_roll(client)) {
     output.data[host.role == wire::Role::worker ? "workers" : "learners"].push_back(
         host_json(host));
     rows.push_back(host_row(host));
   }
   output.text = rows.size() == 1 ? "no worker or learner is connected\n" : render_table(rows);
   return output;
+}
+
+Output workers_command(const Options& options) {
+  RemoteClient remote(options, Patience::brief);
+  return fleet_output(remote.client);
 }
 
 Output drain_command(const Options& options) {

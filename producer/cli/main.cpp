@@ -10,6 +10,7 @@
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/run_options.h"
 #include "producer/cli/script_commands.h"
+#include "producer/cli/watch_commands.h"
 
 namespace rollq {
 namespace {
@@ -72,6 +73,7 @@ class CommandLine {
         ->required();
     add_policy_commands();
     add_script_commands();
+    add_watch_commands();
     add_credential_commands(add_broker());
   }
 
@@ -265,6 +267,8 @@ class CommandLine {
         ->check(CLI::Range(1, 1'000'000))
         ->option_text("N");
     eval.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
+    eval.add_option("--video", options_.video, "Film one episode, as .gif, .mp4 or .webm")
+        ->type_name("FILE");
     add_overrides(eval);
   }
 
@@ -276,6 +280,22 @@ class CommandLine {
     parser.add_option("--policy", options_.policy, "Which of several policies")->type_name("NAME");
     parser.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
     add_overrides(parser);
+  }
+
+  void add_watch_commands() {
+    add_remote("dashboard", "Show the broker in a browser, and to Prometheus",
+               [this](const Options& options) {
+                 run_dashboard(options, port_, [this](const Output& output) { print(output); });
+                 return Output();
+               })
+        .add_option("--port", port_, fmt::format("On 127.0.0.1; 0 for any (default: {})", port_))
+        ->check(CLI::Range(0, 65535))
+        ->option_text("N");
+
+    CLI::App& report = add("report", "Write a job's results as one HTML file", report_command);
+    report.add_option("DIR", options_.target, "The folder of a run, study or program")->required();
+    report.add_option("--out", options_.out, "The file (default: DIR/report.html)")
+        ->type_name("FILE");
   }
 
   CLI::App& add_with_folder(const std::string& name, const std::string& help,
@@ -375,6 +395,7 @@ class CommandLine {
   ExportOptions export_;
   std::uint64_t seed_ = 1;
   bool evaluations_ = false;
+  int port_ = kDashboardPort;
   bool has_printed_ = false;
   Command chosen_;
 };

@@ -25,6 +25,16 @@ std::string line_about(const Study& study, const TrialEnded& ended) {
 
 bool is_beginning(const Record& record) { return std::holds_alternative<TrialBegun>(record); }
 
+/// The dashboard reads an attached study's trials from this copy of its journal.
+void share_journal(Reporter& reporter, std::string_view lines) {
+  constexpr std::size_t kPiece = 8000;
+  while (!lines.empty()) {
+    const std::size_t size = lines.find('\n', std::min(kPiece, lines.size() - 1)) + 1;
+    reporter.add_journal(std::string(lines.substr(0, size)));
+    lines.remove_prefix(size);
+  }
+}
+
 }  // namespace
 
 StudyRunner::StudyRunner(Parts parts, JobEntry claimed)
@@ -58,6 +68,7 @@ void StudyRunner::begin() {
       {parts_.broker, study, claimed_.job,
        parts_.folder != nullptr ? parts_.folder->path() : std::filesystem::path(), parts_.wake,
        [this](const std::string& line) { mention(line); }});
+  if (parts_.folder != nullptr) share_journal(reporter_, parts_.folder->journal());
   has_begun_ = true;
 }
 
@@ -136,6 +147,9 @@ void StudyRunner::keep_records(bool only_beginnings) {
   if (kept.empty()) return;
   if (parts_.folder != nullptr) {
     parts_.folder->add(kept, parts_.study);
+    std::string lines;
+    for (const Record& record : kept) lines += journal_line(record);
+    share_journal(reporter_, lines);
   } else {
     for (const Record& record : kept) reporter_.add_journal(journal_line(record));
     is_journal_behind_ |= only_beginnings;

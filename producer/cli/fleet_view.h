@@ -1,0 +1,10 @@
+#pragma once
+
+#include "producer/cli/client.h"
+
+namespace rollq {
+
+/// What `rollq workers` prints.
+Output fleet_output(Client& client);
+
+}  // namespace rollq
