@@ -1,5 +1,7 @@
 #include "consumer/sampling_handler.h"
 
+#include <cstdlib>
+
 #include "lib/backend/backend.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
@@ -29,6 +31,11 @@ EnvContext env_context_of(const wire::TaskT& task, TaskContext& context) {
   return {fetch, [&context](bool is_long) { context.pause(is_long); }};
 }
 
+bool steps_in_halves(const TaskContext& context) {
+  static const char* const wanted = std::getenv("ROLLQ_HALVES");
+  return wanted == nullptr ? context.gpu() >= 0 : std::string_view(wanted) != "0";
+}
+
 }  // namespace
 
 template <class Request, class Work>
@@ -47,7 +54,8 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
     return *one.trainer;
   };
   Bytes result = work(SamplingTools{loaded, [&] { context.progress(); }, &factory_,
-                                    env_context_of(task, context), trainer_of});
+                                    env_context_of(task, context), trainer_of,
+                                    steps_in_halves(context), [] { return device_use().seconds; }});
   policies_.give_back(std::move(borrowed));
   return result;
 }

@@ -161,7 +161,7 @@ std::vector<RowForm> JobPolicies::row_forms() const {
   forms.reserve(trained_.size());
   for (const auto& [name, seat, algorithm] : trained_) {
     const ModelSpec model = algorithm->policy().model;
-    forms.push_back({seat, memory_form_of(model), model});
+    forms.push_back({seat, memory_form_of(model), model, algorithm->forerunner()});
   }
   return forms;
 }

@@ -39,6 +39,15 @@ auto until_available(Broker& broker, const Work& work) {
   }
 }
 
+BackendChoice backend_for(const TrainSettings& train, const Assignment& assignment) {
+  return {.backend = train.backend,
+          .gpu = assignment.gpu,
+          .threads = assignment.threads,
+          .replicas = std::max(static_cast<int>(train.gpus), 1),
+          .precision = train.precision,
+          .graphs = train.graphs && assignment.gpu >= 0};
+}
+
 class JobProcess {
  public:
   JobProcess(Broker& broker, JobInbox& inbox, const Assignment& assignment, JobEntry entry)
@@ -129,7 +138,7 @@ class JobProcess {
   /// Leaves `training` empty if the job ends before its environment has been described.
   std::optional<Ending> start(std::optional<Training>& training, const JobSettings& settings,
                               Evaluations& evaluations, const Source& source) {
-    const BackendChoice backend{settings.train.backend, assignment_.gpu, assignment_.threads};
+    const BackendChoice backend = backend_for(settings.train, assignment_);
     const auto& stored = entry_.status.checkpoints;
     if (const auto from =
             download(stored.empty() ? entry_.job.resume.get() : stored.back()->blob.get())) {

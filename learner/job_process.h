@@ -12,7 +12,7 @@ struct Assignment {
   std::string job;
   std::int64_t epoch = 0;
   int threads = 1;
-  /// The index among this process's devices, or -1.
+  /// The index among this process's devices, of the first if it has several; or -1.
   int gpu = -1;
   /// The learner's --dir; empty for none.
   std::filesystem::path folder;

@@ -14,6 +14,7 @@ Sampling::Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const Jo
       driver_(owner.job, settings, timing_,
               {.batch =
                    [this](Batch batch) {
+                     send_ahead(batch);
                      samples_ ? samples_->add(std::move(batch)) : inbox_.post(std::move(batch));
                    },
                .evaluation = [this](Evaluated done) { inbox_.post(std::move(done)); },
@@ -56,8 +57,17 @@ void Sampling::expect_rows(std::vector<RowForm> forms) {
   if (samples_) samples_->expect_rows(forms);
   runner_.call([this, forms = std::move(forms)](Time) {
     driver_.expect_rows(forms);
+    forms_ = forms;
     return Actions();
   });
+}
+
+void Sampling::send_ahead(const Batch& batch) const {
+  if (!batch.gradients.empty()) return;
+  for (std::size_t policy = 0; policy < batch.rows.size(); ++policy) {
+    const auto& forerunner = forms_.at(policy).forerunner;
+    if (forerunner && !batch.rows[policy].empty()) forerunner(batch.rows[policy]);
+  }
 }
 
 void Sampling::order_batch(const SamplingPlan::SharedOrder& batch) {

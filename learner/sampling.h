@@ -23,11 +23,15 @@ class Sampling final : public BatchSource {
   DriverStatus status() override;
 
  private:
+  void send_ahead(const Batch& batch) const;
+
   JobInbox& inbox_;
   Reporter& reporter_;
   Timing timing_;
   /// Null unless the job records its samples.
   std::unique_ptr<SampleKeeper> samples_;
+  /// Only the driver's thread uses them.
+  std::vector<RowForm> forms_;
   RolloutDriver driver_;
   DriverRunner runner_;
 };

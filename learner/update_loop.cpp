@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lib/backend/backend.h"
 #include "lib/core/duration.h"
 #include "lib/core/overloaded.h"
 #include "lib/core/wire.h"
@@ -113,6 +114,7 @@ void UpdateLoop::update() {
         steps_before));
   }
   step_.sampling = batches_.front().times;
+  const Usage of_workers = batches_.front().usage;
   Training::Step step = training.learn(std::move(batches_.front()));
   batches_.pop_front();
   if (!training.stop_reached()) parts_.source.order_batch(step.next);
@@ -129,6 +131,8 @@ void UpdateLoop::update() {
 
   const std::lock_guard lock(mutex_);
   updating_since_.reset();
+  usage_ += of_workers;
+  usage_.learning_device = device_use().seconds;
   recent_ += step_;
   whole_ += std::exchange(step_, {});
   last_row_ = std::move(step.row);
@@ -189,6 +193,9 @@ void UpdateLoop::describe(wire::JobStatusT& status) {
   status.updates = last_row_.update;
   status.steps = last_row_.steps;
   status.seconds = seconds_;
+  if (!earlier_usage_) earlier_usage_ = Usage::of(status.usage);
+  usage_.learning_cpu = process_cpu_seconds() - start_cpu_;
+  status.usage = (Usage(*earlier_usage_) += usage_).to_wire();
   status.metrics.clear();
   for (const auto& [name, value] : last_row_.values) {
     if (!std::isfinite(value)) continue;

@@ -5,6 +5,7 @@
 #include "learner/evaluations.h"
 #include "learner/speed_report.h"
 #include "learner/training.h"
+#include "lib/core/cpu_time.h"
 
 namespace rollq {
 
@@ -65,6 +66,10 @@ class UpdateLoop {
   SpeedTally whole_;
   MetricRow last_row_;
   double seconds_ = 0;
+  /// This epoch's, and that of the epochs before it.
+  Usage usage_;
+  std::optional<Usage> earlier_usage_;
+  double start_cpu_ = process_cpu_seconds();
   std::optional<Time> updating_since_;
   Periodic reports_;
 };

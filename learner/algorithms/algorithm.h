@@ -1,6 +1,7 @@
 // What turns batches into policies. An algorithm sees neither NATS nor LibTorch.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "lib/core/columns.h"
@@ -21,6 +22,10 @@ class Algorithm {
   /// schedules. Throws Error, saying what to change, if a loss or weight is no longer finite; the
   /// state is then of no further use.
   virtual Metrics update(const Columns& rows, std::int64_t steps) = 0;
+
+  /// Empty, or a function to give each batch's rows as they arrive, from any one thread and even
+  /// once the algorithm is gone. It prepares them and sends them to a GPU during earlier updates.
+  virtual std::function<void(const Columns& rows)> forerunner() { return {}; }
 
   /// Its version is the number of updates so far.
   virtual Policy policy() const = 0;

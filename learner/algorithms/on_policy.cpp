@@ -30,10 +30,20 @@ OnPolicyAlgorithm::OnPolicyAlgorithm(const JobSettings& settings, const Seat& se
       postprocessor_(make_postprocessor(script_at(settings, settings.train.loss))),
       reward_scaler_(settings.train) {}
 
+std::function<void(const Columns& rows)> OnPolicyAlgorithm::forerunner() {
+  auto upload = trainer().early_upload();
+  // A filter changes observations in their update, after any upload would have read them.
+  const bool filtering = settings().model.observation_filter != FilterKind::none;
+  if (!upload || filtering || !filter().mean.empty()) return {};
+  early_ = std::make_shared<EarlyObservations>(model(), std::move(upload));
+  return [early = early_](const Columns& rows) { early->add(rows); };
+}
+
 std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
                                                       std::span<const RowSegment> segments) {
   const std::size_t count = rows.at(row::kAction).rows();
-  Columns decisions = staged_decisions(model(), rows, segments);
+  std::optional<Columns> ready = early_ ? early_->take(rows) : std::nullopt;
+  Columns decisions = ready ? std::move(*ready) : staged_decisions(model(), rows, segments);
   // The filter moves first, so that a policy is published with the filter that it trained under.
   const bool filtering = settings().model.observation_filter == FilterKind::mean_std;
   if (!model().bytes) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "learner/algorithms/early_observations.h"
 #include "learner/algorithms/importance.h"
 #include "learner/algorithms/model_algorithm.h"
 #include "learner/algorithms/reward_scaler.h"
@@ -15,6 +16,7 @@ namespace rollq {
 
 class OnPolicyAlgorithm : public ModelAlgorithm {
  public:
+  std::function<void(const Columns& rows)> forerunner() final;
   Columns save() const final;
   void load(const Columns& state) final;
 
@@ -66,6 +68,7 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
 
   std::unique_ptr<Postprocessor> postprocessor_;
   RewardScaler reward_scaler_;
+  std::shared_ptr<EarlyObservations> early_;
   std::size_t units_ = 0;
   /// Of the batch last staged.
   Importance importance_;

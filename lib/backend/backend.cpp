@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <atomic>
 #include <filesystem>
 
 #include "lib/core/error.h"
@@ -16,6 +17,8 @@ namespace {
 std::filesystem::path module_path() {
   return program_folder().parent_path() / "lib/librollq_nn.so";
 }
+
+std::atomic<const TorchModule*> loaded_module = nullptr;
 
 const TorchModule& load_torch_module() {
   if (!torch_installed()) {
@@ -32,7 +35,8 @@ const TorchModule& load_torch_module() {
         "cannot load LibTorch: {}. If it was moved or upgraded, run scripts/build again",
         dlerror()));
   }
-  return *static_cast<const TorchModule*>(module);
+  loaded_module = static_cast<const TorchModule*>(module);
+  return *loaded_module;
 }
 
 const TorchModule& torch_module() {
@@ -76,6 +80,11 @@ Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std) {
   Columns weights = initial_weights(spec, seed, log_std);
   weights.merge(of_script);
   return weights;
+}
+
+DeviceUse device_use() {
+  const TorchModule* module = loaded_module;
+  return module == nullptr ? DeviceUse() : module->device_use();
 }
 
 bool torch_installed() { return std::filesystem::exists(module_path()); }

@@ -24,6 +24,9 @@ std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);
 /// what follows from it. Throws InputError if it does not fit.
 Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std);
 
+/// The calling thread's, so far. Does not load LibTorch.
+DeviceUse device_use();
+
 /// Whether this installation has the LibTorch module. Does not load it.
 bool torch_installed();
 

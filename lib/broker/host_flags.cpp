@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
@@ -50,27 +51,63 @@ std::vector<std::string> installed_gpus() {
   return gpus;
 }
 
+std::vector<std::string> visible_gpus() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible == nullptr) return installed_gpus();
+  std::vector<std::string> gpus = split_at_commas(visible);
+  // CUDA stops reading at the first entry that names no GPU, such as -1.
+  gpus.erase(std::ranges::find_if_not(gpus, names_gpu), gpus.end());
+  return gpus;
+}
+
+/// NAME or NAME:SHARE. A share that is not one gives nothing.
+GpuShare parse_share(const std::string& entry) {
+  const std::size_t colon = entry.find(':');
+  if (colon == std::string::npos) return {entry, kWhole};
+  double share = 0;
+  const char* const end = entry.data() + entry.size();
+  const bool is_share =
+      std::from_chars(entry.data() + colon + 1, end, share).ptr == end && share <= 1;
+  return {entry.substr(0, colon), is_share ? demand_of(0, share).milligpus() : 0};
+}
+
 }  // namespace
 
-std::vector<std::string> gpus_of(const HostFlags& flags) {
-  if (flags.devices) {
-    if (*flags.devices == "none") return {};
-    std::vector<std::string> gpus = split_at_commas(*flags.devices);
-    for (const std::string& gpu : gpus) {
-      if (names_gpu(gpu) && std::ranges::count(gpus, gpu) == 1) continue;
+std::vector<GpuShare> gpu_shares_of(const HostFlags& flags) {
+  std::vector<GpuShare> gpus;
+  if (!flags.devices) {
+    for (const std::string& name : visible_gpus()) gpus.push_back({name, kWhole});
+    return gpus;
+  }
+  if (*flags.devices == "none") return gpus;
+  for (const std::string& entry : split_at_commas(*flags.devices)) {
+    const GpuShare gpu = parse_share(entry);
+    if (!names_gpu(gpu.name) || gpu.milligpus == 0 ||
+        std::ranges::count(gpus, gpu.name, &GpuShare::name) > 0) {
       throw InputError(
-          fmt::format("--devices takes GPU numbers, each once, such as 0,1, or none; not '{}'",
+          fmt::format("--devices takes GPU numbers, each once, such as 0,1, or none; or a share of "
+                      "one, such as "
+                      "0:0.5; not '{}'",
                       *flags.devices));
     }
-    return gpus;
+    gpus.push_back(gpu);
   }
-  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
-    std::vector<std::string> gpus = split_at_commas(visible);
-    // CUDA stops reading at the first entry that names no GPU, such as -1.
-    gpus.erase(std::ranges::find_if_not(gpus, names_gpu), gpus.end());
-    return gpus;
+  return gpus;
+}
+
+std::vector<std::string> gpus_of(const HostFlags& flags) {
+  std::vector<std::string> names;
+  for (const GpuShare& gpu : gpu_shares_of(flags)) names.push_back(gpu.name);
+  return names;
+}
+
+std::string devices_flag(const std::vector<GpuShare>& gpus) {
+  std::string flag;
+  for (const auto& [name, milligpus] : gpus) {
+    flag += (flag.empty() ? "" : ",") + name;
+    if (milligpus < kWhole) flag += fmt::format(":{:g}", 1.0 * milligpus / kWhole);
   }
-  return installed_gpus();
+  return flag.empty() ? "none" : flag;
 }
 
 wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
@@ -78,6 +115,7 @@ wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
     throw InputError(fmt::format("--name takes at most {} bytes", kLongestHostName));
   }
   const std::vector<std::string> gpus = gpus_of(flags);
+  const std::vector<GpuShare> shares = gpu_shares_of(flags);
   setenv("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(gpus, ",")).c_str(), 1);
   const int cores = flags.cpus > 0 ? flags.cpus : static_cast<int>(usable_cores().size());
   if (!flags.no_pin) confine_to_cores(cores);
@@ -90,7 +128,9 @@ wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
   self.version = ROLLQ_VERSION;
   self.protocol = kProtocol;
   self.millicpus = self.free_millicpus = cores * kWhole;
-  self.free_milligpus.assign(gpus.size(), kWhole);
+  for (const GpuShare& gpu : shares) self.free_milligpus.push_back(gpu.milligpus);
+  if (std::ranges::count(self.free_milligpus, kWhole) < std::ssize(shares))
+    self.milligpus = self.free_milligpus;
   return self;
 }
 

@@ -20,9 +20,21 @@ struct HostFlags {
   std::string exec = "auto";
 };
 
+/// What a process may use of one GPU.
+struct GpuShare {
+  /// As CUDA_VISIBLE_DEVICES has it.
+  std::string name;
+  int milligpus = 0;
+};
+
 /// The GPUs of --devices, else those of CUDA_VISIBLE_DEVICES, else all that the driver has.
 /// Throws InputError for a bad list.
+std::vector<GpuShare> gpu_shares_of(const HostFlags& flags);
+/// Their names.
 std::vector<std::string> gpus_of(const HostFlags& flags);
+
+/// The value of --devices that gives these.
+std::string devices_flag(const std::vector<GpuShare>& gpus);
 
 /// Confines this process to its cores and GPUs, which it then numbers from 0, and describes it with
 /// nothing in use. Call it before any thread starts. Throws InputError.

@@ -18,7 +18,13 @@ constexpr std::size_t kMostNamed = 5;
 constexpr int kMostSlots = 256;
 
 Resources all_of(const wire::PresenceT& host) {
+  if (!host.milligpus.empty()) return {host.millicpus, host.milligpus};
   return {host.millicpus, std::vector<int>(host.free_milligpus.size(), kWhole)};
+}
+
+std::string gpus_offered_by(const wire::PresenceT& host) {
+  const std::string devices = counted(std::ssize(host.free_milligpus), "GPU");
+  return host.milligpus.empty() ? devices : "only a share of " + devices;
 }
 
 bool has_class(const wire::RequirementsT& requirements, const wire::PresenceT& host) {
@@ -48,8 +54,7 @@ std::string obstacle(const wire::RequirementsT& requirements, const wire::Presen
   if (!host.problem.empty()) return fmt::format("reports: {}", host.problem);
   if (!all_of(host).has_room(requirements.demand)) {
     return fmt::format("has {} and {}, so a request for {} is too large: ask for less",
-                       counted(host.millicpus / kWhole, "CPU"),
-                       counted(std::ssize(host.free_milligpus), "GPU"),
+                       counted(host.millicpus / kWhole, "CPU"), gpus_offered_by(host),
                        describe(requirements.demand));
   }
   for (const std::string& wanted : requirements.capabilities) {
@@ -97,8 +102,10 @@ int slots_for(const wire::Demand& demand, const wire::PresenceT& host) {
   int slots = kMostSlots;
   if (demand.millicpus() > 0) slots = std::min(slots, host.millicpus / demand.millicpus());
   if (demand.milligpus() > 0) {
-    const auto devices = static_cast<int>(host.free_milligpus.size());
-    slots = std::min(slots, devices * (kWhole / demand.milligpus()));
+    Resources left = all_of(host);
+    int fitting = 0;
+    while (fitting < slots && left.reserve({0, demand.milligpus()})) ++fitting;
+    slots = fitting;
   }
   return slots;
 }

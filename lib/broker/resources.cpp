@@ -15,6 +15,20 @@ int thousandths(double amount) {
   return std::max(1, static_cast<int>(std::floor(amount * kWhole + kRoundingError)));
 }
 
+int devices_in(const wire::Demand& demand) { return (demand.milligpus() - 1) / kWhole + 1; }
+int share_of_each(const wire::Demand& demand) { return std::min(demand.milligpus(), kWhole); }
+
+/// -1 if there is none.
+int first_device_for(const wire::Demand& demand, const std::vector<int>& free) {
+  const int count = devices_in(demand);
+  int best = -1;
+  for (int first = 0; first + count <= std::ssize(free); ++first) {
+    const int least = *std::min_element(free.begin() + first, free.begin() + first + count);
+    if (least >= share_of_each(demand) && (best < 0 || least < free[best])) best = first;
+  }
+  return best;
+}
+
 }  // namespace
 
 wire::Demand demand_of(double cpus, double gpus) { return {thousandths(cpus), thousandths(gpus)}; }
@@ -32,25 +46,23 @@ std::string describe(const wire::Demand& demand) {
 bool Resources::has_room(const wire::Demand& demand) const {
   if (demand.millicpus() < 0 || demand.milligpus() < 0) return false;
   return demand.millicpus() <= millicpus &&
-         (demand.milligpus() == 0 ||
-          std::ranges::any_of(milligpus, [&](int free) { return free >= demand.milligpus(); }));
+         (demand.milligpus() == 0 || first_device_for(demand, milligpus) >= 0);
 }
 
 std::optional<Reservation> Resources::reserve(const wire::Demand& demand) {
   if (!has_room(demand)) return std::nullopt;
   millicpus -= demand.millicpus();
   if (demand.milligpus() == 0) return Reservation{demand};
-  const auto device = std::ranges::min_element(milligpus, {}, [&](int free) {
-    return free >= demand.milligpus() ? free : std::numeric_limits<int>::max();
-  });
-  *device -= demand.milligpus();
-  return Reservation{demand, static_cast<int>(device - milligpus.begin())};
+  const int first = first_device_for(demand, milligpus);
+  for (int i = 0; i < devices_in(demand); ++i) milligpus[first + i] -= share_of_each(demand);
+  return Reservation{demand, first};
 }
 
 void Resources::release(const Reservation& reservation) {
   millicpus += reservation.demand.millicpus();
-  if (reservation.gpu < 0) return;
-  milligpus.at(static_cast<std::size_t>(reservation.gpu)) += reservation.demand.milligpus();
+  for (int i = 0; reservation.gpu >= 0 && i < devices_in(reservation.demand); ++i) {
+    milligpus.at(reservation.gpu + i) += share_of_each(reservation.demand);
+  }
 }
 
 }  // namespace rollq

@@ -20,7 +20,7 @@ std::string describe(const wire::Demand& demand);
 
 struct Reservation {
   wire::Demand demand;
-  /// The device that holds its share, or -1.
+  /// The device that holds its share, or the first of several; -1 for none.
   int gpu = -1;
 };
 
@@ -31,7 +31,8 @@ struct Resources {
 
   bool has_room(const wire::Demand& demand) const;
 
-  /// A GPU share goes to the fullest device that it fits on. Empty if there is no room.
+  /// A GPU share goes to the fullest device that it fits on, and several GPUs are the first free
+  /// ones that are neighbours. Empty if there is no room.
   std::optional<Reservation> reserve(const wire::Demand& demand);
   void release(const Reservation& reservation);
 };

@@ -79,7 +79,7 @@ struct EnvActions {
   /// For each seat, one action for each environment, in the action space's own units.
   std::vector<Column> seats;
   /// An environment with 0 here reports no reward and no ending. A built-in one stays as it is; a
-  /// hosted one must not step again before the next reset or load.
+  /// hosted one must not step again before the next reset or load, unless its whole half rests.
   std::vector<std::uint8_t> stepping;
   /// The seed of the episode that follows, should this step end the present one.
   std::vector<std::uint64_t> next_seeds;

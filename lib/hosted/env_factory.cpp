@@ -95,6 +95,14 @@ void EnvFactory::renew(EnvGroup& group, const wire::EnvironmentT& env, const Env
   if (!env.params.empty()) hosts.set_params(env.params);
 }
 
+double EnvFactory::take_cpu_seconds(EnvGroup& group) {
+  double sum = 0;
+  for (const Shard& shard : dynamic_cast<HostedGroup&>(group).hosts().shards()) {
+    if (shard.host) sum += shard.host->take_cpu_seconds();
+  }
+  return sum;
+}
+
 EnvSpec EnvFactory::describe(const wire::EnvironmentT& env, std::uint64_t seed,
                              const EnvContext& context) {
   if (env.kind == wire::EnvKind::builtin) return make(env, {seed, 0, 1}, context)->spec();

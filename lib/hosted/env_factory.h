@@ -27,6 +27,8 @@ struct GroupPlace {
   std::uint64_t seed = 0;
   std::int64_t first_env = 0;
   std::size_t envs = 0;
+  /// Unless it is 0, the environments from this one on have other hosts, so either half can rest.
+  std::size_t second_half = 0;
 
   bool operator==(const GroupPlace&) const = default;
 };
@@ -85,6 +87,9 @@ class EnvFactory {
   /// For a hosted group that is kept from task to task: call it before each one after the first.
   /// Episodes that start from now on get `env.params`.
   static void renew(EnvGroup& group, const wire::EnvironmentT& env, const EnvContext& context);
+
+  /// For a hosted group: the processor time that its hosts have used since this was last asked.
+  static double take_cpu_seconds(EnvGroup& group);
 
   /// With `env.save_state`, also checks that a saved state goes on as the original does.
   EnvSpec describe(const wire::EnvironmentT& env, std::uint64_t seed, const EnvContext& context);

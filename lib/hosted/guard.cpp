@@ -126,6 +126,7 @@ int guard_host(const char* folder, bool foreground, char** command) {
   if (host == 0) become_host(command, foreground, output[1], guard);
   close(output[1]);
   close(kHostDescriptor);
+  write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&host), sizeof host});
 
   HostGuard watch(host, output[0], signalfd(-1, &taken, 0));
   watch.watch();

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstring>
 
+#include "lib/core/cpu_time.h"
 #include "lib/core/duration.h"
 #include "lib/core/process.h"
 #include "lib/core/wire.h"
@@ -132,9 +133,27 @@ const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLi
   }
 }
 
+pid_t HostProcess::host() {
+  // The first thing that a guard says.
+  if (!host_) {
+    pid_t id = -1;
+    const ssize_t size = TEMP_FAILURE_RETRY(recv(lifeline_.get(), &id, sizeof id, MSG_WAITALL));
+    host_ = size == sizeof id ? id : -1;
+  }
+  return *host_;
+}
+
+double HostProcess::take_cpu_seconds() {
+  clockid_t clock{};
+  if (host() < 0 || clock_getcpuclockid(host(), &clock) != 0) return 0;
+  const double used = std::max(cpu_seconds(clock), cpu_taken_);
+  return used - std::exchange(cpu_taken_, used);
+}
+
 void HostProcess::lose(wire::HostCall call, const HostLimit* passed) {
   if (passed != nullptr) send(lifeline_.get(), &kHostHasHung, 1, MSG_NOSIGNAL);
   shutdown(lifeline_.get(), SHUT_WR);
+  host();
   const Bytes report = read_to_end(lifeline_.get());
   int ending = -SIGKILL;
   std::string output;

@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <optional>
+
 #include "lib/core/error.h"
 #include "lib/core/file_streams.h"
 #include "lib/core/files.h"
@@ -47,10 +49,16 @@ class HostProcess {
   const wire::HostReply& ask(wire::HostRequestT request, const HostLimit& limit,
                              const Pulse& pulse);
 
+  /// What the host has used since the last call, or since its start. Its children's is left out.
+  double take_cpu_seconds();
+
   /// `text` with the paths of the user's files as the user wrote them.
   std::string with_own_paths(std::string text) const;
 
  private:
+  /// -1 if its guard has not started it.
+  pid_t host();
+
   /// Throws HostLost.
   [[noreturn]] void lose(wire::HostCall call, const HostLimit* passed);
 
@@ -60,6 +68,8 @@ class HostProcess {
   Descriptor socket_;
   Descriptor lifeline_;
   pid_t guard_ = -1;
+  std::optional<pid_t> host_;
+  double cpu_taken_ = 0;
   bool is_busy_ = false;
   Bytes reply_;
 };

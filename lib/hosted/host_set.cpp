@@ -17,7 +17,8 @@ constexpr std::uint64_t kInstanceEpisode = ~std::uint64_t{0};
 }  // namespace
 
 HostSet::HostSet(HostPlan plan, const GroupPlace& place) : plan_(std::move(plan)), place_(place) {
-  shards_.push_back({0, place.envs});
+  if (place.second_half > 0) shards_.push_back({0, place.second_half});
+  shards_.push_back({place.second_half, place.envs - place.second_half});
 }
 
 void HostSet::reopen_with(const std::string& params) {

@@ -89,6 +89,11 @@ void HostedGroup::step(const EnvActions& actions, EnvOutput& out) {
 }
 
 void HostedGroup::step_shard(Shard& shard, const EnvActions& actions, EnvOutput& out) {
+  if (std::ranges::none_of(std::span(actions.stepping).subspan(shard.first, shard.count),
+                           std::identity())) {
+    for (std::size_t env = 0; env < shard.count; ++env) reader_.pass_over(shard.first + env, out);
+    return;
+  }
   wire::HostRequestT request;
   request.call = wire::HostCall::step;
   request.seeds = part_of<std::uint64_t>(actions.next_seeds, shard);

@@ -96,6 +96,20 @@ void JobChecker::resources() const {
         {"train.gpus", "train.device"},
         R"(the learner would get no GPU to train on; raise train.gpus or set train.device to "cpu")");
   }
+  if (train.gpus > 1 && train.gpus != std::floor(train.gpus)) {
+    refuse({"train.gpus"},
+           "a minibatch is split over whole GPUs; use a whole number, or at most 1");
+  }
+  if (train.precision != Precision::float32 && train.device == Device::cpu) {
+    refuse(
+        {"train.precision", "train.device"},
+        R"(a CPU trains in float32; set train.device to "cuda" or train.precision to "float32")");
+  }
+  const auto is_script = [](const ModelSettings& model) { return !model.file.empty(); };
+  if (train.precision == Precision::bfloat16 && any_model(job_, is_script)) {
+    refuse({"train.precision"},
+           R"(a model of your own computes in the types that it was written with; use "tf32")");
+  }
   if (rollout.cpus == 0 && rollout.gpus == 0) {
     refuse({"rollout.cpus", "rollout.gpus"},
            "a task must ask for cores or a GPU; raise rollout.cpus or rollout.gpus");

@@ -90,8 +90,13 @@ void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesyst
       "on a CPU, and `torch` for all else.");
   keys.add("cpus", whole_field(train.cpus, 0, 1024), kFree,
            "Cores reserved on the learner. 0 reserves one and uses those that are free.");
-  keys.add("gpus", real_field(train.gpus, 0, 1), kFree, "The share of one GPU on the learner.")
+  keys.add("gpus", real_field(train.gpus, 0, 64), kFree,
+           "The share of one GPU on the learner, or a number of them, which split each minibatch.")
       .default_note = "{}; `1` with `cuda`";
+  keys.add("precision", enum_field(train.precision, {"float32", "tf32", "bfloat16"}), kFree,
+           "With `cuda`: the [precision](gpus.md#precision) of matrix products and convolutions.");
+  keys.add("graphs", boolean_field(train.graphs), kFree,
+           "With `cuda`: replays minibatch steps as [CUDA graphs](gpus.md#graphs) where it can.");
 }
 
 void describe_evaluation(SettingKeys& keys, EvaluationSettings& evaluation, EnvSettings& env) {

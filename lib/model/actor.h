@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "lib/core/columns.h"
@@ -41,6 +42,15 @@ struct ActorOutput {
   std::span<float> scores;
 };
 
+/// A network's pass over some rows, which its device may still be working on.
+class StartedPass {
+ public:
+  virtual ~StartedPass() = default;
+
+  /// Waits for it, and does the rest of Actor::act. `in` is what it was started with.
+  virtual void finish(const ActorInput& in, const ActorOutput& out) = 0;
+};
+
 /// One thread uses an actor at a time, and it starts none of its own.
 class Actor {
  public:
@@ -53,6 +63,12 @@ class Actor {
   /// Any number of rows. The same call always gives the same bits. Throws Error if a mask allows
   /// nothing.
   virtual void act(const ActorInput& in, const ActorOutput& out) = 0;
+
+  /// Begins act for at least one row, and changes nothing. Several passes may be under way, and one
+  /// may be dropped. Null if this actor can only act.
+  virtual std::unique_ptr<StartedPass> start(const ActorInput& /*in*/, std::size_t /*rows*/) {
+    return nullptr;
+  }
 };
 
 /// The last step of act on every back end. `outputs` is the network's, [rows, last_width], and

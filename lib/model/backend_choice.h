@@ -11,6 +11,10 @@ enum class Backend : std::uint8_t {
   torch,
 };
 
+/// Of a GPU's matrix products and convolutions. With bfloat16, that of the convolutions and hidden
+/// layers, and TF32 for the rest. Weights, losses and the optimizer are always float32.
+enum class Precision : std::uint8_t { float32, tf32, bfloat16 };
+
 /// Which code runs a model, and where.
 struct BackendChoice {
   Backend backend = Backend::automatic;
@@ -18,6 +22,20 @@ struct BackendChoice {
   int gpu = -1;
   /// The most threads that a trainer may use. An actor uses its caller's alone.
   int threads = 1;
+  /// A LibTorch trainer splits each minibatch over so many devices, from `gpu` on.
+  int replicas = 1;
+  Precision precision = Precision::float32;
+  /// Whether a LibTorch trainer replays its steps as CUDA graphs. A CPU goes through the same
+  /// motions with the same buffers, which serves only to test them.
+  bool graphs = false;
+};
+
+/// What the models that one thread has called have asked of their devices.
+struct DeviceUse {
+  /// From when a GPU began some work until it had done all that was then waited for.
+  double seconds = 0;
+  /// Counted on a CPU too.
+  std::int64_t waits = 0;
 };
 
 }  // namespace rollq

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <span>
 
@@ -96,6 +97,11 @@ class Trainer {
   /// Makes these columns available, in place of earlier ones of the same names. The trainer may
   /// share their elements, so leave them unchanged.
   virtual void stage(const Columns& batch) = 0;
+
+  /// Empty unless staging is a transfer. Else a function that starts that for a column which will
+  /// be staged, unchanged, as staged::kObservation. Any thread may call it at any time, with
+  /// columns in the order of their staging.
+  virtual std::function<void(const Column&)> early_upload() { return {}; }
 
   virtual void evaluate(const Predictions& out) = 0;
 

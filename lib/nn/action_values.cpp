@@ -27,8 +27,8 @@ at::Tensor scores_of(const ModelSpec& spec, const at::Tensor& last_layer, const 
   return at::cat({masked, scores.narrow(1, choices, spec.gaussians())}, 1);
 }
 
-TemporalDifferenceSums temporal_difference_sums(const TemporalDifferenceLoss& loss,
-                                                const at::Tensor& values, const Minibatch& rows) {
+LossSums temporal_difference_sums(const TemporalDifferenceLoss& loss, const at::Tensor& values,
+                                  const Minibatch& rows) {
   const auto weighted = [&](const at::Tensor& term) {
     return rows.weight.defined() ? rows.weight * term : term;
   };
@@ -37,18 +37,19 @@ TemporalDifferenceSums temporal_difference_sums(const TemporalDifferenceLoss& lo
   // Held still, this is Huber's derivative, and the product below has both its value and slope.
   const at::Tensor limited = error.detach().clamp(-loss.huber, loss.huber);
   const at::Tensor value_loss = weighted(limited * (error - limited / 2));
-  at::Tensor total = value_loss.sum();
+  at::Tensor total = only_counted(value_loss, rows.counted).sum();
   at::Tensor gap;
   if (loss.conservative != 0) {
     gap = values.logsumexp(1) - value;
-    total = total + loss.conservative * weighted(gap).sum();
+    total = total + loss.conservative * only_counted(weighted(gap), rows.counted).sum();
   }
 
   const c10::NoGradGuard no_gradient;
-  return {.sums = {total,
-                   sum_rows(
-                       {.value_loss = value_loss, .action_value = value, .conservative_gap = gap})},
-          .errors = error.detach()};
+  return {
+      .loss = total,
+      .statistics = sum_rows(
+          {.value_loss = value_loss, .action_value = value, .conservative_gap = gap}, rows.counted),
+      .errors = error.detach()};
 }
 
 }  // namespace rollq::nn

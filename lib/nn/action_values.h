@@ -8,14 +8,8 @@ namespace rollq::nn {
 /// [rows, score_size], as lib/model/scores.h has them. Without a `mask` all is allowed.
 at::Tensor scores_of(const ModelSpec& spec, const at::Tensor& last_layer, const at::Tensor& mask);
 
-struct TemporalDifferenceSums {
-  LossSums sums;
-  /// [rows], with no gradient.
-  at::Tensor errors;
-};
-
 /// `values` are scores. Reads the rows' actions and targets, and their weights if they have any.
-TemporalDifferenceSums temporal_difference_sums(const TemporalDifferenceLoss& loss,
-                                                const at::Tensor& values, const Minibatch& rows);
+LossSums temporal_difference_sums(const TemporalDifferenceLoss& loss, const at::Tensor& values,
+                                  const Minibatch& rows);
 
 }  // namespace rollq::nn

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/nn/device.h"
 
 namespace rollq::nn {
 
@@ -21,20 +22,50 @@ Adam::Adam(const Network& network, const Columns& state) {
   if (steps_ < 0) throw FormatError("adam.steps is negative in the saved optimizer");
 }
 
+double Adam::unbiased(double beta) const { return 1 - std::pow(beta, static_cast<double>(steps_)); }
+
 at::Tensor Adam::apply(const at::Tensor& weights, at::Tensor gradient, const AdamStep& step) {
   at::Tensor norm = gradient.square().sum().sqrt();
   if (step.max_gradient_norm > 0) {
     gradient = gradient * (step.max_gradient_norm / (norm + 1e-6)).clamp_max(1);
   }
   ++steps_;
-  const auto unbiased = [&](double beta) {
-    return 1 - std::pow(beta, static_cast<double>(steps_));
-  };
   mean_.lerp_(gradient, 1 - step.beta1);
   mean_square_.mul_(step.beta2).addcmul_(gradient, gradient, 1 - step.beta2);
   const at::Tensor scale = mean_square_.sqrt() / std::sqrt(unbiased(step.beta2)) + step.epsilon;
   weights.addcdiv_(mean_, scale, -step.lr / unbiased(step.beta1));
   return norm;
+}
+
+at::Tensor Adam::replay(const at::Tensor& weights, const at::Tensor& gradient,
+                        const AdamStep& step) {
+  enum Number : std::uint8_t { limit, mean_rate, square_rate, unbias, epsilon, rate, count };
+  if (!replayed_) {
+    gradient_ = at::zeros_like(weights);
+    numbers_ = weights.new_empty({count});
+    replayed_ = replayable(weights.device(), [weights, raw = gradient_, numbers = numbers_,
+                                              mean = mean_, mean_square = mean_square_] {
+      const std::vector<at::Tensor> number = numbers.unbind();
+      const at::Tensor norm = raw.square().sum().sqrt();
+      const at::Tensor limited = raw * (number[limit] / (norm + 1e-6)).clamp_max(1);
+      mean.lerp_(limited, number[mean_rate]);
+      mean_square.lerp_(limited.square(), number[square_rate]);
+      weights.addcdiv_(mean * number[rate],
+                       number[epsilon].addcmul(mean_square.sqrt(), number[unbias]));
+      return std::vector{norm};
+    });
+  }
+  ++steps_;
+  std::vector<float> numbers(count);
+  numbers[limit] = step.max_gradient_norm > 0 ? step.max_gradient_norm : INFINITY;
+  numbers[mean_rate] = 1 - step.beta1;
+  numbers[square_rate] = 1 - step.beta2;
+  numbers[unbias] = static_cast<float>(1 / std::sqrt(unbiased(step.beta2)));
+  numbers[epsilon] = step.epsilon;
+  numbers[rate] = static_cast<float>(-step.lr / unbiased(step.beta1));
+  overwrite(numbers_, numbers);
+  gradient_.copy_(gradient);
+  return replayed_().front();
 }
 
 Columns Adam::save(const Network& network) const {

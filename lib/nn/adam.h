@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "lib/model/trainer.h"
+#include "lib/nn/cuda_graph.h"
 #include "lib/nn/network.h"
 
 namespace rollq::nn {
@@ -17,14 +18,25 @@ class Adam {
   /// Changes `weights` in place. Returns the gradient's norm before its limit, on the device.
   at::Tensor apply(const at::Tensor& weights, at::Tensor gradient, const AdamStep& step);
 
+  /// The same as one recording, which takes `step` and what follows from the count of steps in a
+  /// tensor. `weights` are the same at each call, and the norm holds until the next.
+  at::Tensor replay(const at::Tensor& weights, const at::Tensor& gradient, const AdamStep& step);
+
   std::int64_t steps() const { return steps_; }
 
   Columns save(const Network& network) const;
 
  private:
+  double unbiased(double beta) const;
+
   at::Tensor mean_;
   at::Tensor mean_square_;
   std::int64_t steps_ = 0;
+
+  /// Of replay: the step, and its inputs.
+  FixedWork replayed_;
+  at::Tensor gradient_;
+  at::Tensor numbers_;
 };
 
 }  // namespace rollq::nn

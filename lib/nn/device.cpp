@@ -4,29 +4,55 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
 #include <array>
 #include <mutex>
+#include <optional>
 #include <string>
 
 namespace rollq::nn {
+namespace {
 
-at::Device open_device(const BackendChoice& choice) {
+/// LibTorch's own default is TF32 in convolutions alone.
+void allow_tf32(bool allowed) {
+  static std::mutex mutex;
+  static std::optional<bool> latest;
+  const std::lock_guard lock(mutex);
+  if (std::exchange(latest, allowed) == allowed) return;
+  at::globalContext().setAllowTF32CuBLAS(allowed);
+  at::globalContext().setAllowTF32CuDNN(allowed);
+}
+
+}  // namespace
+
+at::Device open_device(const BackendChoice& choice, int replica) {
   if (choice.gpu < 0) return at::kCPU;
-  const std::string refusal = "cannot use GPU " + std::to_string(choice.gpu) + ": ";
+  const int gpu = choice.gpu + replica;
+  const std::string refusal = "cannot use GPU " + std::to_string(gpu) + ": ";
   if (!ROLLQ_TORCH_HAS_CUDA) {
     throw Error(refusal +
                 "this LibTorch is built without CUDA. Point ROLLQ_LIBTORCH at a CUDA build and run "
                 "scripts/build, or run on the CPU");
   }
   const auto count = static_cast<int>(at::getNumGPUs());
-  if (choice.gpu >= count) {
+  if (gpu >= count) {
     throw Error(
         refusal + "CUDA sees " + std::to_string(count) +
         " GPUs here. Check nvidia-smi, --devices and CUDA_VISIBLE_DEVICES, or run on the CPU");
   }
-  return {at::kCUDA, static_cast<at::DeviceIndex>(choice.gpu)};
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  allow_tf32(choice.precision != Precision::float32);
+  return {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
+}
+
+c10::Stream current_stream(at::Device gpu) {
+  return c10::impl::VirtualGuardImpl(gpu.type()).getStream(gpu);
+}
+
+c10::Stream side_stream(at::Device gpu, bool urgent) {
+  return c10::impl::VirtualGuardImpl(gpu.type()).getStreamFromGlobalPool(gpu, urgent);
 }
 
 void use_serial_kernels() {

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/core/Stream.h>
 
+#include <algorithm>
 #include <span>
+#include <vector>
 
 #include "lib/core/error.h"
 #include "lib/model/backend_choice.h"
@@ -11,8 +14,12 @@
 
 namespace rollq::nn {
 
-/// Throws Error if the chosen GPU cannot be used.
-at::Device open_device(const BackendChoice& choice);
+/// Throws Error if that GPU of the choice cannot be used. Sets whether the process's GPUs use TF32.
+at::Device open_device(const BackendChoice& choice, int replica = 0);
+
+/// The queue of a GPU's work that this thread adds to, and another, which runs beside it.
+c10::Stream current_stream(at::Device gpu);
+c10::Stream side_stream(at::Device gpu, bool urgent = false);
 
 /// Keeps each kernel that this thread calls on this thread, so that no sum depends on a number of
 /// cores. Runs TorchScript as written, so that none depends on how often it has run.
@@ -53,6 +60,14 @@ at::Tensor host_buffer(at::IntArrayRef shape, at::ScalarType type, at::Device de
 
 /// Leave `buffer` unchanged afterwards.
 at::Tensor send(const at::Tensor& buffer, at::Device device);
+
+/// Replaces the elements of `target`, without waiting for its device.
+template <class T>
+void overwrite(const at::Tensor& target, const std::vector<T>& values) {
+  const at::Tensor buffer = host_buffer(target.sizes(), target.scalar_type(), target.device());
+  std::ranges::copy(values, buffer.data_ptr<T>());
+  target.copy_(buffer, /*non_blocking=*/true);
+}
 
 /// Copies the elements of `tensor` to `out`, which is of its size. Waits for the device.
 void fetch(const at::Tensor& tensor, std::span<float> out);

@@ -15,5 +15,6 @@ std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice
                                       const Script& loss);
 Columns read_script_model(ModelSpec& spec);
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& script);
+DeviceUse device_use();
 
 }  // namespace rollq::nn

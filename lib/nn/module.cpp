@@ -6,4 +6,5 @@ extern "C" [[gnu::visibility("default")]] const rollq::TorchModule kRollqTorchMo
     .make_actor = rollq::nn::make_actor,
     .make_trainer = rollq::nn::make_trainer,
     .read_script_model = rollq::nn::read_script_model,
-    .make_postprocessor = rollq::nn::make_postprocessor};
+    .make_postprocessor = rollq::nn::make_postprocessor,
+    .device_use = rollq::nn::device_use};

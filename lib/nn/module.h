@@ -19,6 +19,7 @@ struct TorchModule {
   Columns (*read_script_model)(ModelSpec& spec);
   /// Null if the text defines no postprocess.
   std::unique_ptr<Postprocessor> (*make_postprocessor)(const Script& script);
+  DeviceUse (*device_use)();
 };
 
 /// The name of the TorchModule that the module exports.

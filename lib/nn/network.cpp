@@ -18,8 +18,10 @@ namespace {
 
 }  // namespace
 
-Network::Network(const ModelSpec& spec, at::Device device)
-    : spec_(spec), layout_(weight_layout(spec)) {
+Network::Network(const ModelSpec& spec, at::Device device, Precision precision)
+    : spec_(spec),
+      type_(precision == Precision::bfloat16 ? at::kBFloat16 : at::kFloat),
+      layout_(weight_layout(spec)) {
   std::int64_t size = 0;
   for (const WeightLayout& weight : layout_) size += c10::multiply_integers(weight.shape);
   flat_ = at::zeros({size}, at::TensorOptions(at::kFloat).device(device));
@@ -44,15 +46,16 @@ Network::Network(const ModelSpec& spec, at::Device device)
     parameters_.push_back(leaf);
     start += part.numel();
   }
-  actor_ = Tower(spec_, named, "actor");
-  critic_ = Tower(spec_, named, "critic");
+  actor_ = Tower(spec_, named, "actor", type_);
+  critic_ = Tower(spec_, named, "critic", type_);
   log_std_ = named["actor.log_std"];
 }
 
 Outputs Network::forward(const Inputs& in, Wanted wanted) const {
   const bool shared = wanted.values && spec_.critic && spec_.shared_critic;
   const bool separate = wanted.values && spec_.critic && !spec_.shared_critic;
-  const at::Tensor x = script_ && !separate ? at::Tensor() : tower_input(spec_, in.observations);
+  const at::Tensor x =
+      script_ && !separate ? at::Tensor() : tower_input(spec_, in.observations, type_);
   std::vector<at::Tensor> states(2);
   if (in.memory.defined()) states = in.memory.split(spec_.state_size(), 1);
 

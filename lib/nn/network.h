@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/model/backend_choice.h"
 #include "lib/model/model_spec.h"
 #include "lib/nn/script_model.h"
 #include "lib/nn/tower.h"
@@ -42,7 +43,7 @@ struct Wanted {
 class Network {
  public:
   /// With weights of zero.
-  Network(const ModelSpec& spec, at::Device device);
+  Network(const ModelSpec& spec, at::Device device, Precision precision);
 
   const ModelSpec& spec() const { return spec_; }
 
@@ -65,6 +66,8 @@ class Network {
 
  private:
   ModelSpec spec_;
+  /// That of the towers' inner layers.
+  at::ScalarType type_;
   std::vector<WeightLayout> layout_;
   at::Tensor flat_;
   /// The same elements, as the leaves that autograd differentiates by.

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -22,6 +23,37 @@ ActionScores score_gaussian(const at::Tensor& mean, const at::Tensor& log_std,
   const at::Tensor noise = (action - mean) / log_std.exp();
   return {.log_prob = -(0.5 * noise.square() + log_normalizer).sum(1),
           .entropy = (log_normalizer + 0.5).sum().expand({mean.size(0)})};
+}
+
+/// `factors` are as Minibatch has them, in floats or in a tensor.
+template <class Factors>
+LossSums sums_with(PolicyGradientLoss::Objective kind, const Factors& factors,
+                   const ActionScores& scores, const at::Tensor& values, const Minibatch& rows) {
+  const auto clip = factors[0];
+  const at::Tensor& log_prob = scores.log_prob;
+  const at::Tensor& entropy = scores.entropy;
+  const at::Tensor log_q = log_prob - rows.proximal_log_prob;
+  const at::Tensor q = log_q.exp();
+  const at::Tensor objective =
+      kind == PolicyGradientLoss::Objective::clipped
+          ? (q * rows.advantage).minimum(q.clamp(1 - clip, 1 + clip) * rows.advantage)
+          : log_prob * rows.advantage;
+  const at::Tensor policy_loss = -rows.weight * objective;
+  const at::Tensor value_loss =
+      values.defined() ? (values - rows.value_target).square() : at::zeros_like(q);
+  const at::Tensor total =
+      only_counted(policy_loss + factors[1] * value_loss - factors[2] * entropy, rows.counted)
+          .sum();
+
+  const c10::NoGradGuard no_gradient;
+  const at::Tensor clipped = ((q - 1).abs() > clip).to(at::kFloat);
+  return {.loss = total,
+          .statistics = sum_rows({.policy_loss = policy_loss,
+                                  .value_loss = value_loss,
+                                  .entropy = entropy,
+                                  .kl = q - 1 - log_q,
+                                  .clip_fraction = clipped},
+                                 rows.counted)};
 }
 
 }  // namespace
@@ -57,27 +89,11 @@ ActionScores score_actions(const Network& network, const at::Tensor& outputs,
 
 LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores& scores,
                               const at::Tensor& values, const Minibatch& rows) {
-  const at::Tensor& log_prob = scores.log_prob;
-  const at::Tensor& entropy = scores.entropy;
-  const at::Tensor log_q = log_prob - rows.proximal_log_prob;
-  const at::Tensor q = log_q.exp();
-  const at::Tensor objective =
-      loss.objective == PolicyGradientLoss::Objective::clipped
-          ? (q * rows.advantage).minimum(q.clamp(1 - loss.clip, 1 + loss.clip) * rows.advantage)
-          : log_prob * rows.advantage;
-  const at::Tensor policy_loss = -rows.weight * objective;
-  const at::Tensor value_loss =
-      values.defined() ? (values - rows.value_target).square() : at::zeros_like(q);
-  const at::Tensor total = (policy_loss + loss.value * value_loss - loss.entropy * entropy).sum();
-
-  const c10::NoGradGuard no_gradient;
-  const at::Tensor clipped = ((q - 1).abs() > loss.clip).to(at::kFloat);
-  return {.loss = total,
-          .statistics = sum_rows({.policy_loss = policy_loss,
-                                  .value_loss = value_loss,
-                                  .entropy = entropy,
-                                  .kl = q - 1 - log_q,
-                                  .clip_fraction = clipped})};
+  if (!rows.factors.defined()) {
+    return sums_with(loss.objective, std::array{loss.clip, loss.value, loss.entropy}, scores,
+                     values, rows);
+  }
+  return sums_with(loss.objective, rows.factors, scores, values, rows);
 }
 
 }  // namespace rollq::nn

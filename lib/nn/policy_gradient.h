@@ -19,6 +19,12 @@ struct Minibatch {
   at::Tensor weight;
   /// Only with a critic.
   at::Tensor value_target;
+  at::Tensor slope;
+
+  /// Only in a step that is replayed. [rows]: 1, or 0 for a row that only pads.
+  at::Tensor counted;
+  /// Likewise. PolicyGradientLoss's clip, value and entropy, which then replace its own.
+  at::Tensor factors;
 };
 
 struct ActionScores {

@@ -47,21 +47,20 @@ NamedTensors send_together(const Columns& columns, at::Device device) {
 
 }  // namespace
 
-void Selection::scatter(const at::Tensor& numbers, std::span<float> out, std::int64_t first) const {
-  std::vector<float> fetched(static_cast<std::size_t>(numbers.numel()));
-  fetch(numbers, fetched);
-  const std::int64_t width = numbers.numel() / std::ssize(rows);
-  for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
-    const std::int64_t at = (rows[i] - first) * width;
-    if (at >= 0 && at < std::ssize(out)) std::copy_n(&fetched[i * width], width, &out[at]);
-  }
+at::Tensor observations_at(const ModelSpec& spec, const at::Tensor& observations,
+                           const at::Tensor& frames, const at::Tensor& index) {
+  if (!spec.bytes) return observations.index_select(0, index);
+  return observations.index_select(0, frames.index_select(0, index).flatten())
+      .view({-1, spec.inputs});
 }
 
-void StagedBatch::stage(const Columns& batch) {
+void StagedBatch::stage(const Columns& batch, const at::Tensor& observations) {
   check_staged(spec_, batch);
   Columns copied;
   for (const auto& [name, column] : batch) {
-    if (name == staged::kObservation && spec_.bytes && device_.is_cpu()) {
+    if (name == staged::kObservation && observations.defined()) {
+      columns_[name] = observations;
+    } else if (name == staged::kObservation && spec_.bytes && device_.is_cpu()) {
       frames_ = column;
       columns_[name] = view_of(frames_);
     } else if (holds(staged::kNames, name) || name.starts_with(staged::kOwnPrefix)) {
@@ -75,6 +74,15 @@ void StagedBatch::stage(const Columns& batch) {
   for (const auto& [name, tensor] : send_together(copied, device_)) columns_[name] = tensor;
   if (const Column* sequences = batch.find(staged::kSequence))
     sequences_ = sequences_in(*sequences);
+}
+
+void StagedBatch::follow(const StagedBatch& leader, const Columns& batch) {
+  std::erase_if(columns_, [&](const auto& old) { return !leader.has(old.first); });
+  for (const auto& [name, tensor] : leader.columns_) {
+    if (batch.find(name) != nullptr) columns_[name] = send(tensor, device_);
+  }
+  sequences_ = leader.sequences_;
+  frames_ = leader.frames_;
 }
 
 const at::Tensor& StagedBatch::column(std::string_view name, std::int64_t rows) const {
@@ -150,14 +158,9 @@ Selection StagedBatch::select(std::span<const std::uint32_t> units, std::int64_t
   }
   selection.index = send_index(selection.rows, device_);
   const std::int64_t end = selection.end();
-  at::Tensor& observations = selection.inputs.observations;
-  if (spec_.bytes) {
-    const at::Tensor frames = column(staged::kFrames, end).index_select(0, selection.index);
-    observations =
-        column(staged::kObservation, 1).index_select(0, frames.flatten()).view({-1, spec_.inputs});
-  } else {
-    observations = column(staged::kObservation, end).index_select(0, selection.index);
-  }
+  const at::Tensor frames = spec_.bytes ? column(staged::kFrames, end) : at::Tensor();
+  selection.inputs.observations = observations_at(
+      spec_, column(staged::kObservation, spec_.bytes ? 1 : end), frames, selection.index);
   return selection;
 }
 

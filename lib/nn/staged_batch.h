@@ -22,11 +22,11 @@ struct Selection {
 
   /// One past the highest row.
   std::int64_t end() const { return std::ranges::max(rows) + 1; }
-
-  /// Copies `numbers`, a row for each selected one, to their places in `out`, which starts at the
-  /// staged row `first`. Rows that it has no place for are left out. Waits for the device.
-  void scatter(const at::Tensor& numbers, std::span<float> out, std::int64_t first = 0) const;
 };
+
+/// [rows, inputs], from the staged columns of those names. Only a model of bytes has `frames`.
+at::Tensor observations_at(const ModelSpec& spec, const at::Tensor& observations,
+                           const at::Tensor& frames, const at::Tensor& index);
 
 /// A unit is what a minibatch is made of: a row, or for a model with memory a sequence.
 class StagedBatch {
@@ -34,8 +34,11 @@ class StagedBatch {
   StagedBatch(ModelSpec spec, at::Device device) : spec_(std::move(spec)), device_(device) {}
 
   /// Sends the columns of lib/model/staged.h in one copy, and ignores others. Throws FormatError,
-  /// and then changes nothing.
-  void stage(const Columns& batch);
+  /// and then changes nothing. `observations` is that column, if it is on the device already.
+  void stage(const Columns& batch, const at::Tensor& observations = {});
+
+  /// Stages what `leader` has just staged, from its device.
+  void follow(const StagedBatch& leader, const Columns& batch);
 
   bool has(std::string_view name) const { return columns_.contains(std::string(name)); }
   const NamedTensors& columns() const { return columns_; }

@@ -1,22 +1,51 @@
 #include <ATen/ops/tensor.h>
 #include <c10/core/GradMode.h>
+#include <c10/core/StreamGuard.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "lib/nn/device.h"
+#include "lib/nn/errand.h"
 #include "lib/nn/models.h"
 #include "lib/nn/network.h"
 
 namespace rollq::nn {
 namespace {
 
+struct TorchPass final : StartedPass {
+  TorchPass(const ModelSpec& of, const std::vector<float>& deviations, at::Device device)
+      : spec(of), log_std(deviations), errand(device) {}
+
+  void finish(const ActorInput& in, const ActorOutput& out) override {
+    if (memory.defined() && out.memory.size() != in.memory.size()) {
+      throw Error("the actor has no room for its memory");
+    }
+    guarded([&] { errand.wait(); });
+    if (memory.defined()) std::copy_n(memory.data_ptr<float>(), memory.numel(), out.memory.begin());
+    choose_actions(spec, outputs, log_std, in, out);
+  }
+
+  const ModelSpec& spec;
+  const std::vector<float>& log_std;
+  Errand errand;
+  std::vector<float> outputs;
+  at::Tensor memory;
+};
+
 class TorchActor final : public Actor {
  public:
-  TorchActor(const ModelSpec& spec, at::Device device) : device_(device), network_(spec, device) {}
+  /// Made, like all its work, on `stream`.
+  TorchActor(const ModelSpec& spec, at::Device device, Precision precision,
+             std::optional<c10::Stream> stream)
+      : device_(device), stream_(stream), network_(spec, device, precision) {}
 
   void load(const Columns& weights) override {
-    guarded([&] { network_.flat().copy_(network_.flatten(weights)); });
+    guarded([&] {
+      const c10::OptionalStreamGuard on_stream(stream_);
+      network_.flat().copy_(network_.flatten(weights));
+    });
     if (network_.spec().log_std_size() > 0) {
       const auto log_std = weights.get<float>("actor.log_std");
       log_std_.assign(log_std.begin(), log_std.end());
@@ -24,12 +53,17 @@ class TorchActor final : public Actor {
   }
 
   void act(const ActorInput& in, const ActorOutput& out) override {
+    if (!out.log_probs.empty()) start(in, out.log_probs.size())->finish(in, out);
+  }
+
+  std::unique_ptr<StartedPass> start(const ActorInput& in, std::size_t count) override {
     const ModelSpec& spec = network_.spec();
-    const std::int64_t rows = std::ssize(out.log_probs);
-    if (rows == 0) return;
-    outputs_.resize(static_cast<std::size_t>(rows * spec.last_width()));
-    guarded([&] {
+    const auto rows = static_cast<std::int64_t>(count);
+    return guarded([&] {
+      const c10::OptionalStreamGuard on_stream(stream_);
       const c10::NoGradGuard no_gradient;
+      auto pass = std::make_unique<TorchPass>(spec, log_std_, device_);
+      pass->errand.begin();
       Inputs inputs{spec.bytes ? sent(in.bytes, rows, spec.inputs)
                                : sent(in.observations, rows, spec.inputs)};
       if (spec.memory != Memory::none) {
@@ -37,13 +71,12 @@ class TorchActor final : public Actor {
         inputs.steps = at::tensor(rows);
       }
       const Outputs outputs = network_.forward(inputs);
-      fetch(outputs.actor, outputs_);
-      if (spec.memory == Memory::none) return;
-      if (out.memory.size() != in.memory.size())
-        throw Error("the actor has no room for its memory");
-      fetch(outputs.memory, out.memory);
+      pass->outputs.resize(count * spec.last_width());
+      pass->errand.deliver(outputs.actor, pass->outputs);
+      if (spec.memory != Memory::none) pass->memory = pass->errand.bring_back(outputs.memory);
+      pass->errand.end();
+      return pass;
     });
-    choose_actions(spec, outputs_, log_std_, in, out);
   }
 
  private:
@@ -60,16 +93,21 @@ class TorchActor final : public Actor {
   }
 
   at::Device device_;
+  std::optional<c10::Stream> stream_;
   Network network_;
   std::vector<float> log_std_;
-  std::vector<float> outputs_;
 };
 
 }  // namespace
 
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
-  return guarded(
-      [&] { return std::make_unique<TorchActor>(acting_model(spec), open_device(choice)); });
+  return guarded([&] {
+    const at::Device device = open_device(choice);
+    // A stream of its own, so that it waits for no other task's work.
+    const auto stream = device.is_cuda() ? std::optional(side_stream(device)) : std::nullopt;
+    const c10::OptionalStreamGuard on_stream(stream);
+    return std::make_unique<TorchActor>(acting_model(spec), device, choice.precision, stream);
+  });
 }
 
 }  // namespace rollq::nn

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -11,10 +12,10 @@
 #include "lib/nn/adam.h"
 #include "lib/nn/chunks.h"
 #include "lib/nn/device.h"
+#include "lib/nn/early_uploads.h"
+#include "lib/nn/errand.h"
 #include "lib/nn/models.h"
-#include "lib/nn/network.h"
-#include "lib/nn/policy_gradient.h"
-#include "lib/nn/staged_batch.h"
+#include "lib/nn/replica.h"
 #include "lib/nn/user_loss.h"
 
 namespace rollq::nn {
@@ -36,90 +37,102 @@ struct OwnTotal {
   std::int64_t rows = 0;
 };
 
-/// The most gradients of chunks that are held at once.
-constexpr std::size_t kChunksAtOnce = 32;
+std::deque<Replica> replicas_for(const ModelSpec& spec, const BackendChoice& choice) {
+  std::deque<Replica> replicas;
+  for (int i = 0; i < choice.replicas; ++i)
+    replicas.emplace_back(spec, open_device(choice, i), choice);
+  return replicas;
+}
 
+/// The first replica does all but the others' shares of each gradient.
 class TorchTrainer final : public Trainer {
  public:
-  TorchTrainer(const ModelSpec& spec, at::Device device, int threads, const Script& loss)
-      : device_(device),
-        network_(spec, device),
+  TorchTrainer(const ModelSpec& spec, const BackendChoice& choice, const Script& loss)
+      : replicas_(replicas_for(spec, choice)),
+        network_(replicas_.front().network()),
+        batch_(replicas_.front().batch()),
+        device_(network_.flat().device()),
+        replays_(choice.graphs),
+        errand_(device_, choice.replicas),
         adam_(network_, {}),
-        batch_(spec, device),
         gradient_(network_),
-        totals_(device),
-        chunks_(spec, device, threads) {
-    if (spec.has_action_values()) target_.emplace(spec, device);
+        totals_(device_),
+        chunks_(spec, device_, choice.threads) {
+    if (spec.has_action_values()) target_.emplace(spec, device_, choice.precision);
+    if (device_.is_cuda() || replays_) early_ = std::make_shared<EarlyUploads>(device_);
     if (!loss.empty() && !user_loss_.emplace(loss).has_loss()) user_loss_.reset();
+    if (user_loss_ && choice.replicas > 1) {
+      throw InputError(loss.name +
+                       ": a loss of your own need not be a sum over rows, so its minibatches "
+                       "cannot be split over GPUs; set train.gpus to 1 or less");
+    }
   }
 
   void stage(const Columns& batch) override {
-    guarded([&] { batch_.stage(batch); });
+    on_device([&] {
+      const Column* observations = early_ ? batch.find(staged::kObservation) : nullptr;
+      batch_.stage(batch, observations == nullptr ? at::Tensor() : early_->take(*observations));
+      for (std::size_t i = 1; i < replicas_.size(); ++i) replicas_[i].batch().follow(batch_, batch);
+    });
+  }
+
+  std::function<void(const Column&)> early_upload() override {
+    if (!early_) return {};
+    return [early = early_](const Column& column) { guarded([&] { early->add(column); }); };
   }
 
   void evaluate(const Predictions& out) override {
     check_predictions(network_.spec(), out);
-    if (network_.spec().shared_critic) return predict(out);
-    predict({.log_probs = out.log_probs});
-    predict({.values = out.values});
+    if (out.log_probs.empty() && out.values.empty()) return;
+    ask_device([&] {
+      if (network_.spec().shared_critic) return predict(out);
+      predict({.log_probs = out.log_probs});
+      predict({.values = out.values});
+    });
   }
 
   void score(WeightSet weights, std::size_t first, std::span<float> out) override {
     const ModelSpec& spec = network_.spec();
     const Network& network = weights == WeightSet::target && target_ ? *target_ : network_;
-    for_rows(first, rows_to_score(spec, weights, out), [&](const Selection& part) {
+    const auto score_part = [&](const Selection& part) {
       const c10::NoGradGuard no_gradient;
       const at::Tensor last_layer = network.forward(part.inputs, {.values = false}).actor;
-      part.scatter(scores_of(spec, last_layer, batch_.rows_if_staged(staged::kMask, part)), out,
-                   first);
-    });
+      errand_.scatter(scores_of(spec, last_layer, batch_.rows_if_staged(staged::kMask, part)),
+                      part.rows, out, first);
+    };
+    ask_device([&] { for_rows(first, rows_to_score(spec, weights, out), score_part); });
   }
 
   void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) override {
     check_input_slopes(network_.spec(), outputs, slopes);
-    for_rows(0, outputs.size(), [&](const Selection& part) {
+    const auto differentiate_part = [&](const Selection& part) {
       const at::Tensor inputs = part.inputs.observations.requires_grad_();
       const at::Tensor numbers = network_.forward(part.inputs, {.values = false}).actor;
-      part.scatter(numbers.detach(), outputs);
-      part.scatter(torch::autograd::grad({numbers.sum()}, {inputs}).front(), slopes);
-    });
+      errand_.scatter(numbers.detach(), part.rows, outputs);
+      errand_.scatter(torch::autograd::grad({numbers.sum()}, {inputs}).front(), part.rows, slopes);
+    };
+    ask_device([&] { for_rows(0, outputs.size(), differentiate_part); });
   }
 
   const Gradient& gradient(const PolicyGradientLoss& loss,
                            std::span<const std::uint32_t> rows) override {
     check_policy_gradient(network_.spec(), rows);
-    if (user_loss_) {
-      guarded([&] { differentiate_own(loss, rows); });
-      return gradient_;
-    }
-    return differentiate(rows, [&](std::size_t, const Selection& part, const Outputs& outputs) {
-      const Minibatch terms = gather(part);
-      return policy_gradient_sums(loss, score_actions(network_, outputs.actor, terms),
-                                  outputs.values, terms);
-    });
+    on_device([&] { user_loss_ ? differentiate_own(loss, rows) : differentiate(loss, rows); });
+    return gradient_;
   }
 
   const Gradient& gradient(const TemporalDifferenceLoss& loss, std::span<const std::uint32_t> rows,
                            std::span<float> errors) override {
     check_temporal_difference(network_.spec(), rows, errors);
-    return differentiate(rows, [&](std::size_t row, const Selection& part, const Outputs& outputs) {
-      const at::Tensor values =
-          scores_of(network_.spec(), outputs.actor, batch_.rows_if_staged(staged::kMask, part));
-      const auto [sums, found] =
-          temporal_difference_sums(loss, values,
-                                   {.action = batch_.rows_of(staged::kAction, part),
-                                    .weight = batch_.rows_if_staged(staged::kWeight, part),
-                                    .value_target = batch_.rows_of(staged::kValueTarget, part)});
-      if (!errors.empty()) fetch(found, errors.subspan(row, part.rows.size()));
-      return sums;
-    });
+    const auto work = [&] { differentiate(loss, rows, errors); };
+    errors.empty() ? on_device(work) : ask_device(work);
+    return gradient_;
   }
 
   const Gradient& linear_gradient(std::span<const std::uint32_t> rows) override {
     check_linear_gradient(network_.spec(), rows);
-    return differentiate(rows, [&](std::size_t, const Selection& part, const Outputs& outputs) {
-      return LossSums{.loss = (outputs.actor * batch_.rows_of(staged::kSlope, part)).sum()};
-    });
+    on_device([&] { differentiate(LinearLoss(), rows); });
+    return gradient_;
   }
 
   const Gradient& adopt(const Columns& gradient) override {
@@ -129,7 +142,11 @@ class TorchTrainer final : public Trainer {
 
   void apply(const Gradient& gradient, const AdamStep& step) override {
     if (&gradient != &gradient_) throw Error("a trainer can apply only its own gradient");
-    guarded([&] { totals_.add_step(adam_.apply(network_.flat(), gradient_.flat, step)); });
+    on_device([&] {
+      totals_.add_step(replays_ ? adam_.replay(network_.flat(), gradient_.flat, step)
+                                : adam_.apply(network_.flat(), gradient_.flat, step));
+      spread_weights();
+    });
   }
 
   void update_target(float rate) override {
@@ -140,7 +157,12 @@ class TorchTrainer final : public Trainer {
   }
 
   LossStatistics take_statistics() override {
-    return guarded([&] { return std::exchange(totals_, Totals(device_)).means(); });
+    return guarded([&] {
+      errand_.drop_deliveries();
+      // They are wanted next, and can come with the same wait.
+      weights_on_host_ = errand_.bring_back(network_.flat());
+      return std::exchange(totals_, Totals(device_)).means(errand_);
+    });
   }
 
   Metrics take_own_statistics() override {
@@ -154,7 +176,8 @@ class TorchTrainer final : public Trainer {
   }
 
   Columns weights() const override {
-    return guarded([&] { return network_.unflatten(network_.flat()); });
+    const at::Tensor& flat = weights_on_host_.defined() ? weights_on_host_ : network_.flat();
+    return guarded([&] { return network_.unflatten(flat); });
   }
 
   Columns save() const override {
@@ -172,20 +195,45 @@ class TorchTrainer final : public Trainer {
       const at::Tensor target = target_ ? network_.flatten(state, target_prefix_in(state)) : flat;
       adam_ = Adam(network_, state);
       network_.flat().copy_(flat);
+      spread_weights();
       if (target_) target_->flat().copy_(target);
     });
   }
 
  private:
+  /// Gives the device work, and does not wait for it.
+  template <class Work>
+  void on_device(const Work& work) {
+    guarded([&] {
+      errand_.begin();
+      work();
+    });
+  }
+
+  /// The same for work that has the errand deliver numbers, which are there when this returns.
+  template <class Work>
+  void ask_device(const Work& work) {
+    on_device([&] {
+      errand_.drop_deliveries();
+      work();
+      errand_.wait();
+    });
+  }
+
+  void spread_weights() {
+    weights_on_host_.reset();
+    for (std::size_t i = 1; i < replicas_.size(); ++i) {
+      replicas_[i].network().flat().copy_(network_.flat(), /*non_blocking=*/true);
+    }
+  }
+
   /// Calls use(selection) for chunks that hold so many staged rows from `first` on.
   template <class Use>
   void for_rows(std::int64_t first, std::int64_t count, const Use& use) {
-    guarded([&] {
-      const std::vector<std::uint32_t> units = batch_.units_of(first, first + count);
-      const std::vector<Chunk> chunks = chunks_.split(units, batch_);
-      chunks_.for_each(chunks.size(),
-                       [&](std::size_t i) { use(batch_.select(chunks[i], first + count)); });
-    });
+    const std::vector<std::uint32_t> units = batch_.units_of(first, first + count);
+    const std::vector<Chunk> chunks = chunks_.split(units, batch_);
+    chunks_.for_each(chunks.size(),
+                     [&](std::size_t i) { use(batch_.select(chunks[i], first + count)); });
   }
 
   void predict(const Predictions& out) {
@@ -193,11 +241,12 @@ class TorchTrainer final : public Trainer {
     for_rows(0, std::max(decisions, std::ssize(out.values)), [&](const Selection& part) {
       const c10::NoGradGuard no_gradient;
       const Outputs outputs = network_.forward(part.inputs, {decisions > 0, !out.values.empty()});
-      if (!out.values.empty()) part.scatter(outputs.values, out.values);
+      if (!out.values.empty()) errand_.scatter(outputs.values, part.rows, out.values);
       if (decisions == 0) return;
       // Rows past the end are scored with another's action, and then left out.
       const Minibatch rows = gather_actions(part.index.clamp_max(decisions - 1), decisions);
-      part.scatter(score_actions(network_, outputs.actor, rows).log_prob, out.log_probs);
+      errand_.scatter(score_actions(network_, outputs.actor, rows).log_prob, part.rows,
+                      out.log_probs);
     });
   }
 
@@ -210,47 +259,36 @@ class TorchTrainer final : public Trainer {
     return rows;
   }
 
-  Minibatch gather(const Selection& selection) const {
-    Minibatch rows = gather_actions(selection.index, selection.end());
-    rows.proximal_log_prob = batch_.rows_of(staged::kProximalLogProb, selection);
-    rows.advantage = batch_.rows_of(staged::kAdvantage, selection);
-    rows.weight = batch_.rows_of(staged::kWeight, selection);
-    if (network_.spec().critic) rows.value_target = batch_.rows_of(staged::kValueTarget, selection);
-    return rows;
-  }
-
-  /// Of a loss that is a sum over rows: sums_of(units before it, selection, outputs) for a chunk.
-  template <class SumsOf>
-  const Gradient& differentiate(Chunk units, const SumsOf& sums_of) {
-    guarded([&] {
-      const std::vector<Chunk> chunks = chunks_.split(units, batch_);
-      at::Tensor sum;
-      for (std::size_t first = 0; first < chunks.size(); first += kChunksAtOnce) {
-        std::vector<at::Tensor> gradients(std::min(kChunksAtOnce, chunks.size() - first));
-        std::vector<at::Tensor> statistics(gradients.size());
-        chunks_.for_each(gradients.size(), [&](std::size_t i) {
-          const Chunk chunk = chunks[first + i];
-          const Selection selection = batch_.select(chunk);
-          const LossSums sums =
-              sums_of(chunk.data() - units.data(), selection, network_.forward(selection.inputs));
-          gradients[i] = network_.gradient_of(sums.loss);
-          statistics[i] = sums.statistics;
-        });
-        for (const at::Tensor& part : gradients) sum = sum.defined() ? sum.add_(part) : part;
-        for (const at::Tensor& part : statistics) totals_.add_sums(part);
+  void differentiate(const RowLoss& loss, Chunk units, std::span<float> errors = {}) {
+    // Each device has its work before any is copied from, which makes the two wait for each other.
+    std::vector<Share> shares;
+    const std::size_t parts = std::min(replicas_.size(), units.size());
+    for (std::size_t part = 0; part < parts; ++part) {
+      const std::size_t begin = units.size() * part / parts;
+      const std::size_t end = units.size() * (part + 1) / parts;
+      shares.push_back(
+          replicas_[part].differentiate(loss, units.subspan(begin, end - begin), chunks_));
+    }
+    at::Tensor sum;
+    for (const Share& share : shares) {
+      sum = sum.defined() ? sum.add_(send(share.gradient, device_)) : share.gradient;
+      for (const at::Tensor& part : share.statistics) totals_.add_sums(part);
+      for (const at::Tensor& part : share.errors) {
+        if (errors.empty()) break;
+        errand_.deliver(send(part, device_), errors.first(part.numel()));
+        errors = errors.subspan(part.numel());
       }
-      std::int64_t count = 0;
-      for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
-      gradient_.flat = sum.div_(count);
-      totals_.add_rows(count);
-    });
-    return gradient_;
+    }
+    std::int64_t count = 0;
+    for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
+    gradient_.flat = sum.div_(count);
+    totals_.add_rows(count);
   }
 
   /// In one piece, since a user's loss need not be a sum over rows.
   void differentiate_own(const PolicyGradientLoss& loss, Chunk units) {
     const Selection selection = batch_.select(units);
-    const Minibatch rows = gather(selection);
+    const Minibatch rows = gather_terms(terms_of(loss, network_.spec(), batch_), batch_, selection);
     const Outputs outputs = network_.forward(selection.inputs);
     const ActionScores scores = score_actions(network_, outputs.actor, rows);
     const std::int64_t count = std::ssize(selection.rows);
@@ -297,12 +335,18 @@ class TorchTrainer final : public Trainer {
     return batch;
   }
 
+  std::deque<Replica> replicas_;
+  const Network& network_;
+  StagedBatch& batch_;
   at::Device device_;
-  Network network_;
+  bool replays_;
+  Errand errand_;
+  std::shared_ptr<EarlyUploads> early_;
+  /// Undefined if they have changed since they were brought back.
+  at::Tensor weights_on_host_;
   /// Only for a model of action values.
   std::optional<Network> target_;
   Adam adam_;
-  StagedBatch batch_;
   TorchGradient gradient_;
   Totals totals_;
   Chunks chunks_;
@@ -314,9 +358,7 @@ class TorchTrainer final : public Trainer {
 
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
                                       const Script& loss) {
-  return guarded([&] {
-    return std::make_unique<TorchTrainer>(spec, open_device(choice), choice.threads, loss);
-  });
+  return guarded([&] { return std::make_unique<TorchTrainer>(spec, choice, loss); });
 }
 
 }  // namespace rollq::nn

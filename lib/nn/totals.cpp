@@ -16,7 +16,11 @@ constexpr std::int64_t kRowStatistics = 7;
 
 }  // namespace
 
-at::Tensor sum_rows(const RowStatistics& rows) {
+at::Tensor only_counted(const at::Tensor& terms, const at::Tensor& counted) {
+  return counted.defined() ? terms * counted : terms;
+}
+
+at::Tensor sum_rows(const RowStatistics& rows, const at::Tensor& counted) {
   std::array<at::Tensor, kRowStatistics> terms{
       rows.policy_loss,   rows.value_loss,   rows.entropy,         rows.kl,
       rows.clip_fraction, rows.action_value, rows.conservative_gap};
@@ -24,7 +28,7 @@ at::Tensor sum_rows(const RowStatistics& rows) {
   for (at::Tensor& term : terms) {
     if (!term.defined()) term = none;
   }
-  return at::stack(terms).to(at::kDouble).sum(1);
+  return only_counted(at::stack(terms), counted).to(at::kDouble).sum(1);
 }
 
 Totals::Totals(at::Device device)
@@ -32,7 +36,7 @@ Totals::Totals(at::Device device)
       norm_sum_(row_sums_.new_zeros({1})) {}
 
 void Totals::add_sums(const at::Tensor& statistics) {
-  if (statistics.defined()) row_sums_ += statistics;
+  if (statistics.defined()) row_sums_ += statistics.to(row_sums_.device());
 }
 
 void Totals::add_step(const at::Tensor& gradient_norm) {
@@ -40,10 +44,11 @@ void Totals::add_step(const at::Tensor& gradient_norm) {
   ++steps_;
 }
 
-LossStatistics Totals::means() const {
-  const at::Tensor means = at::cat({row_sums_ / std::max<std::int64_t>(rows_, 1),
-                                    norm_sum_ / std::max<std::int64_t>(steps_, 1)})
-                               .cpu();
+LossStatistics Totals::means(Errand& errand) const {
+  const at::Tensor means =
+      errand.bring_back(at::cat({row_sums_ / std::max<std::int64_t>(rows_, 1),
+                                 norm_sum_ / std::max<std::int64_t>(steps_, 1)}));
+  errand.wait();
   const auto* mean = means.data_ptr<double>();
   return {.policy_loss = mean[0],
           .value_loss = mean[1],

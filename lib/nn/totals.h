@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "lib/model/trainer.h"
+#include "lib/nn/errand.h"
 
 namespace rollq::nn {
 
@@ -19,14 +20,19 @@ struct RowStatistics {
   at::Tensor conservative_gap;
 };
 
+/// `terms` with zeros for the rows that only pad: see Minibatch::counted, which may be undefined.
+at::Tensor only_counted(const at::Tensor& terms, const at::Tensor& counted);
+
 /// f64, one for each member.
-at::Tensor sum_rows(const RowStatistics& rows);
+at::Tensor sum_rows(const RowStatistics& rows, const at::Tensor& counted);
 
 /// Sums over rows, not means, so that the parts of a minibatch add up.
 struct LossSums {
   at::Tensor loss;
   /// What sum_rows gave, with no gradient. Undefined for none.
   at::Tensor statistics;
+  /// [rows], with no gradient, for temporal differences.
+  at::Tensor errors;
 };
 
 class Totals {
@@ -38,7 +44,7 @@ class Totals {
   void add_step(const at::Tensor& gradient_norm);
 
   /// Waits for the device.
-  LossStatistics means() const;
+  LossStatistics means(Errand& errand) const;
 
  private:
   at::Tensor row_sums_;

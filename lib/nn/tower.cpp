@@ -73,14 +73,20 @@ at::Tensor interleaved(const at::Tensor& bytes, const ModelSpec& spec) {
 
 }  // namespace
 
-at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations) {
-  const auto floats = [&] {
+at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type) {
+  if (spec.convolutions.empty()) {
     return spec.bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
-  };
-  if (spec.convolutions.empty()) return floats();
-  if (spec.bytes && observations.is_cpu()) return interleaved(observations.contiguous(), spec);
+  }
+  if (spec.bytes && observations.is_cpu() && type == at::kFloat) {
+    return interleaved(observations.contiguous(), spec);
+  }
   const Image image = spec.image();
-  at::Tensor x = floats().view({-1, image.channels, image.height, image.width});
+  at::Tensor x = observations.view({-1, image.channels, image.height, image.width});
+  if (spec.bytes) {
+    x = x.to(spec.standardize_frames ? at::kFloat : type, /*non_blocking=*/false, /*copy=*/false,
+             at::MemoryFormat::ChannelsLast)
+            .mul_(kByteScale);
+  }
   if (spec.standardize_frames) {
     x = x - x.mean({2, 3}, /*keepdim=*/true);
     x = x * (x.square().mean({2, 3}, /*keepdim=*/true) + kLeastVariance).rsqrt();
@@ -89,8 +95,9 @@ at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations) {
   return x.contiguous(at::MemoryFormat::ChannelsLast);
 }
 
-Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network)
-    : spec_(&spec) {
+Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network,
+             at::ScalarType type)
+    : spec_(&spec), type_(type) {
   const auto layer = [&](const std::string& name) {
     const auto weight = weights.find(network + "." + name + ".weight");
     if (weight == weights.end()) return Layer();
@@ -109,13 +116,15 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
 at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {
   for (std::size_t i = 0; i < convolutions_.size(); ++i) {
     const std::int64_t stride = spec_->convolutions[i].stride;
-    x = activate(spec_->activation,
-                 at::conv2d(x, convolutions_[i].weight, convolutions_[i].bias, {stride, stride}));
+    x = activate(spec_->activation, at::conv2d(x.to(type_), convolutions_[i].weight.to(type_),
+                                               convolutions_[i].bias.to(type_), {stride, stride}));
   }
   if (!convolutions_.empty()) x = x.permute({0, 2, 3, 1}).flatten(1);
   for (const Layer& layer : hidden_) {
-    x = activate(spec_->activation, at::linear(x, layer.weight, layer.bias));
+    x = activate(spec_->activation,
+                 at::linear(x.to(type_), layer.weight.to(type_), layer.bias.to(type_)));
   }
+  x = x.to(at::kFloat);
   return spec_->memory == Memory::none ? x : remember(x, steps, state);
 }
 

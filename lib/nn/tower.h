@@ -13,14 +13,16 @@ namespace rollq::nn {
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
-/// Observations as floats, as `Tower::features` takes them.
-at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations);
+/// Observations as `Tower::features` takes them: float32, or images that are of its `type` already.
+at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type);
 
 class Tower {
  public:
   Tower() = default;
   /// Of those `weights` that are named for `network`. A shared critic has only a last layer.
-  Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network);
+  /// Convolutions and hidden layers compute in `type`, and all else in float32.
+  Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network,
+        at::ScalarType type);
 
   /// What reaches the last layer. `state` is [sequences, state_size], and is replaced by the next.
   at::Tensor features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const;
@@ -36,6 +38,7 @@ class Tower {
   at::Tensor remember(const at::Tensor& x, const at::Tensor& steps, at::Tensor& state) const;
 
   const ModelSpec* spec_ = nullptr;
+  at::ScalarType type_ = at::kFloat;
   std::vector<Layer> convolutions_;
   std::vector<Layer> hidden_;
   /// In the order that at::lstm and at::gru take them.

@@ -32,10 +32,8 @@ GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& ca
       cast_(cast),
       scores_(scores),
       actions_(spec_, place.envs),
-      performers_(cast.players().size()),
-      logs_(performers_.size()),
-      wanted_logs_(performers_.size()),
-      turns_(performers_.size()),
+      logs_(cast.players().size()),
+      wanted_logs_(logs_.size()),
       lengths_(place.envs),
       interruptions_(place.envs),
       acted_(place.envs * spec_.seats.size()) {
@@ -43,14 +41,25 @@ GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& ca
     live_.push_back(env);
     episodes_.push_back((place.first_env + env) << row::kEpisodeCountBits);
   }
+  if (live.second_half > 0) add_part(0, live.second_half);
+  add_part(live.second_half, place.envs);
   add_players(policies, keeping);
+}
+
+void GeneralLane::add_part(std::size_t first, std::size_t end) {
+  parts_.push_back({first, end, std::vector<std::optional<Performer>>(logs_.size()),
+                    std::vector<std::vector<SeatPlace>>(logs_.size())});
+}
+
+std::span<const std::uint32_t> GeneralLane::live_in(const Part& part) const {
+  return {std::ranges::lower_bound(live_, part.first), std::ranges::lower_bound(live_, part.end)};
 }
 
 void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping keeping) {
   seats_.reserve(spec_.seats.size());
   for (std::uint32_t seat = 0; seat < spec_.seats.size(); ++seat) {
     std::size_t most_memory = 0;
-    for (std::int32_t index = 0; index < std::ssize(performers_); ++index) {
+    for (std::int32_t index = 0; index < std::ssize(logs_); ++index) {
       const wire::PlayerT& player = cast_.players()[index];
       if (player.blob < 0 || !cast_.may_play(index, seat)) continue;
       if (player.blob >= std::ssize(policies)) {
@@ -59,8 +68,8 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping ke
       const ModelSpec& model = policies[player.blob].policy->model;
       require_fit(model, spec_.seats[seat], spec_.id);
       most_memory = std::max(most_memory, memory_form_of(model).size);
-      if (performers_[index]) continue;
-      performers_[index].emplace(policies[player.blob]);
+      if (parts_.front().performers[index]) continue;
+      for (Part& part : parts_) part.performers[index].emplace(policies[player.blob]);
       if (keeping == Keeping::nothing || !player.trains) continue;
       // Only Q-learning and logs need final masks, and other jobs' learners may not know of them.
       const bool final_masks = model.has_action_values() || keeping == Keeping::rows_for_log;
@@ -159,37 +168,62 @@ void GeneralLane::observe(std::uint32_t env) {
   }
 }
 
-void GeneralLane::act(bool greedy) {
-  for (const std::uint32_t env : live_) {
+/// Changes nothing that is saved, since a fragment may end before the part's turn.
+void GeneralLane::offer(Part& part) {
+  if (std::exchange(part.is_offered, true)) return;
+  for (const std::uint32_t env : live_in(part)) {
     for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
-      const std::uint8_t acts = output_.seats[seat].acts[env];
-      acted_[env * seats_.size() + seat] = acts;
-      if (acts == 0) continue;
       const std::int32_t player = seats_[seat].player(env);
-      if (!performers_[player]) {
-        seats_[seat].decide_randomly(env, actions_.seats[seat]);
-        continue;
-      }
-      seats_[seat].offer(env, *performers_[player]);
-      turns_[player].push_back({env, seat});
+      if (output_.seats[seat].acts[env] == 0 || !part.performers[player]) continue;
+      seats_[seat].offer(env, *part.performers[player]);
+      part.turns[player].push_back({env, seat});
     }
   }
-  for (std::size_t player = 0; player < turns_.size(); ++player) {
-    if (turns_[player].empty()) continue;
-    Performer& performer = *performers_[player];
-    performer.act(greedy);
-    std::size_t row = 0;
-    for (const auto& [env, seat] : turns_[player]) {
-      seats_[seat].decide(env, performer, row++, actions_.seats[seat]);
-    }
-    performer.clear();
-    turns_[player].clear();
+  for (std::size_t player = 0; parts_.size() > 1 && player < part.turns.size(); ++player) {
+    if (!part.turns[player].empty()) part.performers[player]->start();
   }
 }
 
-void GeneralLane::advance(bool last_episodes) {
+void GeneralLane::act(bool greedy) {
+  Part& part = parts_[next_part_];
+  offer(part);
+  offer(parts_[(next_part_ + 1) % parts_.size()]);
+  for (const std::uint32_t env : live_in(part)) {
+    for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
+      const std::uint8_t acts = output_.seats[seat].acts[env];
+      acted_[env * seats_.size() + seat] = acts;
+      if (acts != 0 && !part.performers[seats_[seat].player(env)]) {
+        seats_[seat].decide_randomly(env, actions_.seats[seat]);
+      }
+    }
+  }
+  for (std::size_t player = 0; player < part.turns.size(); ++player) {
+    if (part.turns[player].empty()) continue;
+    Performer& performer = *part.performers[player];
+    performer.act(greedy);
+    std::size_t row = 0;
+    for (const auto& [env, seat] : part.turns[player]) {
+      seats_[seat].decide(env, performer, row++, actions_.seats[seat]);
+    }
+    performer.clear();
+    part.turns[player].clear();
+  }
+  part.is_offered = false;
+}
+
+void GeneralLane::step_group(const Part& part) {
+  if (parts_.size() == 1) return group_.step(actions_, output_);
+  std::vector<std::uint8_t> stepping(place_.envs);
+  for (const std::uint32_t env : live_in(part)) stepping[env] = 1;
+  stepping.swap(actions_.stepping);
   group_.step(actions_, output_);
-  for (const std::uint32_t env : live_) {
+  stepping.swap(actions_.stepping);
+}
+
+void GeneralLane::advance(bool last_episodes) {
+  const Part& part = parts_[std::exchange(next_part_, (next_part_ + 1) % parts_.size())];
+  step_group(part);
+  for (const std::uint32_t env : live_in(part)) {
     const bool is_interrupted = output_.interrupted[env] != 0;
     if (is_interrupted) {
       interrupt(env);

@@ -16,6 +16,8 @@ struct LiveGroup {
 
   std::unique_ptr<EnvGroup> group;
   EnvOutput output;
+  /// Unless it is 0, the environments before this one and the rest step in turns.
+  std::size_t second_half = 0;
 };
 
 /// What a lane keeps of the decisions of those that train.
@@ -40,6 +42,10 @@ class GeneralLane {
   /// After start: only so many environments play.
   void narrow_to(std::size_t envs);
 
+  /// How many calls of act and advance make one step of all environments. With two, the half that
+  /// is not next to step is given to the actors first, so that a GPU works on it during that step.
+  std::size_t parts() const { return parts_.size(); }
+
   void act(bool greedy);
 
   /// Takes those actions. With `last_episodes`, an environment whose episode ends stops playing.
@@ -55,6 +61,20 @@ class GeneralLane {
   Columns save();
 
  private:
+  /// Environments that step together, from `first` up to `end`.
+  struct Part {
+    std::size_t first = 0;
+    std::size_t end = 0;
+    /// For each player.
+    std::vector<std::optional<Performer>> performers;
+    std::vector<std::vector<SeatPlace>> turns;
+    bool is_offered = false;
+  };
+
+  void add_part(std::size_t first, std::size_t end);
+  std::span<const std::uint32_t> live_in(const Part& part) const;
+  void offer(Part& part);
+  void step_group(const Part& part);
   void add_players(std::span<const LoadedPolicy> policies, Keeping keeping);
   std::uint64_t key(Purpose purpose, std::uint32_t env, std::int64_t ahead = 0) const;
   void load_progress(const Columns& state);
@@ -75,11 +95,12 @@ class GeneralLane {
   Scoreboard& scores_;
   EnvActions actions_;
 
+  std::vector<Part> parts_;
+  std::size_t next_part_ = 0;
+
   /// For each player.
-  std::vector<std::optional<Performer>> performers_;
   std::vector<std::optional<SegmentLog>> logs_;
   std::vector<SegmentLog*> wanted_logs_;
-  std::vector<std::vector<SeatPlace>> turns_;
 
   /// For each environment: row::kEpisode, the episode's length so far, and how many episodes in a
   /// row have been interrupted.

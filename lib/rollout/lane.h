@@ -46,6 +46,9 @@ class Lane {
   /// Takes those actions. With `last_episodes`, an environment whose episode ends stops playing.
   void advance(bool last_episodes);
 
+  /// How many calls of act and advance make one step of all environments.
+  static std::size_t parts() { return 1; }
+
   bool playing() const { return !live_.empty(); }
 
   /// Ends the recorded segments of episodes that go on.

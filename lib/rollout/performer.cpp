@@ -60,16 +60,22 @@ void Performer::add(ByteView frames, ByteView mask, std::span<const float> memor
   noise_.push_back(noise);
 }
 
+ActorInput Performer::input(bool greedy) {
+  if (!std::exchange(is_filtered_, true)) policy_.filter.apply(observations_, observations_);
+  return {observations_,      greedy ? std::span<RandomStream>() : noise_, images_, masks_, memory_,
+          policy_.exploration};
+}
+
+void Performer::start() { pass_ = actor_.start(input(/*greedy=*/true), noise_.size()); }
+
 void Performer::act(bool greedy) {
   const std::size_t rows = noise_.size();
   const bool is_categorical = policy_.model.head == Head::categorical;
   choices_.resize(is_categorical ? rows : 0);
   values_.resize(is_categorical ? 0 : rows * policy_.model.action_size());
   log_probs_.resize(rows);
-  policy_.filter.apply(observations_, observations_);
-  actor_.act({observations_, greedy ? std::span<RandomStream>() : noise_, images_, masks_, memory_,
-              policy_.exploration},
-             {choices_, values_, log_probs_, memory_});
+  const ActorOutput out{choices_, values_, log_probs_, memory_};
+  pass_ ? pass_->finish(input(greedy), out) : actor_.act(input(greedy), out);
   if (all_finite(values_) && all_finite(log_probs_) && all_finite(memory_)) return;
   throw Error(fmt::format("version {} of the policy '{}' gave an action that is NaN or infinite",
                           policy_.version, policy_.name));
@@ -91,6 +97,8 @@ void Performer::clear() {
   masks_.clear();
   memory_.clear();
   noise_.clear();
+  is_filtered_ = false;
+  pass_.reset();
 }
 
 void pass_action(const Space& space, ByteView drawn, Column& actions, std::size_t row) {

@@ -25,6 +25,9 @@ class Performer {
   void add(ByteView frames, ByteView mask, std::span<const float> memory,
            const RandomStream& noise);
 
+  /// May come before act, so that a device works while the caller does something else.
+  void start();
+
   /// Throws Error if the policy gives a number that is not finite.
   void act(bool greedy);
 
@@ -37,6 +40,8 @@ class Performer {
   void clear();
 
  private:
+  ActorInput input(bool greedy);
+
   const Policy& policy_;
   Actor& actor_;
   std::size_t memory_size_;
@@ -48,6 +53,8 @@ class Performer {
   std::vector<std::int32_t> choices_;
   std::vector<float> values_;
   std::vector<float> log_probs_;
+  bool is_filtered_ = false;
+  std::unique_ptr<StartedPass> pass_;
 };
 
 /// Writes a drawn action into one row of an action column, in the space's own units.

@@ -13,6 +13,7 @@
 #include "lib/rollout/gradient_report.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/seat_model.h"
+#include "lib/rollout/timed_stepper.h"
 
 namespace rollq {
 namespace {
@@ -23,45 +24,6 @@ constexpr std::int64_t kMaxLaneEnvs = 1 << 20;
 constexpr std::int64_t kEvaluationGroup = 256;
 constexpr std::int64_t kLongestHostedEvaluation = 100'000;
 constexpr std::size_t kMaxFragmentBytes = std::size_t{900} << 20;
-
-/// Steps lanes and shares the time between inference and environment. A clock read costs about as
-/// much as one environment's step, so in a small group only some steps are timed, and they give the
-/// proportion in which the whole time is split.
-class TimedStepper {
- public:
-  TimedStepper(std::size_t envs, bool greedy)
-      : stride_(std::clamp<std::size_t>(128 / envs, 1, 16)), greedy_(greedy) {}
-
-  template <class AnyLane>
-  void step(AnyLane& lane, bool last_episodes) {
-    if (--until_timed_ > 0) {
-      lane.act(greedy_);
-      lane.advance(last_episodes);
-      return;
-    }
-    until_timed_ = stride_;
-    const Time before = Clock::now();
-    lane.act(greedy_);
-    const Time between = Clock::now();
-    lane.advance(last_episodes);
-    acting_ += between - before;
-    timed_ += Clock::now() - before;
-  }
-
-  void report(wire::FragmentT& fragment) const {
-    const double whole = seconds_since(start_);
-    fragment.inference_seconds = whole * seconds(acting_) / seconds(timed_);
-    fragment.env_seconds = whole - fragment.inference_seconds;
-  }
-
- private:
-  std::size_t stride_;
-  bool greedy_;
-  std::size_t until_timed_ = 1;
-  Time start_ = Clock::now();
-  Duration acting_{};
-  Duration timed_{1};
-};
 
 void require_range(std::string_view field, std::int64_t value, std::int64_t low,
                    std::int64_t high) {
@@ -82,9 +44,10 @@ bool is_hosted_request(const Request& request, const SamplingTools& tools) {
 }
 
 std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT& env, const LanePlace& place,
-                                    const SamplingTools& tools) {
+                                    const SamplingTools& tools, std::size_t second_half = 0) {
   if (env.kind != wire::EnvKind::builtin) {
-    return tools.factory->make(env, {place.seed, place.first_env, place.envs}, tools.context);
+    return tools.factory->make(env, {place.seed, place.first_env, place.envs, second_half},
+                               tools.context);
   }
   try {
     return make_env_group({env.id, env.params.empty() ? "{}" : env.params}, place.envs);
@@ -162,6 +125,7 @@ void write_gradients(const std::vector<Columns>& rows, const wire::RolloutT& req
                      const SamplingTools& tools, wire::FragmentT& fragment) {
   if (!request.learning) return;
   const Time start = Clock::now();
+  const double start_cpu = thread_cpu_seconds();
   for (const Columns& own : rows) {
     Bytes& encoded = fragment.gradients.emplace_back(boxed(wire::RowSetT()))->rows;
     if (own.empty()) continue;
@@ -176,6 +140,7 @@ void write_gradients(const std::vector<Columns>& rows, const wire::RolloutT& req
         encode_columns(gradient_report(own, policy, *request.learning, tools.trainer_of(blob)));
   }
   fragment.inference_seconds += seconds_since(start);
+  add_usage(fragment.usage, {.inference_cpu = thread_cpu_seconds() - start_cpu});
 }
 
 wire::FragmentT plain_rollout(const wire::RolloutT& request, const LanePlace& place,
@@ -227,6 +192,33 @@ wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& 
   return fragment;
 }
 
+wire::FragmentT any_rollout(const wire::RolloutT& request, const SamplingTools& tools,
+                            KeptLane* kept, double& hosts_cpu) {
+  const Time start = Clock::now();
+  KeptLane lane = kept == nullptr ? KeptLane() : std::exchange(*kept, {});
+  require_range("envs", request.envs, 1, kMaxLaneEnvs);
+  require_range("first_env", request.first_env, 0, kMaxJobEnvs - request.envs);
+  require_range("steps", request.steps, 1, kMaxFragmentRows / request.envs);
+  const bool hosted = is_hosted_request(request, tools);
+  const LanePlace place{request.seed, request.first_env, static_cast<std::size_t>(request.envs)};
+  if (lane.live && lane.live->output.restarted.size() == place.envs) {
+    if (hosted) EnvFactory::renew(*lane.live->group, *request.env, tools.context);
+  } else {
+    lane = {};
+    // Built-in environments step so fast that a second pass would cost more than it hides.
+    const std::size_t second_half = hosted && tools.halves ? place.envs / 2 : 0;
+    std::unique_ptr<EnvGroup> group = group_for(*request.env, place, tools, second_half);
+    if (is_plain(request, group->spec(), tools))
+      return plain_rollout(request, place, *group, tools);
+    lane.live.emplace(std::move(group), place.envs).second_half = second_half;
+  }
+  wire::FragmentT fragment =
+      general_rollout(request, place, *lane.live, lane.state == request.lane_state, tools, start);
+  if (hosted) hosts_cpu = EnvFactory::take_cpu_seconds(*lane.live->group);
+  if (kept != nullptr) *kept = {std::move(lane.live), fragment.lane_state};
+  return fragment;
+}
+
 /// Plays one episode in each of the first `count` environments.
 void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
                  const wire::EvaluationT& request, const SamplingTools& tools,
@@ -258,25 +250,15 @@ std::size_t policies_in(const wire::LineupT* lineup) {
 
 wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& tools,
                             KeptLane* kept) {
-  const Time start = Clock::now();
-  KeptLane lane = kept == nullptr ? KeptLane() : std::exchange(*kept, {});
-  require_range("envs", request.envs, 1, kMaxLaneEnvs);
-  require_range("first_env", request.first_env, 0, kMaxJobEnvs - request.envs);
-  require_range("steps", request.steps, 1, kMaxFragmentRows / request.envs);
-  const bool hosted = is_hosted_request(request, tools);
-  const LanePlace place{request.seed, request.first_env, static_cast<std::size_t>(request.envs)};
-  if (lane.live && lane.live->output.restarted.size() == place.envs) {
-    if (hosted) EnvFactory::renew(*lane.live->group, *request.env, tools.context);
-  } else {
-    lane = {};
-    std::unique_ptr<EnvGroup> group = group_for(*request.env, place, tools);
-    if (is_plain(request, group->spec(), tools))
-      return plain_rollout(request, place, *group, tools);
-    lane.live.emplace(std::move(group), place.envs);
-  }
-  wire::FragmentT fragment =
-      general_rollout(request, place, *lane.live, lane.state == request.lane_state, tools, start);
-  if (kept != nullptr) *kept = {std::move(lane.live), fragment.lane_state};
+  const auto device_seconds = [&] { return tools.device_seconds ? tools.device_seconds() : 0; };
+  const double start_cpu = thread_cpu_seconds();
+  const double start_device = device_seconds();
+  double hosts_cpu = 0;
+  wire::FragmentT fragment = any_rollout(request, tools, kept, hosts_cpu);
+  const double playing = fragment.usage.environment_cpu() + fragment.usage.inference_cpu();
+  add_usage(fragment.usage, {.environment_cpu = hosts_cpu,
+                             .transfer_cpu = thread_cpu_seconds() - start_cpu - playing,
+                             .inference_device = device_seconds() - start_device});
   return fragment;
 }
 

@@ -33,6 +33,10 @@ struct SamplingTools {
   EnvContext context;
   /// Only a request with `learning` needs it: a trainer of the model at that place in `policies`.
   std::function<Trainer&(std::size_t)> trainer_of;
+  /// Whether hosted environments take turns in halves, each stepping while the other is acted for.
+  bool halves = false;
+  /// The calling thread's DeviceUse::seconds. Empty for none.
+  std::function<double()> device_seconds;
 };
 
 /// What a worker keeps of a pinned lane from one task to the next.

@@ -42,6 +42,13 @@ Json status_json(const wire::JobStatusT& status) {
   time["queue"] = status.time.queue();
   time["transfer"] = status.time.transfer();
   time["learning"] = status.time.learning();
+  const wire::Usage& usage = status.usage;
+  json["cpu_seconds"] = {{"environment", usage.environment_cpu()},
+                         {"inference", usage.inference_cpu()},
+                         {"transfer", usage.transfer_cpu()},
+                         {"learning", usage.learning_cpu()}};
+  json["device_seconds"] = {{"inference", usage.inference_device()},
+                            {"learning", usage.learning_device()}};
   json["bottleneck"] = or_null(status.bottleneck);
   json["advice"] = or_null(status.advice);
   json["waiting"] = or_null(status.waiting);

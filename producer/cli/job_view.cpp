@@ -175,6 +175,17 @@ Output job_output(const wire::JobStatusT& status, const std::string& out) {
     add("trained for", format_duration(status.seconds));
   }
   if (!status.bottleneck.empty()) add("time", time_line(status));
+  const wire::Usage& usage = status.usage;
+  if (usage.learning_cpu() > 0) {
+    add("CPU-seconds",
+        fmt::format("environment {:.2f}, inference {:.2f}, transfer {:.2f}, learning {:.2f}",
+                    usage.environment_cpu(), usage.inference_cpu(), usage.transfer_cpu(),
+                    usage.learning_cpu()));
+  }
+  if (usage.inference_device() + usage.learning_device() > 0) {
+    add("device-seconds", fmt::format("inference {:.2f}, learning {:.2f}", usage.inference_device(),
+                                      usage.learning_device()));
+  }
   add("advice", status.advice);
   for (const std::string& note : status.notes) add("note", note);
   if (status.state == wire::JobState::running) {

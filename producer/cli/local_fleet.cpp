@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "lib/backend/backend.h"
+#include "lib/broker/gpu_split.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
 #include "lib/core/error.h"
@@ -26,16 +27,34 @@ void require_fit(const wire::RequirementsT& requirements, wire::PresenceT machin
   if (placement.able.empty()) throw UnavailableError(placement.problem);
 }
 
-std::vector<std::string> resource_flags(int cpus, const std::vector<std::string>& gpus) {
+std::vector<std::string> resource_flags(int cpus, const std::vector<GpuShare>& gpus) {
   // The whole run is confined already, and the system spreads it best over those cores.
-  return {"--no-pin", "--cpus", std::to_string(cpus), "--devices",
-          gpus.empty() ? "none" : fmt::format("{}", fmt::join(gpus, ","))};
+  return {"--no-pin", "--cpus", std::to_string(cpus), "--devices", devices_flag(gpus)};
 }
 
-int default_workers(const JobSettings& settings, int cores, int cores_each, std::size_t gpus) {
-  const int most = settings.rollout.gpus > 0 ? static_cast<int>(gpus) : cores / cores_each;
-  const int evaluating = settings.evaluation.every > 0 && settings.rollout.gpus == 0 ? 1 : 0;
-  return std::clamp(most, 1, settings.rollout.lanes) + evaluating;
+LocalPlan plan_on_cpus(const JobSettings& settings, const Options& options, int cores,
+                       const std::vector<GpuShare>& gpus) {
+  const int cores_each = std::max(1, static_cast<int>(std::ceil(settings.rollout.cpus)));
+  const int evaluating = settings.evaluation.every > 0 ? 1 : 0;
+  const int workers = options.workers.value_or(
+      std::clamp(cores / cores_each, 1, settings.rollout.lanes) + evaluating);
+  return {resource_flags(cores, gpus), std::vector(workers, resource_flags(cores_each, {}))};
+}
+
+LocalPlan plan_on_gpus(const JobSettings& settings, const Options& options, int cores,
+                       const std::vector<GpuShare>& gpus, int jobs) {
+  GpuSplit split =
+      split_gpus(gpus, {.each_job = demand_of(0, settings.train.gpus).milligpus(),
+                        .each_rollout = demand_of(0, settings.rollout.gpus).milligpus(),
+                        .jobs = jobs,
+                        .workers = options.workers.value_or(0)});
+  if (!options.workers && std::ssize(split.workers) > settings.rollout.lanes) {
+    split.workers.resize(settings.rollout.lanes);
+  }
+  LocalPlan plan{resource_flags(cores, split.learner)};
+  for (const std::vector<GpuShare>& own : split.workers)
+    plan.workers.push_back(resource_flags(cores, own));
+  return plan;
 }
 
 }  // namespace
@@ -68,7 +87,7 @@ std::string flags_for_broker(const Options& options, const std::optional<Profile
 }
 
 LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options) {
-  const std::vector<std::string> gpus = gpus_of(options.host);
+  const std::vector<GpuShare> gpus = gpu_shares_of(options.host);
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
   machine.name = "this machine";
   machine.classes = {requirements.resource_class};
@@ -83,7 +102,7 @@ LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Opt
                               (requirements.demand.millicpus() + kWhole - 1) / kWhole});
   LocalPlan plan;
   for (int index = 0; index < workers; ++index) {
-    std::vector<std::string> own;
+    std::vector<GpuShare> own;
     for (std::size_t gpu = index; uses_gpus && gpu < gpus.size(); gpu += workers)
       own.push_back(gpus[gpu]);
     std::vector<std::string>& flags = plan.workers.emplace_back(resource_flags(cores, own));
@@ -94,8 +113,8 @@ LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Opt
   return plan;
 }
 
-LocalPlan plan_local_run(const JobSettings& settings, const Options& options) {
-  const std::vector<std::string> gpus = gpus_of(options.host);
+LocalPlan plan_local_run(const JobSettings& settings, const Options& options, int jobs) {
+  const std::vector<GpuShare> gpus = gpu_shares_of(options.host);
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
   machine.name = "this machine";
   machine.classes = {settings.rollout.resource_class};
@@ -107,15 +126,10 @@ LocalPlan plan_local_run(const JobSettings& settings, const Options& options) {
   if (is_offline(settings)) return {resource_flags(cores, gpus)};
   require_fit(worker_requirements(settings, capability::kRollout), machine, wire::Role::worker);
 
-  const int cores_each = std::max(1, static_cast<int>(std::ceil(settings.rollout.cpus)));
-  const int workers =
-      options.workers.value_or(default_workers(settings, cores, cores_each, gpus.size()));
-  LocalPlan plan{resource_flags(cores, gpus)};
-  for (std::size_t index = 0; std::cmp_less(index, workers); ++index) {
-    std::vector<std::string> own;
-    if (settings.rollout.gpus > 0) own = {gpus[index % gpus.size()]};
-    plan.workers.push_back(resource_flags(own.empty() ? cores_each : cores, own));
-    plan.workers.back().push_back(fmt::format("--class={}", settings.rollout.resource_class));
+  LocalPlan plan = settings.rollout.gpus > 0 ? plan_on_gpus(settings, options, cores, gpus, jobs)
+                                             : plan_on_cpus(settings, options, cores, gpus);
+  for (std::vector<std::string>& flags : plan.workers) {
+    flags.push_back(fmt::format("--class={}", settings.rollout.resource_class));
   }
   return plan;
 }

@@ -23,8 +23,8 @@ std::optional<Profile> configured_broker(const Options& options);
 std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile);
 
 /// Each confines this process to --cpus, so call it before any thread starts. Throws
-/// UnavailableError if this machine cannot run the job.
-LocalPlan plan_local_run(const JobSettings& settings, const Options& options);
+/// UnavailableError if this machine cannot run the job. `jobs` is the most that may run at once.
+LocalPlan plan_local_run(const JobSettings& settings, const Options& options, int jobs = 1);
 LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options);
 
 /// A private broker with a learner and workers. None of them outlives it, or this process.

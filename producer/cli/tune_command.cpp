@@ -38,10 +38,11 @@ LocalPlan plan_local_study(const StudySettings& study, const Options& options) {
                                options);
   }
   JobSettings job = sample_job(study);
-  // The lanes of all that run at once, so that there are workers for them.
-  job.rollout.lanes *=
+  const int at_once =
       std::min(study.concurrency > 0 ? study.concurrency * study.seeds : 1024, 1024);
-  return plan_local_run(job, options);
+  // The lanes of all that run at once, so that there are workers for them.
+  job.rollout.lanes *= at_once;
+  return plan_local_run(job, options, at_once);
 }
 
 void say_doubts(const StudySettings& study, const StudySubmission& submission) {

@@ -1,9 +1,12 @@
 // What a learner gets from its workers, checked.
 #pragma once
 
+#include <functional>
+
 #include "lib/model/model_spec.h"
 #include "lib/rollout/rows.h"
 #include "lib/rollout/tallies.h"
+#include "lib/rollout/usage.h"
 
 namespace rollq {
 
@@ -35,6 +38,7 @@ struct Batch {
   Episodes episodes;
   std::vector<Bytes> lane_states;
   SamplingTimes times;
+  Usage usage;
   /// Of A3C, for each policy that trains: what gradient_report gave, or nothing. `rows` are then
   /// empty, unless they are to be recorded.
   std::vector<Columns> gradients;
@@ -56,6 +60,8 @@ struct RowForm {
   MemoryForm memory;
   /// Needed only where gradients come in their place.
   ModelSpec model;
+  /// What Algorithm::forerunner gave.
+  std::function<void(const Columns& rows)> forerunner;
 };
 
 /// Each throws FormatError for a fragment that is damaged.

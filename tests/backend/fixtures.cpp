@@ -19,6 +19,8 @@ void fill_normal(std::span<float> values, double scale, RandomStream& random) {
   for (float& value : values) value = static_cast<float>(scale * random.normal());
 }
 
+}  // namespace
+
 bool can_use(const BackendChoice& choice) {
   try {
     make_actor({.inputs = 1, .outputs = 2}, choice);
@@ -28,15 +30,14 @@ bool can_use(const BackendChoice& choice) {
   }
 }
 
-}  // namespace
-
 std::vector<BackendChoice> torch_choices() {
   if (!torch_installed()) {
     WARN("LibTorch is not tested: this build has no module for it");
     return {};
   }
   constexpr BackendChoice kGpu{.backend = Backend::torch, .gpu = 0};
-  if (can_use(kGpu)) return {kTorchOnCpu, kGpu};
+  if (can_use(kGpu))
+    return {kTorchOnCpu, kGpu, {.backend = Backend::torch, .gpu = 0, .graphs = true}};
   return {kTorchOnCpu};
 }
 
@@ -74,8 +75,9 @@ std::string label(const ModelSpec& spec) {
 }
 
 std::string label(const BackendChoice& choice) {
-  return fmt::format("{} on {}", choice.backend == Backend::fused ? "fused" : "torch",
-                     choice.gpu < 0 ? "the CPU" : "a GPU");
+  return fmt::format("{} on {}{}{}", choice.backend == Backend::fused ? "fused" : "torch",
+                     choice.gpu < 0 ? "the CPU" : "a GPU", choice.graphs ? ", replayed" : "",
+                     choice.replicas > 1 ? ", in replicas" : "");
 }
 
 Columns random_weights(const ModelSpec& spec, std::uint64_t seed) {

@@ -13,7 +13,10 @@ constexpr double kTolerance = 1e-4;
 constexpr BackendChoice kFused{.backend = Backend::fused};
 constexpr BackendChoice kTorchOnCpu{.backend = Backend::torch};
 
-/// LibTorch on the CPU, and on the first GPU if it can be used. Empty without the module.
+bool can_use(const BackendChoice& choice);
+
+/// LibTorch on the CPU, and on the first GPU, with and without graphs, if it can be used. Empty
+/// without the module.
 std::vector<BackendChoice> torch_choices();
 
 /// Those, after the fused back end.

@@ -91,6 +91,60 @@ std::unique_ptr<wire::LineupT> lineup_with(const Castings& castings) {
 
 }  // namespace
 
+TEST_CASE(
+    "in halves a lane gives the same bytes, and one half is acted for while the other steps") {
+  /// Counts the passes that are under way whenever one finishes, which is just before a step.
+  struct PatientActor final : Actor {
+    struct Pass final : StartedPass {
+      explicit Pass(PatientActor& of) : actor(of) { ++actor.under_way; }
+      ~Pass() override { --actor.under_way; }
+      void finish(const ActorInput& in, const ActorOutput& out) override {
+        actor.seen_under_way.insert(actor.under_way);
+        actor.act(in, out);
+      }
+      PatientActor& actor;
+    };
+
+    void load(const Columns& /*weights*/) override {}
+    void act(const ActorInput& in, const ActorOutput& out) override {
+      TellingActor().act(in, out);
+      for (std::size_t row = 0; row < in.random.size(); ++row) {
+        out.log_probs[row] -= static_cast<float>(in.random[row].uniform());
+      }
+    }
+    std::unique_ptr<StartedPass> start(const ActorInput& /*in*/, std::size_t /*rows*/) override {
+      return std::make_unique<Pass>(*this);
+    }
+
+    int under_way = 0;
+    std::set<int> seen_under_way;
+  };
+  const bool has_rivals = GENERATE(false, true);
+  const GameRules rules{.seats = 3, .crash_at = 5};
+  const auto play = [&](std::size_t second_half) {
+    GameLane lane(rules, 7, {.memory = Memory::gru, .memory_width = 2});
+    if (has_rivals) lane.request.lineup = lineup_with({{"*", {"own", "past", "rival", "random"}}});
+    lane.kept.live->second_half = second_half;
+    PatientActor actor;
+    const std::vector<LoadedPolicy> loaded{{&lane.policy, &actor}};
+    std::vector<Bytes> fragments;
+    for (int turn = 0; turn < 5; ++turn) {
+      lane.request.complete_episodes = turn == 3;
+      wire::FragmentT fragment = run_rollout(lane.request, {loaded}, &lane.kept);
+      lane.request.lane_state = fragment.lane_state;
+      if (turn == 2 && second_half > 0 && !has_rivals) CHECK(actor.seen_under_way == std::set{2});
+      CHECK(fragment.usage.inference_cpu() > 0);
+      CHECK(fragment.steps > 0);
+      fragment.usage = {};
+      fragment.env_seconds = fragment.inference_seconds = fragment.start_seconds = 0;
+      fragments.push_back(encode(std::move(fragment)));
+    }
+    return fragments;
+  };
+  CHECK((play(2) == play(0)));
+  CHECK((play(1) == play(0)));
+}
+
 TEST_CASE("for one plain seat the general lane gives the rows of the fast one") {
   const std::string id = GENERATE("CartPole-v1", "Pendulum-v1");
   Playing fast(id);
