@@ -13,10 +13,9 @@ namespace {
 
 /// The learner and the worker inherit this process's cores.
 LocalPlan plan_for_any_job(const Options& options) {
-  const std::vector<std::string> gpus = gpus_of(options.host);
+  const std::vector<GpuShare> gpus = gpu_shares_of(options.host);
   take_host(options.host, wire::Role::worker);
-  const std::string devices =
-      gpus.empty() ? "--devices=none" : fmt::format("--devices={}", fmt::join(gpus, ","));
+  const std::string devices = "--devices=" + devices_flag(gpus);
   return {{"--no-pin", devices}, {{devices, gpus.empty() ? "--class=cpu" : "--class=cpu,gpu"}}};
 }
 
