@@ -91,7 +91,8 @@ void submit_job(Broker& broker, const wire::JobT& job) {
       found(ask_if_swept(broker, job.id).get())) {
     start_upload_over(broker, job.id);
   }
-  announce(broker, job.id);
+  // It wakes the learners, and a program needs none.
+  if (job.command.empty()) announce(broker, job.id);
 }
 
 std::optional<JobEntry> read_job(Broker& broker, const std::string& id) {

@@ -39,25 +39,23 @@ wire::ReportT vanished(const History& history) {
   return ended;
 }
 
-/// Returns whether it was new.
-bool enqueue(Broker& broker, const wire::CommandT& command, History& history) {
+}  // namespace
+
+bool Launcher::launch(const wire::CommandT& command, History& history) {
+  const wire::QueueT queue = queue_of(command);
+  const std::uint64_t dial = broker_.control().dials();
+  if (open_queues_[queue.name] != dial) open_command_queue(broker_, queue);
+  open_queues_[queue.name] = dial;
+
   const bool is_new = history.append(history.next_entry(wire::ReportKind::queued));
   if (!is_new) history.skip_to_end();
   // Once a worker has had it, it stays in its queue until it is over. A second copy does no harm.
   if (history.latest().kind == wire::ReportKind::queued) {
     wire::CommandT queued = command;
     queued.queued_at = history.position();
-    queue_command(broker, queued);
+    queue_command(broker_, queued);
   }
   return is_new;
-}
-
-}  // namespace
-
-void launch_unwatched(Broker& broker, const wire::CommandT& command) {
-  open_command_queue(broker, queue_of(command));
-  History history(broker, command);
-  enqueue(broker, command, history);
 }
 
 Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
@@ -91,14 +89,9 @@ void Dispatcher::hear(std::int64_t task) {
 }
 
 void Dispatcher::launch(const wire::CommandT& command) {
-  const wire::QueueT queue = queue_of(command);
-  const std::uint64_t dial = broker_.control().dials();
-  if (open_queues_[queue.name] != dial) open_command_queue(broker_, queue);
-  open_queues_[queue.name] = dial;
-
   moved_ = Clock::now();
   History history(broker_, command);
-  if (enqueue(broker_, command, history)) {
+  if (launcher_.launch(command, history)) {
     watched_.emplace(command.task, Watched{command, history});
   } else {
     watch(command);

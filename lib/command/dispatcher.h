@@ -21,6 +21,21 @@ struct Waiting {
 Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
                    std::span<const wire::PresenceT> fleet, const Timing& timing);
 
+/// Queues commands of any job, and does not follow them.
+class Launcher {
+ public:
+  explicit Launcher(Broker& broker) : broker_(broker) {}
+
+  /// Returns whether it is new. `history` is the command's, not yet read. Throws UnavailableError,
+  /// and can be repeated.
+  bool launch(const wire::CommandT& command, History& history);
+
+ private:
+  Broker& broker_;
+  /// By name, with the dial on which each was last seen to be there.
+  std::map<std::string, std::uint64_t> open_queues_;
+};
+
 /// Queues one job's commands and follows them. Workers see to retries, so a command goes on without
 /// it. One thread uses it at a time. Calls throw UnavailableError, and can be repeated.
 class Dispatcher {
@@ -60,8 +75,7 @@ class Dispatcher {
   Broker& broker_;
   std::function<void()> wake_;
   std::map<std::int64_t, Watched> watched_;
-  /// By name, with the dial on which each was last seen to be there.
-  std::map<std::string, std::uint64_t> open_queues_;
+  Launcher launcher_{broker_};
   Time looked_ = Clock::now();
   /// When a task was last launched or heard of, and when one last had no place to run.
   Time moved_ = looked_;
@@ -71,9 +85,6 @@ class Dispatcher {
   std::set<std::int64_t> changed_;
   Subscription notices_;
 };
-
-/// As Dispatcher::launch, for a command that this process will not follow.
-void launch_unwatched(Broker& broker, const wire::CommandT& command);
 
 /// Stops each of the job's commands, whoever launched it, and takes it out of its queue.
 void stop_commands(Broker& broker, const std::string& job);

@@ -97,9 +97,10 @@ class PolicyGraph {
     x = model_.standardize_frames ? standardized(x) : in_units(x);
     for (std::size_t i = 0; i < model_.convolutions.size(); ++i) {
       const auto [filters, size, stride] = model_.convolutions[i];
-      const std::string layer = fmt::format("conv.{}", i);
+      const Value kernels = weight(fmt::format("conv.{}.weight", i));
+      const Value biases = weight(fmt::format("conv.{}.bias", i));
       x = activated(
-          graph_.node("Conv", {x, weight(layer + ".weight"), weight(layer + ".bias")},
+          graph_.node("Conv", {x, kernels, biases},
                       {{"kernel_shape", Shape{size, size}}, {"strides", Shape{stride, stride}}}));
     }
     return graph_.node("Flatten", {graph_.node("Transpose", {x}, {{"perm", Shape{0, 2, 3, 1}}})});

@@ -23,11 +23,15 @@ std::vector<std::string> words_in(const Json& request) {
 Output submit_command(const Options& options, const RunParser& parse) {
   RemoteClient remote(options, Patience::endless);
   Client& client = remote.client;
+  Launcher launcher(client.broker());
   const auto submit_one = [&](const Json& request) -> Json {
     const CommandSettings settings = settings_from(parse(words_in(request)));
     const std::string job = new_job_id();
     const wire::CommandT command = store_command(client, job, settings, files_of(settings, {}));
-    client.patiently([&] { launch_unwatched(client.broker(), command); });
+    client.patiently([&] {
+      History history(client.broker(), command);
+      launcher.launch(command, history);
+    });
     return {{"job", job}};
   };
   return answer_lines(options, submit_one, [&] { client.throw_if_interrupted(); });
