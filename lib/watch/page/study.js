@@ -34,7 +34,9 @@ function trialPlot(study, trials, title, x, alongOf, { choose, best, frontier })
 function parameterCard(study, trials, { name, log, low, high, choices }, options) {
   const title = `${study.metric} against ${name}`;
   if (!choices) {
-    const x = log ? logAxis([low, high]) : linearAxis([low, high], { margin: 0.04 });
+    const isWhole = trials.every((trial) => Number.isInteger(trial.params[name]));
+    const x = log ? logAxis([low, high])
+      : isWhole ? countAxis([low, high], 0.04) : linearAxis([low, high], { margin: 0.04 });
     const drawn = trialPlot(study, trials, title, x, (trial) => trial.params[name], options);
     return plotCard(name, log && "log scale", drawn);
   }
