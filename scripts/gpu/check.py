@@ -58,6 +58,13 @@ def require(holds: bool, what: str) -> None:
         raise Failure(what)
 
 
+def count_gpus() -> int:
+    if shutil.which("nvidia-smi") is None:
+        return 0
+    listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+    return sum(line.startswith("GPU ") for line in listed.splitlines())
+
+
 class Check:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.on_gpu = not options.cpu
@@ -70,6 +77,9 @@ class Check:
         self.ours = {key: value for key, value in os.environ.items() if "ROLLQ_" not in key}
         libraries = [str(BUNDLE / "prebuilt"), os.environ.get("LD_LIBRARY_PATH")]
         self.ours["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+        if self.on_gpu:
+            # A sandbox may give a GPU without the device files that rollq would count.
+            self.ours.setdefault("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count_gpus()))))
         self.ours["ROLLQ_NATS_SERVER"] = str(BUNDLE / "bin/nats-server")
         self.ours["ROLLQ_TEST_NEEDS_GPU" if self.on_gpu else "ROLLQ_HALVES"] = "1"
 
@@ -104,7 +114,7 @@ class Check:
 
     def build(self) -> bool:
         if self.on_gpu:
-            require(shutil.which("nvidia-smi") is not None, "there is no GPU here; try --cpu")
+            require(count_gpus() > 0, "there is no GPU here; try --cpu")
             query = "--query-gpu=name,driver_version"
             self.figures["gpus"] = self.run("nvidia-smi", query, "--format=csv,noheader").strip()
             print(self.figures["gpus"])
