@@ -1,6 +1,9 @@
+#include <array>
+
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "lib/core/text.h"
+#include "lib/job/run_folder.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/table.h"
 
@@ -13,6 +16,20 @@ struct ExportedFile {
   Bytes (*encode)(const SeatedPolicy&);
   Bytes content;
 };
+
+/// A file in a run folder that no export wrote.
+bool is_record_of_run(const std::filesystem::path& path) {
+  const std::array kExportEndings{".onnx", ".safetensors", ".mlp"};
+  std::error_code unreadable;
+  if (holds(kExportEndings, path.extension()) || !std::filesystem::exists(path, unreadable)) {
+    return false;
+  }
+  for (auto folder = path.parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (RunFolder::holds_run(folder)) return true;
+  }
+  return false;
+}
 
 /// A file is replaced by a rename, which would take the place of a device or a pipe too.
 void check_destinations(const std::vector<ExportedFile>& files, const SavedPolicy& saved) {
@@ -36,6 +53,10 @@ void check_destinations(const std::vector<ExportedFile>& files, const SavedPolic
     if (!path.has_filename() ||
         (fs::exists(path, unreadable) && !fs::is_regular_file(path, unreadable))) {
       refuse(fmt::format("that is not a plain file; name one, such as policy.{}", file.format));
+    }
+    if (is_record_of_run(path)) {
+      refuse(
+          fmt::format("that file belongs to a run; name another, such as policy.{}", file.format));
     }
     if (!fs::is_directory(path.parent_path(), unreadable)) {
       refuse("there is no such folder; make it first");

@@ -4,12 +4,16 @@
 #include "lib/broker/job_events.h"
 #include "lib/command/command_folder.h"
 #include "lib/command/command_settings.h"
+#include "lib/core/text.h"
 #include "lib/job/metric_file.h"
+#include "lib/study/journal.h"
+#include "lib/study/results.h"
 #include "producer/cli/command_follower.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_kind.h"
 #include "producer/cli/json_lines.h"
 #include "producer/cli/script_commands.h"
+#include "producer/drivers/study_job.h"
 
 namespace rollq {
 namespace {
@@ -45,6 +49,27 @@ void add_readings(Client& client, const JobEntry& entry, const Options& options,
   follower.follow();
 }
 
+/// From the journal alone, so that looking marks nothing as fetched.
+void add_trials(Client& client, const JobEntry& entry, const Options& options, JsonLines& lines) {
+  const std::string& job = entry.job.id;
+  if (options.follow) {
+    throw InputError(fmt::format("-f: {0} is a study; follow it with: rollq wait {0}", job));
+  }
+  if (is_attached(entry.job)) {
+    throw InputError(fmt::format("{} is not detached, so its trials are listed in {}", job,
+                                 printable(entry.job.study->attached)));
+  }
+  Study study(settings_of_study(entry.job));
+  std::string journal;
+  client.patiently([&] { journal = read_journal(client.broker(), entry.job); });
+  replay_journal(journal, job, study);
+  // So that its unfinished trials show as running.
+  if (!has_ended(entry.status)) study.take_over();
+  for (std::int64_t trial = 0; trial < std::ssize(study.trials()); ++trial) {
+    lines.add(trial_json(study, trial));
+  }
+}
+
 }  // namespace
 
 Output metrics_command(const Options& options, bool evaluations) {
@@ -52,16 +77,15 @@ Output metrics_command(const Options& options, bool evaluations) {
   const JobEntry entry = remote.client.find_job(options.target);
   const std::string& job = entry.job.id;
   const JobKind* kind = &kind_of(entry);
-  if (kind == &study_jobs()) {
-    throw InputError(fmt::format(
-        "{0} is a study, whose metrics are in its trials' folders; get them with: rollq fetch {0}",
-        job));
+  const bool is_training = kind != &study_jobs() && kind != &command_jobs();
+  if (evaluations && !is_training) {
+    throw InputError(fmt::format("--evaluations: {} is not a training job, so it has none", job));
   }
   JsonLines lines(options);
-  if (kind != &command_jobs()) {
+  if (is_training) {
     add_updates(remote.client, job, options, evaluations, lines);
-  } else if (evaluations) {
-    throw InputError(fmt::format("--evaluations: {} is a program, which has none", job));
+  } else if (kind == &study_jobs()) {
+    add_trials(remote.client, entry, options, lines);
   } else {
     add_readings(remote.client, entry, options, lines);
   }

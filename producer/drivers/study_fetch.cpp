@@ -68,6 +68,10 @@ Study fetch_study(Broker& broker, const JobEntry& entry, StudyFolder& folder) {
     if (settings.trains()) {
       const bool is_needed = !has_ended(entry.status) && trial.outcome.status < TrialStatus::done;
       fetch_training_run(broker, trial_job_id(job, run), path, is_needed);
+      if (trial.outcome.status == TrialStatus::done && !std::filesystem::exists(path)) {
+        say("{} is missing: the broker removed that trial after someone else fetched it",
+            path.string());
+      }
     } else {
       fetch_command_run(broker, job, run, path);
     }

@@ -1,11 +1,12 @@
 """One broker, and what can be asked of it."""
 
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from ._programs import Conversation, Process, StrPath, ask, find_program, flags, running
+from ._programs import LOG, Conversation, Process, StrPath, ask, find_program, flags, running
 from ._toml import overrides, toml_file
 from .errors import InputError
 from .jobs import Command, Job, Row, Study, Training
@@ -42,6 +43,9 @@ class Client:
         self._submitter: Conversation | None = None
         self._workers: list[Worker] = []
         self._fleet: Process | None = None
+        # Its own trainings and studies whose results are only in the broker.
+        self._unfetched: set[str] = set()
+        self._warn_of_loss: Callable[[], object] = lambda: None
 
     def __enter__(self) -> "Client":
         return self
@@ -56,6 +60,7 @@ class Client:
         if self._submitter is not None:
             self._submitter.close()
         if self._fleet is not None:
+            self._warn_of_loss()
             self._fleet.stop()
 
     def train(
@@ -127,7 +132,9 @@ class Client:
 
     def clean(self, job: Job | None = None) -> list[str]:
         """Removes from the broker all fetched jobs, or one ended job. Returns their ids."""
-        return cast(list[str], self._ask("clean", job.id if job else None)["removed"])
+        removed = cast(list[str], self._ask("clean", job.id if job else None)["removed"])
+        self._unfetched.difference_update(removed)
+        return removed
 
     def start_worker(
         self,
@@ -190,6 +197,7 @@ class Client:
             command, file, detach=True, set=overrides(changes), out=out, resume=resume
         )
         answer = ask(self._rollq(), words, given)
+        self._unfetched.add(answer["job"])
         return answer["job"], answer.get("out")
 
     def _follow(self, job: str, callback: Callable[[Row], object], timeout: float | None) -> None:
@@ -199,6 +207,15 @@ class Client:
                 callback(row)
             if process.wait() != 0:
                 raise process.failure()
+
+
+def _warn_of_loss(jobs: set[str]) -> None:
+    if jobs:
+        LOG.warning(
+            "the private broker ends, and takes with it the results of %s; to keep a job's, "
+            "submit it with `out` and wait for it, or call `fetch`",
+            ", ".join(sorted(jobs)),
+        )
 
 
 def local(
@@ -217,4 +234,5 @@ def local(
     fleet = Process(find_program("rollq", programs), words)
     client = Client(profile=fleet.answer()["profile"], wait_limit=wait_limit, programs=programs)
     client._fleet = fleet
+    client._warn_of_loss = weakref.finalize(client, _warn_of_loss, client._unfetched)
     return client

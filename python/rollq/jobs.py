@@ -1,11 +1,12 @@
 """Jobs on a broker. Each object holds only an id, so it can be dropped while its job goes on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ._programs import StrPath
-from .errors import JobCancelledError, JobFailedError
+from .errors import JobCancelledError, JobFailedError, RollqError
 
 if TYPE_CHECKING:
     from .client import Client
@@ -30,9 +31,16 @@ class Job:
     def wait(self, timeout: float | None = None, *, check: bool = True) -> Row:
         """Its last status. With `check`, raises JobFailedError unless it is done.
 
-        The job goes on after a TimeoutError or a KeyboardInterrupt.
+        It fetches the job if that has an `out`. The job goes on after a TimeoutError or a
+        KeyboardInterrupt.
         """
         result = self._client._ask("wait", self.id, patient=True, timeout=timeout)
+        if self.out is not None and result["status"] == "done":
+            self.fetch()
+        elif self.out is not None:
+            # Why it failed matters more than why there is nothing to fetch.
+            with suppress(RollqError):
+                self.fetch()
         if check and result["status"] == "cancelled":
             raise JobCancelledError(f"{self.id} was cancelled", result)
         if check and result["status"] != "done":
@@ -45,12 +53,11 @@ class Job:
 
     def fetch(self, out: StrPath | None = None) -> Path:
         """Copies its results so far into a folder, by default runs/NAME-JOB, and returns that."""
-        return Path(self._fetch(out)["out"]).absolute()
-
-    def _fetch(self, out: StrPath | None) -> Row:
         result = self._client._ask("fetch", self.id, out=self.out if out is None else out)
         self.out = Path(result["out"]).absolute()
-        return result
+        if result["status"] not in ("queued", "running"):
+            self._client._unfetched.discard(self.id)
+        return self.out
 
     def _logs(self) -> Row:
         return self._client._ask("logs", self.id)
@@ -90,12 +97,11 @@ class Study(Job):
     def rows(self) -> list[Row]:
         """A row for each trial so far, with a column params.NAME for each parameter.
 
-        It fetches the study, whose trials' folders `folder` names.
+        It fetches nothing. A row's `folder` lies within the one that `fetch` returns.
         """
-        rows = []
-        for trial in self._fetch(None)["trials"]:
-            params = {f"params.{name}": value for name, value in trial.pop("params").items()}
-            rows.append(trial | params | {"folder": str(Path(self.out or "", trial["folder"]))})
+        rows = cast(list[Row], self._client._ask("metrics", self.id)["rows"])
+        for row in rows:
+            row |= {f"params.{name}": value for name, value in row.pop("params").items()}
         return rows
 
     def log(self) -> list[Row]:

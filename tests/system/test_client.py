@@ -17,7 +17,7 @@ import psutil
 import pytest
 import rollq
 from cluster import BIN, CARTPOLE, ROOT, SLEEP, rows
-from programs import eventually
+from programs import PATIENCE, eventually
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_a_dict_trains_as_its_file_does_and_each_update_is_called_back(cluster, 
     changes = {"stop.updates": 6, "model.hidden": np.array([8]), "evaluation.every": 3}
     first = local.train(job, set=changes | {"evaluation.episodes": 2})
     seen = []
-    result = first.follow(seen.append)
+    result = first.follow(seen.append, PATIENCE)
     assert result["name"] == job["name"]
     assert [row["update"] for row in seen] == [1, 2, 3, 4, 5, 6]
     assert seen == first.rows() == rows(first.fetch("first"))
@@ -57,9 +57,9 @@ def test_a_dict_trains_as_its_file_does_and_each_update_is_called_back(cluster, 
     assert pandas.DataFrame(seen)["steps"].tolist() == [256 * n for n in range(1, 7)]
 
     second = local.train(cluster.job(), set=changes | {"seed": 3, "stop.updates": 2}, out="second")
-    second.wait()
-    resumed = local.train(second.fetch(), set={"stop.updates": 6}, resume=True)
-    assert resumed.wait()["weights_hash"] == result["weights_hash"]
+    second.wait(PATIENCE)
+    resumed = local.train("second", set={"stop.updates": 6}, resume=True)
+    assert resumed.wait(PATIENCE)["weights_hash"] == result["weights_hash"]
     assert resumed.out == cluster.folder / "second"
     found = local.job(job["name"])
     assert (type(found), found.id) == (rollq.Training, first.id)
@@ -76,11 +76,13 @@ def test_a_study_gives_a_row_for_each_trial(local):
             "trial": {"command": ["./sim", "{value}", "{a}"], "pattern": r"(\d+)"},
         }
     )
-    assert study.wait()["best"]["params"] == {"value": 3, "a": 7}
+    assert study.wait(PATIENCE)["best"]["params"] == {"value": 3, "a": 7}
     trials = pandas.DataFrame(study.rows())
     assert list(trials.filter(like="params.")) == ["params.value", "params.a"]
     assert trials["value"].tolist() == (trials["params.value"] * trials["params.a"]).tolist()
-    assert [Path(folder).is_dir() for folder in trials["folder"]] == [True] * 6
+    assert not study.status()["fetched"]
+    out = study.fetch()
+    assert [(out / folder).is_dir() for folder in trials["folder"]] == [True] * 6
     assert (type(local.job("study")), study.status()["name"]) == (rollq.Study, "study")
 
 
@@ -97,12 +99,12 @@ def test_commands_from_many_threads_each_get_their_own_words(client, monkeypatch
 
     worker = client.start_worker(cpus=1, name="mine", exec="always", pin=False)
     seen = []
-    assert last.follow(seen.append)["worker"] == "mine"
+    assert last.follow(seen.append, PATIENCE)["worker"] == "mine"
     assert [(row["name"], row["value"]) for row in seen] == [("loss", 0.5), ("loss", 0.25)]
     assert last.output() == ("loss 0.5\nloss 0.25\n", "a b\n")
     assert (last.fetch() / "file").read_text() == "kept\n"
     for job, text in list(zip(jobs, texts, strict=True))[::5]:
-        job.wait()
+        job.wait(PATIENCE)
         assert job.output()[0] == text
     assert {row["job"] for row in client.jobs()} == {job.id for job in [*jobs, last]}
     assert [row["name"] for row in client.workers()] == ["mine"]
@@ -138,8 +140,8 @@ def test_errors_carry_their_reason(cluster, client):
     client.start_worker(cpus=1, exec="always", pin=False)
     failing = client.run(["sh", "-c", "exit 3"])
     with pytest.raises(rollq.JobFailedError, match="status 3") as caught:
-        failing.wait()
-    assert caught.value.result == failing.wait(check=False)
+        failing.wait(PATIENCE)
+    assert caught.value.result == failing.wait(PATIENCE, check=False)
     assert caught.value.result["exit_status"] == 3
 
 
@@ -157,7 +159,7 @@ def test_a_job_that_waits_says_why_outlasts_a_timeout_and_can_be_cancelled(clien
         with pytest.raises(TimeoutError, match="goes on"):
             wait(0.05)
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(job.wait)
+        waiting = pool.submit(job.wait, PATIENCE)
         try:
             warning = eventually(lambda: caplog.records, "a warning")[0]
         finally:
@@ -168,15 +170,17 @@ def test_a_job_that_waits_says_why_outlasts_a_timeout_and_can_be_cancelled(clien
     assert warning.message.startswith("waiting: no learner is connected")
 
 
-def test_an_exception_in_a_callback_leaves_the_job_and_no_process(user):
+def test_an_exception_in_a_callback_leaves_the_job_and_no_process(user, caplog):
     before = set(psutil.Process().children(recursive=True))
     client = rollq.local()
     job = client.train(tomllib.loads(SLEEP), set={"stop.updates": 10**9})
     with pytest.raises(ZeroDivisionError):
-        job.follow(lambda row: 1 / 0)
+        job.follow(lambda row: 1 / 0, PATIENCE)
     assert job.cancel()["updates"] >= 1
+    lost = job.id
     del client, job
     gc.collect()
+    assert f"takes with it the results of {lost};" in caplog.text
     assert set(psutil.Process().children(recursive=True)) <= before
 
 

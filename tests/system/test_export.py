@@ -18,6 +18,7 @@ import safetensors
 import safetensors.numpy
 from cluster import BIN, ROOT
 from gymnasium.spaces import flatten
+from programs import PATIENCE
 from rollq_host.actions import ActionForm
 from rollq_host.observations import ObservationForm
 from torchscript import save_module
@@ -88,6 +89,8 @@ def zoo_job(settings, models):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """The folder that holds them. Their steps are large, which takes outputs well away from 0."""
+    if not (BIN.parent / "lib/librollq_nn.so").exists():
+        pytest.skip("needs LibTorch")
     folder = tmp_path_factory.mktemp("runs")
     write_log(folder / "pushes.csv", lambda random: random.uniform(-1, 4))
     write_log(folder / "choices.csv", lambda random: random.integers(3))
@@ -104,8 +107,7 @@ def runs(tmp_path_factory):
                 client.train(jobs[name], set={"train.lr": 0.05}, out=name) for name in jobs
             ]
             for job in submitted:
-                job.wait()
-                job.fetch()
+                job.wait(PATIENCE)
         yield folder
 
 
@@ -115,7 +117,7 @@ def played(run):
     if not diary.exists():
         settings = ["--episodes", "3", "--set", f"env.params.diary={diary}"]
         settings += ["--set", f"env.python={sys.executable}"]
-        subprocess.run([BIN / "rollq", "eval", run, *settings], check=True)
+        subprocess.run([BIN / "rollq", "eval", run, *settings], check=True, timeout=PATIENCE)
     with diary.open("rb") as file:
         return [pickle.load(file) for _ in range(3)]
 
@@ -297,6 +299,7 @@ def test_a_refused_export_says_why_and_writes_nothing(runs, tmp_path):
         ("pg", {"onnx": file, "best": True}, "--best"),
         ("pg", {"onnx": file, "mlp": file}, "a file of its own"),
         ("pg", {"onnx": checkpoint}, "a checkpoint's name"),
+        ("pg", {"mlp": runs / "a3c/metrics.jsonl"}, "belongs to a run"),
         ("pg", {"onnx": tmp_path}, "not a plain file"),
         ("pg", {"onnx": file / "inner"}, "no such folder"),
         ("nowhere", {"onnx": file}, "nowhere"),
