@@ -65,14 +65,20 @@ Json reported_study(const std::filesystem::path& folder) {
   return pages;
 }
 
-Json pages_of(const std::filesystem::path& folder) {
-  if (StudyFolder::holds_study(folder)) return reported_study(folder);
-  if (RunFolder::holds_run(folder)) return Json::array({reported_run(folder)});
+/// Of `rollq run`, whose program chooses all other names in its folder. Empty for other folders.
+std::filesystem::path records_of_program(const std::filesystem::path& folder) {
   const std::filesystem::path records = folder / "_rollq";
-  if (std::error_code unreadable; std::filesystem::exists(records / "result.json", unreadable)) {
+  std::error_code unreadable;
+  return std::filesystem::exists(records / "result.json", unreadable) ? records : "";
+}
+
+Json pages_of(const std::filesystem::path& folder) {
+  if (const std::filesystem::path records = records_of_program(folder); !records.empty()) {
     return Json::array(
         {reported(object_in(records / "result.json"), "program", details_of_program(records))});
   }
+  if (StudyFolder::holds_study(folder)) return reported_study(folder);
+  if (RunFolder::holds_run(folder)) return Json::array({reported_run(folder)});
   throw InputError(fmt::format(
       "{} holds no run, study or program's results; name the --out folder of one. For a job that "
       "is still in the broker, first run: rollq fetch JOB",
@@ -83,8 +89,10 @@ Json pages_of(const std::filesystem::path& folder) {
 
 Output report_command(const Options& options) {
   const std::filesystem::path folder = options.target;
-  const std::filesystem::path out =
-      options.out.empty() ? folder / "report.html" : std::filesystem::path(options.out);
+  const std::filesystem::path records = records_of_program(folder);
+  const std::filesystem::path out = options.out.empty()
+                                        ? (records.empty() ? folder : records) / "report.html"
+                                        : std::filesystem::path(options.out);
   // So that a slip cannot replace a file of the run.
   if (out.extension() != ".html" && out.extension() != ".htm") {
     throw InputError(

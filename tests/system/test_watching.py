@@ -222,7 +222,10 @@ def read_reports(cluster, browser, result):
     assert len(backgrounds) == 2
     check_page(browser, url)
 
+    for name in ("report.html", "run.json"):
+        (cluster.folder / "program" / name).write_text("the program's own")
     url = open_report(cluster, browser, "program")
+    assert (cluster.folder / "program/report.html").read_text() == "the program's own"
     browser.shows(MARKUP, ".log")
     check_page(browser, url)
 
