@@ -39,8 +39,14 @@ CheckpointKeeper::~CheckpointKeeper() {
 }
 
 void CheckpointKeeper::save(Shared checkpoint) {
-  const std::size_t room =
-      std::clamp<std::size_t>(kMostWaitingBytes / size_in_bytes(*checkpoint), 1, keep_);
+  // One that waits keeps alive the batches that replay has dropped since.
+  std::size_t bytes = size_in_bytes(*checkpoint);
+  for (const auto& [policy, replay] : checkpoint->replays) {
+    for (const auto& batch : replay.batches) {
+      for (const auto& [name, column] : *batch) bytes += column.bytes().size();
+    }
+  }
+  const std::size_t room = std::clamp<std::size_t>(kMostWaitingBytes / bytes, 1, keep_);
   const std::lock_guard lock(mutex_);
   waiting_.push_back(std::move(checkpoint));
   while (waiting_.size() > room) waiting_.pop_front();

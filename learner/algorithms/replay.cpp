@@ -65,6 +65,11 @@ std::int64_t Replay::add(const Columns& rows) {
                                     static_cast<std::uint64_t>(batches_added_++), kReplayStream));
   const std::int64_t taken = gradient_steps_for(rows_added_, settings_.replay);
   rows_added_ += std::ssize(rows.get<float>(row::kReward));
+  if (priorities_.total() == 0 && store_.first() > 0) {
+    throw InputError(
+        "replay drops its rows before the steps after them arrive, so nothing can be learnt; raise "
+        "train.replay_megabytes, or lower train.n_step");
+  }
   if (priorities_.total() == 0) return 0;
   return gradient_steps_for(rows_added_, settings_.replay) - taken;
 }

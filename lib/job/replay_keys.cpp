@@ -62,9 +62,9 @@ void check_replay_fits(const JobSettings& job, const Seat& seat, const KeyChecke
   const double needed = megabytes_a_row * static_cast<double>(job.replay.rows);
   if (needed <= job.replay.megabytes) return;
   check.refuse({"train.replay_rows", "train.replay_megabytes"},
-               fmt::format("replay would take {:.0f} MB, which is past its limit; lower "
+               fmt::format("replay would take {:.6g} MB, which is past its limit; lower "
                            "train.replay_rows to {:.0f}, or raise train.replay_megabytes",
-                           std::ceil(needed), std::floor(job.replay.megabytes / megabytes_a_row)));
+                           needed, std::floor(job.replay.megabytes / megabytes_a_row)));
 }
 
 }  // namespace rollq

@@ -328,6 +328,12 @@ TEST_CASE("replay stays within its memory, and a job that cannot is refused") {
   CHECK(replay.metrics().at("replay_rows") < 200);
   CHECK_THROWS_WITH(replay.add(numbered_rows(0, 900)), says("one batch takes 900 rows"));
 
+  Replay tight(replay_job({.rows = 100, .megabytes = 0.006, .n_step = 30}), small_seat());
+  const auto one_long_episode = [&] {
+    for (int step = 0; step < 30; ++step) tight.add(made_rows({{0, {{}}, SegmentEnd::cut}}));
+  };
+  CHECK_THROWS_WITH(one_long_episode(), says("raise train.replay_megabytes"));
+
   const auto read = [](const std::vector<std::string>& overrides) {
     return parse_job("algorithm = 'dqn'\nenv.id = 'CartPole-v1'\nstop.steps = 1", "job", overrides);
   };
