@@ -30,7 +30,8 @@ Training::Training(std::string job, JobSettings settings, EnvSpec spec,
       resolved_(resolved_job(settings_)),
       spec_(std::move(spec)),
       policies_(settings_, spec_, backend, start),
-      plan_(planned_rollout(settings_), policies_.published()) {}
+      sent_(settings_, nullptr),
+      plan_(planned_rollout(settings_), sent_.renew(policies(), 0)) {}
 
 Training::Training(std::string job, JobSettings settings, const BackendChoice& backend,
                    const Checkpoint& from)
@@ -39,8 +40,9 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
       resolved_(resolved_job(settings_)),
       spec_(resumed_spec(settings_, from)),
       policies_(settings_, spec_, backend, from),
+      sent_(settings_, &from),
       plan_(planned_rollout(settings_), from.updates, from.section(kPlanSection),
-            policies_.published()),
+            sent_.renew(policies(), from.updates)),
       episodes_(from.section(kEpisodesSection)),
       updates_(from.updates),
       steps_(from.steps),
@@ -54,7 +56,7 @@ Training::Step Training::learn(Batch batch) {
   steps_ += batch.steps;
   if (!is_offline(settings_)) count_episodes(batch.episodes, metrics);
   return {{updates_, steps_, wall_time(), std::move(metrics)},
-          plan_.advance(std::move(batch.lane_states), policies_.published(), steps_)};
+          plan_.advance(std::move(batch.lane_states), sent_.renew(policies(), updates_), steps_)};
 }
 
 void Training::count_episodes(const Episodes& episodes, Metrics& metrics) {
@@ -82,6 +84,7 @@ std::optional<std::string> Training::stop_reached() const {
 Checkpoint Training::checkpoint() const {
   Checkpoint checkpoint{job_, resolved_, updates_, steps_, seconds_};
   policies_.save_into(checkpoint);
+  sent_.save_into(checkpoint);
   if (saves_spec(settings_)) checkpoint.sections[kSpecSection] = encode_spec(spec_);
   if (!data_fingerprint_.empty()) checkpoint.sections[kDataSection] = data_fingerprint_;
   if (settings_.env.source) checkpoint.sections[kEnvSourceSection] = settings_.env.source->sealed;

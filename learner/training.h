@@ -3,6 +3,7 @@
 
 #include "learner/episode_window.h"
 #include "learner/job_policies.h"
+#include "learner/sent_policies.h"
 
 namespace rollq {
 
@@ -40,7 +41,7 @@ class Training {
   std::vector<RowForm> row_forms() const { return policies_.row_forms(); }
 
   const SamplingPlan& plan() const { return plan_; }
-  const PolicySet& policies() const { return plan_.orders().back()->policies; }
+  PolicySet policies() const { return policies_.published(); }
   const EpisodeWindow& episodes() const { return episodes_; }
   std::int64_t updates() const { return updates_; }
   std::int64_t steps() const { return steps_; }
@@ -55,6 +56,7 @@ class Training {
   EnvSpec spec_;
   Bytes data_fingerprint_;
   JobPolicies policies_;
+  SentPolicies sent_;
   SamplingPlan plan_;
   EpisodeWindow episodes_;
   std::int64_t updates_ = 0;

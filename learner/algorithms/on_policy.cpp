@@ -56,7 +56,8 @@ std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
   units_ = model().memory == Memory::none ? count : decisions.at(staged::kSequence).rows();
 
   const Column& behaviour = rows.at(row::kLogProb);
-  const bool stale = settings().rollout.lag > 0 || filtering;
+  const RolloutSettings& rollout = settings().rollout;
+  const bool stale = rollout.lag > 0 || !rollout.sends_exact_policies() || filtering;
   Column proximal = stale ? Column(DType::f32, behaviour.shape()) : behaviour;
   std::vector<float> values(model().critic ? count + rows.at(row::kFinalObservation).rows() : 0);
   trainer().evaluate({stale ? proximal.as<float>() : std::span<float>(), values});

@@ -47,6 +47,7 @@ AlgorithmRules a3c_rules() {
               "Asynchronous advantage actor-critic: each update is one lane's gradient, which a "
               "worker computes. It takes neither `train.loss` nor `train.normalize_rewards`.",
           .critic = true,
+          .unused = {"rollout.publish_every", "rollout.half_precision"},
           .defaults = set_a3c_defaults,
           .describe = describe_a3c,
           .derive = derive_a3c,

@@ -51,6 +51,10 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout,
   keys.add(
       "lag", whole_field(rollout.lag, 0, 16), kFixed,
       "Batch n is sampled with policy version n − `lag`. Above 0, sampling overlaps learning.");
+  keys.add("publish_every", whole_field(rollout.publish_every, 1, 1000), kFixed,
+           "Rollouts get new weights only after every so many updates, to spare a slow link.");
+  keys.add("half_precision", boolean_field(rollout.half_precision), kFixed,
+           "Rollouts get their weights as 16-bit floats, which halves what a link carries.");
   keys.add("batch_mode", enum_field(rollout.batch_mode, {"truncate_episodes", "complete_episodes"}),
            kFixed,
            "Whether an environment stops at `steps`, or goes on to the end of its episode.");

@@ -47,6 +47,11 @@ struct RolloutSettings {
   std::string record;
   /// Megabytes of them that may wait in the broker.
   double record_backlog = 500;
+  bool half_precision = false;
+  /// Updates between the versions that rollouts get.
+  int publish_every = 1;
+
+  bool sends_exact_policies() const { return !half_precision && publish_every == 1; }
 };
 
 /// The keys of [train] that every algorithm has.

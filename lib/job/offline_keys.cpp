@@ -17,12 +17,13 @@ constexpr int kOfflineRunSteps = 32;
 constexpr int kEstimateEvery = 100;
 
 /// Keys, or the starts of keys, that only a job with an environment and workers has a use for.
-constexpr std::array kOnlineKeys{"agents",          "model.memory",  "model.sequence",
-                                 "rollout.lanes",   "rollout.lag",   "rollout.resource_class",
-                                 "rollout.cpus",    "rollout.gpus",  "rollout.max_tasks",
-                                 "rollout.record",  "train.replay_", "train.learning_starts",
-                                 "train.priority_", "train.epsilon", "train.normalize_rewards",
-                                 "stop.return_mean"};
+constexpr std::array kOnlineKeys{
+    "agents",           "model.memory",          "model.sequence",
+    "rollout.lanes",    "rollout.lag",           "rollout.resource_class",
+    "rollout.cpus",     "rollout.gpus",          "rollout.max_tasks",
+    "rollout.record",   "train.replay_",         "train.learning_starts",
+    "train.priority_",  "train.epsilon",         "train.normalize_rewards",
+    "stop.return_mean", "rollout.publish_every", "rollout.half_precision"};
 /// An offline job has a use for these while `rollq eval` runs its policy.
 constexpr std::array kPlayingKeys{"env.", "evaluation.agents", "evaluation.params",
                                   "evaluation.function"};

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 
 #include "lib/core/error.h"
@@ -135,6 +136,42 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.script.assign(script.begin(), script.end());
 }
 
+// Before GCC 13, C++ on Arm knows it only by the other name.
+#ifdef __aarch64__
+using Half = __fp16;
+#else
+using Half = _Float16;
+#endif
+constexpr float kLargestHalf = 65'504;
+
+/// As u8 with one more dimension, which holds each number's two bytes.
+Column to_halves(const Column& floats) {
+  Shape shape = floats.shape();
+  shape.push_back(sizeof(Half));
+  Column halves(DType::u8, shape);
+  std::uint8_t* out = halves.bytes().data();
+  for (const float weight : floats.as<float>()) {
+    const auto half = static_cast<Half>(std::clamp(weight, -kLargestHalf, kLargestHalf));
+    std::memcpy(std::exchange(out, out + sizeof half), &half, sizeof half);
+  }
+  return halves;
+}
+
+Columns with_floats(const Columns& weights) {
+  Columns all = weights;
+  for (const auto& [name, column] : weights) {
+    const Shape& shape = column.shape();
+    if (column.dtype() != DType::u8 || shape.size() < 2 || shape.back() != sizeof(Half)) continue;
+    const std::uint8_t* in = column.bytes().data();
+    for (float& weight : all.add<float>(name, {shape.begin(), shape.end() - 1})) {
+      Half half;
+      std::memcpy(&half, std::exchange(in, in + sizeof half), sizeof half);
+      weight = static_cast<float>(half);
+    }
+  }
+  return all;
+}
+
 void check_weights(const Policy& policy) {
   const std::vector<WeightLayout> layout = weight_layout(policy.model);
   for (const auto& [name, shape] : layout) policy.weights.require(name, DType::f32, shape);
@@ -188,13 +225,22 @@ Bytes encode_policy(const Policy& policy) {
   return encode(std::move(message));
 }
 
+Bytes halved_policy(ByteView bytes) {
+  auto message = decode<wire::PolicyT>(bytes);
+  Columns halves;
+  for (const auto& [name, column] : decode_columns(message.weights))
+    halves.set(name, to_halves(column));
+  message.weights = encode_columns(halves);
+  return encode(std::move(message));
+}
+
 Policy decode_policy(ByteView bytes) {
   auto message = decode<wire::PolicyT>(bytes);
   if (message.version < 0) refuse_policy(fmt::format("its version is {}", message.version));
   if (!(message.exploration >= 0 && message.exploration <= 1)) {
     refuse_policy(fmt::format("its exploration is {}", message.exploration));
   }
-  const Columns weights = decode_columns(message.weights);
+  const Columns weights = with_floats(decode_columns(message.weights));
   Policy policy{.name = message.name,
                 .version = message.version,
                 .model = read_model(message, weights),

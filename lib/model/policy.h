@@ -40,6 +40,9 @@ struct Policy {
 
 Bytes encode_policy(const Policy& policy);
 
+/// An encoded policy in about half the bytes: its weights are rounded to IEEE half precision.
+Bytes halved_policy(ByteView bytes);
+
 /// Throws FormatError unless sizes, weights and filter all fit one another.
 Policy decode_policy(ByteView bytes);
 
