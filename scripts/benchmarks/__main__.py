@@ -13,8 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from .client import measure_client
+from .crowd import measure_crowd
 from .dqn import measure_dqn
 from .fleet import measure_fleet
+from .link import measure_link
 from .loading import measure_loading
 from .memory import measure_memory
 from .offline import measure_offline
@@ -39,6 +41,8 @@ PARTS = (
     "memory",
     "logs",
     "fleet",
+    "crowd",
+    "link",
     "waits",
     "cores",
 )
@@ -136,6 +140,8 @@ def main() -> int:
         "memory": partial(measure_memory, rollq, report),
         "logs": partial(measure_loading, rollq, report),
         "fleet": partial(measure_fleet, rollq, report),
+        "crowd": partial(measure_crowd, rollq, report),
+        "link": partial(measure_link, rollq, report),
         "waits": partial(measure_waits, rollq, report),
         "cores": partial(measure_confinement, rollq, report),
     }

@@ -31,13 +31,13 @@ def update_rows(job: Program) -> list[dict[str, float]]:
     return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
-def rate_from_now(job: Program) -> float:
+def rate_from_now(job: Program, window: float = WINDOW_SECONDS) -> float:
     """Steps a second, from the third update after now, over whole rounds that fill the window."""
     start = time.time()
     while time.time() - start < 120:
         rows = [row for row in update_rows(job) if row["time"] > start][UPDATES_IN_ROUND:]
         rounds = rows[::UPDATES_IN_ROUND]
-        if rounds and (seconds := rounds[-1]["time"] - rounds[0]["time"]) >= WINDOW_SECONDS:
+        if rounds and (seconds := rounds[-1]["time"] - rounds[0]["time"]) >= window:
             return (rounds[-1]["steps"] - rounds[0]["steps"]) / seconds
         time.sleep(0.25)
     raise job.failure("made too few updates to be timed")
