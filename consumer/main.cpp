@@ -81,6 +81,9 @@ int main(int argc, char** argv) {
     }
     CLI::App app("Runs rollq's tasks. SIGTERM hands them back; SIGUSR1 finishes them first.",
                  "worker");
+    app.footer(
+        "Examples:\n    worker --profile worker.toml\n"
+        "    worker --profile worker.toml --class gpu --devices 0,1");
     std::vector<std::string> classes = {"cpu"};
     rollq::HostFlags host;
     rollq::BrokerFlags flags;

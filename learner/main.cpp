@@ -70,6 +70,7 @@ int main(int argc, char** argv) {
     CLI::App app(
         "Hosts rollq's training jobs and studies. SIGTERM saves them and leaves them to another.",
         "learner");
+    app.footer("Examples:\n    learner --profile learner.toml --dir runs --devices 0");
     rollq::HostFlags host;
     rollq::BrokerFlags flags;
     rollq::Assignment assignment;

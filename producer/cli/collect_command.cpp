@@ -162,10 +162,8 @@ class CollectRun {
   }
 
   Output run() {
-    std::optional<LocalFleet> fleet;
-    if (!profile_) fleet.emplace(plan_);
-    Client client(fleet ? fleet->profile() : profile_.value(), signals_.value(), wait_limit_);
-    if (fleet) client.while_waiting = [&] { fleet->tend(); };
+    RunLink link(profile_, plan_, signals_.value(), wait_limit_);
+    Client& client = link.client();
     client.patiently([&] { submit(client.broker(), submission_); });
     say("{} is submitted, to collect {}", job(), counted(episodes_, "episode"));
     SampleFeed feed(client.broker(), job(), 0);

@@ -4,6 +4,7 @@
 
 #include "lib/core/swept_folder.h"
 #include "lib/job/job_settings.h"
+#include "producer/cli/client.h"
 #include "producer/cli/commands.h"
 #include "producer/cli/nats_server.h"
 
@@ -53,6 +54,23 @@ class LocalFleet {
   Profile profile_;
   std::optional<NatsServer> server_;
   std::list<Service> services_;
+};
+
+/// A client of the configured broker, or else of a private fleet that it starts and tends.
+class RunLink {
+ public:
+  RunLink(const std::optional<Profile>& configured, const LocalPlan& plan, SignalWatch& signals,
+          std::optional<Duration> wait_limit)
+      : fleet_(configured ? nullptr : std::make_unique<LocalFleet>(plan)),
+        client_(configured ? *configured : fleet_->profile(), signals, wait_limit) {
+    if (fleet_) client_.while_waiting = [fleet = fleet_.get()] { fleet->tend(); };
+  }
+
+  Client& client() { return client_; }
+
+ private:
+  std::unique_ptr<LocalFleet> fleet_;
+  Client client_;
 };
 
 }  // namespace rollq

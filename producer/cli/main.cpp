@@ -7,6 +7,7 @@
 #include "producer/cli/client.h"
 #include "producer/cli/collect_command.h"
 #include "producer/cli/commands.h"
+#include "producer/cli/help_examples.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/run_options.h"
 #include "producer/cli/script_commands.h"
@@ -75,6 +76,7 @@ class CommandLine {
     add_script_commands();
     add_watch_commands();
     add_credential_commands(add_broker());
+    add_examples(app_);
   }
 
   int run(int argc, char** argv) {

@@ -43,10 +43,8 @@ class CommandRun {
     const wire::RequirementsT needs = requirements_of(command_of(settings_, job_, 0, {}));
     const LocalPlan plan = profile_ ? LocalPlan() : plan_local_commands(needs, options_);
     StopSignals signals;
-    std::optional<LocalFleet> fleet;
-    if (!profile_) fleet.emplace(plan);
-    Client client(fleet ? fleet->profile() : profile_.value_or(Profile()), signals, wait_limit_);
-    if (fleet) client.while_waiting = [&] { fleet->tend(); };
+    RunLink link(profile_, plan, signals, wait_limit_);
+    Client& client = link.client();
 
     const wire::CommandT command = store_command(client, job_, settings_, packed_);
     CommandFollower follower(client, command, [this](const auto& report) { show(report); });

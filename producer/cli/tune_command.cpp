@@ -179,17 +179,14 @@ class TuneRun {
 
   Output run() {
     if (folder_) folder_->hold_to_data(submission_.sample.job.data_fingerprint);
-    std::optional<LocalFleet> fleet;
-    if (!profile_) fleet.emplace(plan_);
-    Client client(fleet ? fleet->profile() : profile_.value_or(Profile()), signals_.value(),
-                  wait_limit_);
-    if (fleet) {
-      client.while_waiting = [&] { fleet->tend(); };
+    RunLink link(profile_, plan_, signals_.value(), wait_limit_);
+    Client& client = link.client();
+    if (!profile_) {
       say("started a private broker{} and {}", plan_.learner.empty() ? "" : ", a learner",
           counted(std::ssize(plan_.workers), "worker"));
     }
     if (!rejoin(client)) start(client);
-    is_left_running_ = !fleet;
+    is_left_running_ = profile_.has_value();
     if (options_.detach) return detached();
     try {
       return attend(client);

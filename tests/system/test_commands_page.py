@@ -98,3 +98,15 @@ def test_it_lists_every_json_key(cluster):
     meanings = dict(table("key of a job") + table("key of a host"))
     assert set(worker["tasks"][0]) == quoted(meanings["`tasks`"])
     assert set(found["train"]["time"]) == quoted(meanings["`time`"])
+
+
+def test_each_help_has_examples_with_flags_that_it_lists(cluster):
+    commands = [["rollq"], ["worker"], ["learner"]]
+    for command in commands:
+        text, _, examples = help_of(cluster, *command).partition("Examples:")
+        names = re.findall(r"^  (\w+)", text.partition("Subcommands:")[2], re.MULTILINE)
+        commands += [[*command, name] for name in names]
+        assert examples.split()[: len(command)] == command
+        flags = re.findall(r"--\w[-\w]*", re.sub(" -- .*", "", examples))
+        assert set(flags) <= set(re.findall(r"--\w[-\w]*", text)), command
+    assert ["rollq", "broker", "revoke"] in commands
