@@ -67,7 +67,13 @@ rollq_program(rollq producer/cli rollq_drivers rollq_watch rollq_estimate rollq_
 rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
 rollq_program(learner learner rollq_drivers rollq_algorithms rollq_estimate rollq_backend)
 
+# No loop over samples runs in these, and -O1 compiles them much sooner.
+foreach(target rollq worker learner rollq_rollq_parts rollq_job rollq_tracking rollq_export)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 include(cmake/Install.cmake)
+include(cmake/Packages.cmake)
 
 if(ROLLQ_TESTS)
   enable_testing()

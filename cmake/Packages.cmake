@@ -1,0 +1,62 @@
+# What `cmake --install` and scripts/package put where. The programs find each other, and the LibTorch
+# module, beside themselves, so they live in a folder of their own and bin/ has links to them.
+
+set(home lib/rollq)
+add_custom_target(rollq_installed)
+add_dependencies(rollq_installed rollq worker learner rollq_policy)
+
+function(rollq_install_link name program component)
+  set(link ${PROJECT_BINARY_DIR}/links/${name})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
+  file(CREATE_LINK ../${home}/bin/${program} ${link} SYMBOLIC)
+  install(FILES ${link} DESTINATION bin COMPONENT ${component})
+endfunction()
+
+set_target_properties(rollq worker learner PROPERTIES INSTALL_RPATH $ORIGIN/../lib/runtime)
+# An old-style run path, which also serves the libraries that the worker's libraries need.
+target_link_options(worker PRIVATE LINKER:--disable-new-dtags)
+install(TARGETS rollq worker learner DESTINATION ${home}/bin COMPONENT programs)
+rollq_install_link(rollq rollq programs)
+foreach(program worker learner)
+  rollq_install_link(rollq-${program} ${program} programs)
+  # Not in the .deb, since Debian has another `worker`.
+  rollq_install_link(${program} ${program} short_names)
+endforeach()
+
+if(TARGET rollq_nn)
+  set_target_properties(rollq_nn PROPERTIES INSTALL_RPATH "$ORIGIN/libtorch/lib;${torch_lib}")
+  install(TARGETS rollq_nn DESTINATION ${home}/lib COMPONENT programs)
+  file(GLOB runtime_links ${runtime_folder}/*)
+  foreach(link ${runtime_links})
+    file(REAL_PATH ${link} library)
+    cmake_path(GET link FILENAME name)
+    install(FILES ${library} DESTINATION ${home}/lib/runtime RENAME ${name} COMPONENT programs)
+  endforeach()
+endif()
+
+install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions RENAME rollq
+        COMPONENT programs)
+install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system COMPONENT programs)
+install(FILES README.md DESTINATION share/doc/rollq COMPONENT programs)
+install(DIRECTORY configs examples docs DESTINATION share/doc/rollq COMPONENT programs
+        PATTERN __pycache__ EXCLUDE PATTERN runs EXCLUDE)
+
+# The worker alone, with every library but those that any system has.
+install(TARGETS worker RUNTIME_DEPENDENCY_SET worker_libraries
+        DESTINATION bin COMPONENT lone_worker EXCLUDE_FROM_ALL)
+install(RUNTIME_DEPENDENCY_SET worker_libraries
+        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
+        DESTINATION lib/runtime COMPONENT lone_worker EXCLUDE_FROM_ALL)
+
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains and tunes reinforcement-learning agents over NATS")
+set(CPACK_PACKAGE_CONTACT "The rollq maintainers")
+set(CPACK_PACKAGE_FILE_NAME rollq-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/cmake/PackageKinds.cmake)
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# Not a dependency: a worker's machine needs none, and that package starts a server open to all.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nats-server, python3")
+include(CPack)

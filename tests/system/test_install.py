@@ -1,0 +1,103 @@
+"""rollq as it is installed. With ROLLQ_PACKAGES, also what scripts/package left in that folder."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from cluster import BIN, ROOT, sets
+
+PACKAGES = os.environ.get("ROLLQ_PACKAGES")
+needs_packages = pytest.mark.skipif(not PACKAGES, reason="`scripts/verify packages` runs it")
+SHORT = sets(stop__updates=2)
+
+
+def package(pattern):
+    (found,) = Path(PACKAGES).glob(pattern)
+    return found
+
+
+def without_checkout(*hidden):
+    """Starts a command that sees neither the checkout, the build folder nor these files."""
+    mounts = [f"mount -t tmpfs none {shlex.quote(str(path))}" for path in (BIN.parent, ROOT)]
+    mounts += [f"mount --bind /dev/null {shlex.quote(str(path))}" for path in hidden]
+    return ("unshare", "-rm", "sh", "-ec", "; ".join([*mounts, 'exec "$@"']), "sh")
+
+
+def train_from(cluster, prefix, *flags, under=()):
+    job = prefix / "share/doc/rollq/configs/cartpole-ppo.toml"
+    train = cluster.start(*under, prefix / "bin/rollq", "train", job, *SHORT, *flags, "--json")
+    return train.finish().json["status"]
+
+
+def test_an_installation_that_was_moved_trains_on_both_back_ends(cluster):
+    cluster.start("cmake", "--install", BIN.parent, "--prefix", cluster.folder / "first").finish()
+    prefix = (cluster.folder / "first").rename(cluster.folder / "with space")
+    names = {path.name for path in (prefix / "bin").iterdir() if path.exists()}
+    assert names == {"rollq", "worker", "learner", "rollq-worker", "rollq-learner"}
+    libraries = subprocess.check_output(["ldd", *(prefix / "lib/rollq/bin").iterdir()], text=True)
+    assert str(BIN.parent) not in libraries
+    has_torch = (BIN.parent / "lib/librollq_nn.so").exists()
+    backend = sets(train__backend="torch" if has_torch else "fused")
+    assert train_from(cluster, prefix, *backend) == "done"
+
+
+@needs_packages
+def test_the_archive_trains_without_the_checkout(cluster):
+    cluster.start("tar", "-xzf", package("rollq-[0-9]*.tar.gz")).finish()
+    (prefix,) = cluster.folder.glob("rollq-*")
+    assert train_from(cluster, prefix, under=without_checkout()) == "done"
+
+
+@needs_packages
+def test_the_deb_trains_and_leaves_the_name_worker_to_debian(cluster):
+    cluster.start("dpkg-deb", "-x", package("*.deb"), "root").finish()
+    prefix = cluster.folder / "root/usr"
+    assert set(os.listdir(prefix / "bin")) == {"rollq", "rollq-worker", "rollq-learner"}
+    assert train_from(cluster, prefix, under=without_checkout()) == "done"
+    control = cluster.start("dpkg-deb", "-f", package("*.deb")).finish().stdout
+    assert "Package: rollq\n" in control
+    assert "libnats" in control
+    cluster.start("apt-get", "--simulate", "install", package("*.deb")).finish()
+
+
+@needs_packages
+def test_the_lone_worker_needs_none_of_the_systems_other_libraries(cluster):
+    cluster.start("tar", "-xzf", package("rollq-worker-*.tar.gz")).finish()
+    (worker,) = cluster.folder.glob("rollq-worker-*/bin/worker")
+    bundled = {path.name for path in (worker.parents[1] / "lib/runtime").iterdir()}
+    systems = {path.resolve() for name in bundled for path in Path("/usr/lib").glob(f"*/{name}")}
+    assert len(systems) > 5
+    cluster.broker()
+    cluster.learner()
+    cluster.start(*without_checkout(*systems), worker).says("connected")
+    assert cluster.ask("train", cluster.job(), *SHORT)["status"] == "done"
+
+
+def test_the_slurm_script_starts_a_worker(cluster):
+    cluster.broker()
+    (cluster.folder / "worker.toml").write_text(f'server = "{cluster.url}"')
+    slurm = {"SLURM_CPUS_PER_TASK": "1", "SLURM_JOB_ID": "7", "WORKER": str(BIN / "worker")}
+    script = ("bash", ROOT / "packaging/worker.sbatch", "worker.toml", "--class", "big")
+    cluster.start(*script, env=slurm).says("slurm-7 offers 1 CPU .* class big")
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("rollq tr", ["train"]),
+        ("rollq train job.toml --res", ["--resume"]),
+        ("rollq logs --fo", ["--follow"]),
+        ("rollq broker re", ["revoke"]),
+        ("rollq broker issue --ro", ["--role"]),
+        ("rollq train jo", []),
+        ("rollq run -- ls --cl", []),
+        ("worker --cl", ["--class"]),
+    ],
+)
+def test_completion(cluster, line, offered):
+    script = """source "$1"; COMP_WORDS=("${@:3}"); COMP_CWORD=$(($# - 3))
+        _rollq "$2/$3"; echo "${COMPREPLY[@]}" """
+    command = ("bash", "-c", script, "bash", ROOT / "packaging/completion.bash", BIN, *line.split())
+    assert cluster.start(*command).finish().stdout.split() == offered
