@@ -7,7 +7,7 @@
 #include "mlp_format.h"
 #include "rollq_policy.h"
 
-enum { kWord = 4, kLanes = 8 };
+enum { word_bytes = 4, lanes = 8 };
 
 static const char kDamaged[] = "the policy file is cut short or damaged; export it again";
 static const char kNoMemory[] = "there is not enough memory for the policy";
@@ -36,10 +36,10 @@ static const char* check_file(const uint8_t* bytes, size_t size, struct MlpHeade
   if (header->version > MLP_VERSION) {
     return "the policy file is from a newer rollq; link with that one's library";
   }
-  if (size < sizeof *header + kWord || size % kWord != 0) return kDamaged;
+  if (size < sizeof *header + word_bytes || size % word_bytes != 0) return kDamaged;
   uint32_t checksum;
-  memcpy(&checksum, bytes + size - kWord, kWord);
-  return checksum == mlp_checksum(bytes, size - kWord) ? NULL : kDamaged;
+  memcpy(&checksum, bytes + size - word_bytes, word_bytes);
+  return checksum == mlp_checksum(bytes, size - word_bytes) ? NULL : kDamaged;
 }
 
 /* Finds the parts of a body of so many words. Returns 0 if they do not make it up exactly. */
@@ -81,7 +81,7 @@ static const char* fill(RollqPolicy* policy, const uint8_t* bytes, size_t size) 
   policy->body = malloc(rest);
   if (!policy->body) return kNoMemory;
   memcpy(policy->body, bytes + sizeof policy->header, rest);
-  if (!find_parts(policy, rest / kWord - 1)) return kDamaged;
+  if (!find_parts(policy, rest / word_bytes - 1)) return kDamaged;
   policy->scratch = (float*)calloc(2 * policy->widest, sizeof(float));
   return policy->scratch ? NULL : kNoMemory;
 }
@@ -105,7 +105,7 @@ static const char* read_content(FILE* file, uint8_t** content, size_t* size) {
     *content = larger;
     *size += fread(larger + *size, 1, room - *size, file);
     if (ferror(file)) return strerror(errno);
-    if (*size < room || memcmp(larger, &magic, kWord) != 0) return NULL;
+    if (*size < room || memcmp(larger, &magic, word_bytes) != 0) return NULL;
   }
 }
 
@@ -133,14 +133,14 @@ RollqPolicySizes rollq_policy_sizes(const RollqPolicy* policy) { return policy->
 
 /* Separate sums let the compiler use vectors, and round less than one long sum. */
 static float dot(const float* a, const float* b, size_t size) {
-  float sums[kLanes] = {0};
+  float sums[lanes] = {0};
   size_t i = 0;
-  for (; i + kLanes <= size; i += kLanes) {
-    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+  for (; i + lanes <= size; i += lanes) {
+    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
   }
   float total = 0;
   for (; i < size; ++i) total += a[i] * b[i];
-  for (size_t lane = 0; lane < kLanes; ++lane) total += sums[lane];
+  for (size_t lane = 0; lane < lanes; ++lane) total += sums[lane];
   return total;
 }
 

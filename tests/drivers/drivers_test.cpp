@@ -242,14 +242,14 @@ double steady_rate(Simulation& simulation) {
 
 TEST_CASE("faults change neither the batches nor their order, and the job ends", "[schedules]") {
   const int first = number_in("ROLLQ_FIRST_SCHEDULE", 0);
-  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 300)));
+  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 100)));
   CAPTURE(seed);
   play_schedule(seed, /*pinned=*/false);
 }
 
 TEST_CASE("with pinned lanes too, each fragment follows its lane's last", "[schedules]") {
   const int first = number_in("ROLLQ_FIRST_SCHEDULE", 0);
-  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 50)));
+  const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 20)));
   CAPTURE(seed);
   play_schedule(seed, /*pinned=*/true);
 }

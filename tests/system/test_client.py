@@ -197,6 +197,7 @@ def test_a_private_broker_ends_with_a_killed_script(cluster):
     eventually(lambda: not list((cluster.folder / "tmp").iterdir()), "its folders to go")
 
 
+@pytest.mark.long
 def test_it_installs_and_runs_the_examples_of_its_page(cluster):
     """With the build tools that are here, and so without a network."""
     shutil.copytree(ROOT / "python", cluster.folder / "python")

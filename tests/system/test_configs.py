@@ -30,6 +30,7 @@ def test_ppo_solves_cartpole_on_each_back_end(cluster, backend, seed):
         ("cartpole-pg", 195, 500_000),
     ],
 )
+@pytest.mark.long
 def test_the_best_greedy_evaluation_reaches_its_score(cluster, config, score, steps, seed):
     done = cluster.ask("train", CONFIGS / f"{config}.toml", "--out", "run", *sets(seed=seed))
     print(config, seed, "best evaluation", done["best_return"])

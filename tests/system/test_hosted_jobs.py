@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from cluster import ROOT, rows, sets
 
 TOYS = ROOT / "tests/python/envs/toys.py"
@@ -93,6 +94,7 @@ def test_an_environment_that_fails_everywhere_stops_the_job_with_its_traceback(c
     assert "RuntimeError: the simulator lost its licence" in failed.stderr
 
 
+@pytest.mark.long
 def test_the_plugin_example_learns_its_longest_corridor(cluster):
     folder = shutil.copytree(ROOT / "examples/c-plugin", cluster.folder / "example")
     compiler = ["cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "include"]

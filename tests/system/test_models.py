@@ -39,6 +39,7 @@ def save_cartpole_model(path):
 
 
 @each_seed
+@pytest.mark.long
 def test_a_memory_solves_what_an_mlp_cannot(cluster, seed):
     def best(**settings):
         return cluster.ask("train", RECALL, *ONE_WORKER, *sets(seed=seed, **settings))[
@@ -53,6 +54,7 @@ def test_a_memory_solves_what_an_mlp_cannot(cluster, seed):
 
 
 @each_seed
+@pytest.mark.long
 def test_the_custom_loss_example_solves_cartpole_on_five_workers(cluster, seed):
     broker = OwnBroker(cluster)
     cluster.learner(*broker.flags("learner"))
@@ -66,6 +68,7 @@ def test_the_custom_loss_example_solves_cartpole_on_five_workers(cluster, seed):
 
 # scripts/verify adds the larger network.
 @pytest.mark.parametrize("name", ["small", "cpu"] if SEEDS > 1 else ["small"])
+@pytest.mark.long
 def test_the_pong_examples_train(cluster, name):
     short = sets(rollout__envs=2, rollout__steps=12, rollout__lanes=1, env__python=sys.executable)
     job = ROOT / f"examples/pong/{name}.toml"

@@ -75,7 +75,8 @@ def test_no_worker_with_the_capability(cluster):
     both_say(
         cluster,
         waiting,
-        r"bare lacks the capability torch \(it has rollout, evaluation, describe, command\)",
+        r"bare lacks the capability torch "
+        r"\(it has rollout, evaluation, describe, command, gradient, collect\)",
     )
 
 

@@ -42,9 +42,17 @@ def assert_same_run(resumed, whole):
         assert curve(resumed, tag) == curve(whole, tag)
 
 
-@pytest.mark.parametrize("mode", ["truncate_episodes", "complete_episodes"])
-def test_n_updates_and_n_more_on_other_workers_equal_2n(cluster, mode):
-    train = ("train", cluster.job(STATEFUL), *sets(rollout__batch_mode=mode))
+@pytest.mark.parametrize(
+    "settings",
+    [
+        sets(rollout__batch_mode="truncate_episodes"),
+        sets(rollout__batch_mode="complete_episodes"),
+        sets(rollout__half_precision="true", rollout__publish_every=5),
+    ],
+    ids=lambda settings: settings[1],
+)
+def test_n_updates_and_n_more_on_other_workers_equal_2n(cluster, settings):
+    train = ("train", cluster.job(STATEFUL), *settings)
     cluster.rollq(*train, "--out", "whole")
     cluster.rollq(*train, "--out", "parts", *sets(stop__updates=12), "--workers", 1, "--cpus", 1)
     resumed = cluster.rollq(*train, "--out", "parts", "--resume", "--workers", 3, "--cpus", 2)
@@ -169,6 +177,7 @@ def test_a_run_folder_of_format_1_evaluates_and_resumes(cluster):
     assert (after[:2], [row["update"] for row in after]) == (before, [1, 2, 3, 4])
 
 
+@pytest.mark.long
 def test_a_checkpoint_of_100_mb_passes_a_default_broker_both_ways(cluster):
     # Hashing and writing so much can outlast the tests' short lease on a busy machine.
     cluster.env["ROLLQ_LEASE"] = "10s"

@@ -159,6 +159,7 @@ def test_a_folder_of_the_workers_can_be_named(cluster):
     assert run.stdout == f"{cluster.folder}/there\n"
 
 
+@pytest.mark.long
 def test_a_flood_on_both_streams_arrives_whole_through_a_small_worker(cluster):
     cluster.broker()
     small = worker(cluster)
