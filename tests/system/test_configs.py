@@ -10,7 +10,7 @@ each_seed = pytest.mark.parametrize("seed", range(1, int(os.environ.get("ROLLQ_S
 
 
 @each_seed
-@pytest.mark.parametrize("backend", ["fused", "torch"])
+@pytest.mark.parametrize("backend", ["fused", pytest.param("torch", marks=pytest.mark.long)])
 def test_ppo_solves_cartpole_on_each_back_end(cluster, backend, seed):
     done = cluster.ask(
         "train", CONFIGS / "cartpole-ppo.toml", *sets(train__backend=backend, seed=seed)

@@ -30,6 +30,7 @@ def make():
 """
 
 
+@pytest.mark.long
 def test_halves_change_no_weight_and_the_summary_counts_the_hosts_time(cluster):
     shutil.copy(ROOT / "tests/python/envs/toys.py", cluster.folder)
     (cluster.folder / "busy.py").write_text(BUSY)

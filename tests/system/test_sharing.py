@@ -2,6 +2,7 @@
 
 import collections
 
+import pytest
 from aftermath import ENDLESS
 from cluster import SLEEP, rows, sets
 from programs import eventually
@@ -17,7 +18,11 @@ def times_of_updates(cluster, job):
 
 
 def updates_of_rival(cluster, own, rival):
-    """How many updates an endless job gets while another does 16, when they share one worker."""
+    """How many updates an endless job gets while another does 16, when they share one worker.
+
+    A learner that waits for a core leaves its job's queue empty, and the rival rightly gets those
+    turns. So no other test may run beside this.
+    """
     cluster.broker()
     cluster.learner("--cpus", 2, "--no-pin")
     jobs = submit(cluster, *ENDLESS, **rival), submit(cluster, stop__updates=16, **own)
@@ -31,18 +36,21 @@ def updates_of_rival(cluster, own, rival):
     return sum(time < end for time in times_of_updates(cluster, jobs[0]))
 
 
+@pytest.mark.alone
 def test_equal_jobs_share_a_worker_equally_whatever_their_lanes(cluster):
     own = {"rollout__lanes": 2, "env__params__step_ms": 2}
     rival = {"rollout__lanes": 2, "env__params__step_ms": 2, "rollout__lag": 8}
     assert 12 <= updates_of_rival(cluster, own, rival) <= 20
 
 
+@pytest.mark.alone
 def test_a_job_with_long_tasks_gets_fewer_of_them(cluster):
     own = {"rollout__lanes": 2, "env__params__step_ms": 2}
     rival = {"rollout__lanes": 2, "env__params__step_ms": 8}
     assert 2 <= updates_of_rival(cluster, own, rival) <= 8
 
 
+@pytest.mark.alone
 def test_a_higher_priority_goes_first_on_a_worker(cluster):
     # With this lag all its tasks are queued at once, so a slow learner leaves the worker no gap.
     own = {"rollout__lanes": 2, "rollout__lag": 15, "priority": 1}
