@@ -102,6 +102,7 @@ def test_an_image_stays_bytes_with_its_channels_first(hosting):
     assert trace.of()[1]["observation"] == expected.ravel().tolist()
 
 
+@pytest.mark.long
 def test_atari_gives_single_frames_that_a_saved_state_repeats(hosting):
     atari = 'frame_size = 40, crop = [34, 16, 0, 0], actions = ["NOOP", "RIGHT", "LEFT"]'
     trace = hosting.play(
@@ -261,6 +262,7 @@ def write_wheel(folder, level):
         wheel.writestr("rare-1.dist-info/RECORD", "")
 
 
+@pytest.mark.long
 def test_requirements_are_installed_once_for_each_content(hosting):
     env = 'gymnasium = "toys.py:needs"\nparams.module = "rare"\n'
     assert "cannot import 'rare'" in hosting.error(env)

@@ -43,6 +43,7 @@ def test_evaluations_have_their_own_params(cluster):
     assert (rows(cluster.folder / "run")[-1]["episode/level"], judged["episode/level"]) == (1, 9)
 
 
+@pytest.mark.long
 def test_a_run_resumes_and_evaluates_from_a_moved_folder_without_its_files(cluster):
     evaluation = 'evaluation = { every = 3, episodes = 4, function = "toys.py:judge" }'
     job = job_with(

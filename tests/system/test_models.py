@@ -114,6 +114,7 @@ def test_each_algorithm_learns_masked_composite_actions(cluster, algorithm):
     assert done["return_mean"] > 2.5
 
 
+@pytest.mark.long
 def test_a_memory_reaches_the_learner_and_resumes_exactly_on_other_workers(cluster):
     # Fragments of 45 steps end inside a sequence, and the third holds an episode's end.
     gru = sets(model__memory="gru", model__critic="separate", rollout__steps=45, train__lr=0.05)

@@ -71,6 +71,7 @@ updates = 20
 """
 
 
+@pytest.mark.long
 def test_policies_of_their_own_train_together_and_resume_with_their_pool(cluster):
     cluster.env["ROLLQ_LEASE"] = "10s"
     cluster.services(workers=0)

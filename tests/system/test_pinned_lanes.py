@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 
+import pytest
 from cluster import rows, sets
 from programs import eventually
 
@@ -53,6 +54,7 @@ updates = 100_000
 """
 
 
+@pytest.mark.long
 def test_lanes_go_to_a_new_worker_and_come_back_when_it_is_lost(cluster):
     # A worker that only misses its heartbeats would lose its lanes too.
     cluster.env["ROLLQ_LEASE"] = "4s"
