@@ -37,11 +37,11 @@ Adam::Adam(const Layout& layout, const Columns& state)
 
 void Adam::apply(const Backpropagation& gradient, const AdamStep& step, Floats& weights) {
   const AdamFactors factors = factors_for(step, ++steps_, gradient.norm());
-  gradient.for_blocks(divide_up(weights.size(), kParameterBlock), [&](std::size_t block) {
-    const std::size_t first = block * kParameterBlock;
+  gradient.for_blocks(gradient.blocks().size(), [&](std::size_t block) {
+    const auto [first, size] = gradient.blocks()[block];
     layout_->kernels().adam(
         factors, {&weights[first], &mean_[first], &mean_square_[first], gradient.values() + first},
-        std::min(kParameterBlock, weights.size() - first));
+        size);
   });
 }
 

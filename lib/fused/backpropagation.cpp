@@ -25,11 +25,25 @@ void add_row_sums(const LossStatistics& part, LossStatistics& sums) {
 }  // namespace
 
 Backpropagation::Backpropagation(const Layout& layout, Team& team)
-    : layout_(layout),
-      team_(team),
-      mirrors_(layout.mirrors_size()),
-      parts_(layout.size()),
-      block_squares_(divide_up(layout.size(), kParameterBlock)) {}
+    : layout_(layout), team_(team), mirrors_(layout.mirrors_size()), parts_(layout.size()) {
+  std::size_t first = 0;
+  const std::vector<Network>& networks = layout.networks();
+  for (std::size_t index = 0; index < networks.size(); ++index) {
+    const std::size_t end =
+        index + 1 < networks.size() ? networks[index + 1].offset() : layout.size();
+    for (; first < end; first += blocks_.back().size) {
+      blocks_.push_back({first, std::min(kParameterBlock, end - first)});
+    }
+    const std::vector<Layer>& hidden = networks[index].hidden;
+    for (std::size_t i = layout.first_mirrored(); i < hidden.size(); ++i) {
+      const std::size_t band = whole_lines(divide_up(kParameterBlock, hidden[i].inputs));
+      for (std::size_t output = 0; output < hidden[i].outputs; output += band) {
+        bands_.push_back({&hidden[i], output, std::min(band, hidden[i].outputs - output)});
+      }
+    }
+  }
+  block_squares_.resize(blocks_.size());
+}
 
 std::size_t Backpropagation::shard_rows(std::size_t rows) const {
   const std::size_t fitting = kMaxPartsBytes / (layout_.size() * sizeof(float));
@@ -81,27 +95,19 @@ void Backpropagation::adopt(const Columns& gradient) {
 }
 
 const float* Backpropagation::mirror(const float* weights) {
-  for (const Network& network : layout_.networks()) {
-    for (std::size_t i = layout_.first_mirrored(); i < network.hidden.size(); ++i) {
-      const Layer& layer = network.hidden[i];
-      const std::size_t band = whole_lines(divide_up(kParameterBlock, layer.inputs));
-      for_blocks(divide_up(layer.outputs, band), [&](std::size_t task) {
-        const std::size_t first = task * band;
-        layout_.kernels().transpose(layer.matrix(weights).from(0, first), layer.inputs,
-                                    std::min(band, layer.outputs - first),
-                                    layer.mirror(mirrors_.data()).from(first, 0));
-      });
-    }
-  }
+  for_blocks(bands_.size(), [&](std::size_t task) {
+    const auto [layer, first, outputs] = bands_[task];
+    layout_.kernels().transpose(layer->matrix(weights).from(0, first), layer->inputs, outputs,
+                                layer->mirror(mirrors_.data()).from(first, 0));
+  });
   return mirrors_.data();
 }
 
 void Backpropagation::add_parts(std::size_t count) {
   for_blocks(block_squares_.size(), [&](std::size_t block) {
-    const std::size_t first = block * kParameterBlock;
+    const auto [first, size] = blocks_[block];
     block_squares_[block] =
-        layout_.kernels().add_parts({parts_.data() + first, layout_.size()}, count,
-                                    std::min(kParameterBlock, layout_.size() - first));
+        layout_.kernels().add_parts({parts_.data() + first, layout_.size()}, count, size);
   });
   norm_ = std::sqrt(std::accumulate(block_squares_.begin(), block_squares_.end(), 0.0));
 }

@@ -17,8 +17,14 @@ struct Team {
   std::vector<Pass> passes;
 };
 
-/// Floats in one task of a pass over all parameters.
+/// The most floats in one task of a pass over all parameters.
 constexpr std::size_t kParameterBlock = 16'384;
+
+/// Such a task. It lies within one network, which a small model's thread has just had in its cache.
+struct Block {
+  std::size_t first;
+  std::size_t size;
+};
 
 class Backpropagation final : public Gradient {
  public:
@@ -46,6 +52,7 @@ class Backpropagation final : public Gradient {
     }
   }
 
+  std::span<const Block> blocks() const { return blocks_; }
   const float* values() const { return parts_.data(); }
   double norm() const { return norm_; }
   Columns read() const override { return layout_.unpack(values()); }
@@ -53,11 +60,21 @@ class Backpropagation final : public Gradient {
  private:
   static constexpr std::size_t kCachedParameters = 8 * kParameterBlock;
 
+  /// Some of a layer's outputs.
+  struct Band {
+    const Layer* layer;
+    std::size_t first;
+    std::size_t outputs;
+  };
+
   std::size_t shard_rows(std::size_t rows) const;
   void add_parts(std::size_t count);
 
   const Layout& layout_;
   Team& team_;
+  std::vector<Block> blocks_;
+  /// The tasks of `mirror`.
+  std::vector<Band> bands_;
   Floats mirrors_;
   /// One gradient for each shard of the minibatch. The first becomes their sum.
   Floats parts_;

@@ -11,7 +11,7 @@
 #include "lib/fused/fused.h"
 
 // Other targets add compile time and no speed, or have vectors that cannot be kept in arrays.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_BASELINE_TARGETS))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_BASELINE_TARGETS))
 
 // Highway includes this file again for each target, and with it the files named *-inl.h.
 #undef HWY_TARGET_INCLUDE
@@ -26,6 +26,8 @@ namespace rollq::fused::HWY_NAMESPACE {
 
 #include "lib/fused/vector-inl.h"
 
+#include "lib/fused/shuffle-inl.h"
+
 #include "lib/fused/activation-inl.h"
 #include "lib/fused/head-inl.h"
 #include "lib/fused/loss-inl.h"
@@ -36,8 +38,6 @@ constexpr Kernels kKernels{.multiply = multiply,
                            .project = project,
                            .add_output_sums = add_output_sums,
                            .transpose = transpose,
-                           .activate = activate,
-                           .activate_backward = activate_backward,
                            .score_categorical = score_categorical,
                            .categorical_backward = categorical_backward,
                            .score_gaussian = score_gaussian,
@@ -59,23 +59,23 @@ namespace {
 struct Target {
   std::int64_t bit;
   const Kernels* kernels;
+  bool supported;
 };
 
 /// Best first. Highway's own dispatch makes one choice for the whole process; this makes one for
-/// each model.
+/// each model. It also needs Highway's library, which spends milliseconds at every program's start.
 std::vector<Target> usable_targets() {
-  const std::array<Target, 4> compiled{{{HWY_AVX3, HWY_CHOOSE_AVX3(kKernels)},
-                                        {HWY_AVX2, HWY_CHOOSE_AVX2(kKernels)},
-                                        {HWY_SSE4, HWY_CHOOSE_SSE4(kKernels)},
-                                        {HWY_NEON, HWY_CHOOSE_NEON(kKernels)}}};
-  // Asking the processor is slow in a virtual machine.
-  static const std::int64_t supported = hwy::SupportedTargets();
   std::vector<Target> usable;
-  for (const Target& target : compiled) {
-    if (target.kernels == nullptr || target.bit == HWY_STATIC_TARGET) continue;
-    if ((supported & target.bit) != 0) usable.push_back(target);
-  }
-  usable.push_back({HWY_STATIC_TARGET, &HWY_STATIC_DISPATCH(kKernels)});
+#if HWY_ARCH_X86_64
+  const bool ciphers = __builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul");
+  usable = {{HWY_AVX3, HWY_CHOOSE_AVX3(kKernels), ciphers && __builtin_cpu_supports("x86-64-v4")},
+            {HWY_AVX2, HWY_CHOOSE_AVX2(kKernels), ciphers && __builtin_cpu_supports("x86-64-v3")},
+            {HWY_SSE4, HWY_CHOOSE_SSE4(kKernels), ciphers && __builtin_cpu_supports("x86-64-v2")}};
+#endif
+  std::erase_if(usable, [](const Target& target) {
+    return !target.supported || target.kernels == nullptr || target.bit == HWY_STATIC_TARGET;
+  });
+  usable.push_back({HWY_STATIC_TARGET, &HWY_STATIC_DISPATCH(kKernels), true});
   return usable;
 }
 

@@ -27,6 +27,17 @@ struct MatrixOf {
 using Matrix = MatrixOf<float>;
 using ConstMatrix = MatrixOf<const float>;
 
+/// What becomes of a product's sums, while they are still in registers.
+enum class Finish : std::uint8_t {
+  store,
+  /// They are stored activated, and the padding is left zero.
+  activate,
+  /// They are derivatives by the activations in `units`, which they replace by those by the
+  /// activations' inputs. The sum of each column of that is added to `unit_sums`, and `out` is
+  /// only room to work in.
+  backward,
+};
+
 /// out[r][c] = start[r][c] + the sum over k, in rising order, of left(r, k) * right[k][c].
 struct Product {
   /// left(r, k) is left[r * left_row_step + k * left_depth_step], at any alignment.
@@ -40,6 +51,11 @@ struct Product {
   std::size_t rows;
   std::size_t columns;
   std::size_t depth;
+
+  Finish finish = Finish::store;
+  Activation activation = Activation::tanh;
+  Matrix units;
+  float* unit_sums = nullptr;
 };
 
 /// A network's outputs for some samples, one sample to a column so that losses fill their vectors.
@@ -95,13 +111,6 @@ struct Kernels {
   void (*add_output_sums)(const HeadTile& tile, float* sums);
   /// to[c][r] = from[r][c], at any alignment and touching no padding.
   void (*transpose)(ConstMatrix from, std::size_t rows, std::size_t columns, Matrix to);
-
-  /// In place. Leaves the padding zero.
-  void (*activate)(Activation activation, Matrix units, std::size_t rows, std::size_t width);
-  /// Replaces activations by the derivatives by their inputs, given `slopes` by the activations,
-  /// and adds the sum of each column to `sums`.
-  void (*activate_backward)(Activation activation, ConstMatrix slopes, Matrix units,
-                            std::size_t rows, std::size_t width, float* sums);
 
   /// Replaces logits by log-probabilities.
   void (*score_categorical)(const HeadTile& tile, const std::int32_t* choices, const Scores& out);

@@ -34,6 +34,9 @@ struct Layer {
 struct Network {
   std::vector<Layer> hidden;
   Layer head;
+
+  /// Where its weights start.
+  std::size_t offset() const { return (hidden.empty() ? head : hidden.front()).matrix_offset; }
 };
 
 /// Indices into Layout::networks.

@@ -1,4 +1,4 @@
-// Matrix products and transposition.
+// Matrix products.
 
 /// A block of the result stays in registers: 24 of 32, or 12 of 16.
 constexpr std::size_t kBlockRows = 6;
@@ -7,50 +7,81 @@ constexpr std::size_t kBlockVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 /// A panel of `right` this deep stays in the first cache, and this many rows of `left` in the
 /// second.
 constexpr std::size_t kPanelDepth = 128;
-constexpr std::size_t kPanelRows = 44 * kBlockRows;
+constexpr std::size_t kPanelRows = 48 * kBlockRows;
+constexpr std::size_t kPanelColumns = kBlockVectors * kLanes;
 
+/// Rows this far apart crowd each other out of the first cache, and no processor fetches them
+/// ahead. So they are copied side by side, where enough work will follow.
+constexpr std::size_t kWideRow = 8 * kLine;
+constexpr std::size_t kWorthPacking = 32;
+
+/// A loop over the rows r and vectors v of a block, unrolled so that the block can stay in
+/// registers.
+#define ROLLQ_FOR_BLOCK                                          \
+  _Pragma("GCC unroll 8") for (std::size_t r = 0; r < Rows; ++r) \
+      _Pragma("GCC unroll 8") for (std::size_t v = 0; v < Vectors; ++v)
+
+template <class Function, std::size_t Rows, std::size_t Vectors>
+HWY_INLINE void finish_backward(Vector (&sums)[Rows][Vectors], Matrix units, float* unit_sums) {
+  Vector totals[Vectors];
+  ROLLQ_FOR_BLOCK {
+    float* unit = units.row(r) + v * kLanes;
+    const Vector slope = Function::backward(load(unit), sums[r][v]);
+    store(slope, unit);
+    totals[v] = hn::Add(r == 0 ? load(unit_sums + v * kLanes) : totals[v], slope);
+    if (r == Rows - 1) store(totals[v], unit_sums + v * kLanes);
+  }
+}
+
+/// Of the other activations, unrolled copies would cost more than a second pass does.
 template <std::size_t Rows, std::size_t Vectors>
-HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t column) {
+HWY_INLINE void finish_block(const Product& p, Vector (&sums)[Rows][Vectors], std::size_t row,
+                             std::size_t column) {
+  if (p.finish == Finish::backward) {
+    const Matrix units = p.units.from(row, column);
+    float* unit_sums = p.unit_sums + column;
+    if (p.activation == Activation::tanh) return finish_backward<Tanh>(sums, units, unit_sums);
+    if (p.activation == Activation::relu) return finish_backward<Relu>(sums, units, unit_sums);
+    return finish_backward<Elu>(sums, units, unit_sums);
+  }
+  const Matrix out = p.out.from(row, column);
+  if (p.finish == Finish::activate && p.activation == Activation::relu) {
+    ROLLQ_FOR_BLOCK store(Relu::value(sums[r][v]), out.row(r) + v * kLanes);
+  } else {
+    ROLLQ_FOR_BLOCK store(sums[r][v], out.row(r) + v * kLanes);
+  }
+}
+
+/// As a call of its own, each block has all the general registers for its rows' addresses.
+template <std::size_t Rows, std::size_t Vectors>
+HWY_NOINLINE void multiply_block(const Product& p, std::size_t row, std::size_t column) {
   Vector sums[Rows][Vectors];
-#pragma GCC unroll 8
-  for (std::size_t r = 0; r < Rows; ++r) {
-#pragma GCC unroll 8
-    for (std::size_t v = 0; v < Vectors; ++v) {
-      sums[r][v] =
-          p.start.data == nullptr ? zeros() : load(p.start.row(row + r) + column + v * kLanes);
-    }
+  if (p.start.data == nullptr) {
+    ROLLQ_FOR_BLOCK sums[r][v] = zeros();
+  } else {
+    const ConstMatrix start = p.start.from(row, column);
+    ROLLQ_FOR_BLOCK sums[r][v] = load(start.row(r) + v * kLanes);
   }
 
   const float* left = p.left + row * p.left_row_step;
   const float* right = p.right.data + column;
-  std::size_t remaining = p.depth;
+  const float* const end = right + p.depth * p.right.stride;
   do {
-    Vector factors[Vectors];
-#pragma GCC unroll 8
-    for (std::size_t v = 0; v < Vectors; ++v) factors[v] = load(right + v * kLanes);
-#pragma GCC unroll 8
-    for (std::size_t r = 0; r < Rows; ++r) {
-      const Vector scale = splat(left[r * p.left_row_step]);
-#pragma GCC unroll 8
-      for (std::size_t v = 0; v < Vectors; ++v) {
-        sums[r][v] = hn::MulAdd(scale, factors[v], sums[r][v]);
-      }
+    ROLLQ_FOR_BLOCK {
+      sums[r][v] =
+          hn::MulAdd(splat(left[r * p.left_row_step]), load(right + v * kLanes), sums[r][v]);
     }
     left += p.left_depth_step;
     right += p.right.stride;
-  } while (--remaining > 0);
-
-  const Matrix out = p.out.from(row, column);
-#pragma GCC unroll 8
-  for (std::size_t r = 0; r < Rows; ++r) {
-#pragma GCC unroll 8
-    for (std::size_t v = 0; v < Vectors; ++v) store(sums[r][v], out.row(r) + v * kLanes);
-  }
+  } while (right != end);
+  finish_block(p, sums, row, column);
 }
 
+#undef ROLLQ_FOR_BLOCK
+
+/// From `row` on.
 template <std::size_t Vectors>
-HWY_NOINLINE void multiply_panel(const Product& p, std::size_t column) {
-  std::size_t row = 0;
+HWY_INLINE void multiply_panel(const Product& p, std::size_t column, std::size_t row = 0) {
   for (; row + kBlockRows <= p.rows; row += kBlockRows) {
     multiply_block<kBlockRows, Vectors>(p, row, column);
   }
@@ -65,123 +96,97 @@ HWY_NOINLINE void multiply_panel(const Product& p, std::size_t column) {
   if (row < p.rows) multiply_block<1, Vectors>(p, row, column);
 }
 
+/// Asks the second cache for one panel's part of these rows.
+HWY_INLINE void fetch_ahead(ConstMatrix from, std::size_t rows) {
+  for (std::size_t r = 0; r < rows; ++r) {
+    for (std::size_t c = 0; c < kPanelColumns; c += kLine)
+      __builtin_prefetch(from.row(r) + c, 0, 2);
+  }
+}
+
+HWY_NOINLINE void multiply_wide_panel(const Product& whole, std::size_t column) {
+  alignas(kLineBytes) float packed[kPanelDepth][kPanelColumns];
+  for (std::size_t k = 0; k < whole.depth; ++k) {
+    for (std::size_t c = 0; c < kPanelColumns; c += kLanes) {
+      store(load(whole.right.row(k) + column + c), &packed[k][c]);
+    }
+  }
+  Product p = whole;
+  p.right = {packed[0], kPanelColumns};
+  if (p.start.data != nullptr) p.start = whole.start.from(0, column);
+  p.out = whole.out.from(0, column);
+  if (p.finish == Finish::backward) {
+    p.units = whole.units.from(0, column);
+    p.unit_sums += column;
+  }
+
+  const bool has_next_panel = column + 2 * kPanelColumns <= whole.columns;
+  const std::size_t depth_share = whole.depth / (p.rows / kBlockRows);
+  std::size_t row = 0;
+  for (std::size_t k = 0; row + 2 * kBlockRows <= p.rows; row += kBlockRows, k += depth_share) {
+    fetch_ahead(p.out.from(row + kBlockRows, 0), kBlockRows);
+    if (p.finish == Finish::backward) fetch_ahead(p.units.from(row, 0), kBlockRows);
+    if (has_next_panel) fetch_ahead(whole.right.from(k, column + kPanelColumns), depth_share);
+    multiply_block<kBlockRows, kBlockVectors>(p, row, 0);
+  }
+  multiply_panel<kBlockVectors>(p, 0, row);
+}
+
+inline bool is_worth_packing(const Product& p, std::size_t step) {
+  return step > kWideRow && std::min({p.rows, p.depth, p.columns}) >= kWorthPacking;
+}
+
 inline void multiply_panels(const Product& p) {
   const std::size_t vectors = divide_up(p.columns, kLanes);
+  const bool is_wide = is_worth_packing(p, p.right.stride);
   std::size_t v = 0;
   for (; v + kBlockVectors <= vectors; v += kBlockVectors) {
-    multiply_panel<kBlockVectors>(p, v * kLanes);
+    is_wide ? multiply_wide_panel(p, v * kLanes) : multiply_panel<kBlockVectors>(p, v * kLanes);
   }
   for (; v + 2 <= vectors; v += 2) multiply_panel<2>(p, v * kLanes);
   if (v < vectors) multiply_panel<1>(p, v * kLanes);
+  if (p.finish != Finish::activate) return;
+
+  if (p.activation == Activation::tanh) activate<Tanh>(p.out, p.rows, p.columns);
+  if (p.activation == Activation::elu) activate<Elu>(p.out, p.rows, p.columns);
+  // An infinite input times the zero weights of the padding has left NaN there.
+  for (std::size_t r = 0; p.columns % kLanes != 0 && r < p.rows; ++r) {
+    float* last = p.out.row(r) + (vectors - 1) * kLanes;
+    store(keep_first(p.columns % kLanes, load(last)), last);
+  }
+}
+
+/// For a `left` whose rows run down the columns of a wide matrix.
+HWY_NOINLINE void multiply_turned(Product p) {
+  alignas(kLineBytes) float turned[kPanelRows][stride_for(kPanelDepth)];
+  const Matrix left{turned[0], stride_for(kPanelDepth)};
+  transpose({p.left, p.left_depth_step}, p.depth, p.rows, left);
+  p.left = left.data;
+  p.left_row_step = left.stride;
+  p.left_depth_step = 1;
+  multiply_panels(p);
+}
+
+inline void multiply_part(const Product& p) {
+  const bool turns = p.left_row_step == 1 && is_worth_packing(p, p.left_depth_step);
+  turns ? multiply_turned(p) : multiply_panels(p);
 }
 
 inline void multiply(const Product& whole) {
+  if (whole.rows <= kPanelRows && whole.depth <= kPanelDepth) return multiply_part(whole);
   for (std::size_t row = 0; row < whole.rows; row += kPanelRows) {
     Product part = whole;
     part.rows = std::min(kPanelRows, whole.rows - row);
     part.out = whole.out.from(row, 0);
     part.start = whole.start.from(row, 0);
+    part.units = whole.units.from(row, 0);
     for (std::size_t k = 0; k < whole.depth; k += kPanelDepth) {
       part.depth = std::min(kPanelDepth, whole.depth - k);
       part.left = whole.left + row * whole.left_row_step + k * whole.left_depth_step;
       part.right = whole.right.from(k, 0);
-      multiply_panels(part);
+      part.finish = k + part.depth == whole.depth ? whole.finish : Finish::store;
+      multiply_part(part);
       part.start = part.out;
-    }
-  }
-}
-
-/// The even and the odd lanes of two vectors laid end to end.
-struct Unzipped {
-  Vector even;
-  Vector odd;
-};
-
-HWY_INLINE Unzipped unzip(Vector low, Vector high) {
-#if HWY_TARGET == HWY_SCALAR
-  return {low, high};
-#else
-  return {hn::ConcatEven(kTag, high, low), hn::ConcatOdd(kTag, high, low)};
-#endif
-}
-
-/// Lane i holds the dot product of row i and `weights`, added in an order that is the same for all
-/// i.
-HWY_INLINE Vector dot_rows(ConstMatrix in, const float* weights, std::size_t width) {
-  Vector sums[kLanes];
-#pragma GCC unroll 16
-  for (Vector& sum : sums) sum = zeros();
-  for (std::size_t c = 0; c < width; c += kLanes) {
-    const Vector factor = load(weights + c);
-#pragma GCC unroll 16
-    for (std::size_t r = 0; r < kLanes; ++r) {
-      sums[r] = hn::MulAdd(load(in.row(r) + c), factor, sums[r]);
-    }
-  }
-#pragma GCC unroll 4
-  for (std::size_t pairs = kLanes / 2; pairs > 0; pairs /= 2) {
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < pairs; ++i) {
-      const Unzipped halves = unzip(sums[2 * i], sums[2 * i + 1]);
-      sums[i] = hn::Add(halves.even, halves.odd);
-    }
-  }
-  return sums[0];
-}
-
-inline void project(ConstMatrix in, std::size_t width, ConstMatrix weights, const float* bias,
-                    const HeadTile& out) {
-  for (std::size_t s = 0; s < out.samples; s += kLanes) {
-    for (std::size_t o = 0; o < out.outputs; ++o) {
-      const Vector dots = dot_rows(in.from(s, 0), weights.row(o), width);
-      store(hn::Add(dots, splat(bias[o])), out.values.row(o) + s);
-    }
-  }
-}
-
-inline void add_output_sums(const HeadTile& tile, float* sums) {
-  for (std::size_t o = 0; o < tile.outputs; ++o) {
-    Vector sum = zeros();
-    for (std::size_t s = 0; s < tile.samples; s += kLanes) {
-      sum = hn::Add(sum, keep_first(tile.samples - s, load(tile.values.row(o) + s)));
-    }
-    sums[o] += sum_of(sum);
-  }
-}
-
-/// Unzipping moves the lowest bit of an element's index to the top, so log2(kLanes) rounds of it
-/// swap row and column.
-HWY_INLINE void transpose_square(ConstMatrix from, Matrix to) {
-  Vector rows[kLanes];
-#pragma GCC unroll 16
-  for (std::size_t r = 0; r < kLanes; ++r) rows[r] = hn::LoadU(kTag, from.row(r));
-#pragma GCC unroll 4
-  for (std::size_t round = 1; round < kLanes; round *= 2) {
-    Vector next[kLanes];
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < kLanes / 2; ++i) {
-      const Unzipped halves = unzip(rows[2 * i], rows[2 * i + 1]);
-      next[i] = halves.even;
-      next[i + kLanes / 2] = halves.odd;
-    }
-#pragma GCC unroll 16
-    for (std::size_t r = 0; r < kLanes; ++r) rows[r] = next[r];
-  }
-#pragma GCC unroll 16
-  for (std::size_t r = 0; r < kLanes; ++r) hn::StoreU(rows[r], kTag, to.row(r));
-}
-
-inline void transpose(ConstMatrix from, std::size_t rows, std::size_t columns, Matrix to) {
-  const std::size_t square_rows = rows - rows % kLanes;
-  const std::size_t square_columns = columns - columns % kLanes;
-  for (std::size_t r = 0; r < square_rows; r += kLanes) {
-    for (std::size_t c = 0; c < square_columns; c += kLanes) {
-      transpose_square(from.from(r, c), to.from(c, r));
-    }
-  }
-  for (std::size_t r = 0; r < rows; ++r) {
-    for (std::size_t c = r < square_rows ? square_columns : 0; c < columns; ++c) {
-      to.row(c)[r] = from.row(r)[c];
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 namespace rollq::fused {
 namespace {
@@ -15,17 +16,26 @@ std::size_t tile_rows(const ModelSpec& spec) {
   return widest_hidden(spec) <= 128 ? 64 : kMaxTileRows;
 }
 
-/// Most observations are a few numbers, for which a call of memcpy costs more than the copy.
-void copy_row(const float* from, std::size_t count, float* to) {
-  constexpr std::size_t kStep = 4;
-  if (count < kStep) {
-    for (const std::size_t i : {std::size_t{0}, count / 2, count - 1}) to[i] = from[i];
-    return;
+/// Most observations are a few numbers, for which a call of memcpy costs more than the copy. So
+/// each row is moved in pieces of a fixed size, of which the last may overlap the one before.
+template <std::size_t Piece, class RowOf>
+void copy_in_pieces(ConstMatrix from, std::size_t rows, const RowOf& row_of, Matrix to) {
+  const std::size_t last = from.stride - Piece;
+  for (std::size_t s = 0; s < rows; ++s) {
+    const float* source = from.row(row_of(s));
+    float* target = to.row(s);
+    for (std::size_t at = 0; at < last; at += Piece) {
+      std::memcpy(target + at, source + at, Piece * sizeof(float));
+    }
+    std::memcpy(target + last, source + last, Piece * sizeof(float));
   }
-  for (std::size_t i = 0; i < count; i += kStep) {
-    const std::size_t at = std::min(i, count - kStep);
-    std::memcpy(to + at, from + at, kStep * sizeof(float));
-  }
+}
+
+template <class RowOf>
+void copy_observations(ConstMatrix from, std::size_t rows, const RowOf& row_of, Matrix to) {
+  if (from.stride >= 4) return copy_in_pieces<4>(from, rows, row_of, to);
+  if (from.stride >= 2) return copy_in_pieces<2>(from, rows, row_of, to);
+  copy_in_pieces<1>(from, rows, row_of, to);
 }
 
 }  // namespace
@@ -48,16 +58,13 @@ Pass::Pass(const Layout& layout)
 
 void Pass::gather(const float* observations, std::span<const std::uint32_t> rows) {
   samples_ = rows.size();
-  const Matrix tile = level(0);
-  const ConstMatrix all{observations, inputs_};
-  for (std::size_t s = 0; s < rows.size(); ++s) copy_row(all.row(rows[s]), all.stride, tile.row(s));
+  copy_observations(
+      {observations, inputs_}, samples_, [rows](std::size_t s) { return rows[s]; }, level(0));
 }
 
 void Pass::take(const float* observations, std::size_t rows) {
   samples_ = rows;
-  const Matrix tile = level(0);
-  const ConstMatrix all{observations, inputs_};
-  for (std::size_t s = 0; s < rows; ++s) copy_row(all.row(s), all.stride, tile.row(s));
+  copy_observations({observations, inputs_}, samples_, std::identity(), level(0));
 }
 
 HeadTile Pass::head(const Network& network) {
@@ -75,8 +82,9 @@ HeadTile Pass::forward(const Network& network, const float* weights) {
                        .out = level(i + 1),
                        .rows = samples_,
                        .columns = layer.outputs,
-                       .depth = layer.inputs});
-    kernels_.activate(activation_, level(i + 1), samples_, layer.outputs);
+                       .depth = layer.inputs,
+                       .finish = Finish::activate,
+                       .activation = activation_});
   }
   const Layer& last = network.head;
   const HeadTile outputs = head(network);
@@ -111,10 +119,7 @@ void Pass::backward(const Network& network, const float* weights, const float* m
   for (std::size_t i = network.hidden.size(); i-- > 0;) {
     const Layer& layer = network.hidden[i];
     const Matrix units = level(i + 1);
-    const Product down = descent(network, i + 1, weights, mirrors);
-    kernels_.multiply(down);
-    kernels_.activate_backward(activation_, down.out, units, samples_, layer.outputs,
-                               bias_gradient(layer));
+    kernels_.multiply(descent(network, i + 1, weights, mirrors, bias_gradient(layer)));
     kernels_.multiply({.left = level(i).data,
                        .left_row_step = 1,
                        .left_depth_step = level(i).stride,
@@ -130,16 +135,14 @@ void Pass::backward(const Network& network, const float* weights, const float* m
 ConstMatrix Pass::input_slopes(const Network& network, const float* weights, const float* mirrors) {
   std::fill_n(head(network).values.data, samples_, 1.0F);
   for (std::size_t i = network.hidden.size();; --i) {
-    const Product down = descent(network, i, weights, mirrors);
+    const Product down = descent(network, i, weights, mirrors, unused_sums_.data());
     kernels_.multiply(down);
     if (i == 0) return down.out;
-    kernels_.activate_backward(activation_, down.out, level(i), samples_, down.columns,
-                               unused_sums_.data());
   }
 }
 
 Product Pass::descent(const Network& network, std::size_t index, const float* weights,
-                      const float* mirrors) {
+                      const float* mirrors, float* bias_sums) {
   const bool is_head = index == network.hidden.size();
   const Layer& layer = is_head ? network.head : network.hidden[index];
   // A head's samples run along its rows, and a hidden layer's down its columns.
@@ -151,7 +154,11 @@ Product Pass::descent(const Network& network, std::size_t index, const float* we
           .out = {slopes_.data(), strides_[index]},
           .rows = samples_,
           .columns = layer.inputs,
-          .depth = layer.outputs};
+          .depth = layer.outputs,
+          .finish = index == 0 ? Finish::store : Finish::backward,
+          .activation = activation_,
+          .units = level(index),
+          .unit_sums = bias_sums};
 }
 
 }  // namespace rollq::fused

@@ -40,10 +40,11 @@ class Pass {
   /// The observations at 0, and after them each hidden layer's units.
   Matrix level(std::size_t index) { return {levels_[index].data(), strides_[index]}; }
   HeadTile head(const Network& network);
-  /// What carries the derivatives by a layer's sums down to the level below it, into slopes_. The
-  /// head's `index` follows those of the hidden layers.
+  /// What carries the derivatives by a layer's sums down to those by the sums of the layer below,
+  /// in place of its units, or else to those by the inputs, in slopes_. The head's `index` follows
+  /// those of the hidden layers.
   Product descent(const Network& network, std::size_t index, const float* weights,
-                  const float* mirrors);
+                  const float* mirrors, float* bias_sums);
 
   const Kernels& kernels_;
   Activation activation_;

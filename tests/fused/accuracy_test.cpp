@@ -117,7 +117,15 @@ TEST_CASE("activations are within 1e-6 of their value, from the tiniest input to
 
   const auto misses = [&](const std::string& set, Activation activation, const auto& exact) {
     Floats found = inputs;
-    kernels_for(set).activate(activation, {found.data(), 0}, 1, count);
+    const float one = 1;
+    kernels_for(set).multiply({.left = &one,
+                               .right = {inputs.data(), inputs.size()},
+                               .out = {found.data(), found.size()},
+                               .rows = 1,
+                               .columns = count,
+                               .depth = 1,
+                               .finish = Finish::activate,
+                               .activation = activation});
     int missed = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const double expected = exact(double{inputs[i]});

@@ -1,0 +1,96 @@
+// What moves numbers between lanes: dot products along rows, and transposition.
+
+/// The even and the odd lanes of two vectors laid end to end.
+struct Unzipped {
+  Vector even;
+  Vector odd;
+};
+
+HWY_INLINE Unzipped unzip(Vector low, Vector high) {
+#if HWY_TARGET == HWY_SCALAR
+  return {low, high};
+#else
+  return {hn::ConcatEven(kTag, high, low), hn::ConcatOdd(kTag, high, low)};
+#endif
+}
+
+/// Lane i holds the dot product of row i and `weights`, added in an order that is the same for all
+/// i.
+HWY_INLINE Vector dot_rows(ConstMatrix in, const float* weights, std::size_t width) {
+  Vector sums[kLanes];
+#pragma GCC unroll 16
+  for (Vector& sum : sums) sum = zeros();
+  for (std::size_t c = 0; c < width; c += kLanes) {
+    const Vector factor = load(weights + c);
+#pragma GCC unroll 16
+    for (std::size_t r = 0; r < kLanes; ++r) {
+      sums[r] = hn::MulAdd(load(in.row(r) + c), factor, sums[r]);
+    }
+  }
+#pragma GCC unroll 4
+  for (std::size_t pairs = kLanes / 2; pairs > 0; pairs /= 2) {
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < pairs; ++i) {
+      const Unzipped halves = unzip(sums[2 * i], sums[2 * i + 1]);
+      sums[i] = hn::Add(halves.even, halves.odd);
+    }
+  }
+  return sums[0];
+}
+
+inline void project(ConstMatrix in, std::size_t width, ConstMatrix weights, const float* bias,
+                    const HeadTile& out) {
+  for (std::size_t s = 0; s < out.samples; s += kLanes) {
+    for (std::size_t o = 0; o < out.outputs; ++o) {
+      const Vector dots = dot_rows(in.from(s, 0), weights.row(o), width);
+      store(hn::Add(dots, splat(bias[o])), out.values.row(o) + s);
+    }
+  }
+}
+
+inline void add_output_sums(const HeadTile& tile, float* sums) {
+  for (std::size_t o = 0; o < tile.outputs; ++o) {
+    Vector sum = zeros();
+    for (std::size_t s = 0; s < tile.samples; s += kLanes) {
+      sum = hn::Add(sum, keep_first(tile.samples - s, load(tile.values.row(o) + s)));
+    }
+    sums[o] += sum_of(sum);
+  }
+}
+
+/// Unzipping moves the lowest bit of an element's index to the top, so log2(kLanes) rounds of it
+/// swap row and column.
+HWY_INLINE void transpose_square(ConstMatrix from, Matrix to) {
+  Vector rows[kLanes];
+#pragma GCC unroll 16
+  for (std::size_t r = 0; r < kLanes; ++r) rows[r] = hn::LoadU(kTag, from.row(r));
+#pragma GCC unroll 4
+  for (std::size_t round = 1; round < kLanes; round *= 2) {
+    Vector next[kLanes];
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < kLanes / 2; ++i) {
+      const Unzipped halves = unzip(rows[2 * i], rows[2 * i + 1]);
+      next[i] = halves.even;
+      next[i + kLanes / 2] = halves.odd;
+    }
+#pragma GCC unroll 16
+    for (std::size_t r = 0; r < kLanes; ++r) rows[r] = next[r];
+  }
+#pragma GCC unroll 16
+  for (std::size_t r = 0; r < kLanes; ++r) hn::StoreU(rows[r], kTag, to.row(r));
+}
+
+inline void transpose(ConstMatrix from, std::size_t rows, std::size_t columns, Matrix to) {
+  const std::size_t square_rows = rows - rows % kLanes;
+  const std::size_t square_columns = columns - columns % kLanes;
+  for (std::size_t r = 0; r < square_rows; r += kLanes) {
+    for (std::size_t c = 0; c < square_columns; c += kLanes) {
+      transpose_square(from.from(r, c), to.from(c, r));
+    }
+  }
+  for (std::size_t r = 0; r < rows; ++r) {
+    for (std::size_t c = r < square_rows ? square_columns : 0; c < columns; ++c) {
+      to.row(c)[r] = from.row(r)[c];
+    }
+  }
+}
