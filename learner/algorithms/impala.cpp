@@ -1,9 +1,6 @@
 // IMPALA (Espeholt et al. 2018): an actor and a critic that learn from rows of older policies,
 // corrected by V-trace. With train.clip the objective is PPO's, which makes it APPO.
-#include <algorithm>
-
 #include "learner/algorithms/on_policy.h"
-#include "learner/algorithms/vtrace.h"
 #include "lib/core/statistics.h"
 
 namespace rollq {
@@ -19,16 +16,11 @@ class Impala final : public OnPolicyAlgorithm {
     const TrainSettings& train = settings().train;
     const ImpalaSettings& impala = settings().impala;
 
-    const std::vector<RowSegment> segments = segments_of(rows);
-    const std::vector<float> rewards = reward_scaler().scale(rows, segments);
-    const std::vector<float> values = stage_decisions(rows, segments);
-    const Vtrace trace =
-        vtrace(segments, rewards, values, ratios(),
-               {train.gamma, impala.gae_lambda, impala.max_ratio, impala.max_trace});
-    Columns weights;
-    weights.set(staged::kWeight, Column::of(trace.weights));
-    trainer().stage(weights);
-    stage_estimates(rows, segments, {rewards, trace.advantages, values, trace.targets});
+    stage_batch(rows, {.kind = AdvantageRule::Kind::vtrace,
+                       .gamma = train.gamma,
+                       .lambda = impala.gae_lambda,
+                       .max_ratio = impala.max_ratio,
+                       .max_trace = impala.max_trace});
 
     const bool clips = impala.clip.start > 0 || impala.clip.end > 0;
     const PolicyGradientLoss loss{.objective = clips ? Objective::clipped : Objective::plain,
@@ -38,14 +30,11 @@ class Impala final : public OnPolicyAlgorithm {
     const AdamStep step = adam_step(steps);
     run_epochs({impala.epochs, impala.minibatch}, loss, step);
 
-    const LossStatistics statistics = trainer().take_statistics();
-    std::vector<float> errors(trace.targets.size());
-    std::transform(trace.targets.begin(), trace.targets.end(), values.begin(), errors.begin(),
-                   std::minus());
+    const LossStatistics statistics = take_statistics();
     Metrics metrics = finish_update(statistics, step);
     metrics.insert({{"value_loss", statistics.value_loss},
-                    {"ratio_mean", mean_of(trace.weights)},
-                    {"explained_variance", explained_variance(errors, trace.targets)}});
+                    {"ratio_mean", mean_of(estimates().weights)},
+                    {"explained_variance", estimates().explained_variance}});
     if (clips) metrics.insert({{"kl", statistics.kl}, {"clip_fraction", statistics.clip_fraction}});
     return metrics;
   }

@@ -4,13 +4,12 @@
 #include <span>
 #include <vector>
 
+#include "lib/model/advantage_rule.h"
+
 namespace rollq {
 
-/// Keeps one unlikely action from outweighing the rest of a batch.
-constexpr float kMaxImportanceWeight = 100;
-
 struct Importance {
-  /// For each row, proximal / behaviour probability, up to the limit above.
+  /// For each row, proximal / behaviour probability, up to kMaxImportanceWeight.
   std::vector<float> weights;
   /// The mean of w - 1 - log w, which estimates KL(behaviour || proximal).
   double kl = 0;

@@ -10,6 +10,7 @@
 #include "lib/backend/backend.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/job/job_checks.h"
 #include "lib/job/job_scripts.h"
 #include "lib/model/finite.h"
 #include "lib/rollout/observations.h"
@@ -24,9 +25,6 @@ constexpr std::string_view kFilterPart = "filter.";
 constexpr std::string_view kActivationPart = "activation";
 constexpr std::string_view kActorPart = "actor";
 constexpr std::string_view kUpdatesPart = "updates";
-
-/// A checkpoint is one FlatBuffer, and those end at 2 GiB.
-constexpr double kLargestStateBytes = 1500e6;
 
 /// For example "4 inputs, tanh layers [64, 64] and 2 discrete actions".
 std::string saved_actor(const Columns& state) {
@@ -50,19 +48,18 @@ bool same_layout(const Columns& a, const Columns& b) {
   });
 }
 
-void require_storable(const ModelSpec& model, int lag, double other_floats) {
-  // Each weight with Adam's two moments, and the actor as published and for each batch under way.
-  const int target_copies = model.has_action_values() ? 1 : 0;
+void require_storable(const ModelSpec& model, const RolloutSettings& rollout, double other_floats) {
+  const int actor_copies = acting_copies(rollout) + (model.has_action_values() ? 1 : 0);
   double bytes = other_floats * sizeof(float);
   for (const auto& [name, shape] : weight_layout(model)) {
-    const double copies = name.starts_with("actor.") ? 3 + target_copies + lag + 2 : 3;
+    const double copies = kTrainedCopies + (name.starts_with("actor.") ? actor_copies : 0);
     bytes += std::accumulate(shape.begin(), shape.end(), copies * sizeof(float), std::multiplies());
   }
-  if (bytes <= kLargestStateBytes) return;
+  if (bytes <= kLargestCheckpoint) return;
   throw InputError(fmt::format(
       "a checkpoint of a model with {} would take {:.0f} MB and the limit is {:.0f} MB; make the "
       "model smaller or lower rollout.lag",
-      describe_actor(model), bytes / 1e6, kLargestStateBytes / 1e6));
+      describe_actor(model), bytes / 1e6, kLargestCheckpoint / 1e6));
 }
 
 }  // namespace
@@ -73,7 +70,7 @@ ModelAlgorithm::ModelAlgorithm(JobSettings settings, ModelSpec model, const Back
       model_(std::move(model)),
       observations_(model_.bytes ? 0 : model_.inputs) {
   model_.script = script_at(settings_, settings_.model.file);
-  require_storable(model_, settings_.rollout.lag, other_floats);
+  require_storable(model_, settings_.rollout, other_floats);
   const Columns weights = starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
                                            static_cast<float>(settings_.model.log_std));
   trainer_ = make_trainer(model_, backend, script_at(settings_, settings_.train.loss));

@@ -11,6 +11,9 @@
 
 namespace rollq {
 
+/// Published settings for DQN and SAC assume it.
+constexpr float kPyTorchAdamEpsilon = 1e-8F;
+
 /// One that has more state adds it to what save gives, and takes it in load.
 class ModelAlgorithm : public Algorithm {
  public:

@@ -39,13 +39,46 @@ std::function<void(const Columns& rows)> OnPolicyAlgorithm::forerunner() {
   return [early = early_](const Columns& rows) { early->add(rows); };
 }
 
-std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
-                                                      std::span<const RowSegment> segments) {
+void OnPolicyAlgorithm::stage_batch(const Columns& rows, const AdvantageRule& rule) {
+  lesson_ = {
+      .rule = rule, .segments = segments_of(rows), .behaviour_log_probs = rows.at(row::kLogProb)};
+  lesson_.rewards = reward_scaler_.scale(rows, lesson_.segments);
+  stage_decisions(rows);
+
+  const RolloutSettings& rollout = settings().rollout;
+  const bool stale = rollout.lag > 0 || !rollout.sends_exact_policies() ||
+                     settings().model.observation_filter == FilterKind::mean_std;
+  const std::size_t count = lesson_.rewards.size();
+  Forecast& forecast = lesson_.forecast;
+  if (stale) forecast.log_probs.resize(count);
+  if (model().critic) forecast.values.resize(count + rows.at(row::kFinalObservation).rows());
+
+  // A user's own terms are worked out on the host.
+  awaits_forecast_ = trainer().estimates_on_device() && settings().train.loss.empty();
+  if (awaits_forecast_) {
+    trainer().stage_estimates(rule, {lesson_.rewards, lesson_.behaviour_log_probs.as<float>(),
+                                     next_rows_in(lesson_.segments), stale});
+    return;
+  }
+  trainer().evaluate({forecast.log_probs, forecast.values});
+  estimate();
+  stage_terms(rows);
+}
+
+LossStatistics OnPolicyAlgorithm::take_statistics() {
+  const LossStatistics statistics = trainer().take_statistics();
+  if (std::exchange(awaits_forecast_, false)) {
+    trainer().take_predictions({lesson_.forecast.log_probs, lesson_.forecast.values});
+    estimate();
+  }
+  return statistics;
+}
+
+void OnPolicyAlgorithm::stage_decisions(const Columns& rows) {
   const std::size_t count = rows.at(row::kAction).rows();
   std::optional<Columns> ready = early_ ? early_->take(rows) : std::nullopt;
-  Columns decisions = ready ? std::move(*ready) : staged_decisions(model(), rows, segments);
+  Columns decisions = ready ? std::move(*ready) : staged_decisions(model(), rows, lesson_.segments);
   // The filter moves first, so that a policy is published with the filter that it trained under.
-  const bool filtering = settings().model.observation_filter == FilterKind::mean_std;
   if (!model().bytes) {
     Column observations = decisions.at(staged::kObservation);
     const std::span<float> numbers = observations.as<float>();
@@ -54,42 +87,35 @@ std::vector<float> OnPolicyAlgorithm::stage_decisions(const Columns& rows,
   }
   trainer().stage(decisions);
   units_ = model().memory == Memory::none ? count : decisions.at(staged::kSequence).rows();
-
-  const Column& behaviour = rows.at(row::kLogProb);
-  const RolloutSettings& rollout = settings().rollout;
-  const bool stale = rollout.lag > 0 || !rollout.sends_exact_policies() || filtering;
-  Column proximal = stale ? Column(DType::f32, behaviour.shape()) : behaviour;
-  std::vector<float> values(model().critic ? count + rows.at(row::kFinalObservation).rows() : 0);
-  trainer().evaluate({stale ? proximal.as<float>() : std::span<float>(), values});
-
-  importance_ = importance(proximal.as<float>(), behaviour.as<float>());
-  Columns terms;
-  terms.set(staged::kProximalLogProb, std::move(proximal));
-  terms.set(staged::kWeight, Column::of(importance_.weights));
-  trainer().stage(terms);
-  return values;
 }
 
-void OnPolicyAlgorithm::stage_estimates(const Columns& rows, std::span<const RowSegment> segments,
-                                        const Estimates& estimates) {
+void OnPolicyAlgorithm::estimate() {
+  estimates_ = estimates_of(lesson_.rule, lesson_.segments, lesson_.rewards,
+                            lesson_.behaviour_log_probs.as<float>(), lesson_.forecast);
+}
+
+void OnPolicyAlgorithm::stage_terms(const Columns& rows) {
   Columns terms;
-  terms.set(staged::kAdvantage, Column::of(estimates.advantages));
-  if (model().critic) terms.set(staged::kValueTarget, Column::of(estimates.value_targets));
-  if (!settings().train.loss.empty())
-    terms = own_terms(rows, segments, estimates, std::move(terms));
+  terms.set(staged::kAdvantage, Column::of(estimates_.advantages));
+  if (model().critic) terms.set(staged::kValueTarget, Column::of(estimates_.value_targets));
+  if (!settings().train.loss.empty()) terms = own_terms(rows, std::move(terms));
   Column advantages = terms.at(staged::kAdvantage);
   standardize(advantages.as<float>());
+  const std::vector<float>& proximal = lesson_.forecast.log_probs;
+  terms.set(staged::kProximalLogProb,
+            proximal.empty() ? lesson_.behaviour_log_probs : Column::of(proximal));
+  terms.set(staged::kWeight, Column::of(estimates_.weights));
   trainer().stage(terms);
 }
 
-Columns OnPolicyAlgorithm::own_terms(const Columns& rows, std::span<const RowSegment> segments,
-                                     const Estimates& estimates, Columns terms) {
-  const std::size_t count = estimates.rewards.size();
-  terms.set("reward", Column::of(estimates.rewards));
+Columns OnPolicyAlgorithm::own_terms(const Columns& rows, Columns terms) {
+  const std::size_t count = lesson_.rewards.size();
+  const std::span<const float> values = lesson_.forecast.values;
+  terms.set("reward", Column::of(lesson_.rewards));
   terms.set("log_prob", rows.at(row::kLogProb));
   terms.set("terminated", as_floats(rows.at(row::kTerminated)));
   terms.set("truncated", as_floats(rows.at(row::kTruncated)));
-  if (model().critic) terms.set("value", Column::of(estimates.values.first(count)));
+  if (model().critic) terms.set("value", Column::of(values.first(count)));
   if (!postprocessor_) return staged_terms(terms);
 
   Columns fixed;
@@ -97,9 +123,9 @@ Columns OnPolicyAlgorithm::own_terms(const Columns& rows, std::span<const RowSeg
   fixed.set("action", rows.at(row::kAction));
   std::vector<EpisodeRows> episodes;
   std::size_t next_final = count;
-  for (const auto& [begin, end, ending] : segments) {
+  for (const auto& [begin, end, ending] : lesson_.segments) {
     const bool goes_on = model().critic && ending != SegmentEnd::terminated;
-    episodes.push_back({begin, end, goes_on ? estimates.values[next_final++] : 0});
+    episodes.push_back({begin, end, goes_on ? values[next_final++] : 0});
   }
   const std::uint64_t seed = derive_key(static_cast<std::uint64_t>(settings().seed),
                                         Purpose::shuffle, static_cast<std::uint64_t>(updates()), 1);
@@ -116,7 +142,8 @@ void OnPolicyAlgorithm::run_epochs(const Passes& passes, const PolicyGradientLos
                                    const AdamStep& step) {
   const auto minibatch = static_cast<std::size_t>(passes.minibatch);
   std::vector<std::uint32_t> order = all_units();
-  const std::size_t parts = std::min((ratios().size() + minibatch - 1) / minibatch, order.size());
+  const std::size_t parts =
+      std::min((lesson_.rewards.size() + minibatch - 1) / minibatch, order.size());
   RandomStream random(derive_key(static_cast<std::uint64_t>(settings().seed), Purpose::shuffle,
                                  static_cast<std::uint64_t>(updates())));
   for (int epoch = 0; epoch < passes.epochs; ++epoch) {
@@ -145,7 +172,7 @@ Metrics OnPolicyAlgorithm::finish_update(const LossStatistics& statistics, const
                   {"entropy", statistics.entropy},
                   {"gradient_norm", statistics.gradient_norm},
                   {"lr", step.lr}};
-  if (!importance_.weights.empty()) metrics["lag_kl"] = importance_.kl;
+  if (!estimates_.weights.empty()) metrics["lag_kl"] = estimates_.lag_kl;
   for (const auto& [name, mean] : own) metrics[name == "loss" ? name : "loss_" + name] = mean;
   return metrics;
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "learner/algorithms/early_observations.h"
-#include "learner/algorithms/importance.h"
+#include "learner/algorithms/estimates.h"
 #include "learner/algorithms/model_algorithm.h"
 #include "learner/algorithms/reward_scaler.h"
 #include "lib/model/postprocessor.h"
@@ -24,27 +24,16 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   OnPolicyAlgorithm(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
                     bool critic);
 
-  RewardScaler& reward_scaler() { return reward_scaler_; }
+  /// Adds the observations to the filter, then stages them, filtered, with the actions and all
+  /// terms of the loss: what `rule` and then the user's postprocess give, with standardised
+  /// advantages.
+  void stage_batch(const Columns& rows, const AdvantageRule& rule);
 
-  /// Adds the observations to the filter, then stages them, filtered, with the actions, proximal
-  /// log-probabilities and importance weights. Returns the critic's values, if there is one: those
-  /// of the rows, then those of the final observations.
-  std::vector<float> stage_decisions(const Columns& rows, std::span<const RowSegment> segments);
+  /// Waits for the device, and for what it has made of the batch last staged.
+  LossStatistics take_statistics();
 
-  /// Of the rows last staged: each action's proximal probability over that with which it was taken.
-  std::span<const float> ratios() const { return importance_.weights; }
-
-  /// One for each row, but for `values`, which is what stage_decisions returned.
-  struct Estimates {
-    std::span<const float> rewards;
-    std::span<const float> advantages;
-    std::span<const float> values;
-    std::span<const float> value_targets;
-  };
-
-  /// Lets the user's postprocess change them, standardises the advantages, and stages them.
-  void stage_estimates(const Columns& rows, std::span<const RowSegment> segments,
-                       const Estimates& estimates);
+  /// Of that batch, once the statistics are taken.
+  const Estimates& estimates() const { return estimates_; }
 
   /// What a minibatch of the staged batch is made of: its rows, or its sequences.
   std::vector<std::uint32_t> all_units() const;
@@ -63,15 +52,28 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   Metrics finish_update(const LossStatistics& statistics, const AdamStep& step);
 
  private:
-  Columns own_terms(const Columns& rows, std::span<const RowSegment> segments,
-                    const Estimates& estimates, Columns terms);
+  /// What an update knows of its batch.
+  struct Lesson {
+    AdvantageRule rule;
+    std::vector<RowSegment> segments;
+    std::vector<float> rewards;
+    Column behaviour_log_probs;
+    Forecast forecast;
+  };
+
+  void stage_decisions(const Columns& rows);
+  void estimate();
+  void stage_terms(const Columns& rows);
+  Columns own_terms(const Columns& rows, Columns terms);
 
   std::unique_ptr<Postprocessor> postprocessor_;
   RewardScaler reward_scaler_;
   std::shared_ptr<EarlyObservations> early_;
   std::size_t units_ = 0;
-  /// Of the batch last staged.
-  Importance importance_;
+  Lesson lesson_;
+  /// The device has the lesson's forecast, and gives it with the statistics.
+  bool awaits_forecast_ = false;
+  Estimates estimates_;
 };
 
 }  // namespace rollq

@@ -1,7 +1,6 @@
 // Plain policy gradient (Williams 1992): one step on each batch, with no critic. The batch's mean
 // return is the baseline.
 #include "learner/algorithms/on_policy.h"
-#include "lib/rollout/returns.h"
 
 namespace rollq {
 namespace {
@@ -14,18 +13,14 @@ class PolicyGradient final : public OnPolicyAlgorithm {
   Metrics update(const Columns& rows, std::int64_t steps) override {
     const TrainSettings& train = settings().train;
 
-    const std::vector<RowSegment> segments = segments_of(rows);
-    const std::vector<float> rewards = reward_scaler().scale(rows, segments);
-    const std::vector<float> returns = discounted_returns(segments, rewards, train.gamma);
-    stage_decisions(rows, segments);
-    stage_estimates(rows, segments, {.rewards = rewards, .advantages = returns});
+    stage_batch(rows, {.kind = AdvantageRule::Kind::returns, .gamma = train.gamma});
 
     const PolicyGradientLoss loss{.objective = PolicyGradientLoss::Objective::plain,
                                   .value = 0,
                                   .entropy = static_cast<float>(train.entropy.at(steps))};
     const AdamStep step = adam_step(steps);
     trainer().apply(trainer().gradient(loss, all_units()), step);
-    return finish_update(trainer().take_statistics(), step);
+    return finish_update(take_statistics(), step);
   }
 };
 

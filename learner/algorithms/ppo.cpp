@@ -1,9 +1,6 @@
 // Proximal policy optimisation (Schulman et al. 2017). The ratio is clipped around the policy that
 // the update starts from, and rows of an older one are reweighted: see importance.h.
-#include <algorithm>
-
 #include "learner/algorithms/on_policy.h"
-#include "lib/rollout/returns.h"
 
 namespace rollq {
 namespace {
@@ -17,16 +14,9 @@ class Ppo final : public OnPolicyAlgorithm {
     const TrainSettings& train = settings().train;
     const PpoSettings& ppo = settings().ppo;
 
-    const std::vector<RowSegment> segments = segments_of(rows);
-    const std::vector<float> rewards = reward_scaler().scale(rows, segments);
-    const std::vector<float> values = stage_decisions(rows, segments);
-    const std::vector<float> advantages =
-        generalized_advantages(segments, rewards, values, train.gamma, ppo.gae_lambda);
-    std::vector<float> targets(advantages.size());
-    std::transform(advantages.begin(), advantages.end(), values.begin(), targets.begin(),
-                   std::plus());
-    const double explained = explained_variance(advantages, targets);
-    stage_estimates(rows, segments, {rewards, advantages, values, targets});
+    stage_batch(
+        rows,
+        {.kind = AdvantageRule::Kind::generalized, .gamma = train.gamma, .lambda = ppo.gae_lambda});
 
     const PolicyGradientLoss loss{.objective = PolicyGradientLoss::Objective::clipped,
                                   .clip = static_cast<float>(ppo.clip.at(steps)),
@@ -35,12 +25,12 @@ class Ppo final : public OnPolicyAlgorithm {
     const AdamStep step = adam_step(steps);
     run_epochs({ppo.epochs, ppo.minibatch}, loss, step);
 
-    const LossStatistics statistics = trainer().take_statistics();
+    const LossStatistics statistics = take_statistics();
     Metrics metrics = finish_update(statistics, step);
     metrics.insert({{"value_loss", statistics.value_loss},
                     {"kl", statistics.kl},
                     {"clip_fraction", statistics.clip_fraction},
-                    {"explained_variance", explained}});
+                    {"explained_variance", estimates().explained_variance}});
     return metrics;
   }
 };

@@ -13,9 +13,6 @@ namespace {
 
 constexpr std::string_view kGradientStepsPart = "gradient_steps";
 
-/// As PyTorch has it, which published settings for DQN assume.
-constexpr float kQAdamEpsilon = 1e-8F;
-
 ModelSpec q_model(const JobSettings& settings, const Seat& seat) {
   ModelSpec model = model_for(seat, settings.model, /*critic=*/false);
   model.readout = q_readout(settings);
@@ -48,7 +45,7 @@ std::span<const float> QLearning::learn(const Transitions& transitions, std::int
       .huber = dqn.huber > 0 ? static_cast<float>(dqn.huber) : TemporalDifferenceLoss::kSquared,
       .conservative = conservative_};
   AdamStep step = adam_step(steps);
-  step.epsilon = kQAdamEpsilon;
+  step.epsilon = kPyTorchAdamEpsilon;
   trainer().apply(trainer().gradient(loss, rows_, errors_), step);
   if (++gradient_steps_ % dqn.target_every == 0) trainer().update_target(1);
 

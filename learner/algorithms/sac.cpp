@@ -23,9 +23,6 @@ constexpr std::string_view kExplorationPart = "exploration";
 /// Keeps the actor's noise apart from the other streams of Purpose::shuffle.
 constexpr std::uint64_t kNoiseStream = 0x736163;
 
-/// As PyTorch has it, which published settings for SAC assume.
-constexpr float kSacAdamEpsilon = 1e-8F;
-
 class Sac final : public ModelAlgorithm {
  public:
   Sac(const JobSettings& settings, const Seat& seat, const ModelSpec& actor,
@@ -50,7 +47,7 @@ class Sac final : public ModelAlgorithm {
     add_to_filter(rows);
     const ObservationFilter current = filter();
     AdamStep step = adam_step(steps);
-    step.epsilon = kSacAdamEpsilon;
+    step.epsilon = kPyTorchAdamEpsilon;
 
     const std::int64_t earned = replay_.add(rows);
     Sums sums;

@@ -20,7 +20,6 @@ namespace {
 constexpr double kMegabyte = 1e6;
 constexpr double kLargestBatch = 1500 * kMegabyte;
 constexpr double kLargestFragment = 500 * kMegabyte;
-constexpr double kLargestCheckpoint = 1500 * kMegabyte;
 
 class JobChecker : public KeyChecker {
  public:
@@ -158,9 +157,9 @@ void JobChecker::model_size(const Seat& seat) const {
     inputs = width;
   }
   weights += (inputs + 1) * static_cast<double>(seat.action.mask_size() + seat.action.low.size());
-  // Each network with Adam's two moments, and the actor as published and for each batch under way.
   const int networks = rules_of(job_.algorithm).critic ? 2 : 1;
-  const double checkpoint = weights * sizeof(float) * (3 * networks + job_.rollout.lag + 2);
+  const double checkpoint =
+      weights * sizeof(float) * (kTrainedCopies * networks + acting_copies(job_.rollout));
   if (checkpoint <= kLargestCheckpoint) return;
   refuse({"model.hidden", "rollout.lag"},
          fmt::format("a checkpoint would take {:.0f} MB and the limit is {:.0f} MB; make "

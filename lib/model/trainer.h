@@ -8,6 +8,7 @@
 
 #include "lib/core/columns.h"
 #include "lib/core/metrics.h"
+#include "lib/model/advantage_rule.h"
 #include "lib/model/staged.h"
 
 namespace rollq {
@@ -104,6 +105,17 @@ class Trainer {
   virtual std::function<void(const Column&)> early_upload() { return {}; }
 
   virtual void evaluate(const Predictions& out) = 0;
+
+  /// Whether the next two work. They spare a device the idle time after a wait for evaluate.
+  virtual bool estimates_on_device() const { return false; }
+
+  /// Evaluates the staged rows and stages all terms of PolicyGradientLoss, with standardised
+  /// advantages. It does not wait.
+  virtual void stage_estimates(const AdvantageRule& /*rule*/, const Outcomes& /*outcomes*/) {}
+
+  /// What evaluate would have given in place of that. It comes back with take_statistics, so call
+  /// that first.
+  virtual void take_predictions(const Predictions& /*out*/) {}
 
   /// Fills `out` with the scores (see scores.h) of the staged rows from `first` on. Masks, if any
   /// are staged, must reach as far.

@@ -61,6 +61,15 @@ at::Tensor host_buffer(at::IntArrayRef shape, at::ScalarType type, at::Device de
 /// Leave `buffer` unchanged afterwards.
 at::Tensor send(const at::Tensor& buffer, at::Device device);
 
+/// A copy of `values` on `device`, without waiting for it.
+template <class T>
+at::Tensor send_copy(std::span<const T> values, at::Device device) {
+  const at::Tensor buffer =
+      host_buffer({std::ssize(values)}, scalar_type_of(dtype_of<T>()), device);
+  std::ranges::copy(values, buffer.data_ptr<T>());
+  return send(buffer, device);
+}
+
 /// Replaces the elements of `target`, without waiting for its device.
 template <class T>
 void overwrite(const at::Tensor& target, const std::vector<T>& values) {

@@ -17,12 +17,6 @@ std::int64_t padded_bytes(const Column& column) {
   return (std::ssize(column.bytes()) + 63) / 64 * 64;
 }
 
-at::Tensor send_index(std::span<const std::int64_t> numbers, at::Device device) {
-  const at::Tensor buffer = host_buffer({std::ssize(numbers)}, at::kLong, device);
-  std::ranges::copy(numbers, buffer.data_ptr<std::int64_t>());
-  return send(buffer, device);
-}
-
 NamedTensors send_together(const Columns& columns, at::Device device) {
   std::int64_t size = 0;
   for (const auto& [name, column] : columns) size += padded_bytes(column);
@@ -83,6 +77,10 @@ void StagedBatch::follow(const StagedBatch& leader, const Columns& batch) {
   }
   sequences_ = leader.sequences_;
   frames_ = leader.frames_;
+}
+
+void StagedBatch::hold(const NamedTensors& columns) {
+  for (const auto& [name, tensor] : columns) columns_[name] = send(tensor, device_);
 }
 
 const at::Tensor& StagedBatch::column(std::string_view name, std::int64_t rows) const {
@@ -146,7 +144,8 @@ void StagedBatch::pack_sequences(std::span<const std::uint32_t> units, std::int6
     }
   }
   selection.inputs.steps = at::tensor(steps);
-  selection.inputs.memory = column(staged::kMemory, 1).index_select(0, send_index(order, device_));
+  selection.inputs.memory =
+      column(staged::kMemory, 1).index_select(0, send_copy<std::int64_t>(order, device_));
 }
 
 Selection StagedBatch::select(std::span<const std::uint32_t> units, std::int64_t finals_end) const {
@@ -156,7 +155,7 @@ Selection StagedBatch::select(std::span<const std::uint32_t> units, std::int64_t
   } else {
     pack_sequences(units, finals_end, selection);
   }
-  selection.index = send_index(selection.rows, device_);
+  selection.index = send_copy<std::int64_t>(selection.rows, device_);
   const std::int64_t end = selection.end();
   const at::Tensor frames = spec_.bytes ? column(staged::kFrames, end) : at::Tensor();
   selection.inputs.observations = observations_at(

@@ -40,6 +40,9 @@ class StagedBatch {
   /// Stages what `leader` has just staged, from its device.
   void follow(const StagedBatch& leader, const Columns& batch);
 
+  /// Stages columns that were worked out on a device.
+  void hold(const NamedTensors& columns);
+
   bool has(std::string_view name) const { return columns_.contains(std::string(name)); }
   const NamedTensors& columns() const { return columns_; }
 

@@ -87,9 +87,7 @@ class TorchActor final : public Actor {
       throw Error("the actor was given " + std::to_string(values.size()) + " numbers for " +
                   std::to_string(rows) + " rows of " + std::to_string(width));
     }
-    const at::Tensor buffer = host_buffer({rows, width}, scalar_type_of(dtype_of<T>()), device_);
-    std::ranges::copy(values, buffer.data_ptr<T>());
-    return send(buffer, device_);
+    return send_copy(values, device_).view({rows, width});
   }
 
   at::Device device_;

@@ -15,6 +15,7 @@
 #include "lib/nn/early_uploads.h"
 #include "lib/nn/errand.h"
 #include "lib/nn/models.h"
+#include "lib/nn/predictor.h"
 #include "lib/nn/replica.h"
 #include "lib/nn/user_loss.h"
 
@@ -57,7 +58,8 @@ class TorchTrainer final : public Trainer {
         adam_(network_, {}),
         gradient_(network_),
         totals_(device_),
-        chunks_(spec, device_, choice.threads) {
+        chunks_(spec, device_, choice.threads),
+        predictor_(network_, batch_, chunks_) {
     if (spec.has_action_values()) target_.emplace(spec, device_, choice.precision);
     if (device_.is_cuda() || replays_) early_ = std::make_shared<EarlyUploads>(device_);
     if (!loss.empty() && !user_loss_.emplace(loss).has_loss()) user_loss_.reset();
@@ -85,9 +87,35 @@ class TorchTrainer final : public Trainer {
     check_predictions(network_.spec(), out);
     if (out.log_probs.empty() && out.values.empty()) return;
     ask_device([&] {
-      if (network_.spec().shared_critic) return predict(out);
-      predict({.log_probs = out.log_probs});
-      predict({.values = out.values});
+      const auto [log_probs, values] =
+          predictor_.predict(std::ssize(out.log_probs), std::ssize(out.values));
+      if (log_probs.defined()) errand_.deliver(log_probs, out.log_probs);
+      if (values.defined()) errand_.deliver(values, out.values);
+    });
+  }
+
+  bool estimates_on_device() const override { return device_.is_cuda() || replays_; }
+
+  void stage_estimates(const AdvantageRule& rule, const Outcomes& outcomes) override {
+    const std::int64_t decisions = std::ssize(outcomes.rewards);
+    const std::int64_t rows = std::max(decisions, std::ranges::max(outcomes.next_rows) + 1);
+    on_device([&] {
+      const Predicted predicted =
+          predictor_.predict(outcomes.stale ? decisions : 0, network_.spec().critic ? rows : 0);
+      const NamedTensors terms = estimated_terms(rule, outcomes, predicted, device_);
+      for (Replica& replica : replicas_) replica.batch().hold(terms);
+      const auto on_host = [&](const at::Tensor& numbers) {
+        return numbers.defined() ? errand_.bring_back(numbers) : numbers;
+      };
+      predicted_on_host_ = {on_host(predicted.log_probs), on_host(predicted.values)};
+    });
+  }
+
+  void take_predictions(const Predictions& out) override {
+    const Predicted predicted = std::exchange(predicted_on_host_, {});
+    guarded([&] {
+      if (!out.log_probs.empty()) fetch(predicted.log_probs, out.log_probs);
+      if (!out.values.empty()) fetch(predicted.values, out.values);
     });
   }
 
@@ -100,7 +128,7 @@ class TorchTrainer final : public Trainer {
       errand_.scatter(scores_of(spec, last_layer, batch_.rows_if_staged(staged::kMask, part)),
                       part.rows, out, first);
     };
-    ask_device([&] { for_rows(first, rows_to_score(spec, weights, out), score_part); });
+    ask_device([&] { predictor_.for_rows(first, rows_to_score(spec, weights, out), score_part); });
   }
 
   void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) override {
@@ -111,7 +139,7 @@ class TorchTrainer final : public Trainer {
       errand_.scatter(numbers.detach(), part.rows, outputs);
       errand_.scatter(torch::autograd::grad({numbers.sum()}, {inputs}).front(), part.rows, slopes);
     };
-    ask_device([&] { for_rows(0, outputs.size(), differentiate_part); });
+    ask_device([&] { predictor_.for_rows(0, outputs.size(), differentiate_part); });
   }
 
   const Gradient& gradient(const PolicyGradientLoss& loss,
@@ -227,38 +255,6 @@ class TorchTrainer final : public Trainer {
     }
   }
 
-  /// Calls use(selection) for chunks that hold so many staged rows from `first` on.
-  template <class Use>
-  void for_rows(std::int64_t first, std::int64_t count, const Use& use) {
-    const std::vector<std::uint32_t> units = batch_.units_of(first, first + count);
-    const std::vector<Chunk> chunks = chunks_.split(units, batch_);
-    chunks_.for_each(chunks.size(),
-                     [&](std::size_t i) { use(batch_.select(chunks[i], first + count)); });
-  }
-
-  void predict(const Predictions& out) {
-    const std::int64_t decisions = std::ssize(out.log_probs);
-    for_rows(0, std::max(decisions, std::ssize(out.values)), [&](const Selection& part) {
-      const c10::NoGradGuard no_gradient;
-      const Outputs outputs = network_.forward(part.inputs, {decisions > 0, !out.values.empty()});
-      if (!out.values.empty()) errand_.scatter(outputs.values, part.rows, out.values);
-      if (decisions == 0) return;
-      // Rows past the end are scored with another's action, and then left out.
-      const Minibatch rows = gather_actions(part.index.clamp_max(decisions - 1), decisions);
-      errand_.scatter(score_actions(network_, outputs.actor, rows).log_prob, part.rows,
-                      out.log_probs);
-    });
-  }
-
-  /// Every element of `index` is below `end`.
-  Minibatch gather_actions(const at::Tensor& index, std::int64_t end) const {
-    Minibatch rows{.action = batch_.column(staged::kAction, end).index_select(0, index)};
-    if (batch_.has(staged::kMask)) {
-      rows.mask = batch_.column(staged::kMask, end).index_select(0, index);
-    }
-    return rows;
-  }
-
   void differentiate(const RowLoss& loss, Chunk units, std::span<float> errors = {}) {
     // Each device has its work before any is copied from, which makes the two wait for each other.
     std::vector<Share> shares;
@@ -350,6 +346,9 @@ class TorchTrainer final : public Trainer {
   TorchGradient gradient_;
   Totals totals_;
   Chunks chunks_;
+  Predictor predictor_;
+  /// What stage_estimates began to bring back.
+  Predicted predicted_on_host_;
   std::optional<UserLoss> user_loss_;
   std::map<std::string, OwnTotal> own_totals_;
 };

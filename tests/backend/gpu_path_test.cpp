@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "lib/core/error.h"
+#include "lib/core/statistics.h"
 #include "tests/backend/fixtures.h"
 #include "tests/support/catch.h"
 
@@ -150,7 +151,60 @@ TEST_CASE("so they do with action values, slopes and Gaussians", "[gpu]") {
   }
 }
 
-TEST_CASE("an update waits for its predictions and at its end, and for no step", "[gpu]") {
+TEST_CASE("advantages that a device works out give the gradient of the host's", "[gpu]") {
+  constexpr std::int64_t kRows = 60;
+  constexpr std::int64_t kCut = 40;
+  const AdvantageRule rule{.gamma = 0.9, .lambda = 0.8};
+  const Columns weights = random_weights(kPlayer, 1);
+  // Two segments: one that is cut, and one that terminates. The last observation follows the cut.
+  const Columns batch = random_batch(kPlayer, weights, kRows);
+  const auto rewards = batch.get<float>(staged::kAdvantage);
+  const auto behaviour = batch.get<float>(staged::kProximalLogProb);
+  std::vector<std::int64_t> next(kRows);
+  std::iota(next.begin(), next.end(), 1);
+  next[kCut - 1] = kRows;
+  next.back() = Outcomes::kNothingFollows;
+
+  const auto host = ready_trainer(kPlayer, kFused, weights, batch);
+  Columns terms;
+  const auto log_probs = terms.add<float>(staged::kProximalLogProb, {kRows});
+  const auto ratios = terms.add<float>(staged::kWeight, {kRows});
+  const auto advantages = terms.add<float>(staged::kAdvantage, {kRows});
+  const auto targets = terms.add<float>(staged::kValueTarget, {kRows});
+  std::vector<float> values(kRows + 1);
+  host->evaluate({log_probs, values});
+  for (std::int64_t t = kRows - 1; t >= 0; --t) {
+    const double later = next[t] < 0 ? 0 : values[next[t]];
+    const double carried = next[t] == t + 1 ? advantages[t + 1] : 0;
+    advantages[t] =
+        static_cast<float>(rewards[t] + rule.gamma * (later + rule.lambda * carried) - values[t]);
+    targets[t] = advantages[t] + values[t];
+    ratios[t] = std::exp(log_probs[t] - behaviour[t]);
+  }
+  const double mean = mean_of(advantages);
+  const double deviation = deviation_of(advantages);
+  for (float& advantage : advantages)
+    advantage = static_cast<float>((advantage - mean) / deviation);
+  host->stage(terms);
+
+  const auto rows = random_rows(kRows, kRows, 1);
+  for (const BackendChoice& choice : wherever_possible({{.graphs = true}})) {
+    INFO(label(choice));
+    const auto trainer = ready_trainer(kPlayer, choice, weights, batch);
+    const std::int64_t waits = device_use().waits;
+    REQUIRE(trainer->estimates_on_device());
+    trainer->stage_estimates(rule, {rewards, behaviour, next});
+    const Gradient& gradient = trainer->gradient({}, rows);
+    trainer->take_statistics();
+    std::vector<float> brought_back(values.size());
+    trainer->take_predictions({.values = brought_back});
+    CHECK(device_use().waits == waits + 1);
+    CHECK(difference(brought_back, values) <= kTolerance);
+    CHECK(difference(gradient.read(), host->gradient({}, rows).read()) <= kTolerance);
+  }
+}
+
+TEST_CASE("a trainer waits for predictions and for statistics, and for no step", "[gpu]") {
   for (const BackendChoice& choice : wherever_possible({{}, {.graphs = true}, {.replicas = 2}})) {
     INFO(label(choice));
     const DeviceUse before = device_use();
