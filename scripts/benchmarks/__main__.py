@@ -30,11 +30,11 @@ from .speed import Speed
 from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
-WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "dqn", "search")
+WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "w5", "dqn", "search")
 PARTS = (
     "kernels",
     *WITH_PEERS,
-    "w5",
+    "wide",
     "trials",
     "client",
     "offline",
@@ -131,7 +131,8 @@ def main() -> int:
         "w2": speed.w2,
         "w3": speed.w3,
         "w4": partial(measure_w4, rollq, peers, arguments.runs, report),
-        "w5": partial(measure_w5, rollq, report),
+        "w5": partial(measure_w5, speed),
+        "wide": speed.wide,
         "dqn": partial(measure_dqn, rollq, peers, arguments.runs, report),
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),

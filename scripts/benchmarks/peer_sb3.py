@@ -1,12 +1,15 @@
 """One run of a workload in Stable-Baselines3."""
 
+import importlib
 import time
 from statistics import fmean
 from typing import Any
 
+import gymnasium
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack
 
 from .peer_program import run_peer
 from .workloads import EPISODE_WINDOW, Ppo, Training
@@ -17,10 +20,25 @@ ACTIVATIONS = {"tanh": torch.nn.Tanh, "relu": torch.nn.ReLU, "elu": torch.nn.ELU
 ZOO_HORIZON = 100_000
 
 
+def atari_games(job: Ppo, seed: int) -> Any:
+    """Prepared as rollq does by default."""
+    gymnasium.register_envs(importlib.import_module("ale_py"))
+    games = make_atari_env(
+        job.env,
+        job.envs,
+        seed,
+        env_kwargs={"frameskip": 1},
+        wrapper_kwargs={"terminal_on_life_loss": False},
+    )
+    return VecFrameStack(games, 4)
+
+
 def model_as_given(job: Ppo, seed: int) -> Any:
+    layers = {"net_arch": job.hidden, "activation_fn": ACTIVATIONS[job.activation]}
     return PPO(
-        "MlpPolicy",
-        make_vec_env(job.env, job.envs, seed),
+        # The standard Atari network, with its one layer of 512, is this policy's own.
+        "CnnPolicy" if job.pixels else "MlpPolicy",
+        atari_games(job, seed) if job.pixels else make_vec_env(job.env, job.envs, seed),
         n_steps=job.steps,
         batch_size=job.minibatch,
         n_epochs=job.epochs,
@@ -28,7 +46,7 @@ def model_as_given(job: Ppo, seed: int) -> Any:
         gamma=job.gamma,
         gae_lambda=job.gae_lambda,
         clip_range=job.clip,
-        policy_kwargs={"net_arch": job.hidden, "activation_fn": ACTIVATIONS[job.activation]},
+        policy_kwargs={} if job.pixels else layers,
         seed=seed,
         device="cpu",
     )

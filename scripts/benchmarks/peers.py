@@ -38,8 +38,10 @@ class Peer:
         return timed([*self.launcher, python, "-m", module, *arguments], environment)
 
     def train(self, workload: str, seed: int) -> Run:
-        is_rate = read_job(workload).stop_return is None
-        limit = ["--updates", str(self.timed_updates)] if is_rate else []
+        job = read_job(workload)
+        # An update on pixels takes a minute.
+        updates = 1 if job.pixels else self.timed_updates
+        limit = ["--updates", str(updates)] if job.stop_return is None else []
         with scratch_folder() as folder:
             out = folder / "training.json"
             _, seconds = self.run(folder, workload, "--seed", str(seed), "--out", out, *limit)

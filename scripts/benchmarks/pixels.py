@@ -1,12 +1,15 @@
 """W5: how fast PPO trains on Pong, and how many bytes its samples take on their way."""
 
 from contextlib import closing
+from dataclasses import replace
 
 from relay import Relay
 
+from .peers import SB3
 from .processes import started, timed
-from .report import Report, Target
+from .report import Target
 from .rollq import Rollq, read_training
+from .speed import RATE, Speed
 
 BYTES_A_STEP = Target("<", 1000)
 
@@ -24,9 +27,10 @@ def bytes_a_step(rollq: Rollq) -> float:
             return relay.carried[0] / read_training(output).steps
 
 
-def measure_w5(rollq: Rollq, report: Report) -> None:
+def measure_w5(speed: Speed) -> None:
+    report = speed.report
     report.section("W5", "PPO on Pong, with the standard Atari network")
     with report.attempt("samples"):
-        report.judge("sent by a worker", bytes_a_step(rollq), "B/step", BYTES_A_STEP)
-    with report.attempt("rollq"):
-        report.median("rollq", [rollq.train("w5", seed=1).training.steps_per_second], "steps/s")
+        report.judge("sent by a worker", bytes_a_step(speed.rollq), "B/step", BYTES_A_STEP)
+    # Each run takes minutes.
+    replace(speed, runs=1, peers=[peer for peer in speed.peers if peer == SB3]).compare("w5", RATE)

@@ -1,6 +1,7 @@
-"""The kernels against the roof, and the workloads W1 to W3 beside the peers."""
+"""The kernels and whole jobs against the roof, and the jobs beside the peers."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,13 +17,14 @@ from .processes import timed
 from .report import Report, Target
 from .rollq import Rollq, Services, read_training
 from .runs import Run
-from .workloads import read_job
+from .workloads import cartpole_operations, read_job
 
 # How many times as fast as Stable-Baselines3 rollq is to be.
 TARGETS = {
-    ("w1", SB3): Target(">=", 15),
+    ("w1", SB3): Target(">=", 22),
     ("w1-python", SB3): Target(">=", 3),
     ("w2", SB3): Target(">=", 15),
+    ("w5", SB3): Target(">=", 1),
 }
 
 # PyTorch's threads spin for each other, so other work slows a peer tenfold and flatters rollq.
@@ -30,6 +32,10 @@ OTHER_LOAD = Target("<", 25)
 
 # Of the matrix products in the whole of W3.
 W3_GFLOP = 37
+W3_OVER_ROOF = Target("<=", 2)
+W3_COLD_EXTRA = Target("<=", 0.2)
+
+WIDE_SHARE = Target(">=", 60)
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,7 @@ class Speed:
 
     def w3(self) -> None:
         self.report.section("W3", "small batches of PPO on Pendulum-v1")
+        seconds = None
         with self.report.attempt("rollq on running services"):
             with self.rollq.services() as services:
                 # The first job also waits for the learner and the worker to start.
@@ -108,12 +115,21 @@ class Speed:
                 runs = self.rollq_runs("w3", services)
             seconds = self.summarise("rollq, command on running services", runs, COMMAND_TIME)
             at_roof = W3_GFLOP / self.kernel_timings["roof_gflops"]
-            note = f"{W3_GFLOP} GFLOP take {at_roof:.2f} s there"
-            self.report.figure(
-                "that over the time at one core's roof", seconds / at_roof, "x", note
-            )
+            self.report.figure(f"{W3_GFLOP} GFLOP at one core's roof", at_roof, "s")
+            self.report.judge("the command over that", seconds / at_roof, "x", W3_OVER_ROOF)
         if cold_runs := self.compare("w3", RATE):
-            self.summarise("rollq, cold command", cold_runs, COMMAND_TIME)
+            cold = self.summarise("rollq, cold command", cold_runs, COMMAND_TIME)
+            if seconds is not None:
+                self.report.judge("more than on services", cold - seconds, "s", W3_COLD_EXTRA)
+
+    def wide(self) -> None:
+        self.report.section("Wide", "PPO with 2x512 networks, against the roof of all cores")
+        with self.report.attempt("rollq"):
+            rate = self.summarise("rollq", self.rollq_runs("wide"), RATE)
+            gflops = rate * cartpole_operations(read_job("wide")) / 1e9
+            roof = self.kernel_timings["roof_gflops"] * len(os.sched_getaffinity(0))
+            self.report.figure("matrix products", gflops, "GFLOP/s", f"the roof is {roof:.0f}")
+            self.report.judge("share of the roof", 100 * gflops / roof, "%", WIDE_SHARE)
 
     def rollq_runs(self, workload: str, services: Services | None = None) -> list[Run]:
         return [self.rollq.train(workload, seed + 1, services) for seed in range(self.runs)]

@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ class Ppo:
     minibatch: int
     stop_steps: int
     stop_return: float | None
+    pixels: bool
 
     @property
     def batch(self) -> int:
@@ -43,6 +45,13 @@ class Training:
     seconds: float
     steps_per_second: float
     return_mean: float | None
+
+
+def cartpole_operations(job: Ppo) -> int:
+    """For one step: a forward pass of actor and critic, and three times that in each epoch."""
+    layers = [(4, *job.hidden, outputs) for outputs in (2, 1)]
+    forward = sum(2 * a * b for widths in layers for a, b in pairwise(widths))
+    return forward * (1 + 3 * job.epochs)
 
 
 def job_file(workload: str) -> Path:
@@ -70,4 +79,5 @@ def read_job(workload: str) -> Ppo:
         minibatch=train["minibatch"],
         stop_steps=job["stop"]["steps"],
         stop_return=job["stop"].get("return_mean"),
+        pixels="convolutions" in job["model"],
     )

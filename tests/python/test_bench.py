@@ -48,20 +48,28 @@ def test_a_run_that_did_not_solve_w2_has_no_time():
             checked_run("w2", workloads.Training(9000, 1, 9000, return_mean), 2)
 
 
-@pytest.mark.parametrize(("workload", "measure"), [("w1", speed.RATE), ("w2", speed.COMMAND_TIME)])
+def test_operations_are_counted_as_the_workloads_state_them():
+    assert workloads.cartpole_operations(workloads.read_job("w1")) == pytest.approx(231e3, abs=500)
+    wide = workloads.read_job("wide")
+    assert (wide.hidden, wide.batch, wide.minibatch) == ([512, 512], 65_536, 2048)
+
+
 @pytest.mark.parametrize(
-    ("median_speed", "load", "misses"),
-    [(15, 3, []), (14.9, 3, ["speed against Stable-Baselines3"]), (15, 60, ["other work"])],
+    ("workload", "measure", "target"), [("w1", speed.RATE, 22), ("w2", speed.COMMAND_TIME, 15)]
+)
+@pytest.mark.parametrize(
+    ("excess", "load", "misses"),
+    [(0, 3, []), (-0.1, 3, ["speed against Stable-Baselines3"]), (0, 60, ["other work"])],
 )
 def test_the_median_is_judged_against_the_peer(
-    workload, measure, median_speed, load, misses, monkeypatch, capsys
+    workload, measure, target, excess, load, misses, monkeypatch, capsys
 ):
     def run_at(pace):
         return Run(workloads.Training(1, 1, 100 * pace, 500), command_seconds=30 / pace)
 
     class FakeRollq:
         def train(self, _workload, seed, _services):
-            return run_at([1, 1000, median_speed][seed - 1])
+            return run_at([1, 1000, target + excess][seed - 1])
 
     monkeypatch.setattr(peers.Peer, "train", lambda *_: run_at(1))
     monkeypatch.setattr(speed, "other_load", lambda: load)
