@@ -3,6 +3,7 @@ project(rollq VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ROLLQ_TESTS "Build the tests and benchmarks" ON)
 option(ROLLQ_WERROR "Treat compiler warnings as errors" OFF)
+set(ROLLQ_SANITIZE "" CACHE STRING "A list for Clang's -fsanitize; see CMakePresets.json")
 option(CMAKE_UNITY_BUILD "Compile a folder's files together, which takes a third of the time" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "")
 
@@ -22,6 +23,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Dependencies.cmake)
 include(cmake/LibTorch.cmake)
 include(cmake/Targets.cmake)
+if(ROLLQ_SANITIZE)
+  add_compile_options(-fsanitize=${ROLLQ_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+                      -gline-tables-only -O1)
+  add_link_options(-fsanitize=${ROLLQ_SANITIZE})
+endif()
 
 add_subdirectory(schema)
 
@@ -67,9 +73,14 @@ rollq_program(rollq producer/cli rollq_drivers rollq_watch rollq_estimate rollq_
 rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
 rollq_program(learner learner rollq_drivers rollq_algorithms rollq_estimate rollq_backend)
 
+# FlatBuffers unpacks a payload byte by byte, which GCC's -O2 leaves as it is.
+foreach(target rollq_broker rollq_drivers rollq_model)
+  target_compile_options(${target} PRIVATE -ftree-vectorize)
+endforeach()
+
 # No loop over samples runs in these, and -O1 compiles them much sooner.
 foreach(target rollq worker learner rollq_rollq_parts rollq_job rollq_tracking rollq_export)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitized>:-O0>)
 endforeach()
 
 include(cmake/Install.cmake)

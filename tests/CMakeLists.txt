@@ -34,6 +34,23 @@ rollq_tests(estimate rollq_estimate)
 rollq_tests(command rollq_worker_parts rollq_job)
 rollq_tests(consumer rollq_worker_parts)
 rollq_tests(learner rollq_learner_parts)
+# ThreadSanitizer has its own operator new, which this test would replace.
+if(ROLLQ_SANITIZE MATCHES thread)
+  set_source_files_properties(fused/allocation_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
+
+rollq_library(fuzz_targets tests/fuzz/targets PUBLIC rollq_drivers rollq_backend)
+target_compile_options(rollq_fuzz_targets PRIVATE -O0)
+rollq_tests(fuzz rollq_fuzz_targets)
+if(ROLLQ_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz fuzz/driver/main.cpp)
+  target_link_libraries(fuzz PRIVATE rollq_fuzz_targets)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  # Nothing here can link it, but lint is to see it.
+  add_library(fuzz OBJECT EXCLUDE_FROM_ALL fuzz/driver/main.cpp)
+  target_link_libraries(fuzz PRIVATE rollq_fuzz_targets)
+endif()
 
 add_executable(example_sim ${PROJECT_SOURCE_DIR}/examples/tune-binary/sim.cpp)
 target_link_libraries(example_sim PRIVATE rollq_options)

@@ -6,6 +6,7 @@
 
 #include "lib/core/columns.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "schema/columns_generated.h"
 
@@ -67,6 +68,20 @@ Bytes compress_column(const Column& column) {
   return packed;
 }
 
+/// How many bytes `data` says that it unpacks to.
+std::uint64_t promised_bytes(Codec codec, DType dtype, ByteView data) {
+  if (codec == Codec::raw) return data.size();
+  if (codec == Codec::zstd) return ZSTD_getFrameContentSize(data.data(), data.size());
+  const std::size_t run_bytes = sizeof(std::uint32_t) + size_of(dtype);
+  std::uint64_t words = 0;
+  for (; data.size() >= run_bytes; data = data.subspan(run_bytes)) {
+    std::uint32_t count = 0;
+    std::memcpy(&count, data.data(), sizeof count);
+    words += count;
+  }
+  return words * size_of(dtype);
+}
+
 bool fill_column(Column& column, ByteView data) {
   const std::span<std::uint8_t> raw = column.bytes();
   switch (column.codec()) {
@@ -105,10 +120,18 @@ Column read_column(const wire::Column& stored, std::size_t& budget) {
     bytes *= factor;
   }
   budget -= bytes;
-  Column column(dtype, shape, static_cast<Codec>(stored.codec()));
-  if (!fill_column(column, {stored.data()->data(), stored.data()->size()})) {
-    throw damaged(fmt::format("its data does not fill {}", describe(dtype, shape)));
+  const auto codec = static_cast<Codec>(stored.codec());
+  const ByteView data(stored.data()->data(), stored.data()->size());
+  const auto unfilled = [&] {
+    return damaged(fmt::format("its data does not fill {}", describe(dtype, shape)));
+  };
+  // So that a few damaged bytes do not cost gigabytes. Other writers may leave zstd's size out.
+  const std::uint64_t promised = promised_bytes(codec, dtype, data);
+  if (promised != (holds(shape, 0) ? 0 : bytes) && promised != ZSTD_CONTENTSIZE_UNKNOWN) {
+    throw unfilled();
   }
+  Column column(dtype, shape, codec);
+  if (!fill_column(column, data)) throw unfilled();
   return column;
 }
 

@@ -16,6 +16,11 @@ constexpr std::uint64_t kInstanceEpisode = ~std::uint64_t{0};
 
 }  // namespace
 
+std::string Shard::fault_in(const wire::HostReply& reply) const {
+  const std::string fault = flatbuffers::GetString(reply.fault());
+  return host ? host->with_own_paths(fault) : fault;
+}
+
 HostSet::HostSet(HostPlan plan, const GroupPlace& place) : plan_(std::move(plan)), place_(place) {
   if (place.second_half > 0) shards_.push_back({0, place.second_half});
   shards_.push_back({place.second_half, place.envs - place.second_half});

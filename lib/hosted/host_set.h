@@ -20,6 +20,9 @@ struct Shard {
   std::string params;
   /// Since an episode last finished. A hang counts twice.
   int failures = 0;
+
+  /// What the reply says went wrong, with the paths of the user's files as the user wrote them.
+  std::string fault_in(const wire::HostReply& reply) const;
 };
 
 class HostSet {
@@ -50,12 +53,14 @@ class HostSet {
 
   const wire::HostReply& ask(Shard& shard, wire::HostRequestT request);
 
+  /// Takes a host's answer to `describe`. Throws Error if it differs from an earlier one's.
+  void take_description(const wire::HostReply& reply);
+
   /// Says that an environment was restarted, unless that was just said. In the foreground, throws.
   void report(const std::string& fault);
 
  private:
   void open(Shard& shard);
-  void take_description(const wire::HostReply& reply);
   void replace(std::size_t index, const HostLost& loss);
   HostLimit limit_of(wire::HostCall call) const;
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <string>
 
@@ -12,6 +13,7 @@ namespace rollq {
 namespace {
 
 constexpr std::uint64_t kLongestHostMessage = (std::uint64_t{1} << 31) - 1;
+constexpr std::size_t kFirstRoom = std::size_t{64} << 10;
 
 template <class Move>
 bool move_all(std::size_t size, const OnWait& on_wait, const Move& move) {
@@ -55,8 +57,15 @@ bool receive_message(int socket, Bytes& message, const OnWait& on_wait) {
         "a message claims {} bytes; each must start with its length, in 8 little-endian bytes",
         length));
   }
-  message.resize(length);
-  return receive_bytes(socket, message.data(), message.size(), on_wait);
+  // Memory is taken as the bytes come, since a host that prints here claims any length.
+  std::size_t held = 0;
+  do {
+    const std::size_t room = std::max({message.capacity(), 2 * held, kFirstRoom});
+    message.resize(std::min<std::size_t>(length, room));
+    if (!receive_bytes(socket, message.data() + held, message.size() - held, on_wait)) return false;
+    held = message.size();
+  } while (held < length);
+  return true;
 }
 
 }  // namespace rollq

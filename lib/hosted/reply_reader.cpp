@@ -104,9 +104,7 @@ ReplyReader::Rows ReplyReader::rows_of(const Shard& shard, const wire::HostReply
   rows.masks = sized(reply.masks(), mask * shard.count, "masks");
   rows.final_observations = sized(reply.final_observations(), finals, "final_observations");
   rows.final_masks = sized(reply.final_masks(), final_masks, "final_masks");
-  if (reply.fault() != nullptr && reply.fault()->size() > 0) {
-    hosts_.report(shard.host->with_own_paths(reply.fault()->str()));
-  }
+  if (reply.fault() != nullptr && reply.fault()->size() > 0) hosts_.report(shard.fault_in(reply));
   return rows;
 }
 
@@ -170,8 +168,7 @@ void ReplyReader::read_failure(Shard& shard, std::size_t env, const wire::HostRe
                                EnvOutput& out) {
   interrupt(env, out);
   if (++failures_[env] < kMostEnvFailures) return;
-  throw Error(fmt::format("{} times in a row, {}", failures_[env],
-                          shard.host->with_own_paths(flatbuffers::GetString(reply.fault()))));
+  throw Error(fmt::format("{} times in a row, {}", failures_[env], shard.fault_in(reply)));
 }
 
 void ReplyReader::read_endings(const Rows& rows, std::span<const std::uint8_t> stepping,
