@@ -8,6 +8,7 @@
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
 #include "lib/command/command_settings.h"
+#include "lib/core/allocator.h"
 #include "lib/core/error.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
@@ -74,6 +75,7 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
 
 int main(int argc, char** argv) {
   if (const auto status = rollq::host_main(argc, argv)) return *status;
+  rollq::keep_freed_memory();
   return rollq::run_program("worker", [&] {
     if (argc == 2 && argv[1] == rollq::kKeeperFlag) {
       rollq::keep_commands();

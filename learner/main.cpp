@@ -6,6 +6,7 @@
 #include "lib/backend/backend.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
+#include "lib/core/allocator.h"
 #include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -87,6 +88,7 @@ int main(int argc, char** argv) {
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
     if (assignment.job.empty()) return rollq::host_jobs(host, flags, folder, keep);
 
+    rollq::keep_freed_memory();
     assignment.folder = folder;
     const std::string profile(std::istreambuf_iterator<char>(std::cin), {});
     const auto run = kind == rollq::kStudyKind ? rollq::run_study_process : rollq::run_job_process;

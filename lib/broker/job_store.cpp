@@ -21,6 +21,9 @@ constexpr std::string_view kFetchedRecord = "fetched";
 /// The job goes first on removal, so that a removal cut short leaves nothing that looks queued.
 constexpr std::array kJobRecords = {kSpecRecord, kStatusRecord, kCancelRecord, kFetchedRecord};
 
+/// Submitters that work at once can each pass the limit on records by this many.
+constexpr std::int64_t kJobsBetweenCounts = 100;
+
 std::string record_subject(const Broker& broker, std::string_view record, std::string_view id) {
   return broker.names().jobs.subject(fmt::format("{}{}.{}", branch_of(id), record, id));
 }
@@ -78,21 +81,30 @@ std::string spec_subject(const Broker& broker, std::string_view id) {
   return record_subject(broker, kSpecRecord, id);
 }
 
-void submit_job(Broker& broker, const wire::JobT& job) {
-  Reply swept = ask_if_swept(broker, job.id);
-  if (stream_state(broker.control(), broker.names().jobs).value_or(StreamState()).messages >=
-      kMaxJobRecords) {
-    throw Error(fmt::format(
-        "the broker is at its limit of {} job records; fetch finished jobs, then run: rollq clean",
-        with_commas(kMaxJobRecords)));
+void JobSubmitter::take_room() {
+  if (room_ <= 0 || Clock::now() > room_until_) {
+    const StreamState state =
+        stream_state(broker_.control(), broker_.names().jobs).value_or(StreamState());
+    room_ = std::min(kMaxJobRecords - state.messages, kJobsBetweenCounts);
+    room_until_ = Clock::now() + broker_.timing().heartbeat();
   }
-  if (found(swept.get()) && !read_job(broker, job.id)) start_upload_over(broker, job.id);
-  if (store_after(broker.control(), spec_subject(broker, job.id), encode(job), 0) &&
-      found(ask_if_swept(broker, job.id).get())) {
-    start_upload_over(broker, job.id);
+  if (room_-- > 0) return;
+  throw Error(fmt::format(
+      "the broker is at its limit of {} job records; fetch finished jobs, then run: rollq clean",
+      with_commas(kMaxJobRecords)));
+}
+
+void JobSubmitter::submit(const wire::JobT& job, bool has_blobs) {
+  // A sweep can take nothing from a job without blobs.
+  const auto was_swept = [&] { return has_blobs && found(ask_if_swept(broker_, job.id).get()); };
+  take_room();
+  if (was_swept() && !read_job(broker_, job.id)) start_upload_over(broker_, job.id);
+  if (store_after(broker_.control(), spec_subject(broker_, job.id), encode(job), 0) &&
+      was_swept()) {
+    start_upload_over(broker_, job.id);
   }
   // It wakes the learners, and a program needs none.
-  if (job.command.empty()) announce(broker, job.id);
+  if (job.command.empty()) announce(broker_, job.id);
 }
 
 std::optional<JobEntry> read_job(Broker& broker, const std::string& id) {

@@ -40,8 +40,24 @@ std::string new_job_id();
 
 std::string spec_subject(const Broker& broker, std::string_view id);
 
-/// Put the blobs that it names first. After UnavailableError, repeat both.
-void submit_job(Broker& broker, const wire::JobT& job);
+/// Stores jobs, with as few round trips for each as will do. One thread uses it at a time.
+class JobSubmitter {
+ public:
+  explicit JobSubmitter(Broker& broker) : broker_(broker) {}
+
+  /// Put the blobs that it names first. After UnavailableError, repeat both.
+  void submit(const wire::JobT& job, bool has_blobs = true);
+
+ private:
+  void take_room();
+
+  Broker& broker_;
+  /// How many more it may store, until `room_until_`, without asking how full the broker is.
+  std::int64_t room_ = 0;
+  Time room_until_;
+};
+
+inline void submit_job(Broker& broker, const wire::JobT& job) { JobSubmitter(broker).submit(job); }
 
 /// Empty if the broker has no such job.
 std::optional<JobEntry> read_job(Broker& broker, const std::string& id);

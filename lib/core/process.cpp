@@ -20,12 +20,16 @@ namespace {
 
 constexpr int kCannotRun = 127;
 
-std::vector<char*> inherited_variables() {
+std::vector<char*> inherited_variables(std::vector<std::string>& defaults) {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     if (variable.starts_with("ROLLQ_SERVER=") || variable.starts_with("ROLLQ_PROFILE=")) continue;
     kept.push_back(*entry);
+  }
+  for (std::string& variable : defaults) {
+    const std::string name = variable.substr(0, variable.find('='));
+    if (std::getenv(name.c_str()) == nullptr) kept.push_back(variable.data());
   }
   kept.push_back(nullptr);
   return kept;
@@ -63,7 +67,8 @@ ChildProcess::ChildProcess(const Command& command) {
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  const std::vector<char*> variables = inherited_variables();
+  std::vector<std::string> defaults = command.default_variables;
+  const std::vector<char*> variables = inherited_variables(defaults);
 
   const pid_t parent = getpid();
   const int input = memfd_create("input", MFD_CLOEXEC);

@@ -23,6 +23,8 @@ struct Command {
   int orphan_signal = SIGKILL;
   /// If not -1, an open file that is its standard input instead.
   int link = -1;
+  /// NAME=VALUE, for those that this process does not have itself.
+  std::vector<std::string> default_variables;
 };
 
 /// A child in a process group of its own, so that Ctrl-C reaches the parent alone. It inherits no

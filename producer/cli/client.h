@@ -41,6 +41,7 @@ class Client {
   Client(const Profile& profile, SignalWatch& signals, std::optional<Duration> wait_limit);
 
   Broker& broker() { return broker_; }
+  JobSubmitter& submitter() { return submitter_; }
   Roster& roster() { return roster_; }
 
   /// Runs `work` until the broker lets it through. Throws WaitedTooLong or Interrupted.
@@ -74,6 +75,7 @@ class Client {
   SignalWatch& signals_;
   std::optional<Duration> wait_limit_;
   Broker broker_;
+  JobSubmitter submitter_{broker_};
   Roster roster_;
   Bell bell_;
   Reminder reminder_;

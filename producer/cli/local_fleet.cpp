@@ -11,6 +11,7 @@
 #include "lib/broker/gpu_split.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
+#include "lib/core/cores.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
 #include "lib/core/log.h"
@@ -19,6 +20,8 @@
 
 namespace rollq {
 namespace {
+
+constexpr std::size_t kCoresForBrokerThread = 4;
 
 void require_fit(const wire::RequirementsT& requirements, wire::PresenceT machine,
                  wire::Role role) {
@@ -147,8 +150,12 @@ LocalFleet::LocalFleet(const LocalPlan& plan)
                                   config_text(folder_->path().string()), config_text(profile_.user),
                                   config_text(profile_.password))),
              0600);
-  profile_.server =
-      fmt::format("nats://127.0.0.1:{}", server_.emplace(config, folder_->path()).port());
+  // Go's idle threads spin at each message, on cores that the learner and the workers need.
+  const std::size_t threads =
+      std::max<std::size_t>(usable_cores().size() / kCoresForBrokerThread, 1);
+  server_.emplace(config, folder_->path(), SIGKILL,
+                  std::vector{fmt::format("GOMAXPROCS={}", threads)});
+  profile_.server = fmt::format("nats://127.0.0.1:{}", server_->port());
   if (!plan.learner.empty()) start("learner", "local", plan.learner);
   for (int started = 0; const std::vector<std::string>& flags : plan.workers) {
     start("worker", fmt::format("local-{}", ++started), flags);

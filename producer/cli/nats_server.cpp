@@ -57,12 +57,13 @@ std::string log_tail(const std::filesystem::path& log) {
 }
 
 NatsServer::NatsServer(const std::filesystem::path& config, const std::filesystem::path& folder,
-                       int orphan_signal)
+                       int orphan_signal, std::vector<std::string> variables)
     : log_(folder / "nats-server.log"),
       process_(
           {.arguments = {nats_server_program(), "--config", config, "--ports_file_dir", folder},
            .output = log_,
-           .orphan_signal = orphan_signal}) {
+           .orphan_signal = orphan_signal,
+           .default_variables = std::move(variables)}) {
   const std::filesystem::path ports_file =
       folder / fmt::format("{}_{}.ports", nats_server_program().filename().string(), process_.id());
   const Time start = Clock::now();
@@ -77,12 +78,20 @@ NatsServer::NatsServer(const std::filesystem::path& config, const std::filesyste
   std::filesystem::remove(ports_file);
 }
 
+bool NatsServer::reloads_safely() {
+  if (!reloads_safely_) {
+    std::ifstream file(log_);
+    const std::string said(std::istreambuf_iterator<char>(file), {});
+    // Before 2.10, a request from one account to another in the middle of a reload can crash the
+    // server, or leave every later one unanswered.
+    reloads_safely_ = said.rfind("Version:  2.9.") != said.rfind("Version:");
+  }
+  return *reloads_safely_;
+}
+
 bool NatsServer::reload() {
-  std::ifstream file(log_);
-  const std::string so_far(std::istreambuf_iterator<char>(file), {});
-  // Before 2.10, a request from one account to another in the middle of a reload can crash the
-  // server, or leave every later one unanswered.
-  if (so_far.rfind("Version:  2.9.") == so_far.rfind("Version:")) return false;
+  if (!reloads_safely()) return false;
+  std::ifstream file(log_, std::ios::ate);
   process_.send(SIGHUP);
   const Time deadline = Clock::now() + std::chrono::seconds(10);
   std::string said;

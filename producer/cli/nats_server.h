@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "lib/core/process.h"
@@ -23,7 +24,7 @@ class NatsServer {
   /// Starts it with the file `config`, and returns once it takes clients. Its log and its list of
   /// ports go in `folder`. Throws UnavailableError with the end of that log if it does not start.
   NatsServer(const std::filesystem::path& config, const std::filesystem::path& folder,
-             int orphan_signal = SIGKILL);
+             int orphan_signal = SIGKILL, std::vector<std::string> variables = {});
 
   int port() const { return port_; }
   ChildProcess& process() { return process_; }
@@ -36,9 +37,12 @@ class NatsServer {
   void stop();
 
  private:
+  bool reloads_safely();
+
   std::filesystem::path log_;
   ChildProcess process_;
   int port_ = 0;
+  std::optional<bool> reloads_safely_;
 };
 
 }  // namespace rollq

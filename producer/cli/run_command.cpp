@@ -142,7 +142,7 @@ wire::CommandT store_command(Client& client, const std::string& id, const Comman
     job.submitted = wall_time();
     job.command = encode(command);
     client.throw_if_interrupted();
-    submit_job(client.broker(), job);
+    client.submitter().submit(job, !packed.parcel.paths.empty());
   });
   return command;
 }

@@ -18,9 +18,12 @@ PATIENCE = float(os.environ.get("ROLLQ_TEST_PATIENCE", 90))
 def eventually(look, what):
     """The first true value of look(), for a state that no line of output announces."""
     deadline = time.monotonic() + PATIENCE
+    pause = 0.02
     while not (value := look()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
+        # Most looks start a program, which takes the processor from what they wait for.
+        pause = min(1.3 * pause, 0.1)
     return value
 
 
