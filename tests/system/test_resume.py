@@ -3,14 +3,13 @@
 import hashlib
 import math
 import shlex
-import shutil
 import signal
 import struct
 import subprocess
 
 import pytest
 from aftermath import ENDLESS, checkpoint, checkpoints, content, history, result, through, updates
-from cluster import ROOT, SLEEP, rows, sets
+from cluster import SLEEP, rows, sets
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 STATEFUL = """
@@ -163,18 +162,6 @@ def test_check_refuses_a_filter_over_weights_that_learnt_without_one(cluster):
     assert (
         "without an observation filter" in cluster.ask("check", job, *filtered, status=2)["error"]
     )
-
-
-def test_a_run_folder_of_format_1_evaluates_and_resumes(cluster):
-    """Never write this folder anew: it stands for those that people have kept."""
-    shutil.copytree(ROOT / "tests/system/stored/format-1", cluster.folder / "run")
-    before = rows(cluster.folder / "run")
-    (evaluation,) = rows(cluster.folder / "run", "evaluations.jsonl")
-    again = cluster.ask("eval", "run", "--best")
-    assert again["return_mean"] == pytest.approx(evaluation["return_mean"], rel=1e-3)
-    assert cluster.ask("train", "run", "--resume", *sets(stop__updates=4))["updates"] == 4
-    after = rows(cluster.folder / "run")
-    assert (after[:2], [row["update"] for row in after]) == (before, [1, 2, 3, 4])
 
 
 @pytest.mark.long

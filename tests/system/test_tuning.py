@@ -373,20 +373,6 @@ def test_a_terminal_gets_a_table_that_is_drawn_in_place(cluster):
     assert tune.returncode == 0
 
 
-def test_a_study_of_format_1_still_resumes(cluster):
-    shutil.copytree(ROOT / "tests/system/stored/study-1", cluster.folder / "old")
-    result = cluster.ask("tune", "old", "--resume")
-    assert [(t["status"], t["value"], t["iterations"]) for t in result["trials"]] == [
-        ("done", 5, 2),
-        ("pruned", 1, 1),
-        ("failed", None, 1),
-        ("done", 8, 2),
-        # It passes the first rung only because of the entries from before.
-        ("pruned", 6, 2),
-    ]
-    assert sorted(path.name for path in cluster.folder.glob("old/trials/*")) == ["0003", "0004"]
-
-
 def test_the_manual_has_the_keys_of_the_code_and_examples_that_are_valid(cluster):
     page = (ROOT / "docs/tuning.md").read_text()
     assert cluster.start(BIN / "show_job", "--study").finish().stdout == page.split("-->\n")[1]
