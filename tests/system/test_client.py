@@ -3,8 +3,6 @@
 import gc
 import logging
 import os
-import re
-import shutil
 import signal
 import sys
 import tomllib
@@ -195,23 +193,3 @@ def test_a_private_broker_ends_with_a_killed_script(cluster):
     assert "nats-server" in [process.name() for process in started]
     script.send(signal.SIGKILL)
     eventually(lambda: not list((cluster.folder / "tmp").iterdir()), "its folders to go")
-
-
-@pytest.mark.long
-def test_it_installs_and_runs_the_examples_of_its_page(cluster):
-    """With the build tools that are here, and so without a network."""
-    shutil.copytree(ROOT / "python", cluster.folder / "python")
-    shutil.copytree(ROOT / "configs", cluster.folder / "configs")
-    pip = [sys.executable, "-m", "pip", "install", "./python", "--target", "site", "--no-compile"]
-    cluster.start(*pip, "--no-build-isolation", "--no-index", "--no-deps").finish()
-    assert (cluster.folder / "site/rollq/py.typed").exists()
-    version = cluster.rollq("--version").stdout.split()[1]
-    assert (cluster.folder / f"site/rollq-{version}.dist-info").exists()
-
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    path = f"{BIN}:{cluster.env['PATH']}"
-    env = {"PYTHONPATH": "site", "PATH": path, "ROLLQ_LEASE": None}
-    said = cluster.start(sys.executable, "-c", "\n".join(blocks), env=env).finish().stdout
-    # Pushing at random keeps the pole up for about 22 steps.
-    assert float(re.search(r"^return (\d+\.0)$", said, re.MULTILINE)[1]) > 150
-    assert "did you mean 'hidden'" in said

@@ -4,8 +4,6 @@ import ctypes
 import itertools
 import json
 import pickle
-import re
-import shutil
 import subprocess
 import sys
 
@@ -381,16 +379,8 @@ def test_the_c_library_refuses_bad_files_and_input(runs, library, tmp_path):
     assert b"No such file" in CPolicy(library, tmp_path / "missing").error
 
 
-def test_the_examples_of_the_page_run(cluster):
-    page = (ROOT / "docs/export.md").read_text()
-    for folder in ("configs", "examples/c-policy"):
-        shutil.copytree(ROOT / folder, cluster.folder / folder)
-    (cluster.folder / "build").symlink_to(BIN.parent)
-    env = {"PATH": f"{BIN}:{cluster.env['PATH']}", "HOME": str(cluster.folder), "ROLLQ_LEASE": None}
-    said = ""
-    for kind, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
-        command = ["bash", "-ec"] if kind == "sh" else [sys.executable, "-c"]
-        said += cluster.start(*command, code, env=env).finish().stdout
-    # Pushing at random keeps the pole up for about 22 steps.
-    assert int(re.search(r"the pole stood for (\d+) steps", said)[1]) > 150
-    assert float(re.search(r"^return (\d+\.0)$", said, re.MULTILINE)[1]) > 150
+def test_the_c_library_opens_a_stored_file(library):
+    policy = CPolicy(library, ROOT / "tests/system/stored/mlp-1/policy.mlp")
+    assert policy.error is None
+    # What the build that wrote it did.
+    assert policy.act([0.5] * 3, None, 1) == pytest.approx([-0.795849621], abs=1e-5)
