@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -72,6 +73,30 @@ def test_the_lone_worker_needs_none_of_the_systems_other_libraries(cluster):
     cluster.broker()
     cluster.learner()
     cluster.start(*without_checkout(*systems), worker).says("connected")
+    assert cluster.ask("train", cluster.job(), *SHORT)["status"] == "done"
+
+
+@needs_packages
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba brings the old libraries")
+def test_the_lone_worker_runs_on_a_glibc_older_than_that_of_ubuntu_22_04(cluster):
+    old = cluster.folder / "old"
+    wanted = (
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        "sysroot_linux-64=2.34",
+        "libstdcxx-ng=12",
+    )
+    cluster.start("micromamba", "create", "-qy", "-p", old, *wanted, "libgcc-ng=12").finish()
+    (glibc,) = old.glob("*/sysroot/lib64")
+    cluster.start("tar", "-xzf", package("rollq-worker-*.tar.gz")).finish()
+    (worker,) = cluster.folder.glob("rollq-worker-*/bin/worker")
+    cluster.broker()
+    cluster.learner()
+    loader = (glibc / "ld-linux-x86-64.so.2", "--library-path", f"{glibc}:{old / 'lib'}")
+    running = cluster.start(*loader, worker)
+    running.says("connected")
+    assert "/usr/lib" not in Path(f"/proc/{running.pid}/maps").read_text()
     assert cluster.ask("train", cluster.job(), *SHORT)["status"] == "done"
 
 

@@ -126,3 +126,10 @@ def test_each_policy_has_a_replay_of_its_own(cluster):
     for policy in ("speak", "listen"):
         assert [row[f"{policy}/replay_rows"] for row in metrics] == [128, 256, 384]
         assert metrics[-1][f"{policy}/gradient_steps"] == 96
+
+
+def test_a_job_that_stops_before_it_learns_says_so(cluster):
+    job = cluster.job(DQN)
+    for updates, is_idle in [(1, True), (4, False)]:
+        train = cluster.rollq("train", job, *sets(stop__updates=updates)).finish()
+        assert ("lower train.learning_starts" in train.stderr) == is_idle
