@@ -2,6 +2,7 @@
 #include "learner/algorithms/algorithm.h"
 #include "lib/backend/backend.h"
 #include "lib/job/job_file.h"
+#include "lib/rollout/rows.h"
 #include "tests/algorithms/made_rows.h"
 #include "tests/support/catch.h"
 
@@ -9,11 +10,12 @@ namespace rollq {
 namespace {
 
 /// With every ending, and a segment of one row, after another policy than the learner's.
-Columns mixed_rows(std::uint64_t seed) {
+Columns mixed_rows(std::uint64_t seed, const ModelSpec& model) {
   RandomStream random(seed);
   const auto normal = [&] { return static_cast<float>(random.normal()); };
   constexpr std::array kEndings{SegmentEnd::terminated, SegmentEnd::truncated, SegmentEnd::cut};
   std::vector<MadeSegment> segments;
+  std::int64_t sequences = 0;
   for (const int length : {5, 1, 33, 16, 2, 9}) {
     MadeSegment segment{std::ssize(segments), {}, kEndings[segments.size() % 3], normal()};
     while (std::ssize(segment.steps) < length) {
@@ -21,8 +23,12 @@ Columns mixed_rows(std::uint64_t seed) {
                                static_cast<float>(random.uniform(0.2, 0.8))});
     }
     segments.push_back(segment);
+    if (model.memory != Memory::none) sequences += (length - 1) / model.sequence + 1;
   }
-  return made_rows(segments);
+  Columns rows = made_rows(segments);
+  if (sequences == 0) return rows;
+  std::ranges::generate(rows.add<float>(row::kMemory, {sequences, model.memory_size()}), normal);
+  return rows;
 }
 
 }  // namespace
@@ -43,9 +49,10 @@ TEST_CASE("an update on a device waits once, and learns what the host's formulas
   const auto as_on_gpu = make_algorithm(
       job, small_seat(), {.backend = Backend::torch, .replicas = replicas, .graphs = true});
   for (const std::uint64_t seed : {1, 2}) {
-    const Metrics expected = plain->update(mixed_rows(seed), 0);
+    const Columns rows = mixed_rows(seed, plain->policy().model);
+    const Metrics expected = plain->update(rows, 0);
     const std::int64_t waits = device_use().waits;
-    const Metrics found = as_on_gpu->update(mixed_rows(seed), 0);
+    const Metrics found = as_on_gpu->update(rows, 0);
     as_on_gpu->policy();
     CHECK(device_use().waits == waits + 1);
     REQUIRE(found.size() == expected.size());
