@@ -1,6 +1,7 @@
 """An episode's metrics, and the user's callbacks that add to them."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -12,6 +13,10 @@ from .loading import Instance, find
 from .observations import MASK
 
 _HOOKS = ("on_episode_start", "on_episode_step", "on_episode_end")
+_FORM = (
+    "write a plain class with methods such as on_episode_end(self, episode), which fill "
+    "episode.metrics; RLlib's callbacks do not run unchanged"
+)
 
 
 @dataclass
@@ -43,13 +48,36 @@ def numbers_in(values: Any, prefix: str = "") -> dict[str, float]:
     return found
 
 
+def _takes_one_argument(hook: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(hook, follow_wrapped=False).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # Native code need not have a signature.
+        pass
+    return True
+
+
 class Callbacks:
     def __init__(self, target: str) -> None:
-        found = find(target)
+        try:
+            found = find(target)
+        except ModuleNotFoundError as error:
+            if (error.name or "").partition(".")[0] != "ray":
+                raise
+            raise FatalError(
+                f"env.callbacks: {target} imports {error.name}, which is not installed; {_FORM}"
+            ) from None
         hooks = found() if isinstance(found, type) else found
         self._hooks = {name: getattr(hooks, name) for name in _HOOKS if hasattr(hooks, name)}
         if not self._hooks:
             raise FatalError(f"env.callbacks: {target} has none of {', '.join(_HOOKS)}")
+        for name, hook in self._hooks.items():
+            if not _takes_one_argument(hook):
+                raise FatalError(
+                    f"env.callbacks: {name} of {target} cannot be called with an episode alone; "
+                    + _FORM
+                )
 
     def start(self, episode: Episode) -> Episode:
         self._call("on_episode_start", episode)

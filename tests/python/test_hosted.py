@@ -214,6 +214,26 @@ def test_the_last_info_and_callbacks_give_metrics_and_params_follow_their_schedu
         }
 
 
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("from ray.rllib.algorithms.callbacks import DefaultCallbacks", "imports ray"),
+        ("class Hooks:\n def on_episode_end(self, *, episode, **others): ...", "an episode alone"),
+        ("class Hooks:\n def on_episode_step(self, worker, episode): ...", "an episode alone"),
+    ],
+)
+def test_rllibs_callbacks_are_refused_with_the_form_to_write(monkeypatch, tmp_path, source, said):
+    monkeypatch.syspath_prepend(ROOT / "python")
+    monkeypatch.setitem(sys.modules, "ray", types.ModuleType("ray"))
+    from rollq_host import episodes, faults
+
+    file = tmp_path / "ported_hooks.py"
+    file.write_text(source)
+    with pytest.raises(faults.FatalError, match=rf"{said}.*on_episode_end\(self, episode\)"):
+        episodes.Callbacks(f"{file}:Hooks")
+    del sys.modules[file.stem]
+
+
 def test_each_instance_has_its_own_number_seed_and_folder_and_no_secret(hosting):
     params = {
         "a b": [1, 2.0, "é\n", True],
