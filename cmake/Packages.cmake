@@ -34,8 +34,10 @@ if(TARGET rollq_nn)
   endforeach()
 endif()
 
-install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions RENAME rollq
-        COMPONENT programs)
+foreach(name rollq rollq-worker rollq-learner)
+  install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions
+          RENAME ${name} COMPONENT programs)
+endforeach()
 install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system COMPONENT programs)
 install(FILES README.md DESTINATION share/doc/rollq COMPONENT programs)
 install(DIRECTORY configs examples docs DESTINATION share/doc/rollq COMPONENT programs
@@ -53,10 +55,12 @@ set(CPACK_PACKAGE_CONTACT "The rollq maintainers")
 set(CPACK_PACKAGE_FILE_NAME rollq-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/cmake/PackageKinds.cmake)
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/PackageRunPath.cmake)
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${torch_lib})
 # Not a dependency: a worker's machine needs none, and that package starts a server open to all.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nats-server, python3")
 include(CPack)

@@ -4,6 +4,7 @@
 #include "consumer/held_task.h"
 #include "lib/broker/queues.h"
 #include "lib/command/command_queues.h"
+#include "lib/core/allocator.h"
 #include "lib/core/error.h"
 #include "lib/core/overloaded.h"
 #include "lib/core/text.h"
@@ -156,6 +157,7 @@ void Worker::update_queues() {
   });
   if (scheduler_.serves_any()) return;
   for (const auto& [kind, handler] : handlers_) handler->rest();
+  return_freed_memory();
 }
 
 void Worker::begin_leaving(bool hand_back) {

@@ -6,7 +6,9 @@ RUN ROLLQ_LIBTORCH=none /source/scripts/package
 
 FROM debian:12-slim
 COPY --from=build /source/build/packages/*.deb /tmp/
-RUN apt-get update \
+# The slim image would leave out the example jobs.
+RUN echo 'path-include=/usr/share/doc/rollq/*' >/etc/dpkg/dpkg.cfg.d/zz-rollq \
+ && apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates nats-server /tmp/*.deb \
  && rm -rf /var/lib/apt/lists/* /tmp/*.deb \
  && useradd --create-home rollq \

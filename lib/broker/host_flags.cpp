@@ -14,6 +14,7 @@
 #include "lib/core/cores.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
+#include "lib/core/log.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 
@@ -118,6 +119,9 @@ wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
   const std::vector<GpuShare> shares = gpu_shares_of(flags);
   setenv("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(gpus, ",")).c_str(), 1);
   const int cores = flags.cpus > 0 ? flags.cpus : static_cast<int>(usable_cores().size());
+  if (const auto usable = std::ssize(usable_cores()); cores > usable && !flags.no_pin) {
+    say("note: --cpus is {}, and there are only {} to run on", cores, counted(usable, "core"));
+  }
   if (!flags.no_pin) confine_to_cores(cores);
 
   wire::PresenceT self;

@@ -53,9 +53,13 @@ std::string obstacle(const wire::RequirementsT& requirements, const wire::Presen
   if (host.draining) return "is draining";
   if (!host.problem.empty()) return fmt::format("reports: {}", host.problem);
   if (!all_of(host).has_room(requirements.demand)) {
-    return fmt::format("has {} and {}, so a request for {} is too large: ask for less",
+    const bool lacks_gpu = host.free_milligpus.empty() && requirements.demand.milligpus() > 0;
+    return fmt::format("has {} and {}, so a request for {} is too large: {}",
                        counted(host.millicpus / kWhole, "CPU"), gpus_offered_by(host),
-                       describe(requirements.demand));
+                       describe(requirements.demand),
+                       lacks_gpu ? "use a machine with a GPU, check its driver and --devices, or "
+                                   "ask for no GPU"
+                                 : "ask for less");
   }
   for (const std::string& wanted : requirements.capabilities) {
     if (holds(host.capabilities, wanted)) continue;

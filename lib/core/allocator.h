@@ -12,4 +12,6 @@ inline void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, 2 * kLargestKept);
 }
 
+inline void return_freed_memory() { malloc_trim(0); }
+
 }  // namespace rollq

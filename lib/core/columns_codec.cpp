@@ -71,7 +71,11 @@ Bytes compress_column(const Column& column) {
 /// How many bytes `data` says that it unpacks to.
 std::uint64_t promised_bytes(Codec codec, DType dtype, ByteView data) {
   if (codec == Codec::raw) return data.size();
-  if (codec == Codec::zstd) return ZSTD_getFrameContentSize(data.data(), data.size());
+  if (codec == Codec::zstd) {
+    const std::size_t first_frame = ZSTD_findFrameCompressedSize(data.data(), data.size());
+    if (first_frame < data.size()) return ZSTD_CONTENTSIZE_UNKNOWN;
+    return ZSTD_getFrameContentSize(data.data(), data.size());
+  }
   const std::size_t run_bytes = sizeof(std::uint32_t) + size_of(dtype);
   std::uint64_t words = 0;
   for (; data.size() >= run_bytes; data = data.subspan(run_bytes)) {
@@ -125,7 +129,7 @@ Column read_column(const wire::Column& stored, std::size_t& budget) {
   const auto unfilled = [&] {
     return damaged(fmt::format("its data does not fill {}", describe(dtype, shape)));
   };
-  // So that a few damaged bytes do not cost gigabytes. Other writers may leave zstd's size out.
+  // So that a few damaged bytes do not cost gigabytes. Other writers may not state zstd's size.
   const std::uint64_t promised = promised_bytes(codec, dtype, data);
   if (promised != (holds(shape, 0) ? 0 : bytes) && promised != ZSTD_CONTENTSIZE_UNKNOWN) {
     throw unfilled();

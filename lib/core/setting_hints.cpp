@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 
 #include "lib/core/text.h"
 
@@ -81,6 +82,30 @@ std::string hint_for_text(std::string_view text) {
   text = without_blanks(text);
   if (std::string hint = hint_for_spelling(text); !hint.empty()) return hint;
   return spells_number(text) ? fmt::format("write {}, without quotes", excerpt(text)) : "";
+}
+
+std::string hint_for_name(std::string_view name) {
+  constexpr std::string_view kWorkers =
+      "a job has no count of workers; start them, or see --workers";
+  constexpr std::string_view kBatch =
+      "a batch is rollout.envs × rollout.steps; see also train.minibatch";
+  static const std::map<std::string_view, std::string_view> kHints{
+      {"num_workers", kWorkers},
+      {"num_env_runners", kWorkers},
+      {"num_rollout_workers", kWorkers},
+      {"workers", kWorkers},
+      {"batch_size", kBatch},
+      {"train_batch_size", kBatch},
+      {"env_config", "write env.params"},
+      {"evaluation_interval", "write evaluation.every"},
+      {"grad_clip", "write train.max_gradient_norm"},
+      {"lambda", "write train.gae_lambda"},
+      {"lambda_", "write train.gae_lambda"},
+      {"learning_rate", "write train.lr"},
+      {"rollout_fragment_length", "write rollout.steps"},
+      {"vf_loss_coeff", "write train.value_loss"}};
+  const auto found = kHints.find(name);
+  return found == kHints.end() ? "" : std::string(found->second);
 }
 
 std::string excerpt(std::string_view text) {

@@ -87,6 +87,9 @@ void SettingKeys::refuse_unknown(const SettingValue& value, const std::string& p
   const bool is_table = value.kind == SettingValue::Kind::table;
   const std::string start = fmt::format("{}: unknown {} '{}{}'", value.origin,
                                         is_table ? "table" : "key", prefix, excerpt(value.name));
+  if (const std::string hint = hint_for_name(value.name); !hint.empty()) {
+    throw InputError(start + "; " + hint);
+  }
   std::vector<std::string> homes;
   std::vector<std::string> neighbours;
   for (const SettingKey& key : keys_) {

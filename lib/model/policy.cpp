@@ -144,14 +144,17 @@ using Half = _Float16;
 #endif
 constexpr float kLargestHalf = 65'504;
 
-/// As u8 with one more dimension, which holds each number's two bytes.
+/// As u8 with one more dimension, which holds each number's two bytes. Numbers that are too large
+/// for that keep their column as it is.
 Column to_halves(const Column& floats) {
+  const auto is_too_large = [](float weight) { return std::abs(weight) > kLargestHalf; };
+  if (std::ranges::any_of(floats.as<float>(), is_too_large)) return floats;
   Shape shape = floats.shape();
   shape.push_back(sizeof(Half));
   Column halves(DType::u8, shape);
   std::uint8_t* out = halves.bytes().data();
   for (const float weight : floats.as<float>()) {
-    const auto half = static_cast<Half>(std::clamp(weight, -kLargestHalf, kLargestHalf));
+    const auto half = static_cast<Half>(weight);
     std::memcpy(std::exchange(out, out + sizeof half), &half, sizeof half);
   }
   return halves;

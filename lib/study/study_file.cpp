@@ -168,7 +168,10 @@ std::vector<std::string> doubts_about(const StudySettings& study) {
           parameter.origin, key));
     }
   }
-  if (study.trains()) return doubts;
+  if (study.trains()) {
+    for (std::string& choice : hopeless_choices(study)) doubts.push_back(std::move(choice));
+    return doubts;
+  }
   const std::set<std::string> used = placeholders_in(study.trial.command);
   for (const Parameter& parameter : study.space) {
     if (used.contains(parameter.name)) continue;

@@ -11,6 +11,7 @@ namespace rollq {
 namespace {
 
 constexpr int kPointsSampled = 100;
+constexpr std::size_t kMostChoicesTried = 32;
 
 /// A job takes a path from a --set argument as starting at the current folder. A resumed or
 /// detached study has no such folder, so all of a study's paths start where the job's do.
@@ -56,7 +57,36 @@ JobSettings first_valid_job(const StudySettings& study) {
   throw InputError(errors.rbegin()->second);
 }
 
+/// Empty if some point with that choice makes a job, or none fails because of the choice itself.
+std::string fault_of_choice(const StudySettings& study, std::size_t index, std::size_t choice) {
+  RandomStream random;
+  std::string fault;
+  for (int attempt = 0; attempt < kPointsSampled; ++attempt) {
+    Point point = random_point(study.space, random);
+    point[index] = static_cast<double>(choice);
+    try {
+      job_for(study, point, 0);
+      return "";
+    } catch (const InputError& error) {
+      if (read_before(error.what(), study.space, point) == index) fault = error.what();
+    }
+  }
+  return fault;
+}
+
 }  // namespace
+
+std::vector<std::string> hopeless_choices(const StudySettings& study) {
+  std::vector<std::string> lines;
+  for (std::size_t index = 0; index < study.space.size(); ++index) {
+    const std::size_t choices = std::min(study.space[index].choices.size(), kMostChoicesTried);
+    for (std::size_t choice = 0; choice < choices; ++choice) {
+      const std::string fault = fault_of_choice(study, index, choice);
+      if (!fault.empty()) lines.push_back(fault + ". Every trial that draws it will fail");
+    }
+  }
+  return lines;
+}
 
 bool is_of_evaluations(std::string_view metric) {
   return metric.starts_with(kEvaluationMetrics) || metric.starts_with(kEstimateMetrics);

@@ -21,6 +21,9 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
 /// The same as a job file that runs from any folder.
 std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run);
 
+/// A line for each choice in the space that makes no job at any of several points.
+std::vector<std::string> hopeless_choices(const StudySettings& study);
+
 /// The job of some point of the space, always the same one. Throws InputError if none of many makes
 /// a job, as when a key is misspelt, or if no job could report the study's metric.
 JobSettings sample_job(const StudySettings& study);

@@ -11,6 +11,16 @@
 namespace rollq {
 namespace {
 
+/// An evaluation function need not give a return.
+std::string evaluation_without_return(const MetricRow& row) {
+  constexpr std::size_t kLongestLine = 300;
+  std::string line = fmt::format("update {}, {} steps, evaluation:", with_commas(row.update),
+                                 with_commas(row.steps));
+  for (const auto& [name, value] : row.values) line += fmt::format(" {} {:.5g},", name, value);
+  line.pop_back();
+  return shortened(line, kLongestLine);
+}
+
 /// What the job said, and a line for the last update and each evaluation of the message.
 std::multimap<double, std::string> lines_in(const wire::JobEventsT& events) {
   std::multimap<double, std::string> lines;
@@ -24,7 +34,13 @@ std::multimap<double, std::string> lines_in(const wire::JobEventsT& events) {
   };
   if (const auto rows = unpack_rows(events.metrics.get()); !rows.empty())
     add(rows.back(), "return");
-  for (const MetricRow& row : unpack_rows(events.evaluations.get())) add(row, "evaluation");
+  for (const MetricRow& row : unpack_rows(events.evaluations.get())) {
+    if (row.values.contains("return_mean") || row.values.empty()) {
+      add(row, "evaluation");
+    } else {
+      lines.emplace(row.time, evaluation_without_return(row));
+    }
+  }
   for (const auto& line : events.log) lines.emplace(line->time, line->text);
   return lines;
 }

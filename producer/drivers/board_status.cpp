@@ -48,6 +48,12 @@ std::string describe_task(const Sighting& sighting, bool stuck) {
                      format_duration(task.seconds), counted(task.steps, "step"));
 }
 
+std::string first_and_last_line(const std::string& text) {
+  const std::size_t first = text.find('\n');
+  if (first == std::string::npos) return text;
+  return fmt::format("{} ... {}", text.substr(0, first), text.substr(text.rfind('\n') + 1));
+}
+
 void describe_members(const Crew& crew, const Timing& timing, Time now, DriverStatus& status) {
   for (const auto& [id, member] : crew.members()) {
     status.workers += member.is_trusted() ? 1 : 0;
@@ -58,13 +64,16 @@ void describe_members(const Crew& crew, const Timing& timing, Time now, DriverSt
         status.notes.push_back(fmt::format("worker {} has left or was lost", member.name));
       }
     } else if (!member.failure.empty()) {
-      status.notes.push_back(
-          fmt::format("worker {} is set aside: {}", member.name, member.failure));
+      // A note is one line. The job's log has the rest.
+      status.notes.push_back(fmt::format("worker {} is set aside: {}", member.name,
+                                         first_and_last_line(member.failure)));
     } else if (member.late_since && now - *member.late_since > 2 * timing.heartbeat()) {
-      status.notes.push_back(fmt::format(
-          "worker {} is late, at {} a task against the others' {}, so it does only spare copies",
-          member.name, member.pace ? format_duration(*member.pace) : "far more",
-          format_duration(crew.usual_pace().value_or(0))));
+      const std::string pace = member.pace
+                                   ? fmt::format("at {} a task", format_duration(*member.pace))
+                                   : std::string("with no task finished yet");
+      status.notes.push_back(
+          fmt::format("worker {} is late, {} against the others' {}, so it does only spare copies",
+                      member.name, pace, format_duration(crew.usual_pace().value_or(0))));
     }
   }
 }

@@ -126,6 +126,7 @@ class Check:
     def tests(self) -> None:
         chosen = [] if self.on_gpu else ["[gpu]"]
         said = self.run(BUNDLE / "bin/test_backend", *chosen, env=self.ours, limit=120)
+        said += self.run(BUNDLE / "bin/test_algorithms", "[gpu]", env=self.ours, limit=60)
         print(
             *(line for line in said.splitlines() if "skipped" in line or "passed" in line), sep="\n"
         )

@@ -1,6 +1,7 @@
 // With `graphs`, a CPU works out advantages as a GPU does: in tensors, with no wait.
 #include "learner/algorithms/algorithm.h"
 #include "lib/backend/backend.h"
+#include "lib/core/error.h"
 #include "lib/job/job_file.h"
 #include "lib/rollout/rows.h"
 #include "tests/algorithms/made_rows.h"
@@ -31,10 +32,22 @@ Columns mixed_rows(std::uint64_t seed, const ModelSpec& model) {
   return rows;
 }
 
+/// The first GPU if it can be used, and else the CPU.
+int best_device() {
+  try {
+    make_actor({.inputs = 1, .outputs = 1}, {.backend = Backend::torch, .gpu = 0});
+    return 0;
+  } catch (const Error& error) {
+    WARN("the GPU is skipped: " << error.what());
+    return -1;
+  }
+}
+
 }  // namespace
 
-TEST_CASE("an update on a device waits once, and learns what the host's formulas teach") {
+TEST_CASE("an update on a device waits once, and learns what the host's formulas teach", "[gpu]") {
   if (!torch_installed()) return;
+  static const int kDevice = best_device();
   using Keys = std::vector<std::string>;
   const Keys keys =
       GENERATE(Keys{"algorithm=ppo", "train.epochs=2"}, Keys{"algorithm=ppo", "rollout.lag=0"},
@@ -46,8 +59,11 @@ TEST_CASE("an update on a device waits once, and learns what the host's formulas
       parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n", "job", keys);
   const int replicas = GENERATE(1, 2);
   const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
-  const auto as_on_gpu = make_algorithm(
-      job, small_seat(), {.backend = Backend::torch, .replicas = replicas, .graphs = true});
+  const auto as_on_gpu = make_algorithm(job, small_seat(),
+                                        {.backend = Backend::torch,
+                                         .gpu = replicas == 1 ? kDevice : -1,
+                                         .replicas = replicas,
+                                         .graphs = true});
   for (const std::uint64_t seed : {1, 2}) {
     const Columns rows = mixed_rows(seed, plain->policy().model);
     const Metrics expected = plain->update(rows, 0);

@@ -149,6 +149,8 @@ TEST_CASE("a schedule is a line that stays level after its horizon") {
   CHECK_THROWS_WITH(job_with({"train.lr.end=0"}), says("--set train.lr.steps=N"));
   CHECK_THROWS_WITH(job_with({}, "[train]\nlr = { start = 1, end = 0 }"),
                     says("job.toml:7: the schedule train.lr lacks 'steps'"));
+  CHECK_THROWS_WITH(job_with({"train.lambda_=1"}), says("write train.gae_lambda"));
+  CHECK_THROWS_WITH(job_with({"train.grad_clip=1"}), says("write train.max_gradient_norm"));
   CHECK_THROWS_WITH(job_with({"train.lr.ends=0"}), says("did you mean 'end'?"));
 }
 

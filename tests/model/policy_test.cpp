@@ -30,13 +30,18 @@ TEST_CASE("a policy survives encoding") {
 
 TEST_CASE("a halved policy has the nearest weights of half precision, and all else as it was") {
   Policy policy = sample_policy();
-  const std::array exact{1 + 0x1.8p-11F, -0x1.8p-24F, 1e9F, -0.333F};
+  const std::array exact{1 + 0x1.8p-11F, -0x1.8p-24F, 65'500.0F, -0.333F};
   const std::array rounded{1 + 0x1p-10F, -0x1p-23F, 65'504.0F, -0x1.550p-2F};
   policy.weights.set("actor.log_std", Column::of(exact));
   const Policy half = decode_policy(halved_policy(encode_policy(policy)));
   CHECK(half.weights.at("actor.log_std") == Column::of(rounded));
   CHECK(half.model == policy.model);
   CHECK(half.filter == policy.filter);
+
+  const Column too_large = Column::of(std::array{exact[0], exact[1], -1e9F, exact[3]});
+  policy.weights.set("actor.log_std", too_large);
+  CHECK(decode_policy(halved_policy(encode_policy(policy))).weights.at("actor.log_std") ==
+        too_large);
 }
 
 TEST_CASE("a critic does not travel") {

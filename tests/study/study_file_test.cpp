@@ -123,6 +123,9 @@ set = { stop.updates = 3 }
   CHECK(std::filesystem::equivalent(env.folder, folder.path()));
   CHECK(env.callbacks == "hooks.py:Hooks");
   CHECK_THROWS_WITH(job_for(study, {0, 1}, 0), says("s.toml:5: rollout.envs takes"));
+  const std::vector<std::string> doubts = doubts_about(study);
+  REQUIRE(doubts.size() == 1);
+  CHECK_THAT(doubts[0], says("s.toml:5: rollout.envs takes") && says("Every trial that draws it"));
   CHECK_THROWS_WITH(read({"space.train.lrr.uniform=[0,1]"}), says("did you mean 'lr'?"));
   CHECK_THROWS_WITH(read({"study.metric=evaluation/return_mean"}), says("never evaluates"));
   CHECK_THROWS_WITH(read({"trial.gpus=1"}), says("in that job file"));

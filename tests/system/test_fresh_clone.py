@@ -55,8 +55,10 @@ def user():
         subprocess.run(["git", "clone", "-q", ROOT.as_uri(), made.clone], check=True)
         if made.ids:
             subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
-        if "True" in made.run("python3", "-c", FINDS_TORCH).stdout:
-            pytest.skip("python3 has PyTorch, which set-up would take")
+        has_torch = "True" in made.run("python3", "-c", FINDS_TORCH).stdout
+        assert not has_torch, (
+            "set-up would take python3's PyTorch; put another python3 first on PATH"
+        )
         yield made
 
 

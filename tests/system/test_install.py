@@ -49,6 +49,8 @@ def test_the_archive_trains_without_the_checkout(cluster):
     cluster.start("tar", "-xzf", package("rollq-[0-9]*.tar.gz")).finish()
     (prefix,) = cluster.folder.glob("rollq-*")
     assert train_from(cluster, prefix, under=without_checkout()) == "done"
+    for module in prefix.glob("lib/rollq/lib/*.so"):
+        assert "[$ORIGIN/libtorch/lib]" in cluster.start("readelf", "-d", module).finish().stdout
 
 
 @needs_packages
@@ -98,6 +100,17 @@ def test_the_lone_worker_runs_on_a_glibc_older_than_that_of_ubuntu_22_04(cluster
     running.says("connected")
     assert "/usr/lib" not in Path(f"/proc/{running.pid}/maps").read_text()
     assert cluster.ask("train", cluster.job(), *SHORT)["status"] == "done"
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_finds_no_fault_in_the_units(cluster):
+    units = sorted((ROOT / "packaging/systemd").iterdir())
+    assert len(units) == 3
+    for unit in units:
+        text = unit.read_text().replace("/usr/bin/rollq-", f"{BIN}/")
+        (cluster.folder / unit.name).write_text(text.replace("/usr/bin/rollq", f"{BIN}/rollq"))
+    copies = (cluster.folder / unit.name for unit in units)
+    assert "rollq" not in cluster.start("systemd-analyze", "verify", *copies).finish().stderr
 
 
 def test_the_slurm_script_starts_a_worker(cluster):
