@@ -12,8 +12,10 @@ add_library(rollq_policy STATIC ${PROJECT_SOURCE_DIR}/sdk/policy.c)
 target_link_libraries(rollq_policy PUBLIC rollq_sdk_env PRIVATE m)
 target_compile_options(rollq_policy PRIVATE
   -Wall -Wextra -Wshadow -Wpedantic -ffp-contract=off $<$<BOOL:${ROLLQ_WERROR}>:-Werror>)
-# Tests link it as users do, with no sanitizer's runtime.
-target_compile_options(rollq_policy PRIVATE $<$<BOOL:${ROLLQ_SANITIZE}>:-fno-sanitize=all>)
+if(ROLLQ_SANITIZE)
+  # Tests link it as users do, with no sanitizer's runtime.
+  target_compile_options(rollq_policy PRIVATE -fno-sanitize=all)
+endif()
 set_target_properties(rollq_policy PROPERTIES EXPORT_NAME policy C_STANDARD 99 UNITY_BUILD OFF)
 
 set(sdk_package ${CMAKE_INSTALL_LIBDIR}/cmake/rollq)

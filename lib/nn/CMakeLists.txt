@@ -2,9 +2,11 @@
 rollq_sources(sources lib/nn)
 add_library(rollq_nn MODULE ${sources})
 target_link_libraries(rollq_nn PRIVATE rollq_model LibTorch)
+target_link_options(rollq_nn PRIVATE LINKER:--as-needed,--exclude-libs,ALL)
 # A sanitizer's runtime is in the program that loads it.
-target_link_options(rollq_nn PRIVATE LINKER:--as-needed,--exclude-libs,ALL
-                    $<$<NOT:$<BOOL:${ROLLQ_SANITIZE}>>:LINKER:--no-undefined>)
+if(NOT ROLLQ_SANITIZE)
+  target_link_options(rollq_nn PRIVATE LINKER:--no-undefined)
+endif()
 # One translation unit, so that LibTorch's headers are parsed once.
 set_target_properties(rollq_nn PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
                       CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
