@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from programs import Program, eventually
 from relay import Relay
 
@@ -20,6 +21,8 @@ NATS_SERVER = os.environ.get("ROLLQ_NATS_SERVER") or shutil.which(
     "nats-server", path=os.environ["PATH"] + ":/usr/sbin"
 )
 LEASE = "1.5s"
+HAS_TORCH = (BIN.parent / "lib/librollq_nn.so").exists()
+needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="needs LibTorch")
 
 
 def server_version():

@@ -14,7 +14,7 @@ import pytest
 import rollq
 import safetensors
 import safetensors.numpy
-from cluster import BIN, ROOT
+from cluster import BIN, HAS_TORCH, ROOT
 from gymnasium.spaces import flatten
 from programs import PATIENCE
 from rollq_host.actions import ActionForm
@@ -87,7 +87,7 @@ def zoo_job(settings, models):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """The folder that holds them. Their steps are large, which takes outputs well away from 0."""
-    if not (BIN.parent / "lib/librollq_nn.so").exists():
+    if not HAS_TORCH:
         pytest.skip("needs LibTorch")
     folder = tmp_path_factory.mktemp("runs")
     write_log(folder / "pushes.csv", lambda random: random.uniform(-1, 4))

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from cluster import BIN, ROOT, rows, sets
+from cluster import ROOT, needs_torch, rows, sets
 
 HOSTED = """
 algorithm = "ppo"
@@ -53,7 +53,7 @@ def test_halves_change_no_weight_and_the_summary_counts_the_hosts_time(cluster):
         assert done["device_seconds"] == {"inference": 0, "learning": 0}
 
 
-@pytest.mark.skipif(not (BIN.parent / "lib/librollq_nn.so").exists(), reason="needs LibTorch")
+@needs_torch
 def test_a_local_run_is_refused_if_its_shares_of_a_gpu_do_not_fit_together(cluster):
     both = sets(train__device="cuda", train__gpus=0.6, rollout__gpus=0.5)
     refused = cluster.rollq("train", cluster.job(), *both, "--devices", 63, status=3)

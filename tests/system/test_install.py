@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cluster import BIN, ROOT, sets
+from cluster import BIN, HAS_TORCH, ROOT, sets
 
 PACKAGES = os.environ.get("ROLLQ_PACKAGES")
 needs_packages = pytest.mark.skipif(not PACKAGES, reason="`scripts/verify packages` runs it")
@@ -39,8 +39,7 @@ def test_an_installation_that_was_moved_trains_on_both_back_ends(cluster):
     assert names == {"rollq", "worker", "learner", "rollq-worker", "rollq-learner"}
     libraries = subprocess.check_output(["ldd", *(prefix / "lib/rollq/bin").iterdir()], text=True)
     assert str(BIN.parent) not in libraries
-    has_torch = (BIN.parent / "lib/librollq_nn.so").exists()
-    backend = sets(train__backend="torch" if has_torch else "fused")
+    backend = sets(train__backend="torch" if HAS_TORCH else "fused")
     assert train_from(cluster, prefix, *backend) == "done"
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from cluster import CARTPOLE, ROOT, rows, sets
+from cluster import CARTPOLE, ROOT, needs_torch, rows, sets
 from joining import OwnBroker
 from torchscript import save_module
 
@@ -40,6 +40,7 @@ def save_cartpole_model(path):
 
 @each_seed
 @pytest.mark.long
+@needs_torch
 def test_a_memory_solves_what_an_mlp_cannot(cluster, seed):
     def best(**settings):
         return cluster.ask("train", RECALL, *ONE_WORKER, *sets(seed=seed, **settings))[
@@ -55,6 +56,7 @@ def test_a_memory_solves_what_an_mlp_cannot(cluster, seed):
 
 @each_seed
 @pytest.mark.long
+@needs_torch
 def test_the_custom_loss_example_solves_cartpole_on_five_workers(cluster, seed):
     broker = OwnBroker(cluster)
     cluster.learner(*broker.flags("learner"))
@@ -69,6 +71,7 @@ def test_the_custom_loss_example_solves_cartpole_on_five_workers(cluster, seed):
 # scripts/verify adds the larger network.
 @pytest.mark.parametrize("name", ["small", "cpu"] if SEEDS > 1 else ["small"])
 @pytest.mark.long
+@needs_torch
 def test_the_pong_examples_train(cluster, name):
     short = sets(rollout__envs=2, rollout__steps=12, rollout__lanes=1, env__python=sys.executable)
     job = ROOT / f"examples/pong/{name}.toml"
@@ -115,6 +118,7 @@ def test_each_algorithm_learns_masked_composite_actions(cluster, algorithm):
 
 
 @pytest.mark.long
+@needs_torch
 def test_a_memory_reaches_the_learner_and_resumes_exactly_on_other_workers(cluster):
     # Fragments of 45 steps end inside a sequence, and the third holds an episode's end.
     gru = sets(model__memory="gru", model__critic="separate", rollout__steps=45, train__lr=0.05)
@@ -126,6 +130,7 @@ def test_a_memory_reaches_the_learner_and_resumes_exactly_on_other_workers(clust
     check_learner_saw_what_workers_saw(cluster)
 
 
+@needs_torch
 def test_scripts_travel_with_a_job_and_its_checkpoints(cluster):
     save_cartpole_model(cluster.folder / "net.pt")
     noisy = (
@@ -145,6 +150,7 @@ def test_scripts_travel_with_a_job_and_its_checkpoints(cluster):
     assert cluster.ask("eval", "moved", "--episodes", 3)["episodes"] == 3
 
 
+@needs_torch
 def test_a_script_gives_action_values_and_is_dueling_if_it_gives_a_value_too(cluster):
     cluster.env["ROLLQ_LEASE"] = "10s"
     cluster.broker()
@@ -171,6 +177,7 @@ def test_a_script_gives_action_values_and_is_dueling_if_it_gives_a_value_too(clu
     assert action_value("again", "plain.pt", model__init_from="plain") == 7
 
 
+@needs_torch
 def test_ppo_written_as_a_loss_is_the_built_in_one(cluster):
     # As Notepad saves it.
     text = "\ufeff" + documented("def loss").replace("\n", "\r\n").rstrip()
@@ -185,6 +192,7 @@ def test_ppo_written_as_a_loss_is_the_built_in_one(cluster):
         assert theirs["loss_critic"] == pytest.approx(ours["value_loss"], rel=1e-3)
 
 
+@needs_torch
 def test_scripts_are_users_code(cluster):
     cluster.broker()
     cluster.learner("--exec", "never")
@@ -219,12 +227,14 @@ POSTPROCESS = "def postprocess(episode):\n    return {}\n"
         ("class Loss:\n    pass\n", ["line 1", "only imports"]),
     ],
 )
+@needs_torch
 def test_check_points_to_what_is_wrong_in_a_loss(cluster, text, words):
     cluster.job(text, "loss.py")
     said = cluster.rollq("check", cluster.job(), *sets(train__loss="loss.py"), status=2).stderr
     assert all(word in said for word in ["loss.py", *words]), said
 
 
+@needs_torch
 def test_check_and_train_give_postprocess_the_same_and_name_the_line(cluster):
     cluster.job(POSTPROCESS.format("{'x': episode['gain']}"), "loss.py")
     job = (cluster.job(), *sets(train__loss="loss.py"))
@@ -244,6 +254,7 @@ def test_check_and_train_give_postprocess_the_same_and_name_the_line(cluster):
         (None, "torch.jit.script(model).save(path)"),
     ],
 )
+@needs_torch
 def test_check_says_why_a_model_does_not_fit(cluster, body, words):
     if body:
         save_module(cluster.folder / "net.pt", body, w=(4, 2))
@@ -254,6 +265,7 @@ def test_check_says_why_a_model_does_not_fit(cluster, body, words):
 
 
 @pytest.mark.skipif("ROLLQ_TORCH_PYTHON" not in os.environ, reason="scripts/verify runs it")
+@needs_torch
 def test_a_model_made_in_python_solves_cartpole(cluster):
     python = os.environ["ROLLQ_TORCH_PYTHON"]
     subprocess.run(

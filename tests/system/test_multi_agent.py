@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from cluster import CARTPOLE, ROOT, rows, sets
+from cluster import CARTPOLE, ROOT, needs_torch, rows, sets
 
 CARD_GAME = ROOT / "examples/card-game/job.toml"
 CONNECT_FOUR = ROOT / "configs/connect-four-ppo.toml"
@@ -110,6 +110,7 @@ def test_policies_of_their_own_train_together_and_resume_with_their_pool(cluster
     assert "entropy" in done["metrics"]
 
 
+@needs_torch
 def test_a_frozen_policy_whose_model_needs_libtorch_must_say_so(cluster):
     remembers = sets(stop__updates=1, model__memory="gru")
     cluster.rollq("train", cluster.job(CARTPOLE), *remembers, "--out", "old")

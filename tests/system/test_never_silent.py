@@ -11,7 +11,7 @@ import threading
 
 import pytest
 import wire
-from cluster import BIN, CARTPOLE, SLEEP, sets
+from cluster import BIN, CARTPOLE, HAS_TORCH, SLEEP, sets
 from nats_client import NatsClient
 
 ENDLESS = sets(stop__updates=1_000_000)
@@ -66,7 +66,7 @@ def test_no_worker_of_the_class(cluster):
 
 
 def test_no_worker_with_the_capability(cluster):
-    if not (BIN.parent / "lib/librollq_nn.so").exists():
+    if not HAS_TORCH:
         pytest.skip("the learner needs LibTorch for this")
     cluster.services(workers=0)
     (cluster.folder / "bare/bin").mkdir(parents=True)
@@ -190,7 +190,7 @@ def failing_worker(cluster):
 
 
 def test_a_job_fails_once_every_worker_that_could_run_it_has(cluster):
-    if not (BIN.parent / "lib/librollq_nn.so").exists():
+    if not HAS_TORCH:
         pytest.skip("the worker needs LibTorch to take a GPU task")
     cluster.services(workers=0)
     failing_worker(cluster)

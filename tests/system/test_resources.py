@@ -4,7 +4,7 @@ import os
 
 import psutil
 import pytest
-from cluster import BIN, SLEEP, sets
+from cluster import BIN, HAS_TORCH, SLEEP, sets
 from programs import eventually
 
 needs_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
@@ -58,7 +58,7 @@ def test_cuda_never_falls_back_to_the_cpu(cluster):
     cuda = sets(train__device="cuda")
     refused = cluster.rollq("train", cluster.job(), *cuda, "--devices", "none", status=3)
     assert "0 GPUs" in refused.stderr
-    if (BIN.parent / "lib/librollq_nn.so").exists():
+    if HAS_TORCH:
         result = cluster.ask("train", cluster.job(), *cuda, "--devices", "63", status=1)
         assert result["updates"] == 0
         assert "CUDA" in result["error"]

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from aftermath import content, result, through, updates
-from cluster import ROOT, rows, sets
+from cluster import ROOT, needs_torch, rows, sets
 from studies import journal
 
 STORED = ROOT / "tests/system/stored"
@@ -65,7 +65,9 @@ def exported_scores(cluster, name):
     return session.run(["scores"], inputs)[0][0].tolist()
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[needs_torch] * (name == "lstm-1")) for name in RUNS]
+)
 def test_a_run_opens_and_goes_on(cluster, name):
     folder = copy_of(cluster, name)
     ended, before, (evaluation,) = result(folder), rows(folder), rows(folder, "evaluations.jsonl")
