@@ -104,7 +104,7 @@ HWY_INLINE void fetch_ahead(ConstMatrix from, std::size_t rows) {
   }
 }
 
-HWY_NOINLINE void multiply_wide_panel(const Product& whole, std::size_t column) {
+inline HWY_NOINLINE void multiply_wide_panel(const Product& whole, std::size_t column) {
   alignas(kLineBytes) float packed[kPanelDepth][kPanelColumns];
   for (std::size_t k = 0; k < whole.depth; ++k) {
     for (std::size_t c = 0; c < kPanelColumns; c += kLanes) {
@@ -157,7 +157,7 @@ inline void multiply_panels(const Product& p) {
 }
 
 /// For a `left` whose rows run down the columns of a wide matrix.
-HWY_NOINLINE void multiply_turned(Product p) {
+inline HWY_NOINLINE void multiply_turned(Product p) {
   alignas(kLineBytes) float turned[kPanelRows][stride_for(kPanelDepth)];
   const Matrix left{turned[0], stride_for(kPanelDepth)};
   transpose({p.left, p.left_depth_step}, p.depth, p.rows, left);
