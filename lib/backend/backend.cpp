@@ -32,8 +32,9 @@ const TorchModule& load_torch_module() {
   const void* module = library == nullptr ? nullptr : dlsym(library, kTorchModuleSymbol);
   if (module == nullptr) {
     throw Error(fmt::format(
-        "cannot load LibTorch: {}. If it was moved or upgraded, run scripts/build again",
-        dlerror()));
+        "cannot load LibTorch: {}. If it was moved or upgraded, run scripts/build again. For an "
+        "installed rollq, link the LibTorch that it was built with as {}",
+        dlerror(), (program_folder().parent_path() / "lib/libtorch").string()));
   }
   loaded_module = static_cast<const TorchModule*>(module);
   return *loaded_module;
