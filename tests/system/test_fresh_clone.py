@@ -37,10 +37,12 @@ class User:
         return done
 
     def hide(self, names):
-        """Leaves every other program on the path."""
+        """Leaves every other program that the user can reach on the path."""
         folder = self.home / "path"
         folder.mkdir()
-        for entry in self.env["PATH"].split(os.pathsep):
+        reachable = 'for entry; do if [ -x "$entry" ]; then echo "$entry"; fi; done'
+        entries = self.run("sh", "-c", reachable, "sh", *self.env["PATH"].split(os.pathsep))
+        for entry in entries.stdout.splitlines():
             for program in Path(entry).glob("*"):
                 if program.name not in names and not (folder / program.name).is_symlink():
                     (folder / program.name).symlink_to(program)
@@ -70,8 +72,9 @@ def test_set_up_takes_libtorch_from_conda(user):
 
 def test_a_clone_builds_with_the_wheel_and_its_installations_outlive_it(user):
     user.hide(CONDAS)
+    said = user.run("scripts/setup").stderr
+    assert "libtorch-wheel" in (user.clone / ".deps/libtorch").resolve().parts, said
     first = user.run("scripts/run", "train", "configs/cartpole-ppo.toml", "--json")
-    assert "from PyPI" in first.stderr
     assert json.loads(first.stdout)["stopped_by"] == "return_mean"
 
     user.run("scripts/package")
