@@ -36,8 +36,11 @@ struct Elu {
 
 template <class Function>
 HWY_NOINLINE void activate(Matrix units, std::size_t rows, std::size_t width) {
+  // Rows with no gap between them are one long row.
+  if (width == units.stride) width *= std::exchange(rows, 1);
   for (std::size_t r = 0; r < rows; ++r) {
     float* row = units.row(r);
+#pragma GCC unroll 2
     for (std::size_t c = 0; c < width; c += kLanes) store(Function::value(load(row + c)), row + c);
   }
 }

@@ -38,7 +38,7 @@ Adam::Adam(const Layout& layout, const Columns& state)
 void Adam::apply(const Backpropagation& gradient, const AdamStep& step, Floats& weights) {
   const AdamFactors factors = factors_for(step, ++steps_, gradient.norm());
   gradient.for_blocks(gradient.blocks().size(), [&](std::size_t block) {
-    const auto [first, size] = gradient.blocks()[block];
+    const auto [network, first, size] = gradient.blocks()[block];
     layout_->kernels().adam(
         factors, {&weights[first], &mean_[first], &mean_square_[first], gradient.values() + first},
         size);

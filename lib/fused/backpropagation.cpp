@@ -32,14 +32,13 @@ Backpropagation::Backpropagation(const Layout& layout, Team& team)
     const std::size_t end =
         index + 1 < networks.size() ? networks[index + 1].offset() : layout.size();
     for (; first < end; first += blocks_.back().size) {
-      blocks_.push_back({first, std::min(kParameterBlock, end - first)});
+      blocks_.push_back({index, first, std::min(kParameterBlock, end - first)});
     }
     const std::vector<Layer>& hidden = networks[index].hidden;
     for (std::size_t i = layout.first_mirrored(); i < hidden.size(); ++i) {
-      const std::size_t band = whole_lines(divide_up(kParameterBlock, hidden[i].inputs));
-      for (std::size_t output = 0; output < hidden[i].outputs; output += band) {
-        bands_.push_back({&hidden[i], output, std::min(band, hidden[i].outputs - output)});
-      }
+      for_panels(hidden[i].outputs, [&](std::size_t output, std::size_t count) {
+        bands_.push_back({index, &hidden[i], output, count});
+      });
     }
   }
   block_squares_.resize(blocks_.size());
@@ -57,7 +56,9 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
   const std::size_t shards = divide_up(rows.size(), length);
   parts_.resize(std::max(parts_.size(), shards * layout_.size()));
   task_sums_.resize(shards * layout_.networks().size());
-  mirror(weights);
+  // A small network's only task does all its work, so that threads meet less often.
+  const bool is_whole = shards == 1 && layout_.size() <= kCachedParameters;
+  if (!is_whole) mirror(weights);
 
   team_.pool.run(task_sums_.size(), [&](std::size_t task, std::size_t thread) {
     const std::size_t index = task / shards;
@@ -66,6 +67,10 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
     float* gradient = parts_.data() + shard * layout_.size();
     if (index == kActor) {
       std::fill_n(gradient + layout_.log_std_offset(), layout_.log_std_size(), 0.0F);
+    }
+
+    for (const Band& band : is_whole ? bands_ : std::span<Band>()) {
+      if (band.network == index) mirror_band(band, weights);
     }
 
     Pass& pass = team_.passes[thread];
@@ -80,10 +85,13 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
       pass.backward(network, weights, mirrors_.data(), gradient, at == begin);
     }
     task_sums_[task] = shard_sums;
+    for (std::size_t block = 0; is_whole && block < blocks_.size(); ++block) {
+      if (blocks_[block].network == index) add_block(block, 1);
+    }
   });
 
   for (const LossStatistics& part : task_sums_) add_row_sums(part, sums);
-  add_parts(shards);
+  is_whole ? find_norm() : add_parts(shards);
 }
 
 void Backpropagation::adopt(const Columns& gradient) {
@@ -95,20 +103,29 @@ void Backpropagation::adopt(const Columns& gradient) {
 }
 
 const float* Backpropagation::mirror(const float* weights) {
-  for_blocks(bands_.size(), [&](std::size_t task) {
-    const auto [layer, first, outputs] = bands_[task];
-    layout_.kernels().transpose(layer->matrix(weights).from(0, first), layer->inputs, outputs,
-                                layer->mirror(mirrors_.data()).from(first, 0));
-  });
+  for_blocks(bands_.size(), [&](std::size_t band) { mirror_band(bands_[band], weights); });
   return mirrors_.data();
 }
 
-void Backpropagation::add_parts(std::size_t count) {
-  for_blocks(block_squares_.size(), [&](std::size_t block) {
-    const auto [first, size] = blocks_[block];
-    block_squares_[block] =
-        layout_.kernels().add_parts({parts_.data() + first, layout_.size()}, count, size);
+void Backpropagation::mirror_band(const Band& band, const float* weights) {
+  const Layer& layer = *band.layer;
+  for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
+    layout_.kernels().transpose(layer.matrix(weights).from(input, band.first), inputs, band.outputs,
+                                layer.mirror(mirrors_.data()).from(band.first, input));
   });
+}
+
+void Backpropagation::add_block(std::size_t block, std::size_t parts) {
+  const Matrix values{parts_.data() + blocks_[block].first, layout_.size()};
+  block_squares_[block] = layout_.kernels().add_parts(values, parts, blocks_[block].size);
+}
+
+void Backpropagation::add_parts(std::size_t count) {
+  for_blocks(blocks_.size(), [&](std::size_t block) { add_block(block, count); });
+  find_norm();
+}
+
+void Backpropagation::find_norm() {
   norm_ = std::sqrt(std::accumulate(block_squares_.begin(), block_squares_.end(), 0.0));
 }
 

@@ -22,6 +22,7 @@ constexpr std::size_t kParameterBlock = 16'384;
 
 /// Such a task. It lies within one network, which a small model's thread has just had in its cache.
 struct Block {
+  std::size_t network;
   std::size_t first;
   std::size_t size;
 };
@@ -60,15 +61,19 @@ class Backpropagation final : public Gradient {
  private:
   static constexpr std::size_t kCachedParameters = 8 * kParameterBlock;
 
-  /// Some of a layer's outputs.
+  /// One panel of a hidden layer's outputs.
   struct Band {
+    std::size_t network;
     const Layer* layer;
     std::size_t first;
     std::size_t outputs;
   };
 
   std::size_t shard_rows(std::size_t rows) const;
+  void mirror_band(const Band& band, const float* weights);
+  void add_block(std::size_t block, std::size_t parts);
   void add_parts(std::size_t count);
+  void find_norm();
 
   const Layout& layout_;
   Team& team_;

@@ -17,13 +17,6 @@ constexpr std::size_t divide_up(std::size_t count, std::size_t unit) {
 
 constexpr std::size_t whole_lines(std::size_t floats) { return divide_up(floats, kLine) * kLine; }
 
-/// The distance between rows of this width. A multiple of a large power of two would put a whole
-/// column into a few sets of the cache.
-constexpr std::size_t stride_for(std::size_t width) {
-  const std::size_t padded = whole_lines(width);
-  return padded % (8 * kLine) == 0 ? padded + kLine : padded;
-}
-
 template <class T>
 struct LineAllocator {
   using value_type = T;

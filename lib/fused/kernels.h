@@ -6,26 +6,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
+#include "lib/fused/matrices.h"
 #include "lib/model/model_spec.h"
 #include "lib/model/trainer.h"
 
 namespace rollq::fused {
-
-template <class T>
-struct MatrixOf {
-  T* data = nullptr;
-  std::size_t stride = 0;
-
-  T* row(std::size_t index) const { return data + index * stride; }
-  MatrixOf from(std::size_t first_row, std::size_t first_column) const {
-    return {row(first_row) + first_column, stride};
-  }
-  operator MatrixOf<const T>() const { return {data, stride}; }
-};
-using Matrix = MatrixOf<float>;
-using ConstMatrix = MatrixOf<const float>;
 
 /// What becomes of a product's sums, while they are still in registers.
 enum class Finish : std::uint8_t {
@@ -38,7 +26,8 @@ enum class Finish : std::uint8_t {
   backward,
 };
 
-/// out[r][c] = start[r][c] + the sum over k, in rising order, of left(r, k) * right[k][c].
+/// out[r][c] = start[r][c] + the sum over k, in rising order, of left(r, k) * right[k][c]. It is
+/// fast while `right` is no more than a square of a panel.
 struct Product {
   /// left(r, k) is left[r * left_row_step + k * left_depth_step], at any alignment.
   const float* left;
@@ -56,6 +45,8 @@ struct Product {
   Activation activation = Activation::tanh;
   Matrix units;
   float* unit_sums = nullptr;
+  /// What the next product would wait for. It is fetched into the second cache meanwhile.
+  std::span<const float> ahead;
 };
 
 /// A network's outputs for some samples, one sample to a column so that losses fill their vectors.
@@ -105,7 +96,7 @@ struct Kernels {
   void (*multiply)(const Product& product);
   /// out.values[o][s] = bias[o] + in[s] . weights[o]. Reads `in` up to a multiple of kLine rows,
   /// and the padding of both must be zero.
-  void (*project)(ConstMatrix in, std::size_t width, ConstMatrix weights, const float* bias,
+  void (*project)(const ConstPanels& in, const ConstPanels& weights, const float* bias,
                   const HeadTile& out);
   /// Adds the sum over samples of each output to `sums`.
   void (*add_output_sums)(const HeadTile& tile, float* sums);

@@ -29,31 +29,31 @@ void Layout::add_network(std::size_t outputs) {
   Network network;
   std::size_t inputs = spec_.inputs;
   for (const std::size_t width : spec_.hidden) {
-    Layer layer = add_layer(inputs, width, true);
+    Layer layer = add_layer(inputs, width, /*is_head=*/false);
     if (network.hidden.size() >= first_mirrored()) {
       layer.mirror_offset = mirrors_size_;
-      mirrors_size_ += width * stride_for(inputs);
+      mirrors_size_ += Panels{nullptr, width, inputs}.size();
     }
     network.hidden.push_back(layer);
     inputs = width;
   }
-  network.head = add_layer(inputs, outputs, false);
+  network.head = add_layer(inputs, outputs, /*is_head=*/true);
   networks_.push_back(std::move(network));
 }
 
-Layer Layout::add_layer(std::size_t inputs, std::size_t outputs, bool transposed) {
-  const Place matrix = add_place(outputs, inputs, transposed);
+Layer Layout::add_layer(std::size_t inputs, std::size_t outputs, bool is_head) {
+  const Place matrix = add_place(outputs, inputs, !is_head);
   const Place bias = add_place(1, outputs, false);
   return {.inputs = inputs,
           .outputs = outputs,
+          .is_head = is_head,
           .matrix_offset = matrix.offset,
-          .stride = matrix.stride,
           .bias_offset = bias.offset};
 }
 
 Layout::Place Layout::add_place(std::size_t rows, std::size_t columns, bool transposed) {
-  const Place place{size_, rows, columns, stride_for(transposed ? rows : columns), transposed};
-  size_ += (transposed ? columns : rows) * place.stride;
+  const Place place{size_, rows, columns, transposed};
+  size_ += Panels{nullptr, transposed ? columns : rows, transposed ? rows : columns}.size();
   places_.push_back(place);
   return place;
 }
@@ -68,8 +68,14 @@ void Layout::pack(const Columns& weights, Floats& flat, const std::string& prefi
   for (std::size_t i = 0; i < places_.size(); ++i) {
     const Place& place = places_[i];
     const ConstMatrix from{values_of(names_[i]), place.columns};
-    const auto move = place.transposed ? kernels_.transpose : copy_rows;
-    move(from, place.rows, place.columns, {flat.data() + place.offset, place.stride});
+    const Panels to = place.in(flat.data());
+    for_panels(to.columns, [&](std::size_t first, std::size_t count) {
+      if (place.transposed) {
+        kernels_.transpose(from.from(first, 0), count, to.rows, to.from(0, first));
+      } else {
+        copy_rows(from.from(0, first), to.rows, count, to.from(0, first));
+      }
+    });
   }
 }
 
@@ -77,13 +83,15 @@ Columns Layout::unpack(const float* flat) const {
   Columns weights;
   for (std::size_t i = 0; i < places_.size(); ++i) {
     const Place& place = places_[i];
-    const ConstMatrix from{flat + place.offset, place.stride};
+    const ConstPanels from = place.in(flat);
     const Matrix to{weights.add<float>(names_[i].name, names_[i].shape).data(), place.columns};
-    if (place.transposed) {
-      kernels_.transpose(from, place.columns, place.rows, to);
-    } else {
-      copy_rows(from, place.rows, place.columns, to);
-    }
+    for_panels(from.columns, [&](std::size_t first, std::size_t count) {
+      if (place.transposed) {
+        kernels_.transpose(from.from(0, first), from.rows, count, to.from(first, 0));
+      } else {
+        copy_rows(from.from(0, first), from.rows, count, to.from(0, first));
+      }
+    });
   }
   return weights;
 }

@@ -15,19 +15,19 @@ namespace rollq::fused {
 struct Layer {
   std::size_t inputs = 0;
   std::size_t outputs = 0;
+  bool is_head = false;
   std::size_t matrix_offset = 0;
-  std::size_t stride = 0;
   std::size_t bias_offset = 0;
   /// In a second array, which the backward pass reads: hidden layers as [outputs][inputs].
   std::size_t mirror_offset = 0;
 
   template <class T>
-  MatrixOf<T> matrix(T* flat) const {
-    return {flat + matrix_offset, stride};
+  PanelsOf<T> matrix(T* flat) const {
+    return {flat + matrix_offset, is_head ? outputs : inputs, is_head ? inputs : outputs};
   }
   template <class T>
-  MatrixOf<T> mirror(T* mirrors) const {
-    return {mirrors + mirror_offset, stride_for(inputs)};
+  PanelsOf<T> mirror(T* mirrors) const {
+    return {mirrors + mirror_offset, outputs, inputs};
   }
 };
 
@@ -71,12 +71,16 @@ class Layout {
     std::size_t offset;
     std::size_t rows;
     std::size_t columns;
-    std::size_t stride;
     bool transposed;
+
+    template <class T>
+    PanelsOf<T> in(T* flat) const {
+      return {flat + offset, transposed ? columns : rows, transposed ? rows : columns};
+    }
   };
 
   void add_network(std::size_t outputs);
-  Layer add_layer(std::size_t inputs, std::size_t outputs, bool transposed);
+  Layer add_layer(std::size_t inputs, std::size_t outputs, bool is_head);
   Place add_place(std::size_t rows, std::size_t columns, bool transposed);
 
   ModelSpec spec_;

@@ -4,17 +4,6 @@
 constexpr std::size_t kBlockRows = 6;
 constexpr std::size_t kBlockVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
-/// A panel of `right` this deep stays in the first cache, and this many rows of `left` in the
-/// second.
-constexpr std::size_t kPanelDepth = 128;
-constexpr std::size_t kPanelRows = 48 * kBlockRows;
-constexpr std::size_t kPanelColumns = kBlockVectors * kLanes;
-
-/// Rows this far apart crowd each other out of the first cache, and no processor fetches them
-/// ahead. So they are copied side by side, where enough work will follow.
-constexpr std::size_t kWideRow = 8 * kLine;
-constexpr std::size_t kWorthPacking = 32;
-
 /// A loop over the rows r and vectors v of a block, unrolled so that the block can stay in
 /// registers.
 #define ROLLQ_FOR_BLOCK                                          \
@@ -79,10 +68,17 @@ HWY_NOINLINE void multiply_block(const Product& p, std::size_t row, std::size_t 
 
 #undef ROLLQ_FOR_BLOCK
 
-/// From `row` on.
 template <std::size_t Vectors>
-HWY_INLINE void multiply_panel(const Product& p, std::size_t column, std::size_t row = 0) {
-  for (; row + kBlockRows <= p.rows; row += kBlockRows) {
+HWY_INLINE void multiply_columns(const Product& p, std::size_t column,
+                                 std::span<const float> ahead) {
+  std::size_t row = 0;
+  // A few lines for each block, since the processor can have only so many under way.
+  const std::size_t share = ahead.empty() ? 0 : whole_lines(ahead.size() * kBlockRows / p.rows);
+  for (std::size_t fetched = 0; row + kBlockRows <= p.rows; row += kBlockRows) {
+    for (const std::size_t end = std::min(fetched + share, ahead.size()); fetched < end;
+         fetched += kLine) {
+      __builtin_prefetch(&ahead[fetched], 0, 2);
+    }
     multiply_block<kBlockRows, Vectors>(p, row, column);
   }
   if (row + 4 <= p.rows) {
@@ -96,55 +92,14 @@ HWY_INLINE void multiply_panel(const Product& p, std::size_t column, std::size_t
   if (row < p.rows) multiply_block<1, Vectors>(p, row, column);
 }
 
-/// Asks the second cache for one panel's part of these rows.
-HWY_INLINE void fetch_ahead(ConstMatrix from, std::size_t rows) {
-  for (std::size_t r = 0; r < rows; ++r) {
-    for (std::size_t c = 0; c < kPanelColumns; c += kLine)
-      __builtin_prefetch(from.row(r) + c, 0, 2);
-  }
-}
-
-inline HWY_NOINLINE void multiply_wide_panel(const Product& whole, std::size_t column) {
-  alignas(kLineBytes) float packed[kPanelDepth][kPanelColumns];
-  for (std::size_t k = 0; k < whole.depth; ++k) {
-    for (std::size_t c = 0; c < kPanelColumns; c += kLanes) {
-      store(load(whole.right.row(k) + column + c), &packed[k][c]);
-    }
-  }
-  Product p = whole;
-  p.right = {packed[0], kPanelColumns};
-  if (p.start.data != nullptr) p.start = whole.start.from(0, column);
-  p.out = whole.out.from(0, column);
-  if (p.finish == Finish::backward) {
-    p.units = whole.units.from(0, column);
-    p.unit_sums += column;
-  }
-
-  const bool has_next_panel = column + 2 * kPanelColumns <= whole.columns;
-  const std::size_t depth_share = whole.depth / (p.rows / kBlockRows);
-  std::size_t row = 0;
-  for (std::size_t k = 0; row + 2 * kBlockRows <= p.rows; row += kBlockRows, k += depth_share) {
-    fetch_ahead(p.out.from(row + kBlockRows, 0), kBlockRows);
-    if (p.finish == Finish::backward) fetch_ahead(p.units.from(row, 0), kBlockRows);
-    if (has_next_panel) fetch_ahead(whole.right.from(k, column + kPanelColumns), depth_share);
-    multiply_block<kBlockRows, kBlockVectors>(p, row, 0);
-  }
-  multiply_panel<kBlockVectors>(p, 0, row);
-}
-
-inline bool is_worth_packing(const Product& p, std::size_t step) {
-  return step > kWideRow && std::min({p.rows, p.depth, p.columns}) >= kWorthPacking;
-}
-
-inline void multiply_panels(const Product& p) {
+inline void multiply(const Product& p) {
   const std::size_t vectors = divide_up(p.columns, kLanes);
-  const bool is_wide = is_worth_packing(p, p.right.stride);
   std::size_t v = 0;
   for (; v + kBlockVectors <= vectors; v += kBlockVectors) {
-    is_wide ? multiply_wide_panel(p, v * kLanes) : multiply_panel<kBlockVectors>(p, v * kLanes);
+    multiply_columns<kBlockVectors>(p, v * kLanes, v == 0 ? p.ahead : std::span<const float>());
   }
-  for (; v + 2 <= vectors; v += 2) multiply_panel<2>(p, v * kLanes);
-  if (v < vectors) multiply_panel<1>(p, v * kLanes);
+  for (; v + 2 <= vectors; v += 2) multiply_columns<2>(p, v * kLanes, {});
+  if (v < vectors) multiply_columns<1>(p, v * kLanes, {});
   if (p.finish != Finish::activate) return;
 
   if (p.activation == Activation::tanh) activate<Tanh>(p.out, p.rows, p.columns);
@@ -153,41 +108,6 @@ inline void multiply_panels(const Product& p) {
   for (std::size_t r = 0; p.columns % kLanes != 0 && r < p.rows; ++r) {
     float* last = p.out.row(r) + (vectors - 1) * kLanes;
     store(keep_first(p.columns % kLanes, load(last)), last);
-  }
-}
-
-/// For a `left` whose rows run down the columns of a wide matrix.
-inline HWY_NOINLINE void multiply_turned(Product p) {
-  alignas(kLineBytes) float turned[kPanelRows][stride_for(kPanelDepth)];
-  const Matrix left{turned[0], stride_for(kPanelDepth)};
-  transpose({p.left, p.left_depth_step}, p.depth, p.rows, left);
-  p.left = left.data;
-  p.left_row_step = left.stride;
-  p.left_depth_step = 1;
-  multiply_panels(p);
-}
-
-inline void multiply_part(const Product& p) {
-  const bool turns = p.left_row_step == 1 && is_worth_packing(p, p.left_depth_step);
-  turns ? multiply_turned(p) : multiply_panels(p);
-}
-
-inline void multiply(const Product& whole) {
-  if (whole.rows <= kPanelRows && whole.depth <= kPanelDepth) return multiply_part(whole);
-  for (std::size_t row = 0; row < whole.rows; row += kPanelRows) {
-    Product part = whole;
-    part.rows = std::min(kPanelRows, whole.rows - row);
-    part.out = whole.out.from(row, 0);
-    part.start = whole.start.from(row, 0);
-    part.units = whole.units.from(row, 0);
-    for (std::size_t k = 0; k < whole.depth; k += kPanelDepth) {
-      part.depth = std::min(kPanelDepth, whole.depth - k);
-      part.left = whole.left + row * whole.left_row_step + k * whole.left_depth_step;
-      part.right = whole.right.from(k, 0);
-      part.finish = k + part.depth == whole.depth ? whole.finish : Finish::store;
-      multiply_part(part);
-      part.start = part.out;
-    }
   }
 }
 

@@ -19,8 +19,9 @@ std::size_t tile_rows(const ModelSpec& spec) {
 /// Most observations are a few numbers, for which a call of memcpy costs more than the copy. So
 /// each row is moved in pieces of a fixed size, of which the last may overlap the one before.
 template <std::size_t Piece, class RowOf>
-void copy_in_pieces(ConstMatrix from, std::size_t rows, const RowOf& row_of, Matrix to) {
-  const std::size_t last = from.stride - Piece;
+void copy_in_pieces(ConstMatrix from, std::size_t rows, std::size_t columns, const RowOf& row_of,
+                    Matrix to) {
+  const std::size_t last = columns - Piece;
   for (std::size_t s = 0; s < rows; ++s) {
     const float* source = from.row(row_of(s));
     float* target = to.row(s);
@@ -32,10 +33,21 @@ void copy_in_pieces(ConstMatrix from, std::size_t rows, const RowOf& row_of, Mat
 }
 
 template <class RowOf>
-void copy_observations(ConstMatrix from, std::size_t rows, const RowOf& row_of, Matrix to) {
-  if (from.stride >= 4) return copy_in_pieces<4>(from, rows, row_of, to);
-  if (from.stride >= 2) return copy_in_pieces<2>(from, rows, row_of, to);
-  copy_in_pieces<1>(from, rows, row_of, to);
+void copy_observations(const float* observations, std::size_t rows, const RowOf& row_of,
+                       const Panels& level) {
+  for_panels(level.columns, [&](std::size_t first, std::size_t count) {
+    const ConstMatrix from{observations + first, level.columns};
+    const Matrix to = level.from(0, first);
+    if (count >= 4) return copy_in_pieces<4>(from, rows, count, row_of, to);
+    if (count >= 2) return copy_in_pieces<2>(from, rows, count, row_of, to);
+    copy_in_pieces<1>(from, rows, count, row_of, to);
+  });
+}
+
+/// What follows the `rows` rows of `square` in a matrix, up to a square more.
+std::span<const float> after(ConstMatrix square, std::size_t rows, const ConstPanels& whole) {
+  const float* next = square.row(rows);
+  return {next, std::min<std::size_t>(kPanel * kPanel, whole.data + whole.size() - next)};
 }
 
 }  // namespace
@@ -43,54 +55,62 @@ void copy_observations(ConstMatrix from, std::size_t rows, const RowOf& row_of, 
 Pass::Pass(const Layout& layout)
     : kernels_(layout.kernels()),
       activation_(layout.spec().activation),
-      inputs_(layout.spec().inputs),
       capacity_(tile_rows(layout.spec())),
-      strides_{stride_for(inputs_)},
-      outputs_(layout.spec().last_width() * stride_for(capacity_)) {
-  std::size_t widest = layout.first_mirrored() == 0 ? strides_.front() : 0;
-  for (const int width : layout.spec().hidden) {
-    widest = std::max(widest, strides_.emplace_back(stride_for(width)));
+      widths_{static_cast<std::size_t>(layout.spec().inputs)},
+      outputs_(layout.spec().last_width() * (capacity_ + kLine)),
+      scratch_(capacity_ * kPanel),
+      unused_sums_(whole_lines(widest_hidden(layout.spec()))) {
+  widths_.insert(widths_.end(), layout.spec().hidden.begin(), layout.spec().hidden.end());
+  for (const std::size_t width : widths_) {
+    levels_.emplace_back(Panels{nullptr, capacity_, width}.size());
   }
-  for (const std::size_t stride : strides_) levels_.emplace_back(capacity_ * stride);
-  slopes_.resize(capacity_ * widest);
-  unused_sums_.resize(widest);
 }
 
 void Pass::gather(const float* observations, std::span<const std::uint32_t> rows) {
   samples_ = rows.size();
-  copy_observations(
-      {observations, inputs_}, samples_, [rows](std::size_t s) { return rows[s]; }, level(0));
+  copy_observations(observations, samples_, [rows](std::size_t s) { return rows[s]; }, level(0));
 }
 
 void Pass::take(const float* observations, std::size_t rows) {
   samples_ = rows;
-  copy_observations({observations, inputs_}, samples_, std::identity(), level(0));
+  copy_observations(observations, samples_, std::identity(), level(0));
 }
 
 HeadTile Pass::head(const Network& network) {
-  return {{outputs_.data(), stride_for(capacity_)}, network.head.outputs, samples_};
+  // A stride that is a power of two would put a whole column into a few sets of the cache.
+  return {{outputs_.data(), capacity_ + kLine}, network.head.outputs, samples_};
 }
 
 HeadTile Pass::forward(const Network& network, const float* weights) {
-  for (std::size_t i = 0; i < network.hidden.size(); ++i) {
-    const Layer& layer = network.hidden[i];
-    kernels_.multiply({.left = level(i).data,
-                       .left_row_step = level(i).stride,
-                       .left_depth_step = 1,
-                       .right = layer.matrix(weights),
-                       .start = {weights + layer.bias_offset, 0},
-                       .out = level(i + 1),
-                       .rows = samples_,
-                       .columns = layer.outputs,
-                       .depth = layer.inputs,
-                       .finish = Finish::activate,
-                       .activation = activation_});
-  }
-  const Layer& last = network.head;
+  for (std::size_t i = 0; i < network.hidden.size(); ++i) activate(network.hidden[i], i, weights);
   const HeadTile outputs = head(network);
-  kernels_.project(level(network.hidden.size()), last.inputs, last.matrix(weights),
-                   weights + last.bias_offset, outputs);
+  kernels_.project(level(network.hidden.size()), network.head.matrix(weights),
+                   weights + network.head.bias_offset, outputs);
   return outputs;
+}
+
+void Pass::activate(const Layer& layer, std::size_t index, const float* weights) {
+  const ConstPanels matrix = layer.matrix(weights);
+  for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
+    const Matrix units = level(index + 1).from(0, output);
+    for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
+      const Matrix below = level(index).from(0, input);
+      const ConstMatrix square = matrix.from(input, output);
+      kernels_.multiply(
+          {.left = below.data,
+           .left_row_step = below.stride,
+           .left_depth_step = 1,
+           .right = square,
+           .start = input == 0 ? ConstMatrix{weights + layer.bias_offset + output, 0} : units,
+           .out = units,
+           .rows = samples_,
+           .columns = outputs,
+           .depth = inputs,
+           .finish = input + inputs == layer.inputs ? Finish::activate : Finish::store,
+           .activation = activation_,
+           .ahead = after(square, inputs, matrix)});
+    });
+  });
 }
 
 void Pass::backward(const Network& network, const float* weights, const float* mirrors,
@@ -99,66 +119,93 @@ void Pass::backward(const Network& network, const float* weights, const float* m
     if (first) std::fill_n(gradient + layer.bias_offset, whole_lines(layer.outputs), 0.0F);
     return gradient + layer.bias_offset;
   };
-  const auto earlier = [&](const Layer& layer) {
-    return first ? Matrix{} : layer.matrix(gradient);
-  };
-
-  const Layer& last = network.head;
-  const HeadTile outputs = head(network);
-  kernels_.add_output_sums(outputs, bias_gradient(last));
-  kernels_.multiply({.left = outputs.values.data,
-                     .left_row_step = outputs.values.stride,
-                     .left_depth_step = 1,
-                     .right = level(network.hidden.size()),
-                     .start = earlier(last),
-                     .out = last.matrix(gradient),
-                     .rows = last.outputs,
-                     .columns = last.inputs,
-                     .depth = samples_});
-
+  kernels_.add_output_sums(head(network), bias_gradient(network.head));
+  add_head_gradient(network, gradient, first);
   for (std::size_t i = network.hidden.size(); i-- > 0;) {
-    const Layer& layer = network.hidden[i];
-    const Matrix units = level(i + 1);
-    kernels_.multiply(descent(network, i + 1, weights, mirrors, bias_gradient(layer)));
-    kernels_.multiply({.left = level(i).data,
-                       .left_row_step = 1,
-                       .left_depth_step = level(i).stride,
-                       .right = units,
-                       .start = earlier(layer),
-                       .out = layer.matrix(gradient),
-                       .rows = layer.inputs,
-                       .columns = layer.outputs,
-                       .depth = samples_});
+    descend(network, i + 1, weights, mirrors, bias_gradient(network.hidden[i]));
+    add_hidden_gradient(network.hidden[i], i, gradient, first);
   }
 }
 
-ConstMatrix Pass::input_slopes(const Network& network, const float* weights, const float* mirrors) {
+void Pass::input_slopes(const Network& network, const float* weights, const float* mirrors,
+                        Matrix slopes) {
   std::fill_n(head(network).values.data, samples_, 1.0F);
-  for (std::size_t i = network.hidden.size();; --i) {
-    const Product down = descent(network, i, weights, mirrors, unused_sums_.data());
-    kernels_.multiply(down);
-    if (i == 0) return down.out;
+  for (std::size_t i = network.hidden.size() + 1; i-- > 0;) {
+    descend(network, i, weights, mirrors, unused_sums_.data(), slopes);
   }
 }
 
-Product Pass::descent(const Network& network, std::size_t index, const float* weights,
-                      const float* mirrors, float* bias_sums) {
-  const bool is_head = index == network.hidden.size();
-  const Layer& layer = is_head ? network.head : network.hidden[index];
-  // A head's samples run along its rows, and a hidden layer's down its columns.
-  const Matrix above = is_head ? head(network).values : level(index + 1);
-  return {.left = above.data,
-          .left_row_step = is_head ? 1 : above.stride,
-          .left_depth_step = is_head ? above.stride : 1,
-          .right = is_head ? layer.matrix(weights) : layer.mirror(mirrors),
-          .out = {slopes_.data(), strides_[index]},
-          .rows = samples_,
-          .columns = layer.inputs,
-          .depth = layer.outputs,
-          .finish = index == 0 ? Finish::store : Finish::backward,
-          .activation = activation_,
-          .units = level(index),
-          .unit_sums = bias_sums};
+void Pass::descend(const Network& network, std::size_t index, const float* weights,
+                   const float* mirrors, float* bias_sums, Matrix slopes) {
+  const Layer& layer = index == network.hidden.size() ? network.head : network.hidden[index];
+  const ConstPanels matrix = layer.is_head ? layer.matrix(weights) : layer.mirror(mirrors);
+  const Matrix sums{scratch_.data(), kPanel};
+  for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
+    for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
+      // A head's samples run along its rows, and a hidden layer's down its columns.
+      const Matrix above =
+          layer.is_head ? head(network).values.from(output, 0) : level(index + 1).from(0, output);
+      const ConstMatrix square = matrix.from(output, input);
+      const bool finishes = index > 0 && output + outputs == layer.outputs;
+      kernels_.multiply({.left = above.data,
+                         .left_row_step = layer.is_head ? 1 : above.stride,
+                         .left_depth_step = layer.is_head ? above.stride : 1,
+                         .right = square,
+                         .start = output == 0 ? Matrix{} : sums,
+                         .out = sums,
+                         .rows = samples_,
+                         .columns = inputs,
+                         .depth = outputs,
+                         .finish = finishes ? Finish::backward : Finish::store,
+                         .activation = activation_,
+                         .units = level(index).from(0, input),
+                         .unit_sums = finishes ? bias_sums + input : nullptr,
+                         .ahead = after(square, outputs, matrix)});
+    });
+    for (std::size_t s = 0; index == 0 && s < samples_; ++s) {
+      std::copy_n(sums.row(s), inputs, slopes.row(s) + input);
+    }
+  });
+}
+
+void Pass::add_head_gradient(const Network& network, float* gradient, bool first) {
+  const Layer& layer = network.head;
+  const Matrix slopes = head(network).values;
+  for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
+    const Matrix sums = layer.matrix(gradient).from(0, input);
+    kernels_.multiply({.left = slopes.data,
+                       .left_row_step = slopes.stride,
+                       .left_depth_step = 1,
+                       .right = level(network.hidden.size()).from(0, input),
+                       .start = first ? Matrix{} : sums,
+                       .out = sums,
+                       .rows = layer.outputs,
+                       .columns = inputs,
+                       .depth = samples_});
+  });
+}
+
+void Pass::add_hidden_gradient(const Layer& layer, std::size_t index, float* gradient, bool first) {
+  const Panels matrix = layer.matrix(gradient);
+  for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
+    for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
+      const Matrix sums = matrix.from(input, output);
+      for_panels(samples_, [&](std::size_t sample, std::size_t samples) {
+        const Matrix below = level(index).from(sample, input);
+        kernels_.multiply(
+            {.left = below.data,
+             .left_row_step = 1,
+             .left_depth_step = below.stride,
+             .right = level(index + 1).from(sample, output),
+             .start = first && sample == 0 ? Matrix{} : sums,
+             .out = sums,
+             .rows = inputs,
+             .columns = outputs,
+             .depth = samples,
+             .ahead = sample == 0 ? after(sums, inputs, matrix) : std::span<const float>()});
+      });
+    });
+  });
 }
 
 }  // namespace rollq::fused

@@ -32,29 +32,32 @@ class Pass {
   void backward(const Network& network, const float* weights, const float* mirrors, float* gradient,
                 bool first);
 
-  /// Follows forward of a network with one output. Gives that output's derivatives by the inputs,
-  /// a row for each sample, until the next call.
-  ConstMatrix input_slopes(const Network& network, const float* weights, const float* mirrors);
+  /// Follows forward of a network with one output. Writes that output's derivatives by the inputs
+  /// to `slopes`, a row for each sample.
+  void input_slopes(const Network& network, const float* weights, const float* mirrors,
+                    Matrix slopes);
 
  private:
   /// The observations at 0, and after them each hidden layer's units.
-  Matrix level(std::size_t index) { return {levels_[index].data(), strides_[index]}; }
+  Panels level(std::size_t index) { return {levels_[index].data(), capacity_, widths_[index]}; }
   HeadTile head(const Network& network);
-  /// What carries the derivatives by a layer's sums down to those by the sums of the layer below,
-  /// in place of its units, or else to those by the inputs, in slopes_. The head's `index` follows
-  /// those of the hidden layers.
-  Product descent(const Network& network, std::size_t index, const float* weights,
-                  const float* mirrors, float* bias_sums);
+  void activate(const Layer& layer, std::size_t index, const float* weights);
+  /// Carries the derivatives by the sums of the layer above a level down to those by its own sums,
+  /// in place of its units. Those by level 0, the inputs, go to `slopes`.
+  void descend(const Network& network, std::size_t index, const float* weights,
+               const float* mirrors, float* bias_sums, Matrix slopes = {});
+  void add_head_gradient(const Network& network, float* gradient, bool first);
+  void add_hidden_gradient(const Layer& layer, std::size_t index, float* gradient, bool first);
 
   const Kernels& kernels_;
   Activation activation_;
-  std::size_t inputs_;
   std::size_t capacity_;
   std::size_t samples_ = 0;
   std::vector<Floats> levels_;
-  std::vector<std::size_t> strides_;
+  std::vector<std::size_t> widths_;
   Floats outputs_;
-  Floats slopes_;
+  /// One panel, for sums that are not finished.
+  Floats scratch_;
   /// Takes the derivatives by biases where none are wanted.
   Floats unused_sums_;
 };

@@ -14,35 +14,44 @@ HWY_INLINE Unzipped unzip(Vector low, Vector high) {
 #endif
 }
 
-/// Lane i holds the dot product of row i and `weights`, added in an order that is the same for all
-/// i.
-HWY_INLINE Vector dot_rows(ConstMatrix in, const float* weights, std::size_t width) {
-  Vector sums[kLanes];
+/// Lane i holds the dot product of row `first` + i and one of `weights`, added in an order that is
+/// the same for all i, and for any number of Rows.
+template <std::size_t Rows>
+HWY_INLINE Vector dot_rows(const ConstPanels& in, std::size_t first, const ConstPanels& weights,
+                           std::size_t output) {
+  Vector sums[Rows];
 #pragma GCC unroll 16
   for (Vector& sum : sums) sum = zeros();
-  for (std::size_t c = 0; c < width; c += kLanes) {
-    const Vector factor = load(weights + c);
+  for (std::size_t panel = 0; panel < in.columns; panel += kPanel) {
+    const ConstMatrix rows = in.from(first, panel);
+    const float* factors = weights.from(output, panel).data;
+    for (std::size_t c = 0; c < std::min(kPanel, in.columns - panel); c += kLanes) {
+      const Vector factor = load(factors + c);
 #pragma GCC unroll 16
-    for (std::size_t r = 0; r < kLanes; ++r) {
-      sums[r] = hn::MulAdd(load(in.row(r) + c), factor, sums[r]);
+      for (std::size_t r = 0; r < Rows; ++r) {
+        sums[r] = hn::MulAdd(load(rows.row(r) + c), factor, sums[r]);
+      }
     }
   }
 #pragma GCC unroll 4
-  for (std::size_t pairs = kLanes / 2; pairs > 0; pairs /= 2) {
+  for (std::size_t summed = 2; summed <= kLanes; summed *= 2) {
+    const std::size_t pairs = divide_up(Rows, summed);
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < pairs; ++i) {
-      const Unzipped halves = unzip(sums[2 * i], sums[2 * i + 1]);
+      const Unzipped halves = unzip(sums[2 * i], summed <= Rows ? sums[2 * i + 1] : zeros());
       sums[i] = hn::Add(halves.even, halves.odd);
     }
   }
   return sums[0];
 }
 
-inline void project(ConstMatrix in, std::size_t width, ConstMatrix weights, const float* bias,
+inline void project(const ConstPanels& in, const ConstPanels& weights, const float* bias,
                     const HeadTile& out) {
+  constexpr std::size_t kFew = std::min<std::size_t>(4, kLanes);
   for (std::size_t s = 0; s < out.samples; s += kLanes) {
     for (std::size_t o = 0; o < out.outputs; ++o) {
-      const Vector dots = dot_rows(in.from(s, 0), weights.row(o), width);
+      const Vector dots = out.samples - s <= kFew ? dot_rows<kFew>(in, s, weights, o)
+                                                  : dot_rows<kLanes>(in, s, weights, o);
       store(hn::Add(dots, splat(bias[o])), out.values.row(o) + s);
     }
   }

@@ -58,7 +58,8 @@ void ThreadPool::run(std::size_t count, const void* task, Call call) {
   }
   task_ = task;
   call_ = call;
-  count_ = count;
+  front_ = 0;
+  back_ = count;
   unfinished_ = count;
   unclaimed_ = static_cast<std::int64_t>(count);
   wake(posted_);
@@ -74,8 +75,8 @@ void ThreadPool::help(std::size_t thread) {
 }
 
 void ThreadPool::take_tasks(std::size_t thread) {
-  for (std::int64_t left = unclaimed_--; left > 0; left = unclaimed_--) {
-    call_(task_, count_ - static_cast<std::size_t>(left), thread);
+  while (unclaimed_-- > 0) {
+    call_(task_, thread == 0 ? front_++ : --back_, thread);
     if (--unfinished_ == 0 && thread != 0) wake(finished_);
   }
 }

@@ -41,7 +41,10 @@ class ThreadPool {
 
   const void* task_ = nullptr;
   Call call_ = nullptr;
-  std::size_t count_ = 0;
+  /// The caller takes tasks from the front and the others from the back, so that each meets the
+  /// same weights in one run as in the next, and finds them in its own cache.
+  std::size_t front_ = 0;
+  std::atomic<std::size_t> back_ = 0;
   /// Whoever lowers this from above zero owns a task, and only then reads the members above.
   std::atomic<std::int64_t> unclaimed_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;

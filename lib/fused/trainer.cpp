@@ -66,10 +66,7 @@ class FusedTrainer final : public Trainer {
     for_tiles(0, outputs.size(), [&](std::size_t row, Pass& pass) {
       const HeadTile tile = pass.forward(actor(), weights_.data());
       std::copy_n(tile.values.data, tile.samples, &outputs[row]);
-      const ConstMatrix found = pass.input_slopes(actor(), weights_.data(), mirrors);
-      for (std::size_t s = 0; s < tile.samples; ++s) {
-        std::copy_n(found.row(s), inputs, &slopes[(row + s) * inputs]);
-      }
+      pass.input_slopes(actor(), weights_.data(), mirrors, {&slopes[row * inputs], inputs});
     });
   }
 
