@@ -10,7 +10,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# GCC's -O2 alone leaves loops of unknown length as they are, even those that only copy bytes.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -ftree-vectorize -DNDEBUG")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -72,11 +73,6 @@ rollq_program(rollq producer/cli rollq_drivers rollq_watch rollq_estimate rollq_
               OpenSSL::Crypto)
 rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
 rollq_program(learner learner rollq_drivers rollq_algorithms rollq_estimate rollq_backend)
-
-# FlatBuffers unpacks a payload byte by byte, which GCC's -O2 leaves as it is.
-foreach(target rollq_broker rollq_drivers rollq_model)
-  target_compile_options(${target} PRIVATE -ftree-vectorize)
-endforeach()
 
 # No loop over samples runs in these, and -O1 compiles them much sooner.
 foreach(target rollq worker learner rollq_rollq_parts rollq_job rollq_tracking rollq_export)
