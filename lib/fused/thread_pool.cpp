@@ -2,17 +2,20 @@
 
 #include <hwy/cache_control.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace rollq::fused {
 namespace {
 
-/// Long enough to bridge the gap between two minibatches of a small model.
-constexpr std::chrono::microseconds kSpinTime{30};
+/// Long enough for a slower core to finish its half of a small model's minibatch.
+constexpr std::chrono::microseconds kSpinTime{150};
+/// How often a thread that spins looks whether the one that it waits for still runs.
+constexpr std::chrono::microseconds kLookPeriod{15};
 
 }  // namespace
 
-ThreadPool::ThreadPool(std::size_t threads) {
+ThreadPool::ThreadPool(std::size_t threads) : whereabouts_(threads) {
   try {
     for (std::size_t thread = 1; thread < threads; ++thread) {
       helpers_.emplace_back([this, thread] { help(thread); });
@@ -39,16 +42,22 @@ void ThreadPool::wake(std::condition_variable& sleepers) {
 }
 
 template <class Ready>
-void ThreadPool::await(std::condition_variable& sleepers, const Ready& ready) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (!ready()) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      std::unique_lock lock(mutex_);
-      sleepers.wait(lock, ready);
-      return;
-    }
+void ThreadPool::await(std::condition_variable& sleepers, std::span<Whereabouts> awaited,
+                       const Ready& ready) {
+  const auto start = std::chrono::steady_clock::now();
+  auto next_look = start + kLookPeriod;
+  // Spinning on the core that the other needs would only hold it up.
+  bool spins = std::ranges::none_of(awaited, &Whereabouts::is_here);
+  while (spins && !ready()) {
     hwy::Pause();
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_look) continue;
+    next_look = now + kLookPeriod;
+    spins = now - start < kSpinTime && std::ranges::none_of(awaited, &Whereabouts::lend_core);
   }
+  if (ready()) return;
+  std::unique_lock lock(mutex_);
+  sleepers.wait(lock, ready);
 }
 
 void ThreadPool::run(std::size_t count, const void* task, Call call) {
@@ -62,23 +71,32 @@ void ThreadPool::run(std::size_t count, const void* task, Call call) {
   back_ = count;
   unfinished_ = count;
   unclaimed_ = static_cast<std::int64_t>(count);
-  wake(posted_);
+  const auto others = std::span(whereabouts_).subspan(1);
+  if (const auto near = std::ranges::find_if(others, &Whereabouts::is_here); near != others.end()) {
+    near->wake_elsewhere([this] { wake(posted_); });
+  } else {
+    wake(posted_);
+  }
   take_tasks(0);
-  await(finished_, [this] { return unfinished_ == 0; });
+  await(finished_, others, [this] { return unfinished_ == 0; });
 }
 
 void ThreadPool::help(std::size_t thread) {
+  // One helper is enough to watch over the caller.
+  const auto caller = std::span(whereabouts_).first(thread == 1 ? 1 : 0);
   while (!stopping_) {
-    await(posted_, [this] { return unclaimed_ > 0 || stopping_; });
+    await(posted_, caller, [this] { return unclaimed_ > 0 || stopping_; });
     take_tasks(thread);
   }
 }
 
 void ThreadPool::take_tasks(std::size_t thread) {
+  whereabouts_[thread].begin_work();
   while (unclaimed_-- > 0) {
     call_(task_, thread == 0 ? front_++ : --back_, thread);
     if (--unfinished_ == 0 && thread != 0) wake(finished_);
   }
+  whereabouts_[thread].end_work();
 }
 
 }  // namespace rollq::fused

@@ -6,8 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
+
+#include "lib/fused/whereabouts.h"
 
 namespace rollq::fused {
 
@@ -37,7 +40,7 @@ class ThreadPool {
   void stop();
   void wake(std::condition_variable& sleepers);
   template <class Ready>
-  void await(std::condition_variable& sleepers, const Ready& ready);
+  void await(std::condition_variable& sleepers, std::span<Whereabouts> awaited, const Ready& ready);
 
   const void* task_ = nullptr;
   Call call_ = nullptr;
@@ -53,6 +56,8 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable finished_;
+  /// The caller's, then each helper's.
+  std::vector<Whereabouts> whereabouts_;
   std::vector<std::thread> helpers_;
 };
 

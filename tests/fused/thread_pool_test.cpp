@@ -1,11 +1,26 @@
 #include "lib/fused/thread_pool.h"
 
+#include <sched.h>
+
 #include <latch>
 #include <set>
 
 #include "tests/support/catch.h"
 
 namespace rollq::fused {
+namespace {
+
+std::set<int> allowed_cores() {
+  cpu_set_t mask;
+  sched_getaffinity(0, sizeof mask, &mask);
+  std::set<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &mask)) cores.insert(core);
+  }
+  return cores;
+}
+
+}  // namespace
 
 TEST_CASE("a pool runs each task once, and is done when run returns") {
   ThreadPool pool(GENERATE(1, 2, 5));
@@ -29,6 +44,42 @@ TEST_CASE("every thread of a pool wakes for work, under a number of its own") {
     });
     CHECK(std::set(threads.begin(), threads.end()) == std::set<std::size_t>{0, 1, 2, 3});
   }
+}
+
+TEST_CASE("a thread is lent a core only while it has a task and does not run") {
+  Whereabouts own;
+  own.begin_work();
+  CHECK_FALSE(own.lend_core());
+  own.end_work();
+
+  Whereabouts other;
+  CHECK_FALSE(other.lend_core());
+  std::latch released(1);
+  std::set<int> cores_afterwards;
+  std::thread thread([&] {
+    other.begin_work();
+    released.wait();
+    other.end_work();
+    cores_afterwards = allowed_cores();
+  });
+  while (!other.lend_core()) std::this_thread::yield();
+  released.count_down();
+  thread.join();
+  CHECK(cores_afterwards == allowed_cores());
+  CHECK_FALSE(other.lend_core());
+}
+
+TEST_CASE("a pool that moves its threads never leaves its caller with other cores") {
+  const std::set<int> before = allowed_cores();
+  ThreadPool pool(5);
+  int wrong_rounds = 0;
+  for (int round = 0; round < 500; ++round) {
+    // Threads that wait within a task look as if they had lost their cores.
+    std::latch all_begun(5);
+    pool.run(5, [&](std::size_t, std::size_t) { all_begun.arrive_and_wait(); });
+    if (allowed_cores() != before) ++wrong_rounds;
+  }
+  CHECK(wrong_rounds == 0);
 }
 
 }  // namespace rollq::fused
