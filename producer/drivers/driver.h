@@ -28,7 +28,7 @@ struct TaskOrder {
   std::int64_t id = 0;
   std::string kind;
   std::vector<SharedBlob> blobs;
-  /// Whether its blobs are small, and go to few enough tasks, to travel inside each.
+  /// Whether its blobs are small, and go to few enough tasks, to travel inside them.
   bool carries_blobs = false;
   Bytes payload;
 };

@@ -41,10 +41,18 @@ void TaskOutlet::close(const action::CloseQueue& wanted) {
 void TaskOutlet::upload(const wire::BlobRefT& ref, ByteView content,
                         std::weak_ptr<const void> holder) {
   if (!uploaded_.contains(ref.hash)) inputs_.put(ref, content);
-  uploaded_[ref.hash].push_back(std::move(holder));
+  uploaded_[ref.hash].insert(std::move(holder));
 }
 
-void TaskOutlet::publish(const action::Publish& wanted, bool wake) {
+bool TaskOutlet::take_copy(const SharedBlob& blob, int workers) {
+  Carried& carried = carried_[blob->ref.hash];
+  carried.blob = blob;
+  if (uploaded_.contains(blob->ref.hash) || carried.copies >= std::max(workers, 1)) return false;
+  ++carried.copies;
+  return true;
+}
+
+void TaskOutlet::publish(const action::Publish& wanted, bool wake, int workers) {
   const TaskOrder& order = *wanted.task;
   wire::TaskT task;
   task.job = owner_.job;
@@ -68,16 +76,20 @@ void TaskOutlet::publish(const action::Publish& wanted, bool wake) {
   }
   for (const SharedBlob& blob : order.blobs) {
     task.blobs.push_back(boxed(blob->ref));
-    if (order.carries_blobs && fits(blob->content)) {
+    if (!order.carries_blobs || !fits(blob->content)) {
+      upload(blob->ref, blob->content, wanted.task);
+    } else if (take_copy(blob, workers)) {
       task.blobs.back()->content = blob->content;
     } else {
-      upload(blob->ref, blob->content, wanted.task);
+      // A small one is worth keeping between tasks.
+      upload(blob->ref, blob->content, blob);
     }
   }
   publish_task(broker_, queues_.at(wanted.queue), encode(std::move(task)), wake);
 }
 
 void TaskOutlet::remove_unused_blobs() {
+  std::erase_if(carried_, [](const auto& entry) { return entry.second.blob.expired(); });
   for (auto entry = uploaded_.begin(); entry != uploaded_.end();) {
     std::erase_if(entry->second, [](const auto& holder) { return holder.expired(); });
     if (entry->second.empty()) inputs_.remove(entry->first);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/queues.h"
@@ -28,7 +29,9 @@ class TaskOutlet {
 
   void list(const action::ListQueue& wanted);
   void close(const action::CloseQueue& wanted);
-  void publish(const action::Publish& wanted, bool wake);
+  /// A blob travels inside no more tasks than there are `workers`. Later ones only name it, as
+  /// their workers most likely have it by then.
+  void publish(const action::Publish& wanted, bool wake, int workers);
 
   /// The next task that names it uploads it again.
   void forget_blob(const std::string& hash) { uploaded_.erase(hash); }
@@ -40,6 +43,13 @@ class TaskOutlet {
   void close();
 
  private:
+  struct Carried {
+    std::weak_ptr<const Blob> blob;
+    int copies = 0;
+  };
+
+  /// Counts the copy, if one more task may carry it.
+  bool take_copy(const SharedBlob& blob, int workers);
   /// The blob stays for as long as `holder` lives.
   void upload(const wire::BlobRefT& ref, ByteView content, std::weak_ptr<const void> holder);
 
@@ -48,7 +58,8 @@ class TaskOutlet {
   std::string token_;
   Shelf inputs_;
   std::map<std::string, wire::QueueT> queues_;
-  std::map<std::string, std::vector<std::weak_ptr<const void>>> uploaded_;
+  std::map<std::string, std::set<std::weak_ptr<const void>, std::owner_less<>>> uploaded_;
+  std::map<std::string, Carried> carried_;
 };
 
 }  // namespace rollq

@@ -6,6 +6,7 @@ import re
 import resource
 
 import psutil
+import pytest
 import wire
 from cluster import CARTPOLE, ROOT, SLEEP, sets
 from faults import finished, queue_of_running_job, start_job
@@ -176,3 +177,15 @@ def test_a_broker_with_a_small_max_payload_carries_large_things(cluster):
     cluster.learner()
     cluster.worker()
     assert cluster.ask("train", cluster.job(), *large)["weights_hash"] == local["weights_hash"]
+
+
+@pytest.mark.parametrize(("width", "every"), [(200, 1), (200, 4), (400, 1)])
+def test_a_policy_reaches_a_worker_once_for_each_version(cluster, width, every):
+    """Two copies of the narrower one are few enough to travel inside tasks."""
+    cluster.services(workers=0)
+    link = cluster.relay()
+    cluster.worker("--server", link.url)
+    shape = sets(model__hidden=[width, width], rollout__lanes=2, rollout__publish_every=every)
+    updates = cluster.ask("train", cluster.job(), *shape)["updates"]
+    policy = 4 * ((4 + 1) * width + (width + 1) * width + (width + 1) * 2)
+    assert 0.8 < link.carried[1] / (policy * updates / every) < 1.25
