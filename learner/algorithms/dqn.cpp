@@ -15,13 +15,15 @@ class Dqn final : public QLearning {
   Dqn(const JobSettings& settings, const Seat& seat, const BackendChoice& backend)
       : QLearning(settings, seat, backend),
         replay_(settings, seat),
-        epsilon_(settings.dqn.epsilon.at(0)) {}
+        epsilon_(settings.dqn.epsilon.at(0)),
+        errors_(replay_.is_prioritized() ? settings.replay.minibatch : 0) {}
 
   Metrics update(const Columns& rows, std::int64_t steps) override {
     add_to_filter(rows);
     const ObservationFilter current = filter();
     for (std::int64_t left = replay_.add(rows); left > 0; --left) {
-      replay_.prioritize(learn(replay_.draw(current, steps), steps));
+      learn(replay_.draw(current, steps), steps, errors_);
+      replay_.prioritize(errors_);
     }
     epsilon_ = settings().dqn.epsilon.at(steps);
 
@@ -53,6 +55,8 @@ class Dqn final : public QLearning {
  private:
   Replay replay_;
   double epsilon_;
+  /// Empty unless the next draw depends on them.
+  std::vector<float> errors_;
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "learner/algorithms/q_learning.h"
 
 #include <array>
-#include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "lib/job/dqn_keys.h"
 #include "lib/model/scores.h"
@@ -36,7 +36,7 @@ QLearning::QLearning(const JobSettings& settings, const Seat& seat, const Backen
     : ModelAlgorithm(settings, q_model(settings, seat), backend),
       conservative_(static_cast<float>(conservative)) {}
 
-std::span<const float> QLearning::learn(const Transitions& transitions, std::int64_t steps) {
+void QLearning::learn(const Transitions& transitions, std::int64_t steps, std::span<float> errors) {
   const DqnSettings& dqn = settings().dqn;
   trainer().stage(transitions.staged);
   stage_targets(transitions);
@@ -46,12 +46,9 @@ std::span<const float> QLearning::learn(const Transitions& transitions, std::int
       .conservative = conservative_};
   AdamStep step = adam_step(steps);
   step.epsilon = kPyTorchAdamEpsilon;
-  trainer().apply(trainer().gradient(loss, rows_, errors_), step);
+  trainer().apply(trainer().gradient(loss, rows_, errors), step);
   if (++gradient_steps_ % dqn.target_every == 0) trainer().update_target(1);
-
-  for (const float error : errors_) error_sum_ += std::abs(error);
-  errors_summed_ += errors_.size();
-  return errors_;
+  has_learnt_ = true;
 }
 
 void QLearning::stage_targets(const Transitions& transitions) {
@@ -59,20 +56,26 @@ void QLearning::stage_targets(const Transitions& transitions) {
   if (rows_.size() != count) {
     rows_.resize(count);
     std::iota(rows_.begin(), rows_.end(), 0U);
-    errors_.resize(count);
     target_scores_.resize(count * model().outputs);
     current_scores_.resize(target_scores_.size());
     terms_.add<float>(staged::kValueTarget, {std::ssize(rows_)});
     terms_.add<float>(staged::kWeight, {std::ssize(rows_)});
   }
-  const bool is_double = settings().dqn.double_q;
-  trainer().score(WeightSet::target, count, target_scores_);
-  if (is_double) trainer().score(WeightSet::current, count, current_scores_);
   Column targets = terms_.at(staged::kValueTarget);
-  q_targets(transitions.rewards, transitions.discounts,
-            is_double ? current_scores_ : target_scores_, target_scores_, targets.as<float>());
   Column weights = terms_.at(staged::kWeight);
   std::ranges::copy(transitions.weights, weights.as<float>().begin());
+  const bool is_double = settings().dqn.double_q;
+  if (trainer().estimates_on_device()) {
+    std::ranges::copy(transitions.rewards, targets.as<float>().begin());
+    trainer().stage(terms_);
+    trainer().add_later_values(transitions.discounts,
+                               is_double ? WeightSet::current : WeightSet::target);
+    return;
+  }
+  trainer().score(WeightSet::target, count, target_scores_);
+  if (is_double) trainer().score(WeightSet::current, count, current_scores_);
+  q_targets(transitions.rewards, transitions.discounts,
+            is_double ? current_scores_ : target_scores_, target_scores_, targets.as<float>());
   trainer().stage(terms_);
 }
 
@@ -80,13 +83,12 @@ Metrics QLearning::finish_update(std::int64_t steps) {
   count_update();
   const AdamStep step = adam_step(steps);
   Metrics metrics{{"gradient_steps", static_cast<double>(gradient_steps_)}, {"lr", step.lr}};
-  if (errors_summed_ == 0) return metrics;
+  if (!std::exchange(has_learnt_, false)) return metrics;
   const LossStatistics statistics = trainer().take_statistics();
   require_finite(first_non_finite(statistics), step);
-  const auto count = static_cast<double>(std::exchange(errors_summed_, 0));
   metrics.insert({{"value_loss", statistics.value_loss},
                   {"action_value", statistics.action_value},
-                  {"td_error", std::exchange(error_sum_, 0) / count},
+                  {"td_error", statistics.error_size},
                   {"gradient_norm", statistics.gradient_norm}});
   if (conservative_ > 0) metrics["conservative_gap"] = statistics.conservative_gap;
   return metrics;

@@ -26,8 +26,8 @@ class QLearning : public ModelAlgorithm {
             double conservative = 0);
 
   /// One gradient step, and after each train.target_every of them a copy to the target network.
-  /// Returns Q - target for each transition, valid until the next call.
-  std::span<const float> learn(const Transitions& transitions, std::int64_t steps);
+  /// `errors` gets Q - target for each transition. If it is empty, no device is waited for.
+  void learn(const Transitions& transitions, std::int64_t steps, std::span<float> errors = {});
 
   /// Counts the update and returns its metrics. Throws Error if a number is no longer finite.
   Metrics finish_update(std::int64_t steps);
@@ -38,14 +38,13 @@ class QLearning : public ModelAlgorithm {
   float conservative_;
   std::int64_t gradient_steps_ = 0;
 
-  /// Of the update under way.
-  double error_sum_ = 0;
-  std::size_t errors_summed_ = 0;
+  /// In the update under way.
+  bool has_learnt_ = false;
 
   /// Kept from step to step for their memory.
   Columns terms_;
   std::vector<std::uint32_t> rows_;
-  std::vector<float> target_scores_, current_scores_, errors_;
+  std::vector<float> target_scores_, current_scores_;
 };
 
 }  // namespace rollq

@@ -38,7 +38,9 @@ class Replay {
   /// 0. `steps` is for the schedule of train.priority_correction.
   const Transitions& draw(const ObservationFilter& filter, std::int64_t steps);
 
-  /// One error for each transition last drawn.
+  bool is_prioritized() const { return settings_.replay.priority_exponent > 0; }
+
+  /// One error for each transition last drawn. Without priorities it reads none.
   void prioritize(std::span<const float> errors);
 
   /// replay_rows and replay_megabytes.
@@ -51,7 +53,6 @@ class Replay {
   void load(const SavedReplay& saved);
 
  private:
-  bool is_prioritized() const { return settings_.replay.priority_exponent > 0; }
   std::size_t place_of(std::int64_t number) const;
   std::int64_t number_at(std::size_t place) const;
   bool has_room(std::int64_t entries, std::size_t bytes) const;

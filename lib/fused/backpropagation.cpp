@@ -20,6 +20,7 @@ void add_row_sums(const LossStatistics& part, LossStatistics& sums) {
   sums.clip_fraction += part.clip_fraction;
   sums.action_value += part.action_value;
   sums.conservative_gap += part.conservative_gap;
+  sums.error_size += part.error_size;
 }
 
 }  // namespace

@@ -124,6 +124,7 @@ class FusedTrainer final : public Trainer {
             .clip_fraction = mean(sums.clip_fraction, rows),
             .action_value = mean(sums.action_value, rows),
             .conservative_gap = mean(sums.conservative_gap, rows),
+            .error_size = mean(sums.error_size, rows),
             .gradient_norm = mean(sums.gradient_norm, steps)};
   }
 

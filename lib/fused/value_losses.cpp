@@ -86,6 +86,7 @@ float TemporalDifference::differentiate_sample(const Sample& sample, std::uint32
   const float limited = std::clamp(error, -settings_.huber, settings_.huber);
   sums.value_loss += weight * limited * (error - limited / 2);
   sums.action_value += value;
+  sums.error_size += std::abs(error);
 
   // The dueling offset is the same for all choices, and so leaves the conservative term.
   const bool conservative = settings_.conservative != 0;

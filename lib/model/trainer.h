@@ -68,6 +68,8 @@ struct LossStatistics {
   double action_value = 0;
   /// log sum exp Q - Q(action), if the loss has that term.
   double conservative_gap = 0;
+  /// |Q(action) - value_target|
+  double error_size = 0;
   /// Before its limit; the mean over steps applied.
   double gradient_norm = 0;
 };
@@ -106,7 +108,7 @@ class Trainer {
 
   virtual void evaluate(const Predictions& out) = 0;
 
-  /// Whether the next two work. They spare a device the idle time after a wait for evaluate.
+  /// Whether the next three work. They spare a device the idle time after a wait for its numbers.
   virtual bool estimates_on_device() const { return false; }
 
   /// Evaluates the staged rows and stages all terms of PolicyGradientLoss, with standardised
@@ -116,6 +118,11 @@ class Trainer {
   /// What evaluate would have given in place of that. It comes back with take_statistics, so call
   /// that first.
   virtual void take_predictions(const Predictions& /*out*/) {}
+
+  /// For n staged transitions and their n later observations: adds to each value target its
+  /// discount times the target weights' value of the later action that `choosing` finds best. It
+  /// does not wait.
+  virtual void add_later_values(std::span<const float> /*discounts*/, WeightSet /*choosing*/) {}
 
   /// Fills `out` with the scores (see scores.h) of the staged rows from `first` on. Masks, if any
   /// are staged, must reach as far.

@@ -4,6 +4,8 @@
 #include <ATen/ops/cat.h>
 #include <c10/core/GradMode.h>
 
+#include <limits>
+
 namespace rollq::nn {
 namespace {
 
@@ -27,6 +29,13 @@ at::Tensor scores_of(const ModelSpec& spec, const at::Tensor& last_layer, const 
   return at::cat({masked, scores.narrow(1, choices, spec.gaussians())}, 1);
 }
 
+at::Tensor value_of_best(const at::Tensor& choosing, const at::Tensor& valuing) {
+  // An allowed action wins even where its value has sunk below kMaskedLogit.
+  const at::Tensor allowed =
+      choosing.masked_fill(choosing == kMaskedLogit, -std::numeric_limits<float>::infinity());
+  return valuing.gather(1, allowed.argmax(1, /*keepdim=*/true)).squeeze(1);
+}
+
 LossSums temporal_difference_sums(const TemporalDifferenceLoss& loss, const at::Tensor& values,
                                   const Minibatch& rows) {
   const auto weighted = [&](const at::Tensor& term) {
@@ -45,11 +54,13 @@ LossSums temporal_difference_sums(const TemporalDifferenceLoss& loss, const at::
   }
 
   const c10::NoGradGuard no_gradient;
-  return {
-      .loss = total,
-      .statistics = sum_rows(
-          {.value_loss = value_loss, .action_value = value, .conservative_gap = gap}, rows.counted),
-      .errors = error.detach()};
+  return {.loss = total,
+          .statistics = sum_rows({.value_loss = value_loss,
+                                  .action_value = value,
+                                  .conservative_gap = gap,
+                                  .error_size = error.abs()},
+                                 rows.counted),
+          .errors = error.detach()};
 }
 
 }  // namespace rollq::nn

@@ -21,6 +21,9 @@ class Chunks {
   /// A GPU takes large chunks, from the calling thread.
   Chunks(const ModelSpec& spec, c10::Device device, int threads);
 
+  /// The rows of a full one.
+  std::int64_t rows() const { return chunk_rows_; }
+
   /// In their order.
   std::vector<Chunk> split(Chunk units, const StagedBatch& batch) const;
 

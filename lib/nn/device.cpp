@@ -44,7 +44,10 @@ at::Device open_device(const BackendChoice& choice, int replica) {
   }
   at::globalContext().lazyInitDevice(at::kCUDA);
   allow_tf32(choice.precision != Precision::float32);
-  return {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
+  const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(gpu));
+  // LibTorch returns to the current GPU after its calls, which would take memory on GPU 0.
+  if (replica == 0) c10::impl::VirtualGuardImpl(at::kCUDA).setDevice(device);
+  return device;
 }
 
 c10::Stream current_stream(at::Device gpu) {
@@ -54,6 +57,9 @@ c10::Stream current_stream(at::Device gpu) {
 c10::Stream side_stream(at::Device gpu, bool urgent) {
   return c10::impl::VirtualGuardImpl(gpu.type()).getStreamFromGlobalPool(gpu, urgent);
 }
+
+TimedConvolutions::TimedConvolutions() { at::globalContext().setBenchmarkCuDNN(true); }
+TimedConvolutions::~TimedConvolutions() { at::globalContext().setBenchmarkCuDNN(false); }
 
 void use_serial_kernels() {
   static std::once_flag once;

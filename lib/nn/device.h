@@ -15,11 +15,21 @@
 namespace rollq::nn {
 
 /// Throws Error if that GPU of the choice cannot be used. Sets whether the process's GPUs use TF32.
+/// The first replica's becomes this thread's current one.
 at::Device open_device(const BackendChoice& choice, int replica = 0);
 
 /// The queue of a GPU's work that this thread adds to, and another, which runs beside it.
 c10::Stream current_stream(at::Device gpu);
 c10::Stream side_stream(at::Device gpu, bool urgent = false);
+
+/// While it lives, cuDNN times its algorithms for each new shape. It keeps its first choice for a
+/// shape, timed or not, so this belongs around the first use of any that will be used often.
+struct TimedConvolutions {
+  TimedConvolutions();
+  TimedConvolutions(const TimedConvolutions&) = delete;
+  TimedConvolutions& operator=(const TimedConvolutions&) = delete;
+  ~TimedConvolutions();
+};
 
 /// Keeps each kernel that this thread calls on this thread, so that no sum depends on a number of
 /// cores. Runs TorchScript as written, so that none depends on how often it has run.

@@ -3,7 +3,10 @@
 #include <c10/core/GradMode.h>
 
 #include <mutex>
+#include <optional>
 
+#include "lib/nn/action_values.h"
+#include "lib/nn/device.h"
 #include "lib/nn/policy_gradient.h"
 
 namespace rollq::nn {
@@ -12,8 +15,12 @@ void Predictor::for_rows(std::int64_t first, std::int64_t count,
                          const std::function<void(const Selection&)>& use) {
   const std::vector<std::uint32_t> units = batch_.units_of(first, first + count);
   const std::vector<Chunk> chunks = chunks_.split(units, batch_);
-  chunks_.for_each(chunks.size(),
-                   [&](std::size_t i) { use(batch_.select(chunks[i], first + count)); });
+  chunks_.for_each(chunks.size(), [&](std::size_t i) {
+    const Selection part = batch_.select(chunks[i], first + count);
+    std::optional<TimedConvolutions> timed;
+    if (part.index.is_cuda() && std::ssize(part.rows) == chunks_.rows()) timed.emplace();
+    use(part);
+  });
 }
 
 Predicted Predictor::predict(std::int64_t log_probs, std::int64_t values) {
@@ -25,8 +32,11 @@ Predicted Predictor::predict_together(std::int64_t log_probs, std::int64_t value
   const std::int64_t end = std::max(log_probs, values);
   if (end == 0) return {};
   // A sequence may reach past the end. Such rows all go to one spare place.
-  const at::Tensor of_actor = network_.flat().new_zeros({end + 1});
-  const at::Tensor of_critic = network_.flat().new_zeros({end + 1});
+  const auto room_for = [&](std::int64_t rows) {
+    return rows > 0 ? network_.flat().new_zeros({end + 1}) : at::Tensor();
+  };
+  const at::Tensor of_actor = room_for(log_probs);
+  const at::Tensor of_critic = room_for(values);
   std::mutex mutex;
   for_rows(0, end, [&](const Selection& part) {
     const c10::NoGradGuard no_gradient;
@@ -40,6 +50,23 @@ Predicted Predictor::predict_together(std::int64_t log_probs, std::int64_t value
   });
   return {log_probs > 0 ? of_actor.narrow(0, 0, log_probs) : at::Tensor(),
           values > 0 ? of_critic.narrow(0, 0, values) : at::Tensor()};
+}
+
+at::Tensor Predictor::later_values(std::int64_t count, const Network& choosing,
+                                   const Network& valuing) {
+  const at::Tensor values = network_.flat().new_empty({count});
+  for_rows(count, count, [&](const Selection& part) {
+    const at::Tensor valued = scores(valuing, part);
+    values.narrow(0, part.rows.front() - count, std::ssize(part.rows))
+        .copy_(value_of_best(&choosing == &valuing ? valued : scores(choosing, part), valued));
+  });
+  return values;
+}
+
+at::Tensor Predictor::scores(const Network& network, const Selection& part) const {
+  const c10::NoGradGuard no_gradient;
+  return scores_of(network.spec(), network.forward(part.inputs, {.values = false}).actor,
+                   batch_.rows_if_staged(staged::kMask, part));
 }
 
 at::Tensor Predictor::log_probs_of(const Selection& part, const at::Tensor& outputs,

@@ -21,6 +21,13 @@ class Predictor {
   /// For so many staged rows each, from the first on. Where that is 0 it is undefined.
   Predicted predict(std::int64_t log_probs, std::int64_t values);
 
+  /// For the staged rows from `count` up to twice that, the value that `valuing` gives the action
+  /// that `choosing` finds best.
+  at::Tensor later_values(std::int64_t count, const Network& choosing, const Network& valuing);
+
+  /// Of a part that for_rows gave, as lib/model/scores.h has them.
+  at::Tensor scores(const Network& network, const Selection& part) const;
+
  private:
   Predicted predict_together(std::int64_t log_probs, std::int64_t values);
   /// Rows past `end` are scored with another's action.

@@ -1,5 +1,4 @@
 #include <ATen/TensorOperators.h>
-#include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
@@ -8,7 +7,6 @@
 #include <vector>
 
 #include "lib/model/trainer_checks.h"
-#include "lib/nn/action_values.h"
 #include "lib/nn/adam.h"
 #include "lib/nn/chunks.h"
 #include "lib/nn/device.h"
@@ -119,16 +117,26 @@ class TorchTrainer final : public Trainer {
     });
   }
 
+  void add_later_values(std::span<const float> discounts, WeightSet choosing) override {
+    check_target(network_.spec());
+    const std::int64_t count = std::ssize(discounts);
+    on_device([&] {
+      const at::Tensor later = predictor_.later_values(count, network_of(choosing), *target_);
+      const at::Tensor targets = batch_.column(staged::kValueTarget, count)
+                                     .narrow(0, 0, count)
+                                     .addcmul(send_copy(discounts, device_), later);
+      for (Replica& replica : replicas_) {
+        replica.batch().hold({{std::string(staged::kValueTarget), targets}});
+      }
+    });
+  }
+
   void score(WeightSet weights, std::size_t first, std::span<float> out) override {
-    const ModelSpec& spec = network_.spec();
-    const Network& network = weights == WeightSet::target && target_ ? *target_ : network_;
+    const std::size_t rows = rows_to_score(network_.spec(), weights, out);
     const auto score_part = [&](const Selection& part) {
-      const c10::NoGradGuard no_gradient;
-      const at::Tensor last_layer = network.forward(part.inputs, {.values = false}).actor;
-      errand_.scatter(scores_of(spec, last_layer, batch_.rows_if_staged(staged::kMask, part)),
-                      part.rows, out, first);
+      errand_.scatter(predictor_.scores(network_of(weights), part), part.rows, out, first);
     };
-    ask_device([&] { predictor_.for_rows(first, rows_to_score(spec, weights, out), score_part); });
+    ask_device([&] { predictor_.for_rows(first, rows, score_part); });
   }
 
   void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) override {
@@ -229,6 +237,10 @@ class TorchTrainer final : public Trainer {
   }
 
  private:
+  const Network& network_of(WeightSet weights) const {
+    return weights == WeightSet::target ? *target_ : network_;
+  }
+
   /// Gives the device work, and does not wait for it.
   template <class Work>
   void on_device(const Work& work) {

@@ -12,7 +12,7 @@
 namespace rollq::nn {
 namespace {
 
-constexpr std::int64_t kRowStatistics = 7;
+constexpr std::int64_t kRowStatistics = 8;
 
 }  // namespace
 
@@ -22,8 +22,8 @@ at::Tensor only_counted(const at::Tensor& terms, const at::Tensor& counted) {
 
 at::Tensor sum_rows(const RowStatistics& rows, const at::Tensor& counted) {
   std::array<at::Tensor, kRowStatistics> terms{
-      rows.policy_loss,   rows.value_loss,   rows.entropy,         rows.kl,
-      rows.clip_fraction, rows.action_value, rows.conservative_gap};
+      rows.policy_loss,   rows.value_loss,   rows.entropy,          rows.kl,
+      rows.clip_fraction, rows.action_value, rows.conservative_gap, rows.error_size};
   const at::Tensor none = at::zeros_like(rows.value_loss);
   for (at::Tensor& term : terms) {
     if (!term.defined()) term = none;
@@ -57,6 +57,7 @@ LossStatistics Totals::means(Errand& errand) const {
           .clip_fraction = mean[4],
           .action_value = mean[5],
           .conservative_gap = mean[6],
+          .error_size = mean[7],
           .gradient_norm = mean[kRowStatistics]};
 }
 

@@ -18,6 +18,7 @@ struct RowStatistics {
   at::Tensor clip_fraction;
   at::Tensor action_value;
   at::Tensor conservative_gap;
+  at::Tensor error_size;
 };
 
 /// `terms` with zeros for the rows that only pad: see Minibatch::counted, which may be undefined.

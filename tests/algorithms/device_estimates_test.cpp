@@ -1,10 +1,11 @@
-// With `graphs`, a CPU works out advantages as a GPU does: in tensors, with no wait.
+// With `graphs`, a CPU works out advantages and targets as a GPU does: in tensors, with no wait.
 #include "learner/algorithms/algorithm.h"
 #include "lib/backend/backend.h"
 #include "lib/core/error.h"
 #include "lib/job/job_file.h"
 #include "lib/rollout/rows.h"
 #include "tests/algorithms/made_rows.h"
+#include "tests/algorithms/replay_story.h"
 #include "tests/support/catch.h"
 
 namespace rollq {
@@ -43,11 +44,33 @@ int best_device() {
   }
 }
 
+/// Two replicas need two GPUs, so they stay on the CPU.
+BackendChoice like_a_gpu(int replicas) {
+  static const int kDevice = best_device();
+  return {.backend = Backend::torch,
+          .gpu = replicas == 1 ? kDevice : -1,
+          .replicas = replicas,
+          .graphs = true};
+}
+
+/// Updates both with `rows`, compares their metrics, and returns how often the second waited.
+std::int64_t waits_in_same_update(Algorithm& plain, Algorithm& on_device, const Columns& rows) {
+  const Metrics expected = plain.update(rows, 0);
+  const std::int64_t waits = device_use().waits;
+  const Metrics found = on_device.update(rows, 0);
+  on_device.policy();
+  REQUIRE(found.size() == expected.size());
+  for (const auto& [name, value] : expected) {
+    CAPTURE(name);
+    CHECK(found.at(name) == Approx(value).epsilon(1e-4).margin(1e-5));
+  }
+  return device_use().waits - waits;
+}
+
 }  // namespace
 
 TEST_CASE("an update on a device waits once, and learns what the host's formulas teach", "[gpu]") {
   if (!torch_installed()) return;
-  static const int kDevice = best_device();
   using Keys = std::vector<std::string>;
   const Keys keys =
       GENERATE(Keys{"algorithm=ppo", "train.epochs=2"}, Keys{"algorithm=ppo", "rollout.lag=0"},
@@ -57,26 +80,33 @@ TEST_CASE("an update on a device waits once, and learns what the host's formulas
   CAPTURE(keys);
   const JobSettings job =
       parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n", "job", keys);
-  const int replicas = GENERATE(1, 2);
   const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
-  const auto as_on_gpu = make_algorithm(job, small_seat(),
-                                        {.backend = Backend::torch,
-                                         .gpu = replicas == 1 ? kDevice : -1,
-                                         .replicas = replicas,
-                                         .graphs = true});
+  const auto on_device = make_algorithm(job, small_seat(), like_a_gpu(GENERATE(1, 2)));
   for (const std::uint64_t seed : {1, 2}) {
-    const Columns rows = mixed_rows(seed, plain->policy().model);
-    const Metrics expected = plain->update(rows, 0);
-    const std::int64_t waits = device_use().waits;
-    const Metrics found = as_on_gpu->update(rows, 0);
-    as_on_gpu->policy();
-    CHECK(device_use().waits == waits + 1);
-    REQUIRE(found.size() == expected.size());
-    for (const auto& [name, value] : expected) {
-      CAPTURE(name);
-      CHECK(found.at(name) == Approx(value).epsilon(1e-4).margin(1e-5));
-    }
+    CHECK(waits_in_same_update(*plain, *on_device, mixed_rows(seed, plain->policy().model)) == 1);
   }
+}
+
+TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[gpu]") {
+  if (!torch_installed()) return;
+  const double exponent = GENERATE(0.0, 0.6);
+  JobSettings job = replay_job(
+      {.learning_starts = 0, .ratio = 0.25, .minibatch = 8, .priority_exponent = exponent});
+  job.model.hidden = {5};
+  // Fast enough for the two sets of weights to choose differently.
+  job.train.lr = Schedule::constant(0.05);
+  job.dqn = {.double_q = GENERATE(false, true), .target_every = 6};
+  Story story(3, false);
+  const auto plain = make_algorithm(job, story.seat, {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, story.seat, like_a_gpu(GENERATE(1, 2)));
+  std::int64_t waits = 0;
+  constexpr int kUpdates = 2;
+  for (int update = 0; update < kUpdates; ++update) {
+    waits += waits_in_same_update(*plain, *on_device, story.next_batch(10));
+  }
+  const std::int64_t steps = on_device->save().get<std::int64_t>("gradient_steps").front();
+  REQUIRE(steps > job.dqn.target_every);
+  CHECK(waits == kUpdates + (exponent > 0 ? steps : 0));
 }
 
 }  // namespace rollq

@@ -107,6 +107,7 @@ LiteralLoss literal_loss(const LiteralModel& model, const TemporalDifferenceLoss
     found.total += weight * (huber + loss.conservative * gap) / count;
     found.statistics.value_loss += weight * huber / count;
     found.statistics.action_value += value / count;
+    found.statistics.error_size += std::abs(error) / count;
     if (loss.conservative != 0) found.statistics.conservative_gap += gap / count;
     found.errors.push_back(static_cast<float>(error));
   }
@@ -191,6 +192,7 @@ TEST_CASE("action values and the temporal-difference loss follow their formulas"
     CHECK(found.value_loss == Approx(exact.statistics.value_loss));
     CHECK(found.action_value == Approx(exact.statistics.action_value).margin(1e-6));
     CHECK(found.conservative_gap == Approx(exact.statistics.conservative_gap));
+    CHECK(found.error_size == Approx(exact.statistics.error_size));
   });
 }
 

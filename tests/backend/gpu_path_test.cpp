@@ -78,7 +78,8 @@ std::vector<float> statistics_of(Trainer& trainer) {
   const LossStatistics taken = trainer.take_statistics();
   const std::array all{
       taken.policy_loss,   taken.value_loss,   taken.entropy,          taken.kl,
-      taken.clip_fraction, taken.action_value, taken.conservative_gap, taken.gradient_norm};
+      taken.clip_fraction, taken.action_value, taken.conservative_gap, taken.error_size,
+      taken.gradient_norm};
   return {all.begin(), all.end()};
 }
 
