@@ -5,12 +5,17 @@
 #include "lib/nn/device.h"
 
 #if ROLLQ_CUDA_GRAPHS
-#include <ATen/Context.h>
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/util/ScopeExit.h>
+
+namespace at::cuda {
+// Its own header needs those of cuBLAS, cuSPARSE and cuSOLVER.
+TORCH_CUDA_CPP_API void clearCublasWorkspaces();
+}  // namespace at::cuda
 #endif
 
 namespace rollq::nn {
@@ -45,27 +50,41 @@ class CudaGraph {
     const c10::Stream usual = current_stream(stream_.device());
     hand_over(usual, stream_);
     const c10::StreamGuard on_stream(stream_);
-    // These shapes will be run often enough to repay timing cuDNN's algorithms, and it keeps the
-    // best.
-    at::globalContext().setBenchmarkCuDNN(true);
-    const auto restore = c10::make_scope_exit([] { at::globalContext().setBenchmarkCuDNN(false); });
+    const TimedConvolutions timed;
     std::vector<at::Tensor> results = work_();
     hand_over(stream_, usual);
     return results;
   }
 
-  /// Runs nothing.
+  /// Waits for the device, and does not run the work.
   void record() {
     const auto alone = hold_off_recording();
+    // Beginning may fill memory that queued work has yet to read.
+    current_stream(stream_.device()).synchronize();
     const c10::StreamGuard on_stream(stream_);
-    try {
+    // Streams are shared, and so are their workspaces. This graph needs one that lasts as it does.
+    at::cuda::clearCublasWorkspaces();
+    const auto forget = c10::make_scope_exit([] { at::cuda::clearCublasWorkspaces(); });
+    // During a recording the allocator cannot give back what warm-ups and old graphs have left.
+    c10::cuda::CUDACachingAllocator::emptyCache();
+
+    std::string failure;
+    const auto attempt = [&](const auto& step) {
+      try {
+        step();
+      } catch (const std::exception& error) {
+        if (failure.empty()) failure = message_of(error);
+      }
+    };
+    attempt([&] {
       graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
-      results_ = work_();
+      // The stream is unusable until the recording has ended, even a failed one.
+      attempt([&] { results_ = work_(); });
       graph_.capture_end();
-    } catch (const std::exception& error) {
-      throw Error("a step could not be recorded as a CUDA graph; set train.graphs = false. " +
-                  message_of(error));
-    }
+    });
+    if (failure.empty()) return;
+    throw Error("a step could not be recorded as a CUDA graph; set train.graphs = false. " +
+                failure);
   }
 
   c10::Stream stream_;

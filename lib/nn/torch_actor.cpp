@@ -3,6 +3,7 @@
 #include <c10/core/StreamGuard.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -13,6 +14,24 @@
 
 namespace rollq::nn {
 namespace {
+
+/// One for each thread, so that a task waits for no other's work. With one for each actor, cuBLAS
+/// would keep a workspace for every pair of thread and actor.
+std::optional<c10::Stream> stream_of_thread(at::Device device) {
+  if (!device.is_cuda()) return std::nullopt;
+  thread_local std::map<c10::DeviceIndex, c10::Stream> streams;
+  if (!streams.contains(device.index())) streams.emplace(device.index(), side_stream(device));
+  return streams.at(device.index());
+}
+
+/// Does `work` on this thread's stream and waits for it, since another thread may act next.
+template <class Work>
+void set_up(at::Device device, const Work& work) {
+  const std::optional<c10::Stream> stream = stream_of_thread(device);
+  const c10::OptionalStreamGuard on_stream(stream);
+  work();
+  if (stream) stream->synchronize();
+}
 
 struct TorchPass final : StartedPass {
   TorchPass(const ModelSpec& of, const std::vector<float>& deviations, at::Device device)
@@ -36,16 +55,11 @@ struct TorchPass final : StartedPass {
 
 class TorchActor final : public Actor {
  public:
-  /// Made, like all its work, on `stream`.
-  TorchActor(const ModelSpec& spec, at::Device device, Precision precision,
-             std::optional<c10::Stream> stream)
-      : device_(device), stream_(stream), network_(spec, device, precision) {}
+  TorchActor(const ModelSpec& spec, at::Device device, Precision precision)
+      : device_(device), network_(spec, device, precision) {}
 
   void load(const Columns& weights) override {
-    guarded([&] {
-      const c10::OptionalStreamGuard on_stream(stream_);
-      network_.flat().copy_(network_.flatten(weights));
-    });
+    guarded([&] { set_up(device_, [&] { network_.flat().copy_(network_.flatten(weights)); }); });
     if (network_.spec().log_std_size() > 0) {
       const auto log_std = weights.get<float>("actor.log_std");
       log_std_.assign(log_std.begin(), log_std.end());
@@ -60,7 +74,7 @@ class TorchActor final : public Actor {
     const ModelSpec& spec = network_.spec();
     const auto rows = static_cast<std::int64_t>(count);
     return guarded([&] {
-      const c10::OptionalStreamGuard on_stream(stream_);
+      const c10::OptionalStreamGuard on_stream(stream_of_thread(device_));
       const c10::NoGradGuard no_gradient;
       auto pass = std::make_unique<TorchPass>(spec, log_std_, device_);
       pass->errand.begin();
@@ -91,7 +105,6 @@ class TorchActor final : public Actor {
   }
 
   at::Device device_;
-  std::optional<c10::Stream> stream_;
   Network network_;
   std::vector<float> log_std_;
 };
@@ -101,10 +114,11 @@ class TorchActor final : public Actor {
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
   return guarded([&] {
     const at::Device device = open_device(choice);
-    // A stream of its own, so that it waits for no other task's work.
-    const auto stream = device.is_cuda() ? std::optional(side_stream(device)) : std::nullopt;
-    const c10::OptionalStreamGuard on_stream(stream);
-    return std::make_unique<TorchActor>(acting_model(spec), device, choice.precision, stream);
+    std::unique_ptr<Actor> actor;
+    set_up(device, [&] {
+      actor = std::make_unique<TorchActor>(acting_model(spec), device, choice.precision);
+    });
+    return actor;
   });
 }
 

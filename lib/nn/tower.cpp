@@ -31,6 +31,20 @@ at::Tensor activate(Activation activation, const at::Tensor& x) {
   throw Error("the model has an unknown activation");
 }
 
+/// Views of one new array. For weights that lie any other way, cuDNN warns at each call.
+std::vector<at::Tensor> laid_end_to_end(std::vector<at::Tensor> weights) {
+  std::vector<at::Tensor> rows;
+  rows.reserve(weights.size());
+  for (const at::Tensor& weight : weights) rows.push_back(weight.flatten());
+  const at::Tensor all = at::cat(rows);
+  std::int64_t start = 0;
+  for (at::Tensor& weight : weights) {
+    weight = all.narrow(0, start, weight.numel()).view(weight.sizes());
+    start += weight.numel();
+  }
+  return weights;
+}
+
 /// Added to a frame's variance, so that a blank one stays blank.
 constexpr double kLeastVariance = kByteScale * kByteScale;
 
@@ -131,16 +145,17 @@ at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& st
 at::Tensor Tower::remember(const at::Tensor& x, const at::Tensor& steps, at::Tensor& state) const {
   // cuDNN keeps what a backward pass needs only if told so.
   const bool train = c10::GradMode::is_enabled();
+  const std::vector<at::Tensor> weights = x.is_cuda() ? laid_end_to_end(memory_) : memory_;
   if (spec_->memory == Memory::gru) {
     const auto [outputs, last] =
-        at::gru(x, steps, state.unsqueeze(0).contiguous(), memory_, /*has_biases=*/true,
+        at::gru(x, steps, state.unsqueeze(0).contiguous(), weights, /*has_biases=*/true,
                 /*num_layers=*/1, /*dropout=*/0, train, /*bidirectional=*/false);
     state = last.squeeze(0);
     return outputs;
   }
   const std::vector<at::Tensor> halves = state.unsqueeze(0).chunk(2, 2);
   const auto [outputs, last, cells] =
-      at::lstm(x, steps, {halves[0].contiguous(), halves[1].contiguous()}, memory_,
+      at::lstm(x, steps, {halves[0].contiguous(), halves[1].contiguous()}, weights,
                /*has_biases=*/true, /*num_layers=*/1, /*dropout=*/0, train,
                /*bidirectional=*/false);
   state = at::cat({last, cells}, 2).squeeze(0);
