@@ -77,6 +77,11 @@ void Shelf::put(const wire::BlobRefT& ref, ByteView content) {
   upload.finish();
 }
 
+void Shelf::put_soon(const wire::BlobRefT& ref, ByteView content) {
+  check_ref(ref);
+  link_.publish(part_subject(ref.hash, 0), content);
+}
+
 void Shelf::put_file(const wire::BlobRefT& ref, const std::filesystem::path& file) {
   const std::size_t part_size = link_.part_size();
   const InputFile input(file);

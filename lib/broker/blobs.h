@@ -34,6 +34,8 @@ class Shelf {
 
   /// A part that is already there stays as it is.
   void put(const wire::BlobRefT& ref, ByteView content);
+  /// For content of one part. It does not wait, and so does not learn of a refusal.
+  void put_soon(const wire::BlobRefT& ref, ByteView content);
   void put_file(const wire::BlobRefT& ref, const std::filesystem::path& file);
 
   /// Throws MissingBlob, or FormatError if the content does not have its hash.

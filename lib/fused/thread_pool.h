@@ -23,7 +23,7 @@ class ThreadPool {
   std::size_t size() const { return helpers_.size() + 1; }
 
   /// Calls task(index, thread) for each index below `count`, and returns when all have ended. It
-  /// never waits for a thread that has not begun a task. A task must not throw.
+  /// leaves no task waiting for a thread to wake. A task must not throw.
   template <class Task>
   void run(std::size_t count, const Task& task) {
     run(count, &task, [](const void* erased, std::size_t index, std::size_t thread) {

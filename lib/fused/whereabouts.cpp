@@ -18,7 +18,12 @@ void while_confined(pthread_t thread, bool to_here, const Work& meanwhile) {
   // An empty set is refused, which leaves the thread where it is.
   const bool is_confined = pthread_setaffinity_np(thread, sizeof wanted, &wanted) == 0;
   meanwhile();
-  if (is_confined) pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+  // A change from outside, as by taskset, stays.
+  cpu_set_t latest;
+  if (is_confined && pthread_getaffinity_np(thread, sizeof latest, &latest) == 0 &&
+      CPU_EQUAL(&latest, &wanted)) {
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+  }
 }
 
 }  // namespace

@@ -15,7 +15,7 @@
 
 namespace rollq::fused {
 
-/// Moves are only hints. They end at once, and leave the cores that a thread may use as they were.
+/// Moves are only hints. Each narrows the cores that a thread may use, and at once puts them back.
 class alignas(kLineBytes) Whereabouts {
  public:
   /// The thread itself calls these around its tasks.

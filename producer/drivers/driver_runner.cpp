@@ -143,7 +143,7 @@ void DriverRunner::flush() {
     }
     const auto& task = std::get<action::Publish>(outbox_.front());
     const auto* next = outbox_.size() > 1 ? std::get_if<action::Publish>(&outbox_[1]) : nullptr;
-    outlet_->publish(task, next == nullptr || next->queue != task.queue, workers_);
+    outlet_->publish(task, next == nullptr || next->queue != task.queue, copies_to_carry_);
   }
 }
 
@@ -152,7 +152,8 @@ void DriverRunner::look_around(Time now) {
   results_.keep_pulling();
   tell(event::Fleet{roster_.members(), broker_problem_.empty() && roster_.is_complete()});
   DriverStatus status = driver_.status(now);
-  workers_ = status.workers;
+  // Enough to reach every worker, though each may take as many in a row as it has room for.
+  copies_to_carry_ = status.workers > 1 ? std::max(status.workers, status.slots) : 1;
   if (!broker_problem_.empty()) {
     status.waiting = broker_problem_;
     status.blocked = true;

@@ -56,7 +56,7 @@ class DriverRunner {
 
   std::unique_ptr<TaskOutlet> outlet_;
   int generations_ = 0;
-  int workers_ = 0;
+  int copies_to_carry_ = 1;
   std::deque<Action> outbox_;
   std::uint64_t inspected_on_dial_ = 0;
   std::string broker_problem_;

@@ -44,15 +44,15 @@ void TaskOutlet::upload(const wire::BlobRefT& ref, ByteView content,
   uploaded_[ref.hash].insert(std::move(holder));
 }
 
-bool TaskOutlet::take_copy(const SharedBlob& blob, int workers) {
+bool TaskOutlet::take_copy(const SharedBlob& blob, int copies) {
   Carried& carried = carried_[blob->ref.hash];
   carried.blob = blob;
-  if (uploaded_.contains(blob->ref.hash) || carried.copies >= std::max(workers, 1)) return false;
+  if (uploaded_.contains(blob->ref.hash) || carried.copies >= copies) return false;
   ++carried.copies;
   return true;
 }
 
-void TaskOutlet::publish(const action::Publish& wanted, bool wake, int workers) {
+void TaskOutlet::publish(const action::Publish& wanted, bool wake, int copies) {
   const TaskOrder& order = *wanted.task;
   wire::TaskT task;
   task.job = owner_.job;
@@ -78,9 +78,15 @@ void TaskOutlet::publish(const action::Publish& wanted, bool wake, int workers) 
     task.blobs.push_back(boxed(blob->ref));
     if (!order.carries_blobs || !fits(blob->content)) {
       upload(blob->ref, blob->content, wanted.task);
-    } else if (take_copy(blob, workers)) {
+    } else if (take_copy(blob, copies)) {
       task.blobs.back()->content = blob->content;
     } else {
+      // Waiting would cost the round trip that carrying saved. A task that finds the blob missing
+      // comes back, and its next attempt waits.
+      if (wanted.attempt == 1 && !uploaded_.contains(blob->ref.hash)) {
+        inputs_.put_soon(blob->ref, blob->content);
+        uploaded_.try_emplace(blob->ref.hash);
+      }
       // A small one is worth keeping between tasks.
       upload(blob->ref, blob->content, blob);
     }

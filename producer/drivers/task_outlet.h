@@ -29,9 +29,8 @@ class TaskOutlet {
 
   void list(const action::ListQueue& wanted);
   void close(const action::CloseQueue& wanted);
-  /// A blob travels inside no more tasks than there are `workers`. Later ones only name it, as
-  /// their workers most likely have it by then.
-  void publish(const action::Publish& wanted, bool wake, int workers);
+  /// A blob travels inside at most `copies` tasks. Later ones only name it.
+  void publish(const action::Publish& wanted, bool wake, int copies);
 
   /// The next task that names it uploads it again.
   void forget_blob(const std::string& hash) { uploaded_.erase(hash); }
@@ -49,7 +48,7 @@ class TaskOutlet {
   };
 
   /// Counts the copy, if one more task may carry it.
-  bool take_copy(const SharedBlob& blob, int workers);
+  bool take_copy(const SharedBlob& blob, int copies);
   /// The blob stays for as long as `holder` lives.
   void upload(const wire::BlobRefT& ref, ByteView content, std::weak_ptr<const void> holder);
 

@@ -197,10 +197,12 @@ TEST_CASE("action values and the temporal-difference loss follow their formulas"
 }
 
 TEST_CASE("derivatives by inputs, and gradients from slopes, are the model's differences") {
-  const ModelSpec spec{.inputs = 3,
-                       .hidden = GENERATE(std::vector<int>{}, std::vector{17}, std::vector{4, 5}),
-                       .outputs = 1,
-                       .readout = Readout::action_values};
+  // The fused back end cuts what is wider than 64 into panels.
+  const ModelSpec spec{
+      .inputs = GENERATE(3, 70),
+      .hidden = GENERATE(std::vector<int>{}, std::vector{17}, std::vector{4, 5}, std::vector{67}),
+      .outputs = 1,
+      .readout = Readout::action_values};
   const Columns batch = transitions(spec, 35, false);
   const Columns weights = random_weights(spec, 1);
   const LiteralModel critic(spec, weights);

@@ -10,9 +10,9 @@
 namespace rollq::fused {
 namespace {
 
-std::set<int> allowed_cores() {
+std::set<int> allowed_cores(pthread_t thread = pthread_self()) {
   cpu_set_t mask;
-  sched_getaffinity(0, sizeof mask, &mask);
+  pthread_getaffinity_np(thread, sizeof mask, &mask);
   std::set<int> cores;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     if (CPU_ISSET(core, &mask)) cores.insert(core);
@@ -67,6 +67,26 @@ TEST_CASE("a thread is lent a core only while it has a task and does not run") {
   thread.join();
   CHECK(cores_afterwards == allowed_cores());
   CHECK_FALSE(other.lend_core());
+}
+
+TEST_CASE("a thread is kept off its waker's core while it is woken, and no longer") {
+  const std::set<int> all = allowed_cores();
+  Whereabouts other;
+  std::latch has_worked(1);
+  std::latch released(1);
+  std::thread thread([&] {
+    other.begin_work();
+    other.end_work();
+    has_worked.count_down();
+    released.wait();
+  });
+  has_worked.wait();
+  std::set<int> meanwhile;
+  other.wake_elsewhere([&] { meanwhile = allowed_cores(thread.native_handle()); });
+  CHECK(meanwhile.size() == std::max<std::size_t>(all.size() - 1, 1));
+  CHECK(allowed_cores(thread.native_handle()) == all);
+  released.count_down();
+  thread.join();
 }
 
 TEST_CASE("a pool that moves its threads never leaves its caller with other cores") {

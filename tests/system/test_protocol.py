@@ -189,3 +189,16 @@ def test_a_policy_reaches_a_worker_once_for_each_version(cluster, width, every):
     updates = cluster.ask("train", cluster.job(), *shape)["updates"]
     policy = 4 * ((4 + 1) * width + (width + 1) * width + (width + 1) * 2)
     assert 0.8 < link.carried[1] / (policy * updates / every) < 1.25
+
+
+@pytest.mark.parametrize(("width", "is_carried"), [(200, True), (400, False)])
+def test_only_a_small_policy_travels_inside_its_first_task(cluster, width, is_carried):
+    cluster.services()
+    with NatsClient(cluster.port) as client:
+        published = client.subscribe("rollq.task.>")
+        shape = sets(
+            model__hidden=[width, width], rollout__lanes=2, rollout__lag=0, stop__updates=3
+        )
+        cluster.ask("train", cluster.job(), *shape)
+        tasks = [client.receive(published)[1] for _ in range(4)]
+    assert [len(task) > 4 * width * width for task in tasks] == [is_carried, False] * 2
