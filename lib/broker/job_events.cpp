@@ -19,6 +19,7 @@ void check_packed_rows(const wire::MetricRowsT* packed) {
   const auto too_long = [](const std::string& name) { return name.size() > kLongestMetricName; };
   if (packed->steps.size() != rows || packed->times.size() != rows ||
       packed->values.size() != rows * packed->names.size() ||
+      (!packed->lacking.empty() && packed->lacking.size() != packed->values.size()) ||
       std::ranges::any_of(packed->names, too_long)) {
     throw FormatError("damaged job event: its rows of metrics do not add up");
   }
@@ -41,8 +42,10 @@ std::unique_ptr<wire::MetricRowsT> pack_rows(std::span<const MetricRow> rows) {
     for (const std::string& name : names) {
       const auto value = row.values.find(name);
       packed->values.push_back(value == row.values.end() ? NAN : value->second);
+      packed->lacking.push_back(value == row.values.end());
     }
   }
+  if (std::ranges::count(packed->lacking, true) == 0) packed->lacking.clear();
   return packed;
 }
 
@@ -50,10 +53,14 @@ std::vector<MetricRow> unpack_rows(const wire::MetricRowsT* packed) {
   if (packed == nullptr) return {};
   check_packed_rows(packed);
   std::vector<MetricRow> rows(packed->updates.size());
-  auto value = packed->values.begin();
+  std::size_t at = 0;
   for (std::size_t index = 0; index < rows.size(); ++index) {
     rows[index] = {packed->updates[index], packed->steps[index], packed->times[index]};
-    for (const std::string& name : packed->names) rows[index].values[name] = *value++;
+    for (const std::string& name : packed->names) {
+      if (packed->lacking.empty() || !packed->lacking[at])
+        rows[index].values[name] = packed->values[at];
+      ++at;
+    }
   }
   return rows;
 }

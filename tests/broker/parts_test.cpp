@@ -191,19 +191,21 @@ TEST_CASE("receipts of old and new servers name their queue and its length") {
   }
 }
 
-TEST_CASE("rows of metrics are packed exactly, with NaN for what a row lacks") {
+TEST_CASE("rows of metrics are packed exactly, and none gains the names of its neighbours") {
   const std::vector<MetricRow> rows{{1, 10, 0.5, {{"a", 0.1}, {"b", -2}}},
-                                    {2, 20, 1.5, {{"b", 3}}}};
+                                    {2, 20, 1.5, {{"b", 3}, {"c", NAN}}}};
   const auto packed = pack_rows(rows);
   const std::vector<MetricRow> back = unpack_rows(packed.get());
   REQUIRE(back.size() == 2);
   CHECK(back[0].values == rows[0].values);
   CHECK(std::tuple(back[1].update, back[1].steps, back[1].time) == std::tuple(2, 20, 1.5));
   CHECK(back[1].values.at("b") == 3);
-  CHECK(std::isnan(back[1].values.at("a")));
+  CHECK(std::isnan(back[1].values.at("c")));
+  CHECK_FALSE(back[1].values.contains("a"));
   CHECK(unpack_rows(pack_rows({}).get()).empty());
 
   SECTION("a value short") { packed->values.pop_back(); }
+  SECTION("a mark short") { packed->lacking.pop_back(); }
   SECTION("a time short") { packed->times.pop_back(); }
   SECTION("an endless name") { packed->names.front().resize(1000, 'x'); }
   CHECK_THROWS_AS(unpack_rows(packed.get()), FormatError);
