@@ -53,9 +53,10 @@ void OnPolicyAlgorithm::stage_batch(const Columns& rows, const AdvantageRule& ru
   if (stale) forecast.log_probs.resize(count);
   if (model().critic) forecast.values.resize(count + rows.at(row::kFinalObservation).rows());
 
-  // A user's own terms are worked out on the host.
-  awaits_forecast_ = trainer().estimates_on_device() && settings().train.loss.empty();
+  // A user's postprocess runs on the host, one episode at a time.
+  awaits_forecast_ = trainer().estimates_on_device() && !postprocessor_;
   if (awaits_forecast_) {
+    if (!settings().train.loss.empty()) trainer().stage(staged_terms(outcome_terms(rows)));
     trainer().stage_estimates(rule, {lesson_.rewards, lesson_.behaviour_log_probs.as<float>(),
                                      next_rows_in(lesson_.segments), stale});
     return;
@@ -108,13 +109,19 @@ void OnPolicyAlgorithm::stage_terms(const Columns& rows) {
   trainer().stage(terms);
 }
 
-Columns OnPolicyAlgorithm::own_terms(const Columns& rows, Columns terms) {
-  const std::size_t count = lesson_.rewards.size();
-  const std::span<const float> values = lesson_.forecast.values;
+Columns OnPolicyAlgorithm::outcome_terms(const Columns& rows) const {
+  Columns terms;
   terms.set("reward", Column::of(lesson_.rewards));
   terms.set("log_prob", rows.at(row::kLogProb));
   terms.set("terminated", as_floats(rows.at(row::kTerminated)));
   terms.set("truncated", as_floats(rows.at(row::kTruncated)));
+  return terms;
+}
+
+Columns OnPolicyAlgorithm::own_terms(const Columns& rows, Columns terms) {
+  const std::size_t count = lesson_.rewards.size();
+  const std::span<const float> values = lesson_.forecast.values;
+  terms.merge(outcome_terms(rows));
   if (model().critic) terms.set("value", Column::of(values.first(count)));
   if (!postprocessor_) return staged_terms(terms);
 

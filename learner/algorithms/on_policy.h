@@ -64,6 +64,8 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   void stage_decisions(const Columns& rows);
   void estimate();
   void stage_terms(const Columns& rows);
+  /// Those of a user's terms that need no prediction.
+  Columns outcome_terms(const Columns& rows) const;
   Columns own_terms(const Columns& rows, Columns terms);
 
   std::unique_ptr<Postprocessor> postprocessor_;

@@ -9,6 +9,7 @@
 #include "learner/algorithms/replay.h"
 #include "learner/algorithms/temperature.h"
 #include "learner/algorithms/twin_critics.h"
+#include "lib/backend/backend.h"
 #include "lib/model/squashed.h"
 #include "lib/rollout/seat_model.h"
 
@@ -33,7 +34,12 @@ class Sac final : public ModelAlgorithm {
         replay_(settings, seat),
         critics_(actor, count_, settings.seed, backend),
         temperature_(settings.sac, actor.outputs),
+        on_device_(make_soft_steps({&trainer(), critics_.trainers()},
+                                   {.transitions = settings.replay.minibatch,
+                                    .tunes_temperature = settings.sac.tune_temperature,
+                                    .target_entropy = temperature_.target_entropy()})),
         rows_(count_),
+        noise_(2 * count_ * size_),
         scores_(2 * count_ * 2 * size_),
         draws_(2 * count_ * size_),
         actions_(2 * count_ * size_),
@@ -50,19 +56,18 @@ class Sac final : public ModelAlgorithm {
     step.epsilon = kPyTorchAdamEpsilon;
 
     const std::int64_t earned = replay_.add(rows);
-    Sums sums;
+    SoftSums sums;
+    if (on_device_) on_device_->begin(temperature_.state());
     for (std::int64_t done = 0; done < earned; ++done) {
       const Transitions& drawn = replay_.draw(current, steps);
-      draw_actions(drawn);
-      replay_.prioritize(train_critics(drawn, step));
-      sums.policy_loss += train_actor(drawn, step);
-      const double entropy = drawn_entropy();
-      sums.entropy += entropy;
-      temperature_.tune(entropy, step);
+      trainer().stage(drawn.staged);
+      draw_noise();
+      on_device_ ? step_on_device(drawn, step) : step_on_host(drawn, step, sums);
       critics_.update_targets(static_cast<float>(settings().sac.tau));
       ++gradient_steps_;
       exploration_ = 0;
     }
+    if (on_device_ && earned > 0) sums = on_device_->finish(temperature_.state());
     return finish_update(sums, earned, step);
   }
 
@@ -106,26 +111,38 @@ class Sac final : public ModelAlgorithm {
   Replay* replay() override { return &replay_; }
 
  private:
-  /// Over an update's gradient steps.
-  struct Sums {
-    double policy_loss = 0;
-    double entropy = 0;
-  };
+  void draw_noise() {
+    RandomStream random(
+        derive_key(settings().seed, Purpose::shuffle, gradient_steps_, kNoiseStream));
+    std::ranges::generate(noise_, [&] { return random.normal(); });
+  }
+
+  void step_on_device(const Transitions& drawn, const AdamStep& step) {
+    std::vector<float> errors(replay_.is_prioritized() ? count_ : 0);
+    on_device_->step({drawn.rewards, drawn.discounts, drawn.weights, noise_}, step, errors);
+    replay_.prioritize(errors);
+  }
+
+  void step_on_host(const Transitions& drawn, const AdamStep& step, SoftSums& sums) {
+    draw_actions();
+    replay_.prioritize(train_critics(drawn, step));
+    sums.policy_loss += train_actor(drawn, step);
+    const double entropy = drawn_entropy();
+    sums.entropy += entropy;
+    temperature_.tune(entropy, step);
+  }
 
   SquashedGaussian gaussian(std::size_t row, std::size_t element) const {
     return {scores_[2 * row * size_ + element], scores_[(2 * row + 1) * size_ + element]};
   }
 
   /// The actor draws anew for each observation, and then for each later one.
-  void draw_actions(const Transitions& drawn) {
-    trainer().stage(drawn.staged);
+  void draw_actions() {
     trainer().score(WeightSet::current, 0, scores_);
-    RandomStream random(
-        derive_key(settings().seed, Purpose::shuffle, gradient_steps_, kNoiseStream));
     for (std::size_t row = 0; row < 2 * count_; ++row) {
       log_probs_[row] = 0;
       for (std::size_t i = 0, at = row * size_; i < size_; ++i, ++at) {
-        draws_[at] = gaussian(row, i).draw(random.normal());
+        draws_[at] = gaussian(row, i).draw(noise_[at]);
         actions_[at] = static_cast<float>(draws_[at].action);
         log_probs_[row] += draws_[at].log_prob;
       }
@@ -169,7 +186,7 @@ class Sac final : public ModelAlgorithm {
     return loss / count_;
   }
 
-  Metrics finish_update(const Sums& sums, std::int64_t earned, const AdamStep& step) {
+  Metrics finish_update(const SoftSums& sums, std::int64_t earned, const AdamStep& step) {
     count_update();
     Metrics metrics = replay_.metrics();
     metrics.insert({{"gradient_steps", static_cast<double>(gradient_steps_)},
@@ -198,12 +215,15 @@ class Sac final : public ModelAlgorithm {
   Replay replay_;
   TwinCritics critics_;
   Temperature temperature_;
+  /// Null where the host takes the steps.
+  std::unique_ptr<SoftSteps> on_device_;
   std::int64_t gradient_steps_ = 0;
   /// Workers draw evenly until the actor has learnt something.
   float exploration_ = 1;
 
-  /// Of the step under way. Those from scores_ to log_probs_ hold the later observations too.
+  /// Of the step under way. Those from noise_ to log_probs_ hold the later observations too.
   std::vector<std::uint32_t> rows_;
+  std::vector<double> noise_;
   std::vector<float> scores_;
   std::vector<SquashedDraw> draws_;
   std::vector<float> actions_;

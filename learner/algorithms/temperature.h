@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/job/sac_settings.h"
-#include "lib/model/trainer.h"
+#include "lib/model/soft_steps.h"
 
 namespace rollq {
 
@@ -11,6 +11,10 @@ class Temperature {
   Temperature(const SacSettings& settings, int action_size);
 
   double value() const;
+  double target_entropy() const { return target_entropy_; }
+
+  /// For a device that takes the steps in place of tune.
+  TemperatureState& state() { return state_; }
 
   /// One step on log(temperature) * (entropy - the target), unless the settings fix it.
   void tune(double entropy, const AdamStep& step);
@@ -23,10 +27,7 @@ class Temperature {
  private:
   SacSettings settings_;
   double target_entropy_;
-  double logarithm_;
-  double mean_ = 0;
-  double mean_square_ = 0;
-  std::int64_t steps_ = 0;
+  TemperatureState state_;
 };
 
 }  // namespace rollq

@@ -39,6 +39,10 @@ class TwinCritics {
 
   void update_targets(float rate);
 
+  std::array<Trainer*, 2> trainers() {
+    return {critics_[0].trainer.get(), critics_[1].trainer.get()};
+  }
+
   /// The mean of both networks' value_loss, action_value and gradient_norm.
   LossStatistics take_statistics();
 

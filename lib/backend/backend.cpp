@@ -71,6 +71,11 @@ std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice
                                                    : fused::make_trainer(spec, choice.threads);
 }
 
+std::unique_ptr<SoftSteps> make_soft_steps(const SoftTrainers& trainers, const SoftRule& rule) {
+  return trainers.actor->estimates_on_device() ? torch_module().make_soft_steps(trainers, rule)
+                                               : nullptr;
+}
+
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {
   return loss.empty() ? nullptr : torch_module().make_postprocessor(loss);
 }

@@ -6,6 +6,7 @@
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/postprocessor.h"
+#include "lib/model/soft_steps.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -16,6 +17,9 @@ std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& ch
 /// If the text `loss` defines loss(batch, out), gradients are of that in place of the built-in one.
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
                                       const Script& loss = {});
+
+/// Null unless these trainers, which are of one choice of back end, estimate on their device.
+std::unique_ptr<SoftSteps> make_soft_steps(const SoftTrainers& trainers, const SoftRule& rule);
 
 /// Null unless the text `loss` defines postprocess(episode).
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);

@@ -112,7 +112,7 @@ class Trainer {
   virtual bool estimates_on_device() const { return false; }
 
   /// Evaluates the staged rows and stages all terms of PolicyGradientLoss, with standardised
-  /// advantages. It does not wait.
+  /// advantages, and for a user's loss the values. It does not wait.
   virtual void stage_estimates(const AdvantageRule& /*rule*/, const Outcomes& /*outcomes*/) {}
 
   /// What evaluate would have given in place of that. It comes back with take_statistics, so call
@@ -159,7 +159,7 @@ class Trainer {
   /// Reads and resets. Only calls that give numbers back wait for a device.
   virtual LossStatistics take_statistics() = 0;
 
-  /// The same for a user's loss: the mean of each number that it returned.
+  /// After that, the same for a user's loss: the mean of each number that it returned.
   virtual Metrics take_own_statistics() { return {}; }
 
   /// A copy, in the order of weight_layout.

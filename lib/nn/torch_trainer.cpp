@@ -1,4 +1,5 @@
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
@@ -10,12 +11,13 @@
 #include "lib/nn/adam.h"
 #include "lib/nn/chunks.h"
 #include "lib/nn/device.h"
+#include "lib/nn/device_trainer.h"
 #include "lib/nn/early_uploads.h"
 #include "lib/nn/errand.h"
 #include "lib/nn/models.h"
+#include "lib/nn/own_gradients.h"
 #include "lib/nn/predictor.h"
 #include "lib/nn/replica.h"
-#include "lib/nn/user_loss.h"
 
 namespace rollq::nn {
 namespace {
@@ -31,11 +33,6 @@ struct TorchGradient final : Gradient {
   at::Tensor flat;
 };
 
-struct OwnTotal {
-  at::Tensor sum;
-  std::int64_t rows = 0;
-};
-
 std::deque<Replica> replicas_for(const ModelSpec& spec, const BackendChoice& choice) {
   std::deque<Replica> replicas;
   for (int i = 0; i < choice.replicas; ++i)
@@ -44,7 +41,7 @@ std::deque<Replica> replicas_for(const ModelSpec& spec, const BackendChoice& cho
 }
 
 /// The first replica does all but the others' shares of each gradient.
-class TorchTrainer final : public Trainer {
+class TorchTrainer final : public DeviceTrainer {
  public:
   TorchTrainer(const ModelSpec& spec, const BackendChoice& choice, const Script& loss)
       : replicas_(replicas_for(spec, choice)),
@@ -60,8 +57,9 @@ class TorchTrainer final : public Trainer {
         predictor_(network_, batch_, chunks_) {
     if (spec.has_action_values()) target_.emplace(spec, device_, choice.precision);
     if (device_.is_cuda() || replays_) early_ = std::make_shared<EarlyUploads>(device_);
-    if (!loss.empty() && !user_loss_.emplace(loss).has_loss()) user_loss_.reset();
-    if (user_loss_ && choice.replicas > 1) {
+    if (loss.empty()) return;
+    if (UserLoss own(loss); own.has_loss()) own_.emplace(std::move(own), network_, batch_);
+    if (own_ && choice.replicas > 1) {
       throw InputError(loss.name +
                        ": a loss of your own need not be a sum over rows, so its minibatches "
                        "cannot be split over GPUs; set train.gpus to 1 or less");
@@ -100,8 +98,11 @@ class TorchTrainer final : public Trainer {
     on_device([&] {
       const Predicted predicted =
           predictor_.predict(outcomes.stale ? decisions : 0, network_.spec().critic ? rows : 0);
-      const NamedTensors terms = estimated_terms(rule, outcomes, predicted, device_);
-      for (Replica& replica : replicas_) replica.batch().hold(terms);
+      hold(estimated_terms(rule, outcomes, predicted, device_));
+      if (own_ && network_.spec().critic) {
+        hold({{std::string(staged::kOwnPrefix) + "value",
+               predicted.values.narrow(0, 0, decisions)}});
+      }
       const auto on_host = [&](const at::Tensor& numbers) {
         return numbers.defined() ? errand_.bring_back(numbers) : numbers;
       };
@@ -125,9 +126,7 @@ class TorchTrainer final : public Trainer {
       const at::Tensor targets = batch_.column(staged::kValueTarget, count)
                                      .narrow(0, 0, count)
                                      .addcmul(send_copy(discounts, device_), later);
-      for (Replica& replica : replicas_) {
-        replica.batch().hold({{std::string(staged::kValueTarget), targets}});
-      }
+      hold({{std::string(staged::kValueTarget), targets}});
     });
   }
 
@@ -153,14 +152,20 @@ class TorchTrainer final : public Trainer {
   const Gradient& gradient(const PolicyGradientLoss& loss,
                            std::span<const std::uint32_t> rows) override {
     check_policy_gradient(network_.spec(), rows);
-    on_device([&] { user_loss_ ? differentiate_own(loss, rows) : differentiate(loss, rows); });
+    on_device([&] {
+      if (!own_) return differentiate(loss, rows);
+      gradient_.flat = own_->of(loss, rows, static_cast<std::uint64_t>(adam_.steps()), totals_);
+    });
     return gradient_;
   }
 
   const Gradient& gradient(const TemporalDifferenceLoss& loss, std::span<const std::uint32_t> rows,
                            std::span<float> errors) override {
     check_temporal_difference(network_.spec(), rows, errors);
-    const auto work = [&] { differentiate(loss, rows, errors); };
+    const auto work = [&] {
+      differentiate(loss, rows);
+      if (!errors.empty()) errand_.deliver(latest_errors(), errors);
+    };
     errors.empty() ? on_device(work) : ask_device(work);
     return gradient_;
   }
@@ -193,22 +198,12 @@ class TorchTrainer final : public Trainer {
   }
 
   LossStatistics take_statistics() override {
-    return guarded([&] {
-      errand_.drop_deliveries();
-      // They are wanted next, and can come with the same wait.
-      weights_on_host_ = errand_.bring_back(network_.flat());
-      return std::exchange(totals_, Totals(device_)).means(errand_);
-    });
+    if (!means_on_host_.defined()) ask_device([&] { send_for_statistics(); });
+    return Totals::statistics_in(std::exchange(means_on_host_, {}));
   }
 
   Metrics take_own_statistics() override {
-    return guarded([&] {
-      Metrics means;
-      for (const auto& [name, total] : std::exchange(own_totals_, {})) {
-        means[name] = total.sum.item<double>() / static_cast<double>(total.rows);
-      }
-      return means;
-    });
+    return guarded([&] { return own_ ? own_->take_means() : Metrics(); });
   }
 
   Columns weights() const override {
@@ -236,11 +231,32 @@ class TorchTrainer final : public Trainer {
     });
   }
 
- private:
-  const Network& network_of(WeightSet weights) const {
+  const Network& network_of(WeightSet weights) const override {
     return weights == WeightSet::target ? *target_ : network_;
   }
 
+  const StagedBatch& batch() const override { return batch_; }
+  Errand& errand() override { return errand_; }
+  bool replays() const override { return replays_; }
+
+  void hold(const NamedTensors& columns) override {
+    for (Replica& replica : replicas_) replica.batch().hold(columns);
+  }
+
+  at::Tensor latest_errors() const override {
+    std::vector<at::Tensor> parts;
+    for (const at::Tensor& part : errors_) parts.push_back(send(part, device_));
+    return at::cat(parts);
+  }
+
+  void send_for_statistics() override {
+    // They are wanted next, and can come with the same wait.
+    weights_on_host_ = errand_.bring_back(network_.flat());
+    means_on_host_ = errand_.bring_back(std::exchange(totals_, Totals(device_)).means());
+    if (own_) own_->send_for_means(errand_);
+  }
+
+ private:
   /// Gives the device work, and does not wait for it.
   template <class Work>
   void on_device(const Work& work) {
@@ -267,7 +283,7 @@ class TorchTrainer final : public Trainer {
     }
   }
 
-  void differentiate(const RowLoss& loss, Chunk units, std::span<float> errors = {}) {
+  void differentiate(const RowLoss& loss, Chunk units) {
     // Each device has its work before any is copied from, which makes the two wait for each other.
     std::vector<Share> shares;
     const std::size_t parts = std::min(replicas_.size(), units.size());
@@ -278,69 +294,16 @@ class TorchTrainer final : public Trainer {
           replicas_[part].differentiate(loss, units.subspan(begin, end - begin), chunks_));
     }
     at::Tensor sum;
+    errors_.clear();
     for (const Share& share : shares) {
       sum = sum.defined() ? sum.add_(send(share.gradient, device_)) : share.gradient;
       for (const at::Tensor& part : share.statistics) totals_.add_sums(part);
-      for (const at::Tensor& part : share.errors) {
-        if (errors.empty()) break;
-        errand_.deliver(send(part, device_), errors.first(part.numel()));
-        errors = errors.subspan(part.numel());
-      }
+      errors_.insert(errors_.end(), share.errors.begin(), share.errors.end());
     }
     std::int64_t count = 0;
     for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
     gradient_.flat = sum.div_(count);
     totals_.add_rows(count);
-  }
-
-  /// In one piece, since a user's loss need not be a sum over rows.
-  void differentiate_own(const PolicyGradientLoss& loss, Chunk units) {
-    const Selection selection = batch_.select(units);
-    const Minibatch rows = gather_terms(terms_of(loss, network_.spec(), batch_), batch_, selection);
-    const Outputs outputs = network_.forward(selection.inputs);
-    const ActionScores scores = score_actions(network_, outputs.actor, rows);
-    const std::int64_t count = std::ssize(selection.rows);
-    totals_.add_sums(policy_gradient_sums(loss, scores, outputs.values, rows).statistics);
-    totals_.add_rows(count);
-
-    NamedTensors out{{"log_prob", scores.log_prob}, {"entropy", scores.entropy},
-                     {"value", outputs.values},     {"logits", scores.logits},
-                     {"mean", scores.mean},         {"log_std", network_.log_std()}};
-    std::erase_if(out, [](const auto& entry) { return !entry.second.defined(); });
-    const NamedTensors numbers = user_loss_->loss(own_batch(loss, selection, rows), out,
-                                                  static_cast<std::uint64_t>(adam_.steps()));
-    gradient_.flat =
-        in_script(user_loss_->script(), [&] { return network_.gradient_of(numbers.at("loss")); });
-    for (const auto& [name, number] : numbers) {
-      OwnTotal& total = own_totals_[name];
-      const at::Tensor part = number.detach().to(at::kDouble) * count;
-      total.sum = total.sum.defined() ? total.sum + part : part;
-      total.rows += count;
-    }
-  }
-
-  NamedTensors own_batch(const PolicyGradientLoss& loss, const Selection& selection,
-                         const Minibatch& rows) const {
-    const ModelSpec& spec = network_.spec();
-    const auto number = [&](float value) { return rows.weight.new_full({}, value); };
-    NamedTensors batch{
-        {"observation", shaped_observations(spec, selection.inputs.observations)},
-        {"action", spec.head == Head::categorical ? rows.action.to(at::kLong) : rows.action},
-        {"proximal_log_prob", rows.proximal_log_prob},
-        {"advantage", rows.advantage},
-        {"weight", rows.weight},
-        {"entropy_weight", number(loss.entropy)}};
-    if (rows.mask.defined()) batch["mask"] = rows.mask != 0;
-    if (spec.critic) {
-      batch.insert({{"value_target", rows.value_target},
-                    {"value_weight", number(loss.value)},
-                    {"clip", number(loss.clip)}});
-    }
-    for (const auto& [name, column] : batch_.columns()) {
-      if (!name.starts_with(staged::kOwnPrefix)) continue;
-      batch[name.substr(staged::kOwnPrefix.size())] = batch_.rows_of(name, selection);
-    }
-    return batch;
   }
 
   std::deque<Replica> replicas_;
@@ -361,8 +324,11 @@ class TorchTrainer final : public Trainer {
   Predictor predictor_;
   /// What stage_estimates began to bring back.
   Predicted predicted_on_host_;
-  std::optional<UserLoss> user_loss_;
-  std::map<std::string, OwnTotal> own_totals_;
+  /// What send_for_statistics began to bring back, until it is taken.
+  at::Tensor means_on_host_;
+  /// Of the latest gradient, in parts on their replicas' devices.
+  std::vector<at::Tensor> errors_;
+  std::optional<OwnGradients> own_;
 };
 
 }  // namespace

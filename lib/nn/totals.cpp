@@ -44,11 +44,12 @@ void Totals::add_step(const at::Tensor& gradient_norm) {
   ++steps_;
 }
 
-LossStatistics Totals::means(Errand& errand) const {
-  const at::Tensor means =
-      errand.bring_back(at::cat({row_sums_ / std::max<std::int64_t>(rows_, 1),
-                                 norm_sum_ / std::max<std::int64_t>(steps_, 1)}));
-  errand.wait();
+at::Tensor Totals::means() const {
+  return at::cat({row_sums_ / std::max<std::int64_t>(rows_, 1),
+                  norm_sum_ / std::max<std::int64_t>(steps_, 1)});
+}
+
+LossStatistics Totals::statistics_in(const at::Tensor& means) {
   const auto* mean = means.data_ptr<double>();
   return {.policy_loss = mean[0],
           .value_loss = mean[1],

@@ -4,7 +4,6 @@
 #include <ATen/core/Tensor.h>
 
 #include "lib/model/trainer.h"
-#include "lib/nn/errand.h"
 
 namespace rollq::nn {
 
@@ -44,8 +43,11 @@ class Totals {
   void add_rows(std::int64_t count) { rows_ += count; }
   void add_step(const at::Tensor& gradient_norm);
 
-  /// Waits for the device.
-  LossStatistics means(Errand& errand) const;
+  /// On the device.
+  at::Tensor means() const;
+
+  /// Of a copy of those on the host.
+  static LossStatistics statistics_in(const at::Tensor& means);
 
  private:
   at::Tensor row_sums_;

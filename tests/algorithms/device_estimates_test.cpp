@@ -3,6 +3,7 @@
 #include "lib/backend/backend.h"
 #include "lib/core/error.h"
 #include "lib/job/job_file.h"
+#include "lib/rollout/recorder.h"
 #include "lib/rollout/rows.h"
 #include "tests/algorithms/made_rows.h"
 #include "tests/algorithms/replay_story.h"
@@ -31,6 +32,25 @@ Columns mixed_rows(std::uint64_t seed, const ModelSpec& model) {
   if (sequences == 0) return rows;
   std::ranges::generate(rows.add<float>(row::kMemory, {sequences, model.memory_size()}), normal);
   return rows;
+}
+
+/// One episode of a seat with two continuous actions.
+Columns continuous_episode(const Seat& seat, int number) {
+  RandomStream random(number);
+  const auto numbers = [&](std::size_t count) {
+    std::vector<float> made(count);
+    for (float& x : made) x = static_cast<float>(random.uniform(-1, 1));
+    return made;
+  };
+  const std::uint32_t env = 0;
+  Recorder recorder(seat, 1, 0);
+  for (int step = 0; step < 12; ++step) {
+    recorder.add_decisions({{&env, 1}, numbers(3), {}, numbers(2), numbers(1)});
+    recorder.add_rewards(numbers(1));
+  }
+  recorder.end_segment(
+      env, number, number % 2 == 0 ? SegmentEnd::terminated : SegmentEnd::truncated, numbers(3));
+  return recorder.rows();
 }
 
 /// The first GPU if it can be used, and else the CPU.
@@ -85,6 +105,60 @@ TEST_CASE("an update on a device waits once, and learns what the host's formulas
   for (const std::uint64_t seed : {1, 2}) {
     CHECK(waits_in_same_update(*plain, *on_device, mixed_rows(seed, plain->policy().model)) == 1);
   }
+}
+
+TEST_CASE("a user's loss on a device waits once, and for a postprocess twice", "[gpu]") {
+  if (!torch_installed()) return;
+  const bool postprocesses = GENERATE(false, true);
+  std::string text = R"(
+def loss(batch: Dict[str, Tensor], out: Dict[str, Tensor]) -> Dict[str, Tensor]:
+    gain = (batch["weight"] * batch["advantage"] * out["log_prob"]).mean()
+    miss = (out["value"] - batch["value_target"]).square().mean()
+    mixed = batch["reward"] + 2 * batch["terminated"] + 3 * batch["truncated"] + batch["log_prob"]
+    return {"loss": miss - gain, "mixed": (mixed * batch["value"]).mean()}
+)";
+  if (postprocesses) {
+    text += R"(
+def postprocess(episode: Dict[str, Tensor]) -> Dict[str, Tensor]:
+    return {"advantage": episode["advantage"] + episode["reward"]}
+)";
+  }
+  JobSettings job = parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n",
+                              "job", std::vector<std::string>{"algorithm=ppo", "train.epochs=2"});
+  job.train.loss = "loss.py";
+  job.scripts.set(job.train.loss, Column::of(bytes_of(text)));
+  const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, small_seat(), like_a_gpu(1));
+  for (const std::uint64_t seed : {1, 2}) {
+    const Columns rows = mixed_rows(seed, plain->policy().model);
+    CHECK(waits_in_same_update(*plain, *on_device, rows) == (postprocesses ? 2 : 1));
+  }
+  CHECK(on_device->update(mixed_rows(3, plain->policy().model), 0).contains("loss_mixed"));
+}
+
+TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[gpu]") {
+  if (!torch_installed()) return;
+  const Seat seat{"agent", Space::box({-1, -1, -1}, {1, 1, 1}), Space::box({-2, 0}, {2, 1})};
+  const double exponent = GENERATE(0.0, 0.6);
+  JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {5}}};
+  job.train.lr = Schedule::constant(0.02);
+  job.replay = {.rows = 100, .learning_starts = 12, .ratio = 0.25, .minibatch = 9, .n_step = 2};
+  job.replay.priority_exponent = exponent;
+  job.sac = {.tau = 0.3, .temperature = 0.4, .tune_temperature = GENERATE(false, true)};
+  const int replicas = GENERATE(1, 2);
+  CAPTURE(exponent, job.sac.tune_temperature, replicas);
+  const auto plain = make_algorithm(job, seat, {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, seat, like_a_gpu(replicas));
+  CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, 0)) == 0);
+  constexpr int kStepsEach = 3;
+  for (int update = 1; update <= 3; ++update) {
+    CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, update)) ==
+          1 + (exponent > 0 ? kStepsEach : 0));
+    // A recording goes on from a state that is loaded later.
+    if (update == 2) on_device->load(plain->save());
+  }
+  CHECK(on_device->save().get<std::int64_t>("temperature.adam.steps").front() ==
+        (job.sac.tune_temperature ? 3 * kStepsEach : 0));
 }
 
 TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[gpu]") {

@@ -200,7 +200,10 @@ Columns random_episodes(const Seat& seat, int number) {
 }
 
 TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
-  const Backend backend = GENERATE(Backend::fused, Backend::torch);
+  // With graphs, a CPU takes the steps as a GPU does.
+  const auto [backend, graphs] =
+      GENERATE(std::pair(Backend::fused, false), std::pair(Backend::torch, false),
+               std::pair(Backend::torch, true));
   if (backend == Backend::torch && !torch_installed()) return;
   const Seat seat{"agent", Space::box({-1, -1, -1}, {1, 1, 1}), Space::box({-2, 0}, {2, 1})};
   JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {4}}};
@@ -209,14 +212,14 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
       .rows = 100, .learning_starts = 0, .ratio = 1.0 / 8, .minibatch = kCount, .n_step = 2};
   job.replay.priority_exponent = 0.6;
   job.sac = {.tau = 0.3, .temperature = 0.4};
-  const auto sac = make_algorithm(job, seat, {.backend = backend});
+  const auto sac = make_algorithm(job, seat, {.backend = backend, .graphs = graphs});
   // Given the same rows and errors, it draws what the algorithm's own replay does.
   Replay twin(job, seat);
   double log_temperature = std::log(0.4);
   double mean = 0;
   double mean_square = 0;
   for (int number = 1; number <= 4; ++number) {
-    CAPTURE(backend, number);
+    CAPTURE(backend, graphs, number);
     const Columns rows = random_episodes(seat, number);
     REQUIRE(twin.add(rows) == 1);
     Step step{.drawn = twin.draw({}, 0), .before = sac->save()};
