@@ -47,7 +47,7 @@ HWY_INLINE Vector dot_rows(const ConstPanels& in, std::size_t first, const Const
 
 inline void project(const ConstPanels& in, const ConstPanels& weights, const float* bias,
                     const HeadTile& out) {
-  constexpr std::size_t kFew = std::min<std::size_t>(4, kLanes);
+  constexpr std::size_t kFew = std::clamp<std::size_t>(kLanes / 2, 1, 4);
   for (std::size_t s = 0; s < out.samples; s += kLanes) {
     for (std::size_t o = 0; o < out.outputs; ++o) {
       const Vector dots = out.samples - s <= kFew ? dot_rows<kFew>(in, s, weights, o)

@@ -53,11 +53,13 @@ class TorchSoftSteps final : public SoftSteps {
     const std::int64_t size = network.spec().outputs;
     observations_ = like.new_empty({2 * count_, network.spec().inputs});
     scores_ = like.new_empty({2 * count_, 2 * size}, at::kDouble);
-    state_ = like.new_empty({kStates}, at::kDouble);
-    sent_ = like.new_empty({kFactors + 3 * count_ + 2 * count_ * size}, at::kDouble);
-    const auto parts = sent_.split_with_sizes({kFactors, 3 * count_, 2 * count_ * size});
+    state_ = like.new_empty({State::count}, at::kDouble);
+    sent_ =
+        like.new_empty({Factor::count + Outcome::count * count_ + 2 * count_ * size}, at::kDouble);
+    const auto parts =
+        sent_.split_with_sizes({Factor::count, Outcome::count * count_, 2 * count_ * size});
     factors_ = parts[0];
-    outcomes_ = parts[1].view({3, count_});
+    outcomes_ = parts[1].view({Outcome::count, count_});
     noise_ = parts[2].view({2 * count_, size});
     for (DeviceTrainer* critic : critics_) {
       critic->hold({{std::string(staged::kAction), like.new_zeros({count_}, at::kInt)}});
@@ -70,10 +72,10 @@ class TorchSoftSteps final : public SoftSteps {
   }
 
   void begin(const TemperatureState& temperature) override {
-    std::vector<double> state(kStates);
-    state[kLogarithm] = temperature.logarithm;
-    state[kMean] = temperature.mean;
-    state[kMeanSquare] = temperature.mean_square;
+    std::vector<double> state(State::count);
+    state[State::logarithm] = temperature.logarithm;
+    state[State::mean] = temperature.mean;
+    state[State::mean_square] = temperature.mean_square;
     tunings_ = temperature.steps;
     guarded([&] { overwrite(state_, state); });
   }
@@ -99,27 +101,35 @@ class TorchSoftSteps final : public SoftSteps {
       const at::Tensor on_host = actor_.errand().bring_back(state_);
       actor_.errand().wait();
       const auto* state = on_host.data_ptr<double>();
-      temperature = {state[kLogarithm], state[kMean], state[kMeanSquare], tunings_};
-      return SoftSums{state[kPolicyLoss], state[kEntropy]};
+      temperature = {state[State::logarithm], state[State::mean], state[State::mean_square],
+                     tunings_};
+      return SoftSums{state[State::policy_loss], state[State::entropy]};
     });
   }
 
  private:
-  /// The elements of state_, and those of factors_, which are for the temperature's Adam.
-  enum State : std::uint8_t { kLogarithm, kMean, kMeanSquare, kPolicyLoss, kEntropy, kStates };
-  enum Factor : std::uint8_t { kMeanRate, kSquareRate, kUnbias, kEpsilon, kRate, kFactors };
+  /// The elements of state_.
+  struct State {
+    enum : std::uint8_t { logarithm, mean, mean_square, policy_loss, entropy, count };
+  };
+  /// Those of factors_, which are for the temperature's Adam.
+  struct Factor {
+    enum : std::uint8_t { mean_rate, square_rate, unbias, epsilon, rate, count };
+  };
   /// The rows of outcomes_.
-  enum Outcome : std::uint8_t { kRewards, kDiscounts, kWeights };
+  struct Outcome {
+    enum : std::uint8_t { rewards, discounts, weights, count };
+  };
 
   void send_terms(const SoftTerms& terms, const AdamStep& step) {
-    std::vector<double> numbers(kFactors);
+    std::vector<double> numbers(Factor::count);
     if (rule_.tunes_temperature) {
       const auto steps = static_cast<double>(++tunings_);
-      numbers[kMeanRate] = 1 - step.beta1;
-      numbers[kSquareRate] = 1 - step.beta2;
-      numbers[kUnbias] = 1 / (1 - std::pow(step.beta2, steps));
-      numbers[kEpsilon] = step.epsilon;
-      numbers[kRate] = step.lr / (1 - std::pow(step.beta1, steps));
+      numbers[Factor::mean_rate] = 1 - step.beta1;
+      numbers[Factor::square_rate] = 1 - step.beta2;
+      numbers[Factor::unbias] = 1 / (1 - std::pow(step.beta2, steps));
+      numbers[Factor::epsilon] = step.epsilon;
+      numbers[Factor::rate] = step.lr / (1 - std::pow(step.beta1, steps));
     }
     for (const std::span<const float> row : {terms.rewards, terms.discounts, terms.weights}) {
       numbers.insert(numbers.end(), row.begin(), row.end());
@@ -132,7 +142,7 @@ class TorchSoftSteps final : public SoftSteps {
 
   at::Tensor first(const at::Tensor& rows) const { return rows.narrow(0, 0, count_); }
   at::Tensor later(const at::Tensor& rows) const { return rows.narrow(0, count_, count_); }
-  at::Tensor temperature() const { return state_[kLogarithm].exp(); }
+  at::Tensor temperature() const { return state_[State::logarithm].exp(); }
 
   at::Tensor lower_value(WeightSet weights, const at::Tensor& observations,
                          const at::Tensor& actions) const {
@@ -153,7 +163,9 @@ class TorchSoftSteps final : public SoftSteps {
     const auto [actions, log_probs] = squashed_draws(later(scores_), later(noise_));
     const at::Tensor soft_values =
         lower_value(WeightSet::target, later(observations_), actions) - temperature() * log_probs;
-    return outcomes_[kRewards].addcmul(outcomes_[kDiscounts], soft_values).to(at::kFloat);
+    return outcomes_[Outcome::rewards]
+        .addcmul(outcomes_[Outcome::discounts], soft_values)
+        .to(at::kFloat);
   }
 
   void train_critics(const AdamStep& step) {
@@ -161,7 +173,7 @@ class TorchSoftSteps final : public SoftSteps {
     const NamedTensors columns{
         {std::string(staged::kObservation), at::cat({first(observations_), taken}, 1)},
         {std::string(staged::kValueTarget), find_targets_().front().alias()},
-        {std::string(staged::kWeight), outcomes_[kWeights].to(at::kFloat)}};
+        {std::string(staged::kWeight), outcomes_[Outcome::weights].to(at::kFloat)}};
     constexpr TemporalDifferenceLoss kLoss{.huber = TemporalDifferenceLoss::kSquared};
     for (DeviceTrainer* critic : critics_) {
       critic->hold(columns);
@@ -180,17 +192,18 @@ class TorchSoftSteps final : public SoftSteps {
 
     const c10::NoGradGuard no_gradient;
     const at::Tensor entropy = -log_probs.mean();
-    state_[kPolicyLoss].add_(loss / count_);
-    state_[kEntropy].add_(entropy);
+    state_[State::policy_loss].add_(loss / count_);
+    state_[State::entropy].add_(entropy);
     if (rule_.tunes_temperature) tune(entropy - rule_.target_entropy);
     return by_scores.to(at::kFloat);
   }
 
   void tune(const at::Tensor& gradient) {
-    const at::Tensor mean = state_[kMean].lerp_(gradient, factors_[kMeanRate]);
-    const at::Tensor square = state_[kMeanSquare].lerp_(gradient.square(), factors_[kSquareRate]);
-    const at::Tensor scale = (square * factors_[kUnbias]).sqrt() + factors_[kEpsilon];
-    state_[kLogarithm].sub_(factors_[kRate] * mean / scale);
+    const at::Tensor mean = state_[State::mean].lerp_(gradient, factors_[Factor::mean_rate]);
+    const at::Tensor square =
+        state_[State::mean_square].lerp_(gradient.square(), factors_[Factor::square_rate]);
+    const at::Tensor scale = (square * factors_[Factor::unbias]).sqrt() + factors_[Factor::epsilon];
+    state_[State::logarithm].sub_(factors_[Factor::rate] * mean / scale);
   }
 
   DeviceTrainer& actor_;

@@ -244,8 +244,8 @@ class TorchTrainer final : public DeviceTrainer {
   }
 
   at::Tensor latest_errors() const override {
-    std::vector<at::Tensor> parts;
-    for (const at::Tensor& part : errors_) parts.push_back(send(part, device_));
+    std::vector<at::Tensor> parts = errors_;
+    for (at::Tensor& part : parts) part = send(part, device_);
     return at::cat(parts);
   }
 
