@@ -82,8 +82,7 @@ at::Tensor Network::gradient_of(const at::Tensor& loss) const {
       torch::autograd::grad({loss}, parameters_, {}, /*retain_graph=*/false, /*create_graph=*/false,
                             /*allow_unused=*/true);
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i] = parts[i].defined() ? parts[i].flatten()
-                                  : loss.new_zeros({parameters_[i].numel()}, at::kFloat);
+    parts[i] = parts[i].defined() ? parts[i].flatten() : flat_.new_zeros({parameters_[i].numel()});
   }
   return at::cat(parts);
 }

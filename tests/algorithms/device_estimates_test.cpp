@@ -73,6 +73,15 @@ BackendChoice like_a_gpu(int replicas) {
           .graphs = true};
 }
 
+/// A GPU also works this way without graphs.
+std::vector<BackendChoice> devices_for_sac() {
+  std::vector choices{like_a_gpu(1), like_a_gpu(2)};
+  if (choices.front().gpu >= 0) {
+    choices.push_back({.backend = Backend::torch, .gpu = choices.front().gpu, .graphs = false});
+  }
+  return choices;
+}
+
 /// Updates both with `rows`, compares their metrics, and returns how often the second waited.
 std::int64_t waits_in_same_update(Algorithm& plain, Algorithm& on_device, const Columns& rows) {
   const Metrics expected = plain.update(rows, 0);
@@ -109,12 +118,18 @@ TEST_CASE("an update on a device waits once, and learns what the host's formulas
 
 TEST_CASE("a user's loss on a device waits once, and for a postprocess twice", "[gpu]") {
   if (!torch_installed()) return;
+  using Keys = std::vector<std::string>;
+  const Keys keys = GENERATE(Keys{"algorithm=ppo", "train.epochs=2"}, Keys{"algorithm=pg"},
+                             Keys{"algorithm=ppo", "model.memory=gru", "model.sequence=4"});
   const bool postprocesses = GENERATE(false, true);
+  CAPTURE(keys, postprocesses);
   std::string text = R"(
 def loss(batch: Dict[str, Tensor], out: Dict[str, Tensor]) -> Dict[str, Tensor]:
     gain = (batch["weight"] * batch["advantage"] * out["log_prob"]).mean()
-    miss = (out["value"] - batch["value_target"]).square().mean()
     mixed = batch["reward"] + 2 * batch["terminated"] + 3 * batch["truncated"] + batch["log_prob"]
+    if "value" not in out:
+        return {"loss": -gain, "mixed": mixed.mean()}
+    miss = (out["value"] - batch["value_target"]).square().mean()
     return {"loss": miss - gain, "mixed": (mixed * batch["value"]).mean()}
 )";
   if (postprocesses) {
@@ -123,8 +138,8 @@ def postprocess(episode: Dict[str, Tensor]) -> Dict[str, Tensor]:
     return {"advantage": episode["advantage"] + episode["reward"]}
 )";
   }
-  JobSettings job = parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n",
-                              "job", std::vector<std::string>{"algorithm=ppo", "train.epochs=2"});
+  JobSettings job =
+      parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n", "job", keys);
   job.train.loss = "loss.py";
   job.scripts.set(job.train.loss, Column::of(bytes_of(text)));
   const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
@@ -145,17 +160,29 @@ TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[
   job.replay = {.rows = 100, .learning_starts = 12, .ratio = 0.25, .minibatch = 9, .n_step = 2};
   job.replay.priority_exponent = exponent;
   job.sac = {.tau = 0.3, .temperature = 0.4, .tune_temperature = GENERATE(false, true)};
-  const int replicas = GENERATE(1, 2);
-  CAPTURE(exponent, job.sac.tune_temperature, replicas);
+  const BackendChoice device = GENERATE(from_range(devices_for_sac()));
+  CAPTURE(exponent, job.sac.tune_temperature, device.replicas, device.graphs);
   const auto plain = make_algorithm(job, seat, {.backend = Backend::torch});
-  const auto on_device = make_algorithm(job, seat, like_a_gpu(replicas));
+  const auto on_device = make_algorithm(job, seat, device);
   CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, 0)) == 0);
   constexpr int kStepsEach = 3;
-  for (int update = 1; update <= 3; ++update) {
-    CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, update)) ==
+  int episode = 0;
+  const auto check_update = [&] {
+    CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, ++episode)) ==
           1 + (exponent > 0 ? kStepsEach : 0));
-    // A recording goes on from a state that is loaded later.
-    if (update == 2) on_device->load(plain->save());
+  };
+  check_update();
+  Columns earlier = plain->save();
+  check_update();
+
+  // A recording goes on from a state that is loaded later. In the second, the log deviations are
+  // past both limits.
+  for (const bool limited : {false, true}) {
+    if (limited) earlier.set("trainer.actor.1.bias", Column::of(std::array{0.F, 0.F, 5.F, -25.F}));
+    plain->load(earlier);
+    on_device->load(earlier);
+    check_update();
+    check_update();
   }
   CHECK(on_device->save().get<std::int64_t>("temperature.adam.steps").front() ==
         (job.sac.tune_temperature ? 3 * kStepsEach : 0));
