@@ -44,3 +44,31 @@ HWY_NOINLINE void activate(Matrix units, std::size_t rows, std::size_t width) {
     for (std::size_t c = 0; c < width; c += kLanes) store(Function::value(load(row + c)), row + c);
   }
 }
+
+inline void activate_panel(Activation activation, Matrix sums, std::size_t rows) {
+  if (activation == Activation::tanh) return activate<Tanh>(sums, rows, kPanel);
+  if (activation == Activation::relu) return activate<Relu>(sums, rows, kPanel);
+  activate<Elu>(sums, rows, kPanel);
+}
+
+template <class Function>
+void backward(ConstMatrix sums, std::size_t rows, Matrix units, float* unit_sums) {
+  Vector totals[kPanel / kLanes];
+  for (std::size_t c = 0; c < kPanel; c += kLanes) totals[c / kLanes] = load(unit_sums + c);
+  for (std::size_t r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
+    for (std::size_t c = 0; c < kPanel; c += kLanes) {
+      const Vector slope = Function::backward(load(units.row(r) + c), load(sums.row(r) + c));
+      store(slope, units.row(r) + c);
+      totals[c / kLanes] = hn::Add(totals[c / kLanes], slope);
+    }
+  }
+  for (std::size_t c = 0; c < kPanel; c += kLanes) store(totals[c / kLanes], unit_sums + c);
+}
+
+inline void backward_panel(Activation activation, ConstMatrix sums, std::size_t rows, Matrix units,
+                           float* unit_sums) {
+  if (activation == Activation::tanh) return backward<Tanh>(sums, rows, units, unit_sums);
+  if (activation == Activation::relu) return backward<Relu>(sums, rows, units, unit_sums);
+  backward<Elu>(sums, rows, units, unit_sums);
+}

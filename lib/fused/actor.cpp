@@ -9,7 +9,7 @@ namespace {
 class FusedActor final : public Actor {
  public:
   FusedActor(const ModelSpec& spec, const Kernels& kernels)
-      : layout_(spec, kernels), weights_(layout_.size()), pass_(layout_) {}
+      : layout_(spec, kernels, Role::actor), weights_(layout_.size()), pass_(layout_) {}
 
   void load(const Columns& weights) override { layout_.pack(weights, weights_); }
 

@@ -35,10 +35,9 @@ Backpropagation::Backpropagation(const Layout& layout, Team& team)
     for (; first < end; first += blocks_.back().size) {
       blocks_.push_back({index, first, std::min(kParameterBlock, end - first)});
     }
-    const std::vector<Layer>& hidden = networks[index].hidden;
-    for (std::size_t i = layout.first_mirrored(); i < hidden.size(); ++i) {
-      for_panels(hidden[i].outputs, [&](std::size_t output, std::size_t count) {
-        bands_.push_back({index, &hidden[i], output, count});
+    for (const Layer& layer : networks[index].hidden) {
+      for_panels(layer.has_mirror ? layer.outputs : 0, [&](std::size_t output, std::size_t count) {
+        bands_.push_back({index, &layer, output, count});
       });
     }
   }
@@ -59,7 +58,8 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
   task_sums_.resize(shards * layout_.networks().size());
   // A small network's only task does all its work, so that threads meet less often.
   const bool is_whole = shards == 1 && layout_.size() <= kCachedParameters;
-  if (!is_whole) mirror(weights);
+  const Mirrors mirrors{mirrors_.data(), layout_.pays_to_split(rows.size())};
+  if (!is_whole) mirror(weights, rows.size());
 
   team_.pool.run(task_sums_.size(), [&](std::size_t task, std::size_t thread) {
     const std::size_t index = task / shards;
@@ -71,7 +71,7 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
     }
 
     for (const Band& band : is_whole ? bands_ : std::span<Band>()) {
-      if (band.network == index) mirror_band(band, weights);
+      if (band.network == index) mirror_band(band, weights, mirrors);
     }
 
     Pass& pass = team_.passes[thread];
@@ -81,9 +81,9 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
     for (std::size_t at = begin; at < end; at += pass.capacity()) {
       const auto tile = rows.subspan(at, std::min(pass.capacity(), end - at));
       pass.gather(observations, tile);
-      const HeadTile outputs = pass.forward(network, weights);
+      const HeadTile outputs = pass.forward(network, weights, mirrors);
       loss.differentiate({index, tile, outputs, weights, gradient}, shard_sums);
-      pass.backward(network, weights, mirrors_.data(), gradient, at == begin);
+      pass.backward(network, weights, mirrors, gradient, at == begin);
     }
     task_sums_[task] = shard_sums;
     for (std::size_t block = 0; is_whole && block < blocks_.size(); ++block) {
@@ -103,13 +103,17 @@ void Backpropagation::adopt(const Columns& gradient) {
   add_parts(1);
 }
 
-const float* Backpropagation::mirror(const float* weights) {
-  for_blocks(bands_.size(), [&](std::size_t band) { mirror_band(bands_[band], weights); });
-  return mirrors_.data();
+Mirrors Backpropagation::mirror(const float* weights, std::size_t rows) {
+  const Mirrors mirrors{mirrors_.data(), layout_.pays_to_split(rows)};
+  for_blocks(bands_.size(), [&](std::size_t band) { mirror_band(bands_[band], weights, mirrors); });
+  return mirrors;
 }
 
-void Backpropagation::mirror_band(const Band& band, const float* weights) {
+void Backpropagation::mirror_band(const Band& band, const float* weights, Mirrors mirrors) {
   const Layer& layer = *band.layer;
+  if (mirrors.has_pieces(layer)) {
+    return split_weights(layout_.kernels(), layer, band.first, weights, mirrors_.data());
+  }
   for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
     layout_.kernels().transpose(layer.matrix(weights).from(input, band.first), inputs, band.outputs,
                                 layer.mirror(mirrors_.data()).from(band.first, input));

@@ -38,9 +38,13 @@ class Backpropagation final : public Gradient {
   /// Replaces the gradient by one that read gave. Throws FormatError, and then changes nothing.
   void adopt(const Columns& gradient);
 
-  /// What Pass needs beside `weights` to go backwards. Valid until the next call of this or
-  /// compute.
-  const float* mirror(const float* weights);
+  /// What Pass needs beside `weights` to go forwards and backwards over so many rows. Valid until
+  /// the next call of these two or compute.
+  Mirrors mirror(const float* weights, std::size_t rows);
+  /// The same for forward passes alone, which is nothing unless there are pieces.
+  Mirrors mirror_for_forward(const float* weights, std::size_t rows) {
+    return layout_.pays_to_split(rows) ? mirror(weights, rows) : Mirrors{};
+  }
 
   /// Calls task(index) for each part of a pass over the parameters. If one thread has computed the
   /// gradient and its cache holds them all, sharing them out would only move them between cores.
@@ -70,7 +74,7 @@ class Backpropagation final : public Gradient {
   };
 
   std::size_t shard_rows(std::size_t rows) const;
-  void mirror_band(const Band& band, const float* weights);
+  void mirror_band(const Band& band, const float* weights, Mirrors mirrors);
   void add_block(std::size_t block, std::size_t parts);
   void add_parts(std::size_t count);
   void find_norm();

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lib/core/error.h"
+#include "lib/fused/amx.h"
 #include "lib/fused/floats.h"
 #include "lib/fused/fused.h"
 
@@ -36,6 +37,8 @@ namespace rollq::fused::HWY_NAMESPACE {
 #include "lib/fused/optimizer-inl.h"
 
 constexpr Kernels kKernels{.multiply = multiply,
+                           .activate = activate_panel,
+                           .backward = backward_panel,
                            .project = project,
                            .add_output_sums = add_output_sums,
                            .transpose = transpose,
@@ -80,19 +83,38 @@ std::vector<Target> usable_targets() {
   return usable;
 }
 
+struct InstructionSet {
+  std::string name;
+  Kernels kernels;
+};
+
+const std::vector<InstructionSet>& usable_sets() {
+  static const auto kSets = [] {
+    std::vector<InstructionSet> sets;
+    for (const Target& target : usable_targets()) {
+      if (target.bit == HWY_AVX3 && amx::present()) {
+        sets.push_back({"AMX", *target.kernels});
+        sets.back().kernels.has_amx = true;
+      }
+      sets.push_back({hwy::TargetName(target.bit), *target.kernels});
+    }
+    return sets;
+  }();
+  return kSets;
+}
+
 }  // namespace
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
-  for (const Target& target : usable_targets()) names.emplace_back(hwy::TargetName(target.bit));
+  for (const InstructionSet& set : usable_sets()) names.push_back(set.name);
   return names;
 }
 
 const Kernels& kernels_for(const std::string& instruction_set) {
   std::string known;
-  for (const Target& target : usable_targets()) {
-    const std::string name = hwy::TargetName(target.bit);
-    if (instruction_set.empty() || instruction_set == name) return *target.kernels;
+  for (const auto& [name, kernels] : usable_sets()) {
+    if (instruction_set.empty() || instruction_set == name) return kernels;
     known += (known.empty() ? "" : ", ") + name;
   }
   throw InputError("this build and processor have no instruction set '" + instruction_set +

@@ -93,7 +93,14 @@ struct AdamArrays {
 };
 
 struct Kernels {
+  /// Whether a trainer may give its wide layers to the tile units.
+  bool has_amx = false;
+
   void (*multiply)(const Product& product);
+  /// These two finish a whole panel of sums that were worked out elsewhere, as Finish describes.
+  void (*activate)(Activation activation, Matrix sums, std::size_t rows);
+  void (*backward)(Activation activation, ConstMatrix sums, std::size_t rows, Matrix units,
+                   float* unit_sums);
   /// out.values[o][s] = bias[o] + in[s] . weights[o]. Reads `in` up to a multiple of kLine rows,
   /// and the padding of both must be zero.
   void (*project)(const ConstPanels& in, const ConstPanels& weights, const float* bias,

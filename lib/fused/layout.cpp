@@ -7,31 +7,40 @@
 namespace rollq::fused {
 namespace {
 
-void copy_rows(ConstMatrix from, std::size_t rows, std::size_t columns, Matrix to) {
-  for (std::size_t r = 0; r < rows; ++r) std::copy_n(from.row(r), columns, to.row(r));
-}
+/// In a narrower layer, splitting the factors costs what the tile units save.
+bool suits_tile_units(std::size_t width) { return width >= 128 && width % kPanel == 0; }
 
 }  // namespace
 
-Layout::Layout(const ModelSpec& spec, const Kernels& kernels)
+Layout::Layout(const ModelSpec& spec, const Kernels& kernels, Role role)
     : spec_(spec), kernels_(kernels), names_(weight_layout(spec)) {
   for (const auto& [name, shape] : names_) {
     if (std::ranges::min(shape) >= 1) continue;
     throw InputError("the model's weight '" + name + "' would be " + describe(DType::f32, shape) +
                      "; its inputs, outputs and hidden layers must each be at least 1 wide");
   }
-  add_network(spec.last_width());
+  add_network(spec.last_width(), role);
   if (log_std_size() > 0) log_std_offset_ = add_place(1, log_std_size(), false).offset;
-  if (spec.critic) add_network(1);
+  if (spec.critic) add_network(1, role);
 }
 
-void Layout::add_network(std::size_t outputs) {
+bool Layout::pays_to_split(std::size_t rows) const {
+  return rows >= 192 && std::ranges::any_of(networks_.front().hidden, &Layer::is_wide);
+}
+
+void Layout::add_network(std::size_t outputs, Role role) {
   Network network;
   std::size_t inputs = spec_.inputs;
   for (const std::size_t width : spec_.hidden) {
     Layer layer = add_layer(inputs, width, /*is_head=*/false);
-    if (network.hidden.size() >= first_mirrored()) {
-      layer.mirror_offset = mirrors_size_;
+    layer.is_wide = role == Role::trainer && kernels_.has_amx && suits_tile_units(inputs) &&
+                    suits_tile_units(width) && amx::start();
+    // Only derivatives by the inputs go back through the first layer.
+    layer.has_mirror = !network.hidden.empty() || has_input_slopes(spec_) || layer.is_wide;
+    layer.mirror_offset = mirrors_size_;
+    if (layer.is_wide) {
+      mirrors_size_ += 2 * amx::Pieces{nullptr, inputs}.size(width);
+    } else if (layer.has_mirror) {
       mirrors_size_ += Panels{nullptr, width, inputs}.size();
     }
     network.hidden.push_back(layer);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "lib/fused/amx.h"
 #include "lib/fused/floats.h"
 #include "lib/fused/kernels.h"
 #include "lib/model/trainer_checks.h"
@@ -19,7 +20,10 @@ struct Layer {
   std::size_t matrix_offset = 0;
   std::size_t bias_offset = 0;
   /// In a second array, which the backward pass reads: hidden layers as [outputs][inputs].
+  bool has_mirror = false;
   std::size_t mirror_offset = 0;
+  /// Whether the tile units can take it. Its mirror then has room for the pieces of both matrices.
+  bool is_wide = false;
 
   template <class T>
   PanelsOf<T> matrix(T* flat) const {
@@ -29,6 +33,22 @@ struct Layer {
   PanelsOf<T> mirror(T* mirrors) const {
     return {mirrors + mirror_offset, outputs, inputs};
   }
+  template <class T>
+  amx::PiecesOf<T> pieces(T* mirrors) const {
+    return {mirrors + mirror_offset, inputs};
+  }
+  template <class T>
+  amx::PiecesOf<T> mirror_pieces(T* mirrors) const {
+    return {pieces(mirrors).from(outputs, 0).data, outputs};
+  }
+};
+
+/// What a pass reads beside the weights, and is made from them.
+struct Mirrors {
+  const float* data = nullptr;
+  bool in_pieces = false;
+
+  bool has_pieces(const Layer& layer) const { return in_pieces && layer.is_wide; }
 };
 
 struct Network {
@@ -43,10 +63,13 @@ struct Network {
 constexpr std::size_t kActor = 0;
 constexpr std::size_t kCritic = 1;
 
+/// Actors have too few rows at a time to gain from the tile units.
+enum class Role : std::uint8_t { actor, trainer };
+
 class Layout {
  public:
   /// Throws InputError if a size is not positive.
-  Layout(const ModelSpec& spec, const Kernels& kernels);
+  Layout(const ModelSpec& spec, const Kernels& kernels, Role role);
 
   const ModelSpec& spec() const { return spec_; }
   const Kernels& kernels() const { return kernels_; }
@@ -55,8 +78,8 @@ class Layout {
   std::size_t log_std_offset() const { return log_std_offset_; }
   /// 0 for a categorical or squashed head.
   std::size_t log_std_size() const { return spec_.log_std_size(); }
-  /// The first hidden layer that has a mirror. Only derivatives by the inputs need that of layer 0.
-  std::size_t first_mirrored() const { return has_input_slopes(spec_) ? 0 : 1; }
+  /// Whether so many rows make up for splitting the wide layers' weights into pieces.
+  bool pays_to_split(std::size_t rows) const;
   /// Floats in the flat array, and in that of the mirrors.
   std::size_t size() const { return size_; }
   std::size_t mirrors_size() const { return mirrors_size_; }
@@ -79,7 +102,7 @@ class Layout {
     }
   };
 
-  void add_network(std::size_t outputs);
+  void add_network(std::size_t outputs, Role role);
   Layer add_layer(std::size_t inputs, std::size_t outputs, bool is_head);
   Place add_place(std::size_t rows, std::size_t columns, bool transposed);
 

@@ -22,6 +22,10 @@ struct MatrixOf {
 using Matrix = MatrixOf<float>;
 using ConstMatrix = MatrixOf<const float>;
 
+inline void copy_rows(ConstMatrix from, std::size_t rows, std::size_t columns, Matrix to) {
+  for (std::size_t r = 0; r < rows; ++r) std::copy_n(from.row(r), columns, to.row(r));
+}
+
 /// The most columns in a panel. A square of them fills half of the smallest first cache.
 constexpr std::size_t kPanel = 64;
 

@@ -59,7 +59,8 @@ Pass::Pass(const Layout& layout)
       widths_{static_cast<std::size_t>(layout.spec().inputs)},
       outputs_(layout.spec().last_width() * (capacity_ + kLine)),
       scratch_(capacity_ * kPanel),
-      unused_sums_(whole_lines(widest_hidden(layout.spec()))) {
+      unused_sums_(whole_lines(widest_hidden(layout.spec()))),
+      wide_(layout, capacity_) {
   widths_.insert(widths_.end(), layout.spec().hidden.begin(), layout.spec().hidden.end());
   for (const std::size_t width : widths_) {
     levels_.emplace_back(Panels{nullptr, capacity_, width}.size());
@@ -81,8 +82,15 @@ HeadTile Pass::head(const Network& network) {
   return {{outputs_.data(), capacity_ + kLine}, network.head.outputs, samples_};
 }
 
-HeadTile Pass::forward(const Network& network, const float* weights) {
-  for (std::size_t i = 0; i < network.hidden.size(); ++i) activate(network.hidden[i], i, weights);
+HeadTile Pass::forward(const Network& network, const float* weights, Mirrors mirrors) {
+  for (std::size_t i = 0; i < network.hidden.size(); ++i) {
+    const Layer& layer = network.hidden[i];
+    if (mirrors.has_pieces(layer)) {
+      wide_.activate(layer, weights, mirrors.data, level(i), samples_, level(i + 1));
+    } else {
+      activate(layer, i, weights);
+    }
+  }
   const HeadTile outputs = head(network);
   kernels_.project(level(network.hidden.size()), network.head.matrix(weights),
                    weights + network.head.bias_offset, outputs);
@@ -113,8 +121,8 @@ void Pass::activate(const Layer& layer, std::size_t index, const float* weights)
   });
 }
 
-void Pass::backward(const Network& network, const float* weights, const float* mirrors,
-                    float* gradient, bool first) {
+void Pass::backward(const Network& network, const float* weights, Mirrors mirrors, float* gradient,
+                    bool first) {
   const auto bias_gradient = [&](const Layer& layer) {
     if (first) std::fill_n(gradient + layer.bias_offset, whole_lines(layer.outputs), 0.0F);
     return gradient + layer.bias_offset;
@@ -122,12 +130,17 @@ void Pass::backward(const Network& network, const float* weights, const float* m
   kernels_.add_output_sums(head(network), bias_gradient(network.head));
   add_head_gradient(network, gradient, first);
   for (std::size_t i = network.hidden.size(); i-- > 0;) {
-    descend(network, i + 1, weights, mirrors, bias_gradient(network.hidden[i]));
-    add_hidden_gradient(network.hidden[i], i, gradient, first);
+    const Layer& layer = network.hidden[i];
+    descend(network, i + 1, weights, mirrors, bias_gradient(layer));
+    if (mirrors.has_pieces(layer)) {
+      wide_.add_gradient(level(i), level(i + 1), samples_, layer.matrix(gradient), first);
+    } else {
+      add_hidden_gradient(layer, i, gradient, first);
+    }
   }
 }
 
-void Pass::input_slopes(const Network& network, const float* weights, const float* mirrors,
+void Pass::input_slopes(const Network& network, const float* weights, Mirrors mirrors,
                         Matrix slopes) {
   std::fill_n(head(network).values.data, samples_, 1.0F);
   for (std::size_t i = network.hidden.size() + 1; i-- > 0;) {
@@ -135,10 +148,11 @@ void Pass::input_slopes(const Network& network, const float* weights, const floa
   }
 }
 
-void Pass::descend(const Network& network, std::size_t index, const float* weights,
-                   const float* mirrors, float* bias_sums, Matrix slopes) {
+void Pass::descend(const Network& network, std::size_t index, const float* weights, Mirrors mirrors,
+                   float* bias_sums, Matrix slopes) {
   const Layer& layer = index == network.hidden.size() ? network.head : network.hidden[index];
-  const ConstPanels matrix = layer.is_head ? layer.matrix(weights) : layer.mirror(mirrors);
+  if (mirrors.has_pieces(layer)) return descend_wide(layer, index, mirrors, bias_sums, slopes);
+  const ConstPanels matrix = layer.is_head ? layer.matrix(weights) : layer.mirror(mirrors.data);
   const Matrix sums{scratch_.data(), kPanel};
   for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
     for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
@@ -162,10 +176,17 @@ void Pass::descend(const Network& network, std::size_t index, const float* weigh
                          .unit_sums = finishes ? bias_sums + input : nullptr,
                          .ahead = after(square, outputs, matrix)});
     });
-    for (std::size_t s = 0; index == 0 && s < samples_; ++s) {
-      std::copy_n(sums.row(s), inputs, slopes.row(s) + input);
-    }
+    if (index == 0) copy_rows(sums, samples_, inputs, slopes.from(0, input));
   });
+}
+
+void Pass::descend_wide(const Layer& layer, std::size_t index, Mirrors mirrors, float* bias_sums,
+                        Matrix slopes) {
+  const auto finish = [&](std::size_t input, Matrix sums) {
+    if (index == 0) return copy_rows(sums, samples_, kPanel, slopes.from(0, input));
+    kernels_.backward(activation_, sums, samples_, level(index).from(0, input), bias_sums + input);
+  };
+  wide_.descend(layer, mirrors.data, level(index + 1), samples_, finish);
 }
 
 void Pass::add_head_gradient(const Network& network, float* gradient, bool first) {

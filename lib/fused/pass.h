@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/fused/layout.h"
+#include "lib/fused/wide_products.h"
 
 namespace rollq::fused {
 
@@ -25,17 +26,16 @@ class Pass {
   void take(const float* observations, std::size_t rows);
 
   /// A sample's outputs do not depend on its place in the tile, nor on the other samples.
-  HeadTile forward(const Network& network, const float* weights);
+  HeadTile forward(const Network& network, const float* weights, Mirrors mirrors = {});
 
   /// Follows forward, once its result has been replaced by the loss's derivatives by it. Adds the
   /// network's gradient to `gradient`, or replaces that part of it if `first`.
-  void backward(const Network& network, const float* weights, const float* mirrors, float* gradient,
+  void backward(const Network& network, const float* weights, Mirrors mirrors, float* gradient,
                 bool first);
 
   /// Follows forward of a network with one output. Writes that output's derivatives by the inputs
   /// to `slopes`, a row for each sample.
-  void input_slopes(const Network& network, const float* weights, const float* mirrors,
-                    Matrix slopes);
+  void input_slopes(const Network& network, const float* weights, Mirrors mirrors, Matrix slopes);
 
  private:
   /// The observations at 0, and after them each hidden layer's units.
@@ -44,8 +44,10 @@ class Pass {
   void activate(const Layer& layer, std::size_t index, const float* weights);
   /// Carries the derivatives by the sums of the layer above a level down to those by its own sums,
   /// in place of its units. Those by level 0, the inputs, go to `slopes`.
-  void descend(const Network& network, std::size_t index, const float* weights,
-               const float* mirrors, float* bias_sums, Matrix slopes = {});
+  void descend(const Network& network, std::size_t index, const float* weights, Mirrors mirrors,
+               float* bias_sums, Matrix slopes = {});
+  void descend_wide(const Layer& layer, std::size_t index, Mirrors mirrors, float* bias_sums,
+                    Matrix slopes);
   void add_head_gradient(const Network& network, float* gradient, bool first);
   void add_hidden_gradient(const Layer& layer, std::size_t index, float* gradient, bool first);
 
@@ -60,6 +62,7 @@ class Pass {
   Floats scratch_;
   /// Takes the derivatives by biases where none are wanted.
   Floats unused_sums_;
+  WideProducts wide_;
 };
 
 }  // namespace rollq::fused

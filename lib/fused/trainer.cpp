@@ -24,7 +24,7 @@ struct Totals {
 class FusedTrainer final : public Trainer {
  public:
   FusedTrainer(const ModelSpec& spec, std::size_t threads, const Kernels& kernels)
-      : layout_(spec, kernels),
+      : layout_(spec, kernels, Role::trainer),
         team_(layout_, threads),
         weights_(layout_.size()),
         target_(spec.has_action_values() ? layout_.size() : 0),
@@ -36,8 +36,10 @@ class FusedTrainer final : public Trainer {
 
   void evaluate(const Predictions& out) override {
     check_predictions(layout_.spec(), out);
-    if (!out.log_probs.empty()) predict_log_probs(out.log_probs);
-    if (!out.values.empty()) predict_values(out.values);
+    const Mirrors mirrors = gradient_.mirror_for_forward(
+        weights_.data(), std::max(out.log_probs.size(), out.values.size()));
+    if (!out.log_probs.empty()) predict_log_probs(mirrors, out.log_probs);
+    if (!out.values.empty()) predict_values(mirrors, out.values);
   }
 
   void score(WeightSet weights, std::size_t first, std::span<float> out) override {
@@ -50,9 +52,10 @@ class FusedTrainer final : public Trainer {
       masks = {batch_.get<std::uint8_t>(staged::kMask, first + rows) + first * size, rows * size};
     }
     last_layer_.resize(rows * width);
+    const float* chosen = (weights == WeightSet::target ? target_ : weights_).data();
+    const Mirrors mirrors = gradient_.mirror_for_forward(chosen, rows);
     for_tiles(first, rows, [&](std::size_t row, Pass& pass) {
-      const HeadTile outputs =
-          pass.forward(actor(), (weights == WeightSet::target ? target_ : weights_).data());
+      const HeadTile outputs = pass.forward(actor(), chosen, mirrors);
       layout_.kernels().transpose(outputs.values, width, outputs.samples,
                                   {&last_layer_[row * width], width});
     });
@@ -62,9 +65,9 @@ class FusedTrainer final : public Trainer {
   void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) override {
     check_input_slopes(layout_.spec(), outputs, slopes);
     const std::size_t inputs = layout_.spec().inputs;
-    const float* mirrors = gradient_.mirror(weights_.data());
+    const Mirrors mirrors = gradient_.mirror(weights_.data(), outputs.size());
     for_tiles(0, outputs.size(), [&](std::size_t row, Pass& pass) {
-      const HeadTile tile = pass.forward(actor(), weights_.data());
+      const HeadTile tile = pass.forward(actor(), weights_.data(), mirrors);
       std::copy_n(tile.values.data, tile.samples, &outputs[row]);
       pass.input_slopes(actor(), weights_.data(), mirrors, {&slopes[row * inputs], inputs});
     });
@@ -181,15 +184,15 @@ class FusedTrainer final : public Trainer {
 
   /// Calls use(first row, outputs) for each tile of the first `rows` staged observations.
   template <class Use>
-  void predict(std::size_t network, std::size_t rows, const Use& use) {
+  void predict(std::size_t network, Mirrors mirrors, std::size_t rows, const Use& use) {
     for_tiles(0, rows, [&](std::size_t first, Pass& pass) {
-      use(first, pass.forward(layout_.networks()[network], weights_.data()));
+      use(first, pass.forward(layout_.networks()[network], weights_.data(), mirrors));
     });
   }
 
-  void predict_log_probs(std::span<float> out) {
+  void predict_log_probs(Mirrors mirrors, std::span<float> out) {
     const ActionScorer scorer(layout_, batch_, out.size());
-    predict(kActor, out.size(), [&](std::size_t first, const HeadTile& outputs) {
+    predict(kActor, mirrors, out.size(), [&](std::size_t first, const HeadTile& outputs) {
       PerSample<std::uint32_t> numbers;
       const auto rows = std::span(numbers.data(), outputs.samples);
       std::iota(rows.begin(), rows.end(), static_cast<std::uint32_t>(first));
@@ -199,8 +202,8 @@ class FusedTrainer final : public Trainer {
     });
   }
 
-  void predict_values(std::span<float> out) {
-    predict(kCritic, out.size(), [&](std::size_t first, const HeadTile& outputs) {
+  void predict_values(Mirrors mirrors, std::span<float> out) {
+    predict(kCritic, mirrors, out.size(), [&](std::size_t first, const HeadTile& outputs) {
       std::copy_n(outputs.values.data, outputs.samples, &out[first]);
     });
   }

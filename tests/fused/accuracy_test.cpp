@@ -58,6 +58,14 @@ TEST_CASE("gradients match the reference for wide layers and heads") {
   check_gradient(Problem({3, {20}, 270, Activation::tanh, Head::categorical, false}, 9), {});
 }
 
+TEST_CASE("gradients match the reference for layers that the tile units can take") {
+  using enum Activation;
+  // Several tiles in a shard, layers on both sides of the most that is split at once, and a mix.
+  check_gradient(Problem({128, {128}, 2, tanh, Head::categorical, true}, 300), {});
+  check_gradient(Problem({3, {576, 128, 576}, 2, elu, Head::gaussian, false}, 193), {});
+  check_gradient(Problem({3, {20, 192, 128, 70}, 2, relu, Head::categorical, false}, 257), {});
+}
+
 TEST_CASE("a row that a minibatch names twice counts twice") {
   Problem problem(varied_specs().front(), 20);
   problem.rows = {19, 3, 3, 7, 19, 3};

@@ -35,7 +35,8 @@ namespace rollq::fused {
 
 TEST_CASE("a second round of acting and training allocates nothing") {
   const auto head = GENERATE(Head::categorical, Head::gaussian);
-  const Problem problem({4, {20, 20}, 2, Activation::tanh, head, true}, 600);
+  const int width = GENERATE(20, 128);
+  const Problem problem({4, {width, width}, 2, Activation::tanh, head, true}, 600);
   const auto trainer = problem.trainer("", 3);
   const auto actor = make_actor(problem.spec);
   std::vector<RandomStream> random(600);

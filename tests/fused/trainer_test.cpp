@@ -49,7 +49,8 @@ Columns outcome_of(const Problem& problem, const std::string& set, int threads) 
 TEST_CASE("the number of threads changes no bit") {
   for (const Problem& problem :
        {Problem(varied_specs().front(), 1100),
-        Problem({9, {150, 130}, 3, Activation::elu, Head::gaussian, true}, 600)}) {
+        Problem({9, {150, 130}, 3, Activation::elu, Head::gaussian, true}, 600),
+        Problem({9, {192, 128}, 3, Activation::relu, Head::categorical, true}, 600)}) {
     for (const std::string& set : instruction_sets()) {
       const Columns alone = outcome_of(problem, set, 1);
       for (const int threads : {2, 3, 8}) {
