@@ -13,7 +13,7 @@ import numpy
 import psutil
 
 from .peers import SB3, Peer
-from .processes import timed
+from .processes import Command, timed
 from .report import Report, Target
 from .rollq import Rollq, Services, read_training
 from .runs import Run
@@ -80,11 +80,17 @@ class Speed:
         self.report.section("Kernels", "the fused back end on one core")
         with self.report.attempt("rollq"):
             timings = self.kernel_timings
-            roof = timings["roof_gflops"]
-            self.report.figure(f"roof, {timings['instruction_set']}", roof, "GFLOP/s")
-            for name, case in timings["cases"].items():
-                note = f"{case['roof_share']:.0%} of the roof, {case['microseconds']:,.1f} µs"
-                self.report.figure(f"{name}, {case['rows']} rows", case["gflops"], "GFLOP/s", note)
+            self.report.figure("roof of multiply-adds", timings["roof_gflops"], "GFLOP/s")
+            self.kernel_cases(timings)
+            if timings["instruction_set"] == "AMX":
+                command: Command = [self.rollq.programs / "kernel_bench", "train_2x", "AVX3"]
+                self.kernel_cases(json.loads(timed(command)[0]))
+
+    def kernel_cases(self, timings: Any) -> None:
+        for name, case in timings["cases"].items():
+            label = f"{name}, {case['rows']} rows, {timings['instruction_set']}"
+            note = f"{case['roof_share']:.0%} of the roof, {case['microseconds']:,.1f} µs"
+            self.report.figure(label, case["gflops"], "GFLOP/s", note)
 
     def w1(self) -> None:
         self.report.section("W1", "throughput of PPO on CartPole-v1")
