@@ -1,9 +1,10 @@
 // Products of floats on Intel's tile units, which multiply only bfloat16.
 //
 // A float is exactly the sum of three bfloat16 pieces. Of the nine products of two floats' pieces,
-// the three smallest are below float32's rounding, and the other six are added up in float32 (Henry
-// et al. 2019, "Leveraging the bfloat16 Artificial Intelligence Datatype For Higher-Precision
-// Computations"). An infinite factor gives NaN, and pieces below 2^-126 count as zero.
+// the largest six are added up in float32 (Henry et al. 2019, "Leveraging the bfloat16 Artificial
+// Intelligence Datatype For Higher-Precision Computations"). One product can so be a few units in
+// the last place too small, but a long sum is rounded less often than with multiply-adds. An
+// infinite factor gives NaN, and pieces below 2^-126 count as zero.
 #pragma once
 
 #include <cstddef>

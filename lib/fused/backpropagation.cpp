@@ -36,7 +36,8 @@ Backpropagation::Backpropagation(const Layout& layout, Team& team)
       blocks_.push_back({index, first, std::min(kParameterBlock, end - first)});
     }
     for (const Layer& layer : networks[index].hidden) {
-      for_panels(layer.has_mirror ? layer.outputs : 0, [&](std::size_t output, std::size_t count) {
+      if (!layer.has_mirror && !layer.is_wide) continue;
+      for_panels(layer.outputs, [&](std::size_t output, std::size_t count) {
         bands_.push_back({index, &layer, output, count});
       });
     }
@@ -59,7 +60,7 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
   // A small network's only task does all its work, so that threads meet less often.
   const bool is_whole = shards == 1 && layout_.size() <= kCachedParameters;
   const Mirrors mirrors{mirrors_.data(), layout_.pays_to_split(rows.size())};
-  if (!is_whole) mirror(weights, rows.size());
+  if (!is_whole) fill(mirrors, weights);
 
   team_.pool.run(task_sums_.size(), [&](std::size_t task, std::size_t thread) {
     const std::size_t index = task / shards;
@@ -104,7 +105,15 @@ void Backpropagation::adopt(const Columns& gradient) {
 }
 
 Mirrors Backpropagation::mirror(const float* weights, std::size_t rows) {
-  const Mirrors mirrors{mirrors_.data(), layout_.pays_to_split(rows)};
+  return fill({mirrors_.data(), layout_.pays_to_split(rows)}, weights);
+}
+
+Mirrors Backpropagation::mirror_for_forward(const float* weights, std::size_t rows) {
+  if (!layout_.pays_to_split(rows)) return {};
+  return fill({.data = mirrors_.data(), .in_pieces = true, .backwards = false}, weights);
+}
+
+Mirrors Backpropagation::fill(Mirrors mirrors, const float* weights) {
   for_blocks(bands_.size(), [&](std::size_t band) { mirror_band(bands_[band], weights, mirrors); });
   return mirrors;
 }
@@ -112,8 +121,10 @@ Mirrors Backpropagation::mirror(const float* weights, std::size_t rows) {
 void Backpropagation::mirror_band(const Band& band, const float* weights, Mirrors mirrors) {
   const Layer& layer = *band.layer;
   if (mirrors.has_pieces(layer)) {
-    return split_weights(layout_.kernels(), layer, band.first, weights, mirrors_.data());
+    return split_weights(layout_.kernels(), layer, band.first, mirrors.has_mirror(layer), weights,
+                         mirrors_.data());
   }
+  if (!mirrors.has_mirror(layer)) return;
   for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
     layout_.kernels().transpose(layer.matrix(weights).from(input, band.first), inputs, band.outputs,
                                 layer.mirror(mirrors_.data()).from(band.first, input));

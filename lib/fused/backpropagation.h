@@ -42,9 +42,7 @@ class Backpropagation final : public Gradient {
   /// the next call of these two or compute.
   Mirrors mirror(const float* weights, std::size_t rows);
   /// The same for forward passes alone, which is nothing unless there are pieces.
-  Mirrors mirror_for_forward(const float* weights, std::size_t rows) {
-    return layout_.pays_to_split(rows) ? mirror(weights, rows) : Mirrors{};
-  }
+  Mirrors mirror_for_forward(const float* weights, std::size_t rows);
 
   /// Calls task(index) for each part of a pass over the parameters. If one thread has computed the
   /// gradient and its cache holds them all, sharing them out would only move them between cores.
@@ -74,6 +72,7 @@ class Backpropagation final : public Gradient {
   };
 
   std::size_t shard_rows(std::size_t rows) const;
+  Mirrors fill(Mirrors mirrors, const float* weights);
   void mirror_band(const Band& band, const float* weights, Mirrors mirrors);
   void add_block(std::size_t block, std::size_t parts);
   void add_parts(std::size_t count);
@@ -82,7 +81,7 @@ class Backpropagation final : public Gradient {
   const Layout& layout_;
   Team& team_;
   std::vector<Block> blocks_;
-  /// The tasks of `mirror`.
+  /// The tasks of `fill`.
   std::vector<Band> bands_;
   Floats mirrors_;
   /// One gradient for each shard of the minibatch. The first becomes their sum.

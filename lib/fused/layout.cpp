@@ -36,10 +36,10 @@ void Layout::add_network(std::size_t outputs, Role role) {
     layer.is_wide = role == Role::trainer && kernels_.has_amx && suits_tile_units(inputs) &&
                     suits_tile_units(width) && amx::start();
     // Only derivatives by the inputs go back through the first layer.
-    layer.has_mirror = !network.hidden.empty() || has_input_slopes(spec_) || layer.is_wide;
+    layer.has_mirror = !network.hidden.empty() || has_input_slopes(spec_);
     layer.mirror_offset = mirrors_size_;
     if (layer.is_wide) {
-      mirrors_size_ += 2 * amx::Pieces{nullptr, inputs}.size(width);
+      mirrors_size_ += (layer.has_mirror ? 2 : 1) * amx::Pieces{nullptr, inputs}.size(width);
     } else if (layer.has_mirror) {
       mirrors_size_ += Panels{nullptr, width, inputs}.size();
     }

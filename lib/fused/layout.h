@@ -22,7 +22,8 @@ struct Layer {
   /// In a second array, which the backward pass reads: hidden layers as [outputs][inputs].
   bool has_mirror = false;
   std::size_t mirror_offset = 0;
-  /// Whether the tile units can take it. Its mirror then has room for the pieces of both matrices.
+  /// Whether the tile units can take it. The second array then has room for the pieces of the
+  /// matrix and of any mirror.
   bool is_wide = false;
 
   template <class T>
@@ -47,8 +48,11 @@ struct Layer {
 struct Mirrors {
   const float* data = nullptr;
   bool in_pieces = false;
+  /// False if it has only what forward passes read.
+  bool backwards = true;
 
   bool has_pieces(const Layer& layer) const { return in_pieces && layer.is_wide; }
+  bool has_mirror(const Layer& layer) const { return backwards && layer.has_mirror; }
 };
 
 struct Network {

@@ -14,12 +14,13 @@ struct alignas(kLineBytes) Square {
 
 }  // namespace
 
-void split_weights(const Kernels& kernels, const Layer& layer, std::size_t output,
+void split_weights(const Kernels& kernels, const Layer& layer, std::size_t output, bool mirrored,
                    const float* weights, float* mirrors) {
   Square turned;
   for_panels(layer.inputs, [&](std::size_t input, std::size_t) {
     const ConstMatrix square = layer.matrix(weights).from(input, output);
     amx::split_right(square, kPanel, layer.pieces(mirrors).from(output, input));
+    if (!mirrored) return;
     kernels.transpose(square, kPanel, kPanel, turned.matrix());
     amx::split_right(turned.matrix(), kPanel, layer.mirror_pieces(mirrors).from(input, output));
   });
@@ -32,7 +33,8 @@ WideProducts::WideProducts(const Layout& layout, std::size_t capacity)
     if (!layer.is_wide) continue;
     left_.resize(tile.size(kRun));
     right_.resize(tile.size(kPanel));
-    sums_.resize(std::max(sums_.size(), capacity * layer.inputs));
+    const std::size_t columns = keeps_sums(layer) ? layer.inputs : kPanel;
+    if (layer.has_mirror) sums_.resize(std::max(sums_.size(), capacity * columns));
   }
 }
 

@@ -6,8 +6,9 @@
 
 namespace rollq::fused {
 
-/// Writes the pieces of one panel of a layer's outputs into `mirrors`.
-void split_weights(const Kernels& kernels, const Layer& layer, std::size_t output,
+/// Writes the pieces of one panel of a layer's outputs into `mirrors`, and if `mirrored` those of
+/// its mirror.
+void split_weights(const Kernels& kernels, const Layer& layer, std::size_t output, bool mirrored,
                    const float* weights, float* mirrors);
 
 /// One thread's working memory for them. It takes none if no layer is wide.
@@ -27,8 +28,7 @@ class WideProducts {
     for (std::size_t output = 0; output < layer.outputs; output += kRun) {
       const Run run = take_run(above, samples, output);
       for_panels(layer.inputs, [&](std::size_t input, std::size_t) {
-        // Sums that are used at once can all lie in one place, which stays in the cache.
-        const Matrix out = sums.from(0, layer.outputs <= kRun ? 0 : input);
+        const Matrix out = sums.from(0, keeps_sums(layer) ? input : 0);
         multiply(run, layer.mirror_pieces(mirrors), input, layer.inputs, {}, out);
         if (run.is_last) use(input, out);
       });
@@ -49,6 +49,9 @@ class WideProducts {
     std::size_t first;
     bool is_last;
   };
+
+  /// Else each panel of derivatives is used at once, and all can lie in one place in the cache.
+  static bool keeps_sums(const Layer& layer) { return layer.outputs > kRun; }
 
   Run take_run(Panels level, std::size_t samples, std::size_t first);
   /// Adds a run's part to one panel of `columns`. The first run begins from `start`.

@@ -60,7 +60,8 @@ TEST_CASE("gradients match the reference for wide layers and heads") {
 
 TEST_CASE("gradients match the reference for layers that the tile units can take") {
   using enum Activation;
-  // Several tiles in a shard, layers on both sides of the most that is split at once, and a mix.
+  // One shard, several tiles in a shard, layers wider than what is split at once, and a mix.
+  check_gradient(Problem({3, {128, 192}, 2, tanh, Head::categorical, true}, 200), {});
   check_gradient(Problem({128, {128}, 2, tanh, Head::categorical, true}, 300), {});
   check_gradient(Problem({3, {576, 128, 576}, 2, elu, Head::gaussian, false}, 193), {});
   check_gradient(Problem({3, {20, 192, 128, 70}, 2, relu, Head::categorical, false}, 257), {});
@@ -73,13 +74,16 @@ TEST_CASE("a row that a minibatch names twice counts twice") {
 }
 
 TEST_CASE("predictions match the reference, with values beyond the last action") {
-  for (const ModelSpec& spec : varied_specs()) {
-    const Problem problem(spec, 67, 3);
+  std::vector<ModelSpec> specs = varied_specs();
+  specs.push_back({128, {128, 192}, 2, Activation::tanh, Head::categorical, true});
+  for (const ModelSpec& spec : specs) {
+    const std::size_t acted = &spec == &specs.back() ? 190 : 67;
+    const Problem problem(spec, acted, 3);
     const reference::Model model = problem.exact();
     reference::Values log_probs;
     reference::Values values;
-    for (std::size_t row = 0; row < 70; ++row) {
-      if (row < 67) log_probs.push_back(model.log_prob(problem.batch, row));
+    for (std::size_t row = 0; row < acted + 3; ++row) {
+      if (row < acted) log_probs.push_back(model.log_prob(problem.batch, row));
       if (spec.critic) values.push_back(model.outputs("critic", problem.batch, row)[0]);
     }
     for (const std::string& set : instruction_sets()) {

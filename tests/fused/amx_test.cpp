@@ -115,6 +115,14 @@ TEST_CASE("the tile units give the scores and input slopes that multiply-adds do
   check_close(results("AMX"), reference::to_double(results("AVX3")), 5e-6);
 }
 
+TEST_CASE("the tile units add up the gradient over several long tiles of a shard") {
+  if (!has_tile_units()) return;
+  Problem problem({3, {192, 128}, 2, Activation::tanh, Head::categorical, false}, 100);
+  while (problem.rows.size() < 8300) problem.rows.push_back(problem.rows.size() % 97);
+  check_close(gradient_on("AMX", problem), reference::to_double(gradient_on("AVX3", problem)),
+              1e-5);
+}
+
 TEST_CASE("NaN passes through the tile units, and leaves no trace in shorter minibatches") {
   if (!has_tile_units()) return;
   const Problem problem({128, {192, 128}, 2, Activation::relu, Head::categorical, false}, 256);
