@@ -43,13 +43,13 @@ void ThreadPool::wake(std::condition_variable& sleepers) {
 
 template <class Ready>
 void ThreadPool::await(std::condition_variable& sleepers, std::span<Whereabouts> awaited,
-                       const Ready& ready) {
+                       void (*pause)(), const Ready& ready) {
   const auto start = std::chrono::steady_clock::now();
   auto next_look = start + kLookPeriod;
   // Spinning on the core that the other needs would only hold it up.
   bool spins = std::ranges::none_of(awaited, &Whereabouts::is_here);
   while (spins && !ready()) {
-    hwy::Pause();
+    pause();
     const auto now = std::chrono::steady_clock::now();
     if (now < next_look) continue;
     next_look = now + kLookPeriod;
@@ -78,14 +78,15 @@ void ThreadPool::run(std::size_t count, const void* task, Call call) {
     wake(posted_);
   }
   take_tasks(0);
-  await(finished_, others, [this] { return unfinished_ == 0; });
+  await(finished_, others, hwy::Pause, [this] { return unfinished_ == 0; });
 }
 
 void ThreadPool::help(std::size_t thread) {
   // One helper is enough to watch over the caller.
   const auto caller = std::span(whereabouts_).first(thread == 1 ? 1 : 0);
   while (!stopping_) {
-    await(posted_, caller, [this] { return unclaimed_ > 0 || stopping_; });
+    // Between tasks is the best time to let a worker or the broker have the core: nobody waits.
+    await(posted_, caller, std::this_thread::yield, [this] { return unclaimed_ > 0 || stopping_; });
     take_tasks(thread);
   }
 }

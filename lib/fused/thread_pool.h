@@ -40,7 +40,8 @@ class ThreadPool {
   void stop();
   void wake(std::condition_variable& sleepers);
   template <class Ready>
-  void await(std::condition_variable& sleepers, std::span<Whereabouts> awaited, const Ready& ready);
+  void await(std::condition_variable& sleepers, std::span<Whereabouts> awaited, void (*pause)(),
+             const Ready& ready);
 
   const void* task_ = nullptr;
   Call call_ = nullptr;
