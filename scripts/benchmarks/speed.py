@@ -5,7 +5,8 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import pairwise
+from statistics import median
 from typing import Any
 
 import gymnasium
@@ -13,7 +14,7 @@ import numpy
 import psutil
 
 from .peers import SB3, Peer
-from .processes import Command, timed
+from .processes import timed
 from .report import Report, Target
 from .rollq import Rollq, Services, read_training
 from .runs import Run
@@ -72,19 +73,21 @@ class Speed:
     runs: int
     report: Report
 
-    @cached_property
-    def kernel_timings(self) -> Any:
-        return json.loads(timed([self.rollq.programs / "kernel_bench"])[0])
+    def kernel_timings(self, *arguments: str) -> Any:
+        return json.loads(timed([self.rollq.programs / "kernel_bench", *arguments])[0])
+
+    def roof(self) -> float:
+        """One core's GFLOP/s at this moment. No case has this name, so none is timed."""
+        return float(self.kernel_timings("roof")["roof_gflops"])
 
     def kernels(self) -> None:
         self.report.section("Kernels", "the fused back end on one core")
         with self.report.attempt("rollq"):
-            timings = self.kernel_timings
+            timings = self.kernel_timings()
             self.report.figure("roof of multiply-adds", timings["roof_gflops"], "GFLOP/s")
             self.kernel_cases(timings)
             if timings["instruction_set"] == "AMX":
-                command: Command = [self.rollq.programs / "kernel_bench", "train_2x", "AVX3"]
-                self.kernel_cases(json.loads(timed(command)[0]))
+                self.kernel_cases(self.kernel_timings("train_2x", "AVX3"))
 
     def kernel_cases(self, timings: Any) -> None:
         for name, case in timings["cases"].items():
@@ -118,11 +121,12 @@ class Speed:
             with self.rollq.services() as services:
                 # The first job also waits for the learner and the worker to start.
                 self.rollq.train("w3", seed=0, services=services)
-                runs = self.rollq_runs("w3", services)
+                runs, roofs = self.runs_with_roofs("w3", services)
             seconds = self.summarise("rollq, command on running services", runs, COMMAND_TIME)
-            at_roof = W3_GFLOP / self.kernel_timings["roof_gflops"]
-            self.report.figure(f"{W3_GFLOP} GFLOP at one core's roof", at_roof, "s")
-            self.report.judge("the command over that", seconds / at_roof, "x", W3_OVER_ROOF)
+            self.report.median("one core's roof", roofs, "GFLOP/s")
+            pairs = zip(runs, roofs, strict=True)
+            ratio = median(run.command_seconds * roof / W3_GFLOP for run, roof in pairs)
+            self.report.judge(f"over {W3_GFLOP} GFLOP at that roof", ratio, "x", W3_OVER_ROOF)
         if cold_runs := self.compare("w3", RATE):
             cold = self.summarise("rollq, cold command", cold_runs, COMMAND_TIME)
             if seconds is not None:
@@ -131,14 +135,28 @@ class Speed:
     def wide(self) -> None:
         self.report.section("Wide", "PPO with 2x512 networks, against the roof of all cores")
         with self.report.attempt("rollq"):
-            rate = self.summarise("rollq", self.rollq_runs("wide"), RATE)
-            gflops = rate * cartpole_operations(read_job("wide")) / 1e9
-            roof = self.kernel_timings["roof_gflops"] * len(os.sched_getaffinity(0))
-            self.report.figure("matrix products", gflops, "GFLOP/s", f"the roof is {roof:.0f}")
-            self.report.judge("share of the roof", 100 * gflops / roof, "%", WIDE_SHARE)
+            runs, roofs = self.runs_with_roofs("wide")
+            self.summarise("rollq", runs, RATE)
+            gflop_per_step = cartpole_operations(read_job("wide")) / 1e9
+            rates = [RATE.of(run) * gflop_per_step for run in runs]
+            self.report.median("matrix products", rates, "GFLOP/s")
+            self.report.median("one core's roof", roofs, "GFLOP/s")
+            cores = len(os.sched_getaffinity(0))
+            share = median(rate / (roof * cores) for rate, roof in zip(rates, roofs, strict=True))
+            self.report.judge("share of the roof", 100 * share, "%", WIDE_SHARE)
 
-    def rollq_runs(self, workload: str, services: Services | None = None) -> list[Run]:
-        return [self.rollq.train(workload, seed + 1, services) for seed in range(self.runs)]
+    def rollq_runs(self, workload: str) -> list[Run]:
+        return [self.rollq.train(workload, seed + 1, None) for seed in range(self.runs)]
+
+    def runs_with_roofs(
+        self, workload: str, services: Services | None = None
+    ) -> tuple[list[Run], list[float]]:
+        """A shared core's speed drifts, so each run gets the higher of the roofs around it."""
+        runs, roofs = [], [self.roof()]
+        for seed in range(self.runs):
+            runs.append(self.rollq.train(workload, seed + 1, services))
+            roofs.append(self.roof())
+        return runs, [max(around) for around in pairwise(roofs)]
 
     def summarise(self, label: str, runs: Sequence[Run], measure: Measure) -> float:
         return self.report.median(label, [measure.of(run) for run in runs], measure.unit)

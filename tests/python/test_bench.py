@@ -79,6 +79,23 @@ def test_the_median_is_judged_against_the_peer(
     assert capsys.readouterr().out.count("MISSED") == len(misses)
 
 
+@pytest.mark.parametrize(("middle_share", "misses"), [(0.61, 0), (0.59, 1)])
+def test_each_run_is_judged_against_the_higher_roof_around_it(middle_share, misses, monkeypatch):
+    gflop_per_step = workloads.cartpole_operations(workloads.read_job("wide")) / 1e9
+    cores = len(os.sched_getaffinity(0))
+    roofs = iter([400, 100, 200, 50])
+
+    class FakeRollq:
+        def train(self, _workload, seed, _services):
+            gflops = [0.1 * 400, middle_share * 200, 0.9 * 200][seed - 1] * cores
+            return Run(workloads.Training(1, 1, gflops / gflop_per_step, 500), command_seconds=1)
+
+    monkeypatch.setattr(speed.Speed, "roof", lambda _: next(roofs))
+    report = Report()
+    speed.Speed(FakeRollq(), [], 3, report).wide()
+    assert len(report.misses) == misses
+
+
 @pytest.mark.parametrize(
     ("megabytes", "misses"),
     [
