@@ -1,6 +1,7 @@
 """rollq's programs and a real nats-server, run as a user runs them, in one test's folder."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -62,11 +63,23 @@ updates = 40
 """
 
 
+def ports_in_turn():
+    """Below those that the system gives to outgoing connections. A test may listen on one long
+    after it took it, so no two of pytest's processes have any in common."""
+    own = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = list(range(10_000 + own, 30_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))))
+    # Another run of the tests may be on this machine.
+    secrets.SystemRandom().shuffle(ports)
+    return itertools.cycle(ports)
+
+
+PORTS = ports_in_turn()
+
+
 def free_port():
-    """Below those that the system gives to outgoing connections, so that it stays free."""
     while True:
         with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", 10_000 + secrets.randbelow(20_000)))
+            probe.bind(("127.0.0.1", next(PORTS)))
             return probe.getsockname()[1]
 
 

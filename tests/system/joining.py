@@ -8,7 +8,6 @@ import socket
 import subprocess
 import tomllib
 
-from cluster import free_port
 from nats_client import NatsClient
 from programs import PATIENCE, eventually
 
@@ -180,7 +179,3 @@ def streams_changed_by_replies(broker, worker):
         sent = sum(each.startswith(roots[name]) for each in subjects)
         before[name] = (before[name][0] + sent * (len(bodies) * len(targets) + 1), before[name][1])
     return [name for name in names if after.get(name) != before[name]]
-
-
-def other_port(cluster):
-    return eventually(lambda: (port := free_port()) != cluster.port and port, "a second port")

@@ -6,8 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from cluster import BIN, NATS_SERVER, ROOT, sets
-from joining import other_port
+from cluster import BIN, NATS_SERVER, ROOT, free_port, sets
 from pages import HARMLESS, blocks, commands_to_run, parts
 
 SHORT = sets(stop__updates=2)
@@ -44,7 +43,7 @@ class Reader:
         self.ahead = commands_to_run(page)
         self.services = []
         self._unread_python = bool(blocks(page, "python"))
-        self._substitutions = substitutions(cluster.port, other_port(cluster))
+        self._substitutions = substitutions(cluster.port, free_port())
 
         leftovers = shutil.ignore_patterns("runs", "logs", "__pycache__")
         for name in ("configs", "examples", "python", "schema"):

@@ -9,8 +9,8 @@ import sys
 
 import psutil
 import pytest
-from cluster import BIN, CARTPOLE, SLEEP, server_version, sets
-from joining import Login, OwnBroker, make_certificate, openssl, other_port
+from cluster import BIN, CARTPOLE, SLEEP, free_port, server_version, sets
+from joining import Login, OwnBroker, make_certificate, openssl
 from programs import eventually
 
 ROLES = ["admin", "submitter", "learner", "worker"]
@@ -49,7 +49,7 @@ def test_on_loopback_it_has_credentials_and_no_tls(cluster):
 
 
 def test_only_their_owner_can_read_its_secrets_and_none_is_printed(cluster):
-    websocket = ("--websocket", f"127.0.0.1:{other_port(cluster)}")
+    websocket = ("--websocket", f"127.0.0.1:{free_port()}")
     broker = OwnBroker(cluster, *websocket, tls=True)
     secrets = [broker.profile(name)["password"] for name in [*ROLES, "site-leaf/worker"]]
     broker.program.send(signal.SIGINT)
@@ -118,7 +118,7 @@ def test_a_new_address_reaches_the_profiles_and_is_announced(cluster):
     before = broker.profile("worker")
     broker.program.send(signal.SIGINT)
     broker.program.finish()
-    address = f"127.0.0.1:{other_port(cluster)}"
+    address = f"127.0.0.1:{free_port()}"
     broker.start("--listen", address)
     assert broker.profile("worker") == before | {"server": f"nats://{address}"}
     assert "copy the profiles" in broker.program.stderr
@@ -134,7 +134,7 @@ def test_it_says_when_its_server_dies(cluster):
 def test_a_second_broker_and_a_port_in_use_are_refused(cluster):
     broker = OwnBroker(cluster)
     before = broker.profile("worker")
-    assert "already running in" in refusal(cluster, "--listen", f"127.0.0.1:{other_port(cluster)}")
+    assert "already running in" in refusal(cluster, "--listen", f"127.0.0.1:{free_port()}")
     listen = ("--listen", f"127.0.0.1:{cluster.port}")
     assert "port is in use" in cluster.rollq("broker", "--dir", "next", *listen, status=2).stderr
     assert broker.profile("worker") == before

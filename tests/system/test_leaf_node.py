@@ -2,8 +2,8 @@
 
 import json
 
-from cluster import NATS_SERVER, sets
-from joining import SHORT, Login, OwnBroker, other_port, streams_changed_by_replies
+from cluster import NATS_SERVER, free_port, sets
+from joining import SHORT, Login, OwnBroker, streams_changed_by_replies
 from namespaces import HEAD, NOTHING_INBOUND, ONLY_443_OUTBOUND, network
 from programs import eventually
 
@@ -18,14 +18,14 @@ def start_leaf(cluster, name, *flags, under=()):
 
 def behind_leaf(cluster, broker, name, role):
     """The leaf node, on a free port, and the flags of a program beside it."""
-    port = other_port(cluster)
+    port = free_port()
     leaf = start_leaf(cluster, name, "-p", port)
     profile = broker.folder / f"{name}-leaf/{role}.toml"
     return leaf, ["--profile", profile, "--server", f"nats://127.0.0.1:{port}"]
 
 
 def with_websocket(cluster, tls):
-    return OwnBroker(cluster, "--websocket", f"127.0.0.1:{other_port(cluster)}", tls=tls)
+    return OwnBroker(cluster, "--websocket", f"127.0.0.1:{free_port()}", tls=tls)
 
 
 def test_a_leaf_carries_a_worker_until_it_is_revoked(cluster):
@@ -69,7 +69,7 @@ def test_the_broker_limits_a_leaf_whatever_its_own_configuration(cluster):
     unlimited = "users: [{ user: all, password: all }] } }"
     config.write_text(config.read_text().split("users: [")[0] + unlimited)
     cluster.rollq("status", *broker.flags("admin"))
-    port = other_port(cluster)
+    port = free_port()
     start_leaf(cluster, "site", "-p", port)
 
     with Login(port, "all", "all") as client, broker.login("admin") as admin:

@@ -12,9 +12,8 @@ import urllib.request
 import pandas
 import pytest
 from aftermath import result, through, updates
-from cluster import CARTPOLE, rows, sets
+from cluster import CARTPOLE, free_port, rows, sets
 from commands import script
-from joining import other_port
 from nats_client import NatsClient
 from pages import NOT_RUN, blocks
 from programs import PATIENCE, eventually
@@ -117,7 +116,7 @@ def test_deployment(reader):
     reader.stop(broker)
     reader.run("rollq broker --dir")
     site = shutil.copytree(reader.folder / "fleet/site-leaf", reader.folder / "site")
-    port = other_port(reader.cluster)
+    port = free_port()
     for file in (site / "leaf.conf", site / "worker.toml"):
         assert "127.0.0.1:4223" in file.read_text()
         file.write_text(file.read_text().replace("127.0.0.1:4223", f"127.0.0.1:{port}"))
