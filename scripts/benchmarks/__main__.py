@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import psutil
+
 from .client import measure_client
 from .crowd import measure_crowd
 from .dqn import measure_dqn
@@ -147,7 +149,12 @@ def main() -> int:
         "cores": partial(measure_confinement, rollq, report),
     }
     for part in arguments.only:
+        psutil.cpu_times_percent()
         measurements[part]()
+        # A virtual machine's host may run others on its cores, which no process here shows.
+        report.figure(
+            "time that the host took from the cores", psutil.cpu_times_percent().steal, "%"
+        )
 
     print(f"\nFinished in {time.monotonic() - start:.0f} s. Missed or failed: {len(report.misses)}")
     for miss in report.misses:
