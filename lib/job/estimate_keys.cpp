@@ -1,5 +1,7 @@
 #include "lib/job/estimate_keys.h"
 
+#include <algorithm>
+
 namespace rollq {
 namespace {
 
@@ -10,6 +12,18 @@ std::vector<std::string> estimator_names() { return {"dr", "dm", "pdis", "wis"};
 
 std::string metric_of(Estimator estimator) {
   return std::string(kEstimateMetrics) + estimator_names().at(static_cast<std::size_t>(estimator));
+}
+
+std::vector<std::string> estimate_metric_names() {
+  std::vector<std::string> names{"effective_sample_size", "mean_weight", "settled", "rounds"};
+  std::vector<std::string> with_intervals = estimator_names();
+  with_intervals.emplace_back("behaviour");
+  for (const std::string& name : with_intervals) {
+    names.insert(names.end(), {name, name + "_low", name + "_high"});
+  }
+  for (std::string& name : names) name.insert(0, kEstimateMetrics);
+  std::ranges::sort(names);
+  return names;
 }
 
 void describe_estimate(SettingKeys& keys, EstimateSettings& estimate) {

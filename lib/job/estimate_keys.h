@@ -12,6 +12,9 @@ constexpr std::string_view kEstimateMetrics = "estimate.";
 /// Such as "estimate.dr".
 std::string metric_of(Estimator estimator);
 
+/// Every metric that an estimate has, sorted.
+std::vector<std::string> estimate_metric_names();
+
 void describe_estimate(SettingKeys& keys, EstimateSettings& estimate);
 
 }  // namespace rollq

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "lib/core/error.h"
+#include "lib/core/nearest.h"
+#include "lib/core/text.h"
 #include "lib/job/estimate_keys.h"
 #include "lib/job/job_file.h"
 #include "lib/study/parameter_values.h"
@@ -74,6 +76,24 @@ std::string fault_of_choice(const StudySettings& study, std::size_t index, std::
   return fault;
 }
 
+void check_estimate_metric(const StudySettings& study, const JobSettings& job) {
+  std::string_view name = study.metric;
+  if (name.starts_with(kEvaluationMetrics)) name.remove_prefix(kEvaluationMetrics.size());
+  if (!name.starts_with(kEstimateMetrics)) return;
+  // Callbacks may give a metric any name.
+  if (job.evaluation.every > 0 && !job.env.callbacks.empty()) return;
+  if (job.evaluation.every == 0 || !is_offline(job)) {
+    throw InputError(fmt::format(
+        "study.metric is {}, and {} makes no estimates; it needs data.test, and evaluation.every "
+        "above 0",
+        study.metric, study.trial.job));
+  }
+  const std::vector<std::string> names = estimate_metric_names();
+  if (holds(names, std::string(name))) return;
+  throw InputError(fmt::format("study.metric is {}, which no estimate has; {}", study.metric,
+                               suggest(name, names)));
+}
+
 }  // namespace
 
 std::vector<std::string> hopeless_choices(const StudySettings& study) {
@@ -125,12 +145,7 @@ std::string job_file_for(const StudySettings& study, const Point& point, std::in
 
 JobSettings sample_job(const StudySettings& study) {
   JobSettings job = first_valid_job(study);
-  if (study.metric.starts_with(kEstimateMetrics) && job.evaluation.every == 0) {
-    throw InputError(fmt::format(
-        "study.metric is {}, and {} makes no estimates; it needs data.test, and evaluation.every "
-        "above 0",
-        study.metric, study.trial.job));
-  }
+  check_estimate_metric(study, job);
   if (is_offline(job) && study.metric.ends_with("return_mean")) {
     throw InputError(fmt::format(
         R"(study.metric is {}, and {} learns from logs and plays no episode; write metric = )"

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "lib/estimate/likelihood.h"
+#include "lib/job/estimate_keys.h"
 #include "lib/rollout/rows.h"
 #include "tests/estimate/tabular.h"
 #include "tests/support/catch.h"
@@ -114,6 +115,9 @@ TEST_CASE("the logging policy itself has weights of 1, and the likelihood that w
   CHECK(estimate.wis.value == Approx(estimate.behaviour.value));
   CHECK(estimate.effective_sample_size == Approx(300));
   CHECK(metrics_of(estimate) == metrics_of(estimate_policy(policy, log, settings)));
+  std::vector<std::string> names;
+  for (const auto& [name, value] : metrics_of(estimate)) names.push_back(name);
+  CHECK(names == estimate_metric_names());
   CHECK_FALSE(estimate.settled);
   CHECK_THAT(all_warnings(estimate), says("did not settle in 1 round"));
 

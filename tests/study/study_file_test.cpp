@@ -128,6 +128,11 @@ set = { stop.updates = 3 }
   CHECK_THAT(doubts[0], says("s.toml:5: rollout.envs takes") && says("Every trial that draws it"));
   CHECK_THROWS_WITH(read({"space.train.lrr.uniform=[0,1]"}), says("did you mean 'lr'?"));
   CHECK_THROWS_WITH(read({"study.metric=evaluation/return_mean"}), says("never evaluates"));
+  std::vector<std::string> estimated{"study.metric=estimate.dr", "trial.set.evaluation.every=1"};
+  CHECK_THROWS_WITH(read(estimated), says("makes no estimates"));
+  estimated.insert(estimated.end(), {"trial.job=" + (folder.path() / "hosted.toml").string(),
+                                     "trial.set.env.callbacks=hooks.py:Hooks"});
+  CHECK_NOTHROW(read(estimated));
   CHECK_THROWS_WITH(read({"trial.gpus=1"}), says("in that job file"));
   CHECK_THROWS_WITH(read_study_file(folder.path() / "job.toml"), says("this is a job file"));
 }

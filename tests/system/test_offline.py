@@ -130,6 +130,11 @@ def test_a_study_is_scored_by_an_estimate(cluster, job):
         assert len(list(csv.DictReader(table))) == 2
     unscored = cluster.ask("check", "study.toml", *sets(study__metric="return_mean"), status=2)
     assert "estimate.dr" in unscored["error"]
+    for prefix in ("", "evaluation/"):
+        cluster.ask("check", "study.toml", *sets(study__metric=f"{prefix}estimate.wis_low"))
+        misspelt = sets(study__metric=f"{prefix}estimate.wis_lo")
+        error = cluster.ask("check", "study.toml", *misspelt, status=2)["error"]
+        assert "did you mean 'estimate.wis_low'?" in error
     discounts = ("--set", "space.train.gamma.choice=[0.5, 1]")
     assert "cannot be compared" in cluster.rollq("check", "study.toml", *discounts).stderr
 
