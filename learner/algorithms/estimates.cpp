@@ -22,8 +22,7 @@ Estimates estimates_of(const AdvantageRule& rule, std::span<const RowSegment> se
     std::ranges::transform(out.advantages, values, out.value_targets.begin(), std::plus());
     out.explained_variance = explained_variance(out.advantages, out.value_targets);
   } else {
-    Vtrace trace = vtrace(segments, rewards, values, out.weights,
-                          {rule.gamma, rule.lambda, rule.max_ratio, rule.max_trace});
+    Vtrace trace = vtrace(segments, rewards, values, out.weights, rule);
     std::vector<float> errors(rewards.size());
     std::ranges::transform(trace.targets, values, errors.begin(), std::minus());
     out.explained_variance = explained_variance(errors, trace.targets);

@@ -2,17 +2,10 @@
 // sampled. A pure function.
 #pragma once
 
+#include "lib/model/advantage_rule.h"
 #include "lib/rollout/returns.h"
 
 namespace rollq {
-
-struct VtraceSettings {
-  double gamma = 0.99;
-  double lambda = 1;
-  /// The paper's ρ and c with a bar.
-  double max_ratio = 1;
-  double max_trace = 1;
-};
 
 /// One of each for each row.
 struct Vtrace {
@@ -29,6 +22,6 @@ struct Vtrace {
 /// observation.
 Vtrace vtrace(std::span<const RowSegment> segments, std::span<const float> rewards,
               std::span<const float> values, std::span<const float> ratios,
-              const VtraceSettings& settings);
+              const AdvantageRule& rule);
 
 }  // namespace rollq

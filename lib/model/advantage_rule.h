@@ -20,7 +20,7 @@ struct AdvantageRule {
   Kind kind = Kind::generalized;
   double gamma = 0.99;
   double lambda = 1;
-  /// Only for V-trace.
+  /// Only for V-trace: its paper's ρ and c with a bar.
   double max_ratio = 1;
   double max_trace = 1;
 };

@@ -30,19 +30,21 @@ struct TraceProblem {
   std::vector<float> rewards, ratios, values;
 };
 
+constexpr auto kVtrace = AdvantageRule::Kind::vtrace;
+
 /// Equation 1 of the paper, with the λ of its remark 2. `last` is the value after `end`.
-double literal_trace_target(const TraceProblem& problem, const VtraceSettings& settings,
-                            std::size_t s, std::size_t end, double last) {
+double literal_trace_target(const TraceProblem& problem, const AdvantageRule& rule, std::size_t s,
+                            std::size_t end, double last) {
   const auto value = [&](std::size_t t) { return t == end ? last : problem.values[t]; };
   double target = value(s);
   for (std::size_t t = s; t < end; ++t) {
     double product = 1;
     for (std::size_t i = s; i < t; ++i) {
-      product *= settings.lambda * std::fmin(settings.max_trace, problem.ratios[i]);
+      product *= rule.lambda * std::fmin(rule.max_trace, problem.ratios[i]);
     }
-    const double delta = std::fmin(settings.max_ratio, problem.ratios[t]) *
-                         (problem.rewards[t] + settings.gamma * value(t + 1) - value(t));
-    target += std::pow(settings.gamma, t - s) * product * delta;
+    const double delta = std::fmin(rule.max_ratio, problem.ratios[t]) *
+                         (problem.rewards[t] + rule.gamma * value(t + 1) - value(t));
+    target += std::pow(rule.gamma, t - s) * product * delta;
   }
   return target;
 }
@@ -60,32 +62,34 @@ JobSettings small_impala(const std::vector<std::string>& overrides = {}) {
 }
 
 TEST_CASE("V-trace equals the paper's sum of products, term by term") {
-  const VtraceSettings settings = GENERATE(
-      VtraceSettings{0.9, 1, 1, 1}, VtraceSettings{1, 0.7, 3, 0.8}, VtraceSettings{0.99, 1, 2, 0});
+  const AdvantageRule rule =
+      GENERATE(AdvantageRule{kVtrace, 0.9, 1, 1, 1}, AdvantageRule{kVtrace, 1, 0.7, 3, 0.8},
+               AdvantageRule{kVtrace, 0.99, 1, 2, 0});
   const TraceProblem problem;
   const Vtrace found =
-      vtrace(problem.segments, problem.rewards, problem.values, problem.ratios, settings);
+      vtrace(problem.segments, problem.rewards, problem.values, problem.ratios, rule);
   std::size_t next_final = problem.rewards.size();
   for (const auto& [begin, end, ending] : problem.segments) {
     const double last = ending == SegmentEnd::terminated ? 0 : problem.values[next_final++];
     for (std::size_t s = begin; s < end; ++s) {
-      const double next = literal_trace_target(problem, settings, s + 1, end, last);
-      const double advantage = problem.rewards[s] + settings.gamma * next - problem.values[s];
-      const double target = literal_trace_target(problem, settings, s, end, last);
+      const double next = literal_trace_target(problem, rule, s + 1, end, last);
+      const double advantage = problem.rewards[s] + rule.gamma * next - problem.values[s];
+      const double target = literal_trace_target(problem, rule, s, end, last);
       CHECK(std::abs(found.targets[s] - target) < 1e-5);
       CHECK(std::abs(found.advantages[s] - advantage) < 1e-5);
-      CHECK(found.weights[s] == std::fmin(settings.max_ratio, problem.ratios[s]));
+      CHECK(found.weights[s] == std::fmin(rule.max_ratio, problem.ratios[s]));
     }
   }
   CHECK_THROWS_WITH(
-      vtrace(problem.segments, problem.rewards, problem.rewards, problem.ratios, settings),
+      vtrace(problem.segments, problem.rewards, problem.rewards, problem.ratios, rule),
       says("and 8 after them"));
 }
 
 TEST_CASE("on a policy's own rows, V-trace's targets are those of generalised advantages") {
   const TraceProblem problem;
   const std::vector<float> ones(problem.rewards.size(), 1);
-  const Vtrace found = vtrace(problem.segments, problem.rewards, problem.values, ones, {0.9, 0.7});
+  const Vtrace found =
+      vtrace(problem.segments, problem.rewards, problem.values, ones, {kVtrace, 0.9, 0.7});
   const auto advantages =
       generalized_advantages(problem.segments, problem.rewards, problem.values, 0.9, 0.7);
   for (std::size_t t = 0; t < ones.size(); ++t) {
