@@ -166,6 +166,19 @@ std::vector<RowForm> JobPolicies::row_forms() const {
   return forms;
 }
 
+std::vector<std::string> JobPolicies::warnings_at_end() const {
+  std::vector<std::string> warnings;
+  for (const auto& [name, seat, algorithm] : trained_) {
+    if (!algorithm->awaits_first_step()) continue;
+    warnings.push_back(fmt::format(
+        "the job stops before its first gradient step{}, so {} has learnt nothing; give it a later "
+        "stop, or lower train.learning_starts",
+        trained_.size() > 1 ? fmt::format(" for '{}'", name) : "",
+        trained_.size() > 1 ? "that policy" : "it"));
+  }
+  return warnings;
+}
+
 std::string JobPolicies::weights_hash() const {
   // Of the numbers alone, so that it does not change with a file format.
   Bytes numbers;

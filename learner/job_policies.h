@@ -30,6 +30,9 @@ class JobPolicies {
   PolicySet published() const;
   std::vector<RowForm> row_forms() const;
 
+  /// A line for each policy that is still waiting for its replay to fill.
+  std::vector<std::string> warnings_at_end() const;
+
   /// Of those that train.
   std::string weights_hash() const;
   void save_into(Checkpoint& checkpoint) const;

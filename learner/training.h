@@ -38,6 +38,7 @@ class Training {
 
   Checkpoint checkpoint() const;
   std::string weights_hash() const { return policies_.weights_hash(); }
+  std::vector<std::string> warnings_at_end() const { return policies_.warnings_at_end(); }
   std::vector<RowForm> row_forms() const { return policies_.row_forms(); }
 
   const SamplingPlan& plan() const { return plan_; }

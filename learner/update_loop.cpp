@@ -40,11 +40,8 @@ Ending UpdateLoop::run() {
   }
   report_end();
   if (ending.kind == Ending::Kind::lost) return ending;
-  if (const auto taken = last_row_.values.find("gradient_steps");
-      ending.kind == Ending::Kind::done && taken != last_row_.values.end() && taken->second == 0) {
-    parts_.reporter.log(
-        "the job stops before its first gradient step, so it has learnt nothing; give it a later "
-        "stop, or lower train.learning_starts");
+  if (ending.kind == Ending::Kind::done) {
+    for (const std::string& line : parts_.training.warnings_at_end()) parts_.reporter.log(line);
   }
   const std::string hash = parts_.training.weights_hash();
   parts_.reporter.change([&](wire::JobStatusT& status) { status.weights_hash = hash; });

@@ -43,6 +43,9 @@ class Algorithm {
   /// nothing else. Throws InputError, naming both shapes, if the actor does not fit.
   virtual void start_from(const Columns& state) = 0;
 
+  /// Whether its replay has yet to earn it a gradient step.
+  virtual bool awaits_first_step() const { return false; }
+
   /// Null if it keeps none. A replay is saved and loaded on its own, and is no part of the state.
   virtual Replay* replay() { return nullptr; }
 };

@@ -50,6 +50,7 @@ class Dqn final : public QLearning {
     epsilon_ = state.get<double>(kEpsilonPart, {1}).front();
   }
 
+  bool awaits_first_step() const override { return gradient_steps() == 0; }
   Replay* replay() override { return &replay_; }
 
  private:

@@ -32,6 +32,8 @@ class QLearning : public ModelAlgorithm {
   /// Counts the update and returns its metrics. Throws Error if a number is no longer finite.
   Metrics finish_update(std::int64_t steps);
 
+  std::int64_t gradient_steps() const { return gradient_steps_; }
+
  private:
   void stage_targets(const Transitions& transitions);
 

@@ -108,6 +108,7 @@ class Sac final : public ModelAlgorithm {
     exploration_ = 0;
   }
 
+  bool awaits_first_step() const override { return gradient_steps_ == 0; }
   Replay* replay() override { return &replay_; }
 
  private:

@@ -1,9 +1,11 @@
 """Replay goes with a job: through checkpoints, the broker, a run folder and another learner."""
 
 import json
+import re
 import shutil
 import signal
 
+import pytest
 from aftermath import ENDLESS, checkpoint, checkpoints, history, result
 from cluster import rows, sets
 from nats_client import NatsClient
@@ -26,6 +28,14 @@ minibatch = 16
 target_every = 7
 priority_exponent = 0.6
 epsilon = { start = 1, end = 0.1, steps = 1200 }
+"""
+
+SAC = """
+algorithm = "sac"
+env = { id = "Pendulum-v1" }
+model = { hidden = [8] }
+rollout = { envs = 4, steps = 10, lanes = 2 }
+train = { learning_starts = 60, minibatch = 16 }
 """
 
 
@@ -128,8 +138,19 @@ def test_each_policy_has_a_replay_of_its_own(cluster):
         assert metrics[-1][f"{policy}/gradient_steps"] == 96
 
 
-def test_a_job_that_stops_before_it_learns_says_so(cluster):
-    job = cluster.job(DQN)
+@pytest.mark.parametrize("text", [DQN, SAC], ids=["dqn", "sac"])
+def test_a_job_that_stops_before_it_learns_says_so(cluster, text):
+    job = cluster.job(text)
     for updates, is_idle in [(1, True), (4, False)]:
         train = cluster.rollq("train", job, *sets(stop__updates=updates)).finish()
         assert ("lower train.learning_starts" in train.stderr) == is_idle
+
+
+def test_a_job_names_each_of_its_policies_that_has_learnt_nothing(cluster):
+    (cluster.folder / "signals.py").write_text(SIGNALS)
+    dqn = sets(algorithm="dqn", stop__updates=1, train__learning_starts=1000)
+    said = cluster.rollq("train", cluster.job(SIGNALS_JOB), *dqn, *PYTHON).finish().stderr
+    assert re.findall(r"for '(\w+)', so that policy has learnt nothing", said) == [
+        "listen",
+        "speak",
+    ]
