@@ -179,6 +179,11 @@ def test_a_broker_with_a_small_max_payload_carries_large_things(cluster):
     assert cluster.ask("train", cluster.job(), *large)["weights_hash"] == local["weights_hash"]
 
 
+def actor_bytes(width):
+    """For CartPole, with two hidden layers."""
+    return 4 * ((4 + 1) * width + (width + 1) * width + (width + 1) * 2)
+
+
 @pytest.mark.parametrize(("width", "every"), [(200, 1), (200, 4), (400, 1)])
 def test_a_policy_reaches_a_worker_once_for_each_version(cluster, width, every):
     """Two copies of the narrower one are few enough to travel inside tasks."""
@@ -187,8 +192,21 @@ def test_a_policy_reaches_a_worker_once_for_each_version(cluster, width, every):
     cluster.worker("--server", link.url)
     shape = sets(model__hidden=[width, width], rollout__lanes=2, rollout__publish_every=every)
     updates = cluster.ask("train", cluster.job(), *shape)["updates"]
-    policy = 4 * ((4 + 1) * width + (width + 1) * width + (width + 1) * 2)
-    assert 0.8 < link.carried[1] / (policy * updates / every) < 1.25
+    assert 0.8 < link.carried[1] / (actor_bytes(width) * updates / every) < 1.25
+
+
+@pytest.mark.parametrize(("workers", "width"), [(1, 100), (1, 300), (2, 300)])
+def test_the_cores_of_a_worker_share_one_copy_of_a_policy(cluster, workers, width):
+    """The narrower one travels inside tasks, which holds to one copy only for a lone worker."""
+    cluster.services(workers=0)
+    links = [cluster.relay() for _ in range(workers)]
+    for link in links:
+        cluster.worker("--server", link.url, cpus=4)
+    shape = sets(model__hidden=[width, width], rollout__lanes=8)
+    updates = cluster.ask("train", cluster.job(), *shape)["updates"]
+    copies = [link.carried[1] / (actor_bytes(width) * updates) for link in links]
+    assert sum(copies) > 0.8
+    assert max(copies) < 1.5
 
 
 @pytest.mark.parametrize(("width", "is_carried"), [(200, True), (400, False)])
