@@ -179,32 +179,29 @@ def test_a_broker_with_a_small_max_payload_carries_large_things(cluster):
     assert cluster.ask("train", cluster.job(), *large)["weights_hash"] == local["weights_hash"]
 
 
-def actor_bytes(width):
-    """For CartPole, with two hidden layers."""
-    return 4 * ((4 + 1) * width + (width + 1) * width + (width + 1) * 2)
+def policies_received(cluster, width, workers=1, cpus=1, **keys):
+    """For each worker, the bytes that reach it in an update of CartPole, counted in actors."""
+    cluster.services(workers=0)
+    links = [cluster.relay() for _ in range(workers)]
+    for link in links:
+        cluster.worker("--server", link.url, cpus=cpus)
+    shape = sets(model__hidden=[width, width], **keys)
+    updates = cluster.ask("train", cluster.job(), *shape)["updates"]
+    policy = 4 * ((4 + 1) * width + (width + 1) * width + (width + 1) * 2)
+    return [link.carried[1] / (policy * updates) for link in links]
 
 
 @pytest.mark.parametrize(("width", "every"), [(200, 1), (200, 4), (400, 1)])
 def test_a_policy_reaches_a_worker_once_for_each_version(cluster, width, every):
     """Two copies of the narrower one are few enough to travel inside tasks."""
-    cluster.services(workers=0)
-    link = cluster.relay()
-    cluster.worker("--server", link.url)
-    shape = sets(model__hidden=[width, width], rollout__lanes=2, rollout__publish_every=every)
-    updates = cluster.ask("train", cluster.job(), *shape)["updates"]
-    assert 0.8 < link.carried[1] / (actor_bytes(width) * updates / every) < 1.25
+    [copies] = policies_received(cluster, width, rollout__lanes=2, rollout__publish_every=every)
+    assert 0.8 < copies * every < 1.25
 
 
 @pytest.mark.parametrize(("workers", "width"), [(1, 100), (1, 300), (2, 300)])
 def test_the_cores_of_a_worker_share_one_copy_of_a_policy(cluster, workers, width):
     """The narrower one travels inside tasks, which holds to one copy only for a lone worker."""
-    cluster.services(workers=0)
-    links = [cluster.relay() for _ in range(workers)]
-    for link in links:
-        cluster.worker("--server", link.url, cpus=4)
-    shape = sets(model__hidden=[width, width], rollout__lanes=8)
-    updates = cluster.ask("train", cluster.job(), *shape)["updates"]
-    copies = [link.carried[1] / (actor_bytes(width) * updates) for link in links]
+    copies = policies_received(cluster, width, workers, cpus=4, rollout__lanes=8)
     assert sum(copies) > 0.8
     assert max(copies) < 1.5
 
