@@ -126,7 +126,8 @@ def moments(cluster, train):
     """Each is true from some point of a run's start on."""
     return {
         "folder": lambda: (cluster.folder / "run").exists(),
-        "temporary folder": lambda: any((cluster.folder / "tmp").iterdir()),
+        # By name, as ThreadSanitizer makes a file there before the program has begun.
+        "temporary folder": lambda: any((cluster.folder / "tmp").glob("rollq-*")),
         "broker": lambda: "broker nats://" in train.stderr,
         "submitted": lambda: "is submitted" in train.stderr,
         "training": lambda: "starts at update" in train.stderr,
