@@ -153,28 +153,28 @@ TEST_CASE("so they do with action values, slopes and Gaussians", "[gpu]") {
 }
 
 TEST_CASE("advantages that a device works out give the gradient of the host's", "[gpu]") {
-  constexpr std::int64_t kRows = 60;
+  constexpr std::int64_t kSteps = 60;
   constexpr std::int64_t kCut = 40;
   const AdvantageRule rule{.gamma = 0.9, .lambda = 0.8};
   const Columns weights = random_weights(kPlayer, 1);
   // Two segments: one that is cut, and one that terminates. The last observation follows the cut.
-  const Columns batch = random_batch(kPlayer, weights, kRows);
+  const Columns batch = random_batch(kPlayer, weights, kSteps);
   const auto rewards = batch.get<float>(staged::kAdvantage);
   const auto behaviour = batch.get<float>(staged::kProximalLogProb);
-  std::vector<std::int64_t> next(kRows);
+  std::vector<std::int64_t> next(kSteps);
   std::iota(next.begin(), next.end(), 1);
-  next[kCut - 1] = kRows;
+  next[kCut - 1] = kSteps;
   next.back() = Outcomes::kNothingFollows;
 
   const auto host = ready_trainer(kPlayer, kFused, weights, batch);
   Columns terms;
-  const auto log_probs = terms.add<float>(staged::kProximalLogProb, {kRows});
-  const auto ratios = terms.add<float>(staged::kWeight, {kRows});
-  const auto advantages = terms.add<float>(staged::kAdvantage, {kRows});
-  const auto targets = terms.add<float>(staged::kValueTarget, {kRows});
-  std::vector<float> values(kRows + 1);
+  const auto log_probs = terms.add<float>(staged::kProximalLogProb, {kSteps});
+  const auto ratios = terms.add<float>(staged::kWeight, {kSteps});
+  const auto advantages = terms.add<float>(staged::kAdvantage, {kSteps});
+  const auto targets = terms.add<float>(staged::kValueTarget, {kSteps});
+  std::vector<float> values(kSteps + 1);
   host->evaluate({log_probs, values});
-  for (std::int64_t t = kRows - 1; t >= 0; --t) {
+  for (std::int64_t t = kSteps - 1; t >= 0; --t) {
     const double later = next[t] < 0 ? 0 : values[next[t]];
     const double carried = next[t] == t + 1 ? advantages[t + 1] : 0;
     advantages[t] =
@@ -188,7 +188,7 @@ TEST_CASE("advantages that a device works out give the gradient of the host's", 
     advantage = static_cast<float>((advantage - mean) / deviation);
   host->stage(terms);
 
-  const auto rows = random_rows(kRows, kRows, 1);
+  const auto rows = random_rows(kSteps, kSteps, 1);
   for (const BackendChoice& choice : wherever_possible({{.graphs = true}})) {
     INFO(label(choice));
     const auto trainer = ready_trainer(kPlayer, choice, weights, batch);
