@@ -16,11 +16,11 @@ struct Acrobot {
   static constexpr double kMaxShoulderSpin = 4 * std::numbers::pi;
   static constexpr double kMaxElbowSpin = 9 * std::numbers::pi;
 
-  static Space observation_space() {
+  static FlatSpace observation_space() {
     return symmetric_box({1, 1, 1, 1, kMaxShoulderSpin, kMaxElbowSpin});
   }
 
-  static Space action_space() { return Space::discrete(3); }
+  static FlatSpace action_space() { return FlatSpace::discrete(3); }
 
   static State start(RandomStream& random) {
     State state;

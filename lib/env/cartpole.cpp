@@ -21,12 +21,12 @@ struct CartPole {
   static constexpr double kTrackEnd = 2.4;
   static constexpr double kFallen = 12 * std::numbers::pi / 180;
 
-  static Space observation_space() {
+  static FlatSpace observation_space() {
     constexpr float kAny = std::numeric_limits<float>::infinity();
     return symmetric_box({2 * kTrackEnd, kAny, 2 * kFallen, kAny});
   }
 
-  static Space action_space() { return Space::discrete(2); }
+  static FlatSpace action_space() { return FlatSpace::discrete(2); }
 
   static State start(RandomStream& random) {
     State state;

@@ -9,7 +9,7 @@ namespace rollq {
 EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs)
     : restarted(envs), interrupted(envs), metrics(envs) {
   for (const Seat& seat : spec.seats) {
-    const Space& space = seat.observation;
+    const FlatSpace& space = seat.observation;
     seats.push_back({.acts = std::vector<std::uint8_t>(envs),
                      .observations = Column(space.dtype, space.column_shape(envs)),
                      .rewards = std::vector<float>(envs),

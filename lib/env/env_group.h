@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "lib/core/columns.h"
+#include "lib/core/flat_space.h"
 #include "lib/core/metrics.h"
-#include "lib/core/space.h"
 
 namespace rollq {
 
@@ -16,8 +16,8 @@ namespace rollq {
 struct Seat {
   std::string agent;
   /// A box: an image, or f32 that is flat or [channels, height, width].
-  Space observation;
-  Space action;
+  FlatSpace observation;
+  FlatSpace action;
   /// The environment gives single images, and a policy sees the last so many, oldest first. At an
   /// episode's start the first image stands in for those before it.
   int frame_stack = 1;

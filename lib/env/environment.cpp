@@ -19,7 +19,7 @@ constexpr int kMostStackedFrames = 64;
   throw FormatError(fmt::format("agent '{:.80}' cannot be trained: {}", seat.agent, why));
 }
 
-Space observation_space_of(const wire::SeatT& seat) {
+FlatSpace observation_space_of(const wire::SeatT& seat) {
   std::int64_t size = 1;
   for (const std::int32_t extent : seat.observation_shape) {
     size *= extent;
@@ -32,15 +32,15 @@ Space observation_space_of(const wire::SeatT& seat) {
                 "its observation's shape must be [channels, height, width], or [numbers] if "
                 "it is no image");
   }
-  if (seat.image) return Space::image(shape[0], shape[1], shape[2]);
+  if (seat.image) return FlatSpace::image(shape[0], shape[1], shape[2]);
   constexpr float kUnbounded = std::numeric_limits<float>::infinity();
   const auto count = static_cast<std::size_t>(size);
-  Space space = Space::box(std::vector(count, -kUnbounded), std::vector(count, kUnbounded));
+  FlatSpace space = FlatSpace::box(std::vector(count, -kUnbounded), std::vector(count, kUnbounded));
   space.shape.assign(shape.begin(), shape.end());
   return space;
 }
 
-Space action_space_of(const wire::SeatT& seat) {
+FlatSpace action_space_of(const wire::SeatT& seat) {
   const auto in_order = [](float low, float high) { return low <= high; };
   if (!std::ranges::equal(seat.low, seat.high, in_order)) {
     refuse_seat(seat, "each continuous action needs a low bound, and a high one that is no lower");
@@ -54,9 +54,10 @@ Space action_space_of(const wire::SeatT& seat) {
     refuse_seat(
         seat, fmt::format("its action must have from 1 to {} choices and numbers", kLargestSpace));
   }
-  if (seat.choices.empty()) return Space::box(seat.low, seat.high);
-  if (seat.choices.size() == 1 && seat.low.empty()) return Space::discrete(seat.choices.front());
-  return Space::composite(seat.choices, seat.low, seat.high);
+  if (seat.choices.empty()) return FlatSpace::box(seat.low, seat.high);
+  if (seat.choices.size() == 1 && seat.low.empty())
+    return FlatSpace::discrete(seat.choices.front());
+  return FlatSpace::composite(seat.choices, seat.low, seat.high);
 }
 
 wire::SeatT wire_seat_of(const Seat& seat) {
@@ -67,7 +68,7 @@ wire::SeatT wire_seat_of(const Seat& seat) {
   }
   sent.image = seat.observation.is_image();
   sent.choices = seat.action.parts;
-  if (seat.action.kind == Space::Kind::discrete) sent.choices = {seat.action.choices};
+  if (seat.action.kind == FlatSpace::Kind::discrete) sent.choices = {seat.action.choices};
   sent.low = seat.action.low;
   sent.high = seat.action.high;
   sent.frame_stack = seat.frame_stack;

@@ -12,8 +12,8 @@ struct Valley {
   static constexpr double kRightEnd = 0.6;
   static constexpr double kMaxSpeed = 0.07;
 
-  static Space observation_space() {
-    return Space::box({kLeftWall, -kMaxSpeed}, {kRightEnd, kMaxSpeed});
+  static FlatSpace observation_space() {
+    return FlatSpace::box({kLeftWall, -kMaxSpeed}, {kRightEnd, kMaxSpeed});
   }
 
   static State start(RandomStream& random) { return {random.uniform(-0.6, -0.4), 0}; }
@@ -32,7 +32,7 @@ struct Valley {
 };
 
 struct MountainCar : Valley {
-  static Space action_space() { return Space::discrete(3); }
+  static FlatSpace action_space() { return FlatSpace::discrete(3); }
 
   static Outcome advance(State& state, std::int32_t action) {
     return {-1, drive(state, 0.001 * (action - 1), 0.5)};
@@ -40,7 +40,7 @@ struct MountainCar : Valley {
 };
 
 struct ContinuousMountainCar : Valley {
-  static Space action_space() { return symmetric_box({1}); }
+  static FlatSpace action_space() { return symmetric_box({1}); }
 
   static Outcome advance(State& state, std::span<const float> action) {
     const double throttle = action[0];

@@ -15,9 +15,9 @@ struct Pendulum {
   static constexpr double kMaxSpin = 8;
   static constexpr double kMaxTorque = 2;
 
-  static Space observation_space() { return symmetric_box({1, 1, kMaxSpin}); }
+  static FlatSpace observation_space() { return symmetric_box({1, 1, kMaxSpin}); }
 
-  static Space action_space() { return symmetric_box({kMaxTorque}); }
+  static FlatSpace action_space() { return symmetric_box({kMaxTorque}); }
 
   static State start(RandomStream& random) {
     return {random.uniform(-std::numbers::pi, std::numbers::pi), random.uniform(-1, 1)};

@@ -12,9 +12,9 @@ class Recall {
 
   explicit Recall(const EnvParams& params) : delay_(params.at("delay")) {}
 
-  static Space observation_space() { return symmetric_box({1, 1}); }
+  static FlatSpace observation_space() { return symmetric_box({1, 1}); }
 
-  static Space action_space() { return Space::discrete(2); }
+  static FlatSpace action_space() { return FlatSpace::discrete(2); }
 
   static State start(RandomStream& random) { return {0, random.bits() * 0x1p-32}; }
 

@@ -2,7 +2,7 @@
 // restarts, save and load. The rules are a struct such as the one in cartpole.cpp:
 //
 //   using State = std::array<double, N>;     all that changes during an episode
-//   Space observation_space(), action_space()
+//   FlatSpace observation_space(), action_space()
 //   State start(RandomStream&)
 //   Outcome advance(State&, Action)          std::int32_t, or std::span<const float> for a box
 //   std::array<float, M> observe(const State&)
@@ -119,7 +119,7 @@ class RulesGroup final : public EnvGroup {
   Shape state_shape() const { return {std::ssize(states_), std::int64_t{kStateSize}}; }
 
   auto action_of(std::span<const ActionElement> all, std::size_t env) const {
-    const Space& space = spec_.seats.front().action;
+    const FlatSpace& space = spec_.seats.front().action;
     if constexpr (kDiscrete) {
       if (all[env] < 0 || all[env] >= space.choices) {
         throw Error(fmt::format("{} is no action of {}, which takes {}", all[env], spec_.id,
@@ -168,10 +168,10 @@ std::array<float, sizeof...(Parts)> floats(Parts... parts) {
 }
 
 /// A box from -high to high.
-inline Space symmetric_box(std::vector<float> high) {
+inline FlatSpace symmetric_box(std::vector<float> high) {
   std::vector<float> low = high;
   for (float& bound : low) bound = -bound;
-  return Space::box(std::move(low), std::move(high));
+  return FlatSpace::box(std::move(low), std::move(high));
 }
 
 /// The registry's entry for `Rules`, which takes `max_episode_steps` besides its own `parameters`.

@@ -15,9 +15,9 @@ class Sleep {
 
   explicit Sleep(const EnvParams& params) : pause_(from_seconds(params.at("step_ms") / 1000)) {}
 
-  static Space observation_space() { return symmetric_box({1}); }
+  static FlatSpace observation_space() { return symmetric_box({1}); }
 
-  static Space action_space() { return Space::discrete(2); }
+  static FlatSpace action_space() { return FlatSpace::discrete(2); }
 
   static State start(RandomStream& random) { return {random.below(2) == 1 ? 1.0 : -1.0}; }
 

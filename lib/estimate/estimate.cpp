@@ -111,7 +111,7 @@ std::vector<std::string> warnings_about(const Estimate& estimate, const LoggedEp
 }  // namespace
 
 void require_estimable(const Log& log) {
-  if (log.seat.action.kind != Space::Kind::discrete) {
+  if (log.seat.action.kind != FlatSpace::Kind::discrete) {
     throw InputError(fmt::format("estimates need one discrete action, and this one is {}",
                                  log.seat.action.describe()));
   }

@@ -13,7 +13,7 @@ Shape SeatedPolicy::observation_shape() const {
   return shape;
 }
 
-ActionScale::ActionScale(const Space& space) {
+ActionScale::ActionScale(const FlatSpace& space) {
   for (std::size_t i = 0; i < space.low.size(); ++i) {
     const double low = space.low[i];
     const double high = space.high[i];

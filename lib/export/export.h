@@ -23,7 +23,7 @@ struct SeatedPolicy {
 
 /// A continuous action is centre + reach * output, kept within its bounds, as scale_action has it.
 struct ActionScale {
-  explicit ActionScale(const Space& space);
+  explicit ActionScale(const FlatSpace& space);
 
   std::vector<float> centre;
   std::vector<float> reach;

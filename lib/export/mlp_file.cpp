@@ -77,7 +77,7 @@ Bytes mlp_file(const SeatedPolicy& seated) {
       append_words(file, column.as<float>().first(widths[layer + 1] * column.row_size()));
     }
   }
-  const Space& space = seated.seat.action;
+  const FlatSpace& space = seated.seat.action;
   const ActionScale scale(space);
   for (const auto* values : {&scale.centre, &scale.reach, &space.low, &space.high}) {
     append_words(file, *values);

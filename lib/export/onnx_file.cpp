@@ -189,7 +189,7 @@ class PolicyGraph {
 
   const SeatedPolicy& seated_;
   const ModelSpec& model_;
-  const Space& space_;
+  const FlatSpace& space_;
   OnnxGraph graph_;
   /// Each is empty if the policy has none.
   Value mask_;

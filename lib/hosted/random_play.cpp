@@ -23,9 +23,9 @@ std::int32_t draw_choice(std::int32_t choices, ByteView& mask, RandomStream& ran
   return legal.at(random.below(static_cast<std::uint32_t>(legal.size())));
 }
 
-void draw_action(const Space& space, ByteView mask, RandomStream& random, Column& all,
+void draw_action(const FlatSpace& space, ByteView mask, RandomStream& random, Column& all,
                  std::size_t env) {
-  if (space.kind == Space::Kind::discrete) {
+  if (space.kind == FlatSpace::Kind::discrete) {
     all.as<std::int32_t>()[env] = draw_choice(space.choices, mask, random);
     return;
   }
@@ -66,7 +66,7 @@ void draw_actions(const EnvSpec& spec, const EnvOutput& shown, RandomStream& ran
     actions.next_seeds[env] = random.bits();
     for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
       if (shown.seats[seat].acts[env] == 0) continue;
-      const Space& space = spec.seats[seat].action;
+      const FlatSpace& space = spec.seats[seat].action;
       const std::size_t width = spec.seats[seat].masked ? space.mask_size() : 0;
       draw_action(space, shown.seats[seat].masks.bytes().subspan(env * width, width), random,
                   actions.seats[seat], env);

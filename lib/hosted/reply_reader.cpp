@@ -232,7 +232,7 @@ void ReplyReader::read_turns(const Rows& rows, std::span<const std::uint8_t> ste
 }
 
 void ReplyReader::check_observation(std::size_t seat, std::size_t env, const Column& rows) const {
-  const Space& space = spec_.seats[seat].observation;
+  const FlatSpace& space = spec_.seats[seat].observation;
   if (space.is_image()) return;
   const auto row = rows.as<float>().subspan(env * space.size(), space.size());
   const auto bad = std::ranges::find_if(row, [](float value) { return !std::isfinite(value); });

@@ -51,8 +51,8 @@ Readout q_readout(const JobSettings& job) {
 }
 
 void check_q_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
-  if (seat.action.kind == Space::Kind::discrete) return;
-  const char* online = seat.action.kind == Space::Kind::box ? "sac" : "ppo";
+  if (seat.action.kind == FlatSpace::Kind::discrete) return;
+  const char* online = seat.action.kind == FlatSpace::Kind::box ? "sac" : "ppo";
   check.refuse({"algorithm"},
                fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",
                            seat.action.describe(), is_offline(job) ? "bc" : online));

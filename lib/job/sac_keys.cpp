@@ -53,12 +53,12 @@ void check_sac(const JobSettings& job, const KeyChecker& check) {
 }
 
 void check_sac_spaces(const Seat& seat, const KeyChecker& check) {
-  const Space& action = seat.action;
-  if (action.kind != Space::Kind::box) {
+  const FlatSpace& action = seat.action;
+  if (action.kind != FlatSpace::Kind::box) {
     check.refuse(
         {"algorithm"},
         fmt::format(R"(SAC needs a box of continuous actions, and these are {}; use "{}")",
-                    action.describe(), action.kind == Space::Kind::discrete ? "dqn" : "ppo"));
+                    action.describe(), action.kind == FlatSpace::Kind::discrete ? "dqn" : "ppo"));
   }
   for (std::size_t i = 0; i < action.low.size(); ++i) {
     if (std::isfinite(action.low[i]) && std::isfinite(action.high[i])) continue;

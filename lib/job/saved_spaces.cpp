@@ -18,7 +18,7 @@ struct ActionUnits {
   double reach = 1;
 };
 
-ActionUnits units_of(const Space& space, std::size_t element) {
+ActionUnits units_of(const FlatSpace& space, std::size_t element) {
   const double low = space.low[element];
   const double high = space.high[element];
   if (!std::isfinite(high - low) || high == low) return {};
@@ -26,8 +26,8 @@ ActionUnits units_of(const Space& space, std::size_t element) {
 }
 
 /// In place, through the elements that `weights` shares.
-void convert_last_layer(const ModelSpec& model, const Columns& weights, const Space& from,
-                        const Space& to) {
+void convert_last_layer(const ModelSpec& model, const Columns& weights, const FlatSpace& from,
+                        const FlatSpace& to) {
   Column matrix = weights.at(fmt::format("actor.{}.weight", model.hidden.size()));
   Column biases = weights.at(fmt::format("actor.{}.bias", model.hidden.size()));
   Column log_std = weights.at("actor.log_std");
@@ -52,8 +52,8 @@ EnvSpec saved_spec(const Checkpoint& checkpoint, const JobSettings& job) {
   return saves_spec(job) ? decode_spec(checkpoint.section(kSpecSection)) : env_spec(job.env);
 }
 
-void convert_action_units(Checkpoint& checkpoint, const std::string& policy, const Space& from,
-                          const Space& to) {
+void convert_action_units(Checkpoint& checkpoint, const std::string& policy, const FlatSpace& from,
+                          const FlatSpace& to) {
   if (from.low.size() != to.low.size() || (from.low == to.low && from.high == to.high)) return;
   const Policy converted = decode_policy(checkpoint.section(policy_section(policy)));
   if (!converted.model.script.empty()) {

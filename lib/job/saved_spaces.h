@@ -22,7 +22,7 @@ EnvSpec saved_spec(const Checkpoint& checkpoint, const JobSettings& job);
 /// This changes the named policy in the checkpoint, and its algorithm's weights if those are there,
 /// so that it does in `to` what it did in `from`. It leaves spaces of different sizes to other
 /// checks. Throws InputError for a TorchScript model, whose last layer is not known.
-void convert_action_units(Checkpoint& checkpoint, const std::string& policy, const Space& from,
-                          const Space& to);
+void convert_action_units(Checkpoint& checkpoint, const std::string& policy, const FlatSpace& from,
+                          const FlatSpace& to);
 
 }  // namespace rollq

@@ -240,21 +240,22 @@ class EpisodeJoiner {
 
   void take_columns() {
     const Seat& seat = log_.seat;
-    const auto take = [&](std::string_view name, Pile& pile, const Space& space,
+    const auto take = [&](std::string_view name, Pile& pile, const FlatSpace& space,
                           std::size_t rows) -> Column& {
       return log_.rows.set(name, pile.drain(space.dtype, space.column_shape(rows)));
     };
-    const auto take_rows = [&](std::string_view name, Pile& pile, const Space& space) {
+    const auto take_rows = [&](std::string_view name, Pile& pile, const FlatSpace& space) {
       reorder(take(name, pile, space, placed_), sources_.as<std::uint32_t>());
     };
     staged_.lines.clear();
     take_rows(row::kObservation, staged_.observations, seat.observation);
     take_rows(row::kAction, staged_.actions, seat.action);
-    take_rows(row::kLogProb, staged_.log_probs, Space());
-    take_rows(row::kReward, staged_.rewards, Space());
+    take_rows(row::kLogProb, staged_.log_probs, FlatSpace());
+    take_rows(row::kReward, staged_.rewards, FlatSpace());
     take(row::kFinalObservation, final_observations_, seat.observation, unfinished_);
     if (seat.masked) {
-      const Space mask{.dtype = DType::u8, .shape = {static_cast<std::int64_t>(staged_.mask_size)}};
+      const FlatSpace mask{.dtype = DType::u8,
+                           .shape = {static_cast<std::int64_t>(staged_.mask_size)}};
       take_rows(row::kMask, staged_.masks, mask);
       take(row::kFinalMask, final_masks_, mask, unfinished_);
     }

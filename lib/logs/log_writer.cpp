@@ -193,8 +193,8 @@ class BatchWriter {
   }
 
   void put_actions() {
-    const Space& space = seat_.action;
-    if (space.kind == Space::Kind::discrete)
+    const FlatSpace& space = seat_.action;
+    if (space.kind == FlatSpace::Kind::discrete)
       return put_column<std::int32_t>("actions", row::kAction);
     const auto drawn = rows_.get<float>(row::kAction);
     std::vector<float> scaled(space.size());

@@ -17,13 +17,14 @@ bool is_whole(float number) { return number == std::trunc(number); }
   throw InputError(fmt::format("{}: {}", log.place_of(row, log.action_column), why));
 }
 
-Space stated_box(const DataSettings& settings, std::size_t size) {
-  if (settings.action_low.size() > 1) return Space::box(settings.action_low, settings.action_high);
-  return Space::box(std::vector(size, settings.action_low.front()),
-                    std::vector(size, settings.action_high.front()));
+FlatSpace stated_box(const DataSettings& settings, std::size_t size) {
+  if (settings.action_low.size() > 1)
+    return FlatSpace::box(settings.action_low, settings.action_high);
+  return FlatSpace::box(std::vector(size, settings.action_low.front()),
+                        std::vector(size, settings.action_high.front()));
 }
 
-Space inferred_choices(StagedLog& log) {
+FlatSpace inferred_choices(StagedLog& log) {
   const std::span<const float> actions = log.actions.as<float>();
   std::vector<std::int32_t> parts(log.action_size, 1);
   for (std::size_t i = 0; i < actions.size(); ++i) {
@@ -36,18 +37,18 @@ Space inferred_choices(StagedLog& log) {
     std::int32_t& choices = parts[i % log.action_size];
     choices = std::max(choices, static_cast<std::int32_t>(actions[i]) + 1);
   }
-  if (parts.size() > 1) return Space::composite(std::move(parts));
+  if (parts.size() > 1) return FlatSpace::composite(std::move(parts));
   if (log.mask_size == 0 && std::ranges::min(actions) > 0) {
     log.notes.emplace_back(
         "choices count from 0, and no step takes 0; if the log counts from 1, subtract 1, or a "
         "policy may learn to take an action that does not exist");
   }
-  return Space::discrete(log.mask_size > 1 ? static_cast<std::int32_t>(log.mask_size)
-                                           : parts.front());
+  return FlatSpace::discrete(log.mask_size > 1 ? static_cast<std::int32_t>(log.mask_size)
+                                               : parts.front());
 }
 
-void fit_choices(StagedLog& log, const Space& space) {
-  const bool is_discrete = space.kind == Space::Kind::discrete;
+void fit_choices(StagedLog& log, const FlatSpace& space) {
+  const bool is_discrete = space.kind == FlatSpace::Kind::discrete;
   const std::vector<std::int32_t> parts = is_discrete ? std::vector{space.choices} : space.parts;
   const ByteView masks = log.masks.as<std::uint8_t>();
   const std::span<float> actions = log.actions.as<float>();
@@ -70,7 +71,7 @@ void fit_choices(StagedLog& log, const Space& space) {
 }
 
 /// The inverse of scale_action.
-void normalize(StagedLog& log, const Space& space) {
+void normalize(StagedLog& log, const FlatSpace& space) {
   const std::span<float> actions = log.actions.as<float>();
   std::size_t first_outside = log.rows();
   for (std::size_t i = 0; i < space.low.size(); ++i) {
@@ -104,8 +105,8 @@ void cap_probabilities(StagedLog& log) {
 
 }  // namespace
 
-Space action_space_of(StagedLog& log, const DataSettings& settings) {
-  if (settings.actions > 0) return Space::discrete(settings.actions);
+FlatSpace action_space_of(StagedLog& log, const DataSettings& settings) {
+  if (settings.actions > 0) return FlatSpace::discrete(settings.actions);
   if (!settings.action_low.empty()) return stated_box(settings, log.action_size);
   if (log.written_seat) return log.written_seat->action;
   const std::span<const float> actions = log.actions.as<float>();
@@ -118,11 +119,11 @@ Space action_space_of(StagedLog& log, const DataSettings& settings) {
         fmt::format("{}: {} makes the actions continuous, though most are whole numbers",
                     log.place_of(row, log.action_column), *odd));
   }
-  return Space::box(std::vector(log.action_size, -INFINITY),
-                    std::vector(log.action_size, INFINITY));
+  return FlatSpace::box(std::vector(log.action_size, -INFINITY),
+                        std::vector(log.action_size, INFINITY));
 }
 
-Space widened(Space space, const Space& other) {
+FlatSpace widened(FlatSpace space, const FlatSpace& other) {
   if (space.kind != other.kind || space.parts.size() != other.parts.size()) return space;
   space.choices = std::max(space.choices, other.choices);
   for (std::size_t part = 0; part < space.parts.size(); ++part) {
@@ -131,7 +132,7 @@ Space widened(Space space, const Space& other) {
   return space;
 }
 
-void fit_actions(StagedLog& log, const Space& space, const DataSettings& settings) {
+void fit_actions(StagedLog& log, const FlatSpace& space, const DataSettings& settings) {
   if (space.size() != log.action_size) {
     refuse_action(log, 0,
                   fmt::format("it has {}, which does not fit {}",

@@ -20,9 +20,9 @@ bool is_pixel(double number) {
   return number >= 0 && number <= 255 && number == std::trunc(number);
 }
 
-Space unbounded_box(Shape shape) {
+FlatSpace unbounded_box(Shape shape) {
   const auto size = std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies{});
-  Space space = Space::box(std::vector(size, -INFINITY), std::vector(size, INFINITY));
+  FlatSpace space = FlatSpace::box(std::vector(size, -INFINITY), std::vector(size, INFINITY));
   space.shape = std::move(shape);
   return space;
 }
@@ -61,7 +61,7 @@ ObservationForm::ObservationForm(const Cell& first, const DataSettings& settings
   is_image = seat != nullptr ? seat->observation.is_image()
                              : settings.images.value_or(is_image || frames_ > 1);
   if (is_image && is_grid && grid[0] % frames_ == 0) {
-    space_ = Space::image(grid[0] / frames_, grid[1], grid[2]);
+    space_ = FlatSpace::image(grid[0] / frames_, grid[1], grid[2]);
   } else if (is_image || frames_ > 1) {
     throw BadCell(
         fmt::format("its shape [{}] is not that of {}; see data.observation_shape, data.images and "
@@ -69,7 +69,7 @@ ObservationForm::ObservationForm(const Cell& first, const DataSettings& settings
                     fmt::join(shape, ", "), counted(frames_, "image")));
   }
   if (seat == nullptr) return;
-  const Space& wanted = seat->observation;
+  const FlatSpace& wanted = seat->observation;
   if (wanted.shape != space_.shape && (wanted.size() != space_.size() || is_grid)) {
     throw BadCell(
         fmt::format("it is a {}, where a {} is expected", space_.describe(), wanted.describe()));

@@ -14,7 +14,7 @@ class ObservationForm {
   ObservationForm(const Cell& first, const DataSettings& settings, const Seat* seat,
                   bool has_channels_last);
 
-  const Space& space() const { return space_; }
+  const FlatSpace& space() const { return space_; }
   int frames() const { return frames_; }
   std::size_t frame_bytes() const { return space_.size() * size_of(space_.dtype); }
 
@@ -27,7 +27,7 @@ class ObservationForm {
  private:
   void take_grid(const Shape& shape, bool has_channels_last);
 
-  Space space_;
+  FlatSpace space_;
   int frames_ = 1;
   int states_ = 0;
   std::size_t logged_size_ = 0;

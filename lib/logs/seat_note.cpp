@@ -27,8 +27,8 @@ std::string dumped(const nlohmann::json& json) {
 }  // namespace
 
 std::string seat_note(const Seat& seat) {
-  const Space& action = seat.action;
-  const bool is_discrete = action.kind == Space::Kind::discrete;
+  const FlatSpace& action = seat.action;
+  const bool is_discrete = action.kind == FlatSpace::Kind::discrete;
   return dumped({{"observation_shape", seat.observation.shape},
                  {"image", seat.observation.is_image()},
                  {"frame_stack", seat.frame_stack},

@@ -159,7 +159,7 @@ void GeneralLane::observe(std::uint32_t env) {
     const SeatOutput& out = output_.seats[seat];
     if (out.acts[env] == 0) continue;
     require_finite(out.observations, {env, seat}, "observation");
-    const Space& action = spec_.seats[seat].action;
+    const FlatSpace& action = spec_.seats[seat].action;
     if (spec_.seats[seat].masked &&
         !allows_some_action(action, out.masks.bytes().subspan(env * out.masks.row_size()))) {
       refuse({env, seat}, "action_mask allows no action, though it is the agent's turn");

@@ -21,8 +21,8 @@ std::span<const float> floats_in(ByteView bytes) {
   return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
 }
 
-std::span<const std::int32_t> discrete_parts_of(const Space& space) {
-  if (space.kind == Space::Kind::discrete) return {&space.choices, 1};
+std::span<const std::int32_t> discrete_parts_of(const FlatSpace& space) {
+  if (space.kind == FlatSpace::Kind::discrete) return {&space.choices, 1};
   return space.parts;
 }
 
@@ -101,8 +101,8 @@ void Performer::clear() {
   pass_.reset();
 }
 
-void pass_action(const Space& space, ByteView drawn, Column& actions, std::size_t row) {
-  if (space.kind == Space::Kind::discrete) {
+void pass_action(const FlatSpace& space, ByteView drawn, Column& actions, std::size_t row) {
+  if (space.kind == FlatSpace::Kind::discrete) {
     std::memcpy(&actions.as<std::int32_t>()[row], drawn.data(), sizeof(std::int32_t));
     return;
   }
@@ -110,9 +110,9 @@ void pass_action(const Space& space, ByteView drawn, Column& actions, std::size_
   scale_action(space, values, actions.as<float>().subspan(row * values.size(), values.size()));
 }
 
-void pass_random_action(const Space& space, ByteView mask, RandomStream& noise, Column& actions,
+void pass_random_action(const FlatSpace& space, ByteView mask, RandomStream& noise, Column& actions,
                         std::size_t row) {
-  if (space.kind == Space::Kind::discrete) {
+  if (space.kind == FlatSpace::Kind::discrete) {
     actions.as<std::int32_t>()[row] = random_choice(space.choices, mask, noise);
     return;
   }
@@ -126,7 +126,7 @@ void pass_random_action(const Space& space, ByteView mask, RandomStream& noise, 
   pass_action(space, raw_bytes_of<float>(drawn), actions, row);
 }
 
-bool allows_some_action(const Space& space, ByteView mask) {
+bool allows_some_action(const FlatSpace& space, ByteView mask) {
   for (const std::int32_t choices : discrete_parts_of(space)) {
     if (std::ranges::all_of(mask.first(choices), std::logical_not())) return false;
     mask = mask.subspan(choices);

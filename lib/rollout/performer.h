@@ -58,13 +58,13 @@ class Performer {
 };
 
 /// Writes a drawn action into one row of an action column, in the space's own units.
-void pass_action(const Space& space, ByteView drawn, Column& actions, std::size_t row);
+void pass_action(const FlatSpace& space, ByteView drawn, Column& actions, std::size_t row);
 
 /// The same for one that is drawn evenly from those that `mask` allows. An empty mask allows all.
-void pass_random_action(const Space& space, ByteView mask, RandomStream& noise, Column& actions,
+void pass_random_action(const FlatSpace& space, ByteView mask, RandomStream& noise, Column& actions,
                         std::size_t row);
 
 /// Whether each discrete part has a legal choice.
-bool allows_some_action(const Space& space, ByteView mask);
+bool allows_some_action(const FlatSpace& space, ByteView mask);
 
 }  // namespace rollq

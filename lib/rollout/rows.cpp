@@ -18,10 +18,10 @@ constexpr std::size_t kRowColumns = 11;
 }
 
 /// Throws unless the column holds `count` values of `space`.
-void check_values(const Columns& rows, std::string_view name, const Space& space,
+void check_values(const Columns& rows, std::string_view name, const FlatSpace& space,
                   std::size_t count) {
   const Column& column = rows.require(name, space.dtype, space.column_shape(count));
-  if (space.kind == Space::Kind::discrete) {
+  if (space.kind == FlatSpace::Kind::discrete) {
     const auto choices = column.as<std::int32_t>();
     for (std::size_t i = 0; i < count; ++i) {
       if (choices[i] >= 0 && choices[i] < space.choices) continue;
@@ -37,8 +37,8 @@ void check_values(const Columns& rows, std::string_view name, const Space& space
 
 /// Each choice of a composite action is whole and in range, and each choice is legal.
 void check_choices(const Columns& rows, const Seat& seat, std::size_t count) {
-  const Space& space = seat.action;
-  const bool is_composite = space.kind == Space::Kind::composite;
+  const FlatSpace& space = seat.action;
+  const bool is_composite = space.kind == FlatSpace::Kind::composite;
   if (!is_composite && !seat.masked) return;
   const std::size_t width = space.mask_size();
   const Shape shape{static_cast<std::int64_t>(count), static_cast<std::int64_t>(width)};
@@ -103,7 +103,7 @@ SegmentCounts check_segments(const Columns& rows, std::size_t count, std::size_t
 void check_rows(const Columns& rows, const Seat& seat, const MemoryForm& memory) {
   const std::size_t count = rows.at(row::kObservation).rows();
   if (count == 0) throw FormatError(fmt::format("column '{}' has no rows", row::kObservation));
-  const Space number;
+  const FlatSpace number;
   check_values(rows, row::kObservation, seat.observation, count);
   check_values(rows, row::kAction, seat.action, count);
   check_values(rows, row::kLogProb, number, count);
@@ -124,7 +124,7 @@ void check_rows(const Columns& rows, const Seat& seat, const MemoryForm& memory)
     ++columns;
   }
   if (memory.size > 0) {
-    const Space remembered{.shape = {static_cast<std::int64_t>(memory.size)}};
+    const FlatSpace remembered{.shape = {static_cast<std::int64_t>(memory.size)}};
     check_values(rows, row::kMemory, remembered, segments.memories);
     ++columns;
   }

@@ -12,14 +12,14 @@ namespace {
 
 /// A linear model between the seat's spaces.
 ModelSpec ends_of(const Seat& seat) {
-  const Space& seen = seat.observation;
-  if (seen.kind != Space::Kind::box || (seen.dtype != DType::f32 && !seen.is_image())) {
+  const FlatSpace& seen = seat.observation;
+  if (seen.kind != FlatSpace::Kind::box || (seen.dtype != DType::f32 && !seen.is_image())) {
     throw InputError(fmt::format("observations must be a box of f32 or an image, not {} of {}",
                                  seen.describe(), name_of(seen.dtype)));
   }
-  const Space& action = seat.action;
-  Head head = action.kind == Space::Kind::discrete ? Head::categorical : Head::gaussian;
-  if (action.kind == Space::Kind::composite) head = Head::composite;
+  const FlatSpace& action = seat.action;
+  Head head = action.kind == FlatSpace::Kind::discrete ? Head::categorical : Head::gaussian;
+  if (action.kind == FlatSpace::Kind::composite) head = Head::composite;
   return {.inputs = static_cast<int>(seen.size()) * seat.frame_stack,
           .outputs = static_cast<int>(action.mask_size() + action.low.size()),
           .head = head,
@@ -68,7 +68,7 @@ void require_fit(const ModelSpec& model, const Seat& seat, std::string_view env)
                                 describe_spaces(needed)));
 }
 
-void scale_action(const Space& space, std::span<const float> drawn, std::span<float> scaled) {
+void scale_action(const FlatSpace& space, std::span<const float> drawn, std::span<float> scaled) {
   std::ranges::copy(drawn.first(space.parts.size()), scaled.begin());
   drawn = drawn.subspan(space.parts.size());
   scaled = scaled.subspan(space.parts.size());

@@ -23,6 +23,6 @@ void require_fit(const ModelSpec& model, const Seat& seat,
 /// One action of floats in the space's own units. Choices stay as they are. Each other element of
 /// `drawn` is clipped to [-1, 1] and stretched over its bounds; one without two finite bounds is
 /// only kept within them.
-void scale_action(const Space& space, std::span<const float> drawn, std::span<float> scaled);
+void scale_action(const FlatSpace& space, std::span<const float> drawn, std::span<float> scaled);
 
 }  // namespace rollq

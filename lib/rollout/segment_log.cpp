@@ -15,7 +15,7 @@ void extend(Bytes& log, std::span<const T> items) {
   log.insert(log.end(), first, first + items.size_bytes());
 }
 
-Space row_of_size(std::size_t size, DType dtype) {
+FlatSpace row_of_size(std::size_t size, DType dtype) {
   return {.dtype = dtype, .shape = {static_cast<std::int64_t>(size)}};
 }
 
@@ -55,7 +55,7 @@ void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, Segme
   extend(strand.final_masks, next_mask);
 }
 
-Column SegmentLog::joined(Bytes Strand::* part, const Space& space, Codec codec) const {
+Column SegmentLog::joined(Bytes Strand::* part, const FlatSpace& space, Codec codec) const {
   std::size_t size = 0;
   for (const auto& [place, strand] : strands_) size += (strand.*part).size();
   const std::size_t row_bytes = std::accumulate(space.shape.begin(), space.shape.end(),
@@ -69,7 +69,7 @@ Column SegmentLog::joined(Bytes Strand::* part, const Space& space, Codec codec)
 Columns SegmentLog::rows() const {
   if (bytes_ == 0) return {};
   const Codec frames = frame_bytes_ < kSmallestPackedFrame ? Codec::raw : Codec::zstd;
-  const Space number;
+  const FlatSpace number;
   Columns columns;
   columns.set(row::kObservation, joined(&Strand::observations, seat_.observation, frames));
   columns.set(row::kAction, joined(&Strand::actions, seat_.action));
@@ -78,7 +78,7 @@ Columns SegmentLog::rows() const {
   add_segment_columns(columns);
   columns.set(row::kFinalObservation, joined(&Strand::finals, seat_.observation, frames));
   if (seat_.masked) {
-    const Space mask = row_of_size(seat_.action.mask_size(), DType::u8);
+    const FlatSpace mask = row_of_size(seat_.action.mask_size(), DType::u8);
     columns.set(row::kMask, joined(&Strand::masks, mask, Codec::zstd));
     if (has_final_masks_) columns.set(row::kFinalMask, joined(&Strand::final_masks, mask));
   }

@@ -59,7 +59,7 @@ class SegmentLog {
     std::size_t open_rows = 0;
   };
 
-  Column joined(Bytes Strand::* part, const Space& space, Codec codec = Codec::raw) const;
+  Column joined(Bytes Strand::* part, const FlatSpace& space, Codec codec = Codec::raw) const;
   void add_segment_columns(Columns& columns) const;
 
   Seat seat_;

@@ -45,7 +45,7 @@ void override_estimate_inputs(JobSettings& settings, const std::vector<std::stri
 Seat seat_to_judge(const PolicySlot& slot, const Checkpoint& checkpoint,
                    const JobSettings& settings) {
   Seat seat = seat_of_slot(slot, checkpoint, settings);
-  if (seat.action.kind == Space::Kind::discrete) return seat;
+  if (seat.action.kind == FlatSpace::Kind::discrete) return seat;
   throw InputError(fmt::format(
       "estimates need one discrete action, and this policy's is {}; run it with `rollq eval`",
       seat.action.describe()));

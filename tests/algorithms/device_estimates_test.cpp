@@ -153,7 +153,8 @@ def postprocess(episode: Dict[str, Tensor]) -> Dict[str, Tensor]:
 
 TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[gpu]") {
   if (!torch_installed()) return;
-  const Seat seat{"agent", Space::box({-1, -1, -1}, {1, 1, 1}), Space::box({-2, 0}, {2, 1})};
+  const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
+                  FlatSpace::box({-2, 0}, {2, 1})};
   const double exponent = GENERATE(0.0, 0.6);
   JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {5}}};
   job.train.lr = Schedule::constant(0.02);

@@ -8,7 +8,9 @@
 
 namespace rollq {
 
-inline Seat small_seat() { return {"agent", Space::box({-100}, {100}), Space::discrete(2)}; }
+inline Seat small_seat() {
+  return {"agent", FlatSpace::box({-100}, {100}), FlatSpace::discrete(2)};
+}
 
 struct MadeStep {
   float observation = 0;

@@ -20,8 +20,9 @@ class Story {
   };
 
   Story(int stack, bool continuous)
-      : seat{"agent", Space::image(1, 1, 2),
-             continuous ? Space::box({0, 0}, {1, 1}) : Space::discrete(3), stack, !continuous} {
+      : seat{"agent", FlatSpace::image(1, 1, 2),
+             continuous ? FlatSpace::box({0, 0}, {1, 1}) : FlatSpace::discrete(3), stack,
+             !continuous} {
     for (int& episode : playing_) episode = begin_episode();
   }
 

@@ -205,7 +205,8 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
       GENERATE(std::pair(Backend::fused, false), std::pair(Backend::torch, false),
                std::pair(Backend::torch, true));
   if (backend == Backend::torch && !torch_installed()) return;
-  const Seat seat{"agent", Space::box({-1, -1, -1}, {1, 1, 1}), Space::box({-2, 0}, {2, 1})};
+  const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
+                  FlatSpace::box({-2, 0}, {2, 1})};
   JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {4}}};
   job.train = {.lr = Schedule::constant(0.05), .gamma = 0.9, .max_gradient_norm = 0};
   job.replay = {
@@ -290,16 +291,17 @@ TEST_CASE("SAC starts from another run's actor, critics and temperature, unless 
 
 TEST_CASE("SAC refuses spaces that it cannot take, and critics that no checkpoint could hold") {
   constexpr float kEndless = std::numeric_limits<float>::infinity();
-  const Space box = Space::box({-1, -1}, {1, 1});
+  const FlatSpace box = FlatSpace::box({-1, -1}, {1, 1});
   JobSettings job = small_pendulum();
-  const auto check = [&](const Space& seen, const Space& action) {
+  const auto check = [&](const FlatSpace& seen, const FlatSpace& action) {
     check_sizes(job, {"agent", seen, action});
   };
   CHECK_NOTHROW(check(box, box));
-  CHECK_THROWS_WITH(check(box, Space::discrete(3)), says(R"(Discrete(3); use "dqn")"));
-  CHECK_THROWS_WITH(check(box, Space::composite({2}, {-1}, {1})), says(R"(use "ppo")"));
-  CHECK_THROWS_WITH(check(box, Space::box({0, 0}, {1, kEndless})), says("1 goes from 0 to inf"));
-  CHECK_THROWS_WITH(check(Space::image(1, 8, 8), box), says("not for images"));
+  CHECK_THROWS_WITH(check(box, FlatSpace::discrete(3)), says(R"(Discrete(3); use "dqn")"));
+  CHECK_THROWS_WITH(check(box, FlatSpace::composite({2}, {-1}, {1})), says(R"(use "ppo")"));
+  CHECK_THROWS_WITH(check(box, FlatSpace::box({0, 0}, {1, kEndless})),
+                    says("1 goes from 0 to inf"));
+  CHECK_THROWS_WITH(check(FlatSpace::image(1, 8, 8), box), says("not for images"));
   job.sac.target_entropy = 1.4;
   CHECK_THROWS_WITH(check(box, box), says("more than 1.386 nats"));
 

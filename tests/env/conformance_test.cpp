@@ -28,10 +28,10 @@ struct Table {
   }
 
   void step() {
-    const Space& space = group->spec().seats.front().action;
+    const FlatSpace& space = group->spec().seats.front().action;
     for (std::size_t env = 0; env < streams.size(); ++env) {
       actions.next_seeds[env] = streams[env].bits();
-      if (space.kind == Space::Kind::discrete) {
+      if (space.kind == FlatSpace::Kind::discrete) {
         actions.seats[0].as<std::int32_t>()[env] = streams[env].below(space.choices);
       }
       for (std::size_t i = 0; i < space.low.size(); ++i) {
@@ -74,7 +74,7 @@ std::string each_env() {
   return GENERATE_COPY(from_range(ids));
 }
 
-bool within(const Space& space, const std::vector<float>& values) {
+bool within(const FlatSpace& space, const std::vector<float>& values) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (!(values[i] >= space.low[i] && values[i] <= space.high[i])) return false;
   }
@@ -92,7 +92,7 @@ TEST_CASE("observations stay in their space, and episodes end once, by the time 
   const std::string id = each_env();
   CAPTURE(id);
   Table table(id, {1, 2, 3, 4, 5, 6});
-  const Space& space = table.group->spec().seats.front().observation;
+  const FlatSpace& space = table.group->spec().seats.front().observation;
   std::vector<int> lengths(6);
   int truncations = 0;
   for (int t = 0; t < 8 * kTimeLimit; ++t) {

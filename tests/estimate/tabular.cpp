@@ -108,8 +108,8 @@ Log Ladder::log(const Table& policy, int episodes, std::uint64_t seed) const {
     }
     if (rung != kFallen) add_one_hot(finals, rung);
   }
-  const Space seen = Space::box(std::vector(kRungs, 0.0F), std::vector(kRungs, 1.0F));
-  Log log{{"agent", seen, Space::discrete(kActions), 1, masked}};
+  const FlatSpace seen = FlatSpace::box(std::vector(kRungs, 0.0F), std::vector(kRungs, 1.0F));
+  Log log{{"agent", seen, FlatSpace::discrete(kActions), 1, masked}};
   const std::int64_t rows = std::ssize(actions);
   log.rows.set(row::kObservation, Column::of(observations, {rows, kRungs}));
   log.rows.set(row::kAction, Column::of(actions));

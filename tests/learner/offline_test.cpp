@@ -37,14 +37,15 @@ Log blank_log(const Seat& seat, const std::vector<std::pair<int, SegmentEnd>>& e
     finals += ending == SegmentEnd::terminated ? 0 : 1;
   }
   Log log{seat};
-  const auto add = [&](std::string_view name, const Space& space, std::size_t count) {
+  const auto add = [&](std::string_view name, const FlatSpace& space, std::size_t count) {
     log.rows.set(name, Column(space.dtype, space.column_shape(count)));
   };
   add(row::kObservation, seat.observation, numbers.size());
   add(row::kFinalObservation, seat.observation, finals);
   add(row::kAction, seat.action, numbers.size());
   for (const auto name : {row::kLogProb, row::kReward}) add(name, {}, numbers.size());
-  for (const auto name : {row::kAgent, row::kPolicy}) add(name, Space::discrete(1), numbers.size());
+  for (const auto name : {row::kAgent, row::kPolicy})
+    add(name, FlatSpace::discrete(1), numbers.size());
   if (seat.frame_stack > 1) {
     add(row::kEarlierFrames, seat.observation, episodes.size() * (seat.frame_stack - 1));
   }
@@ -63,7 +64,7 @@ std::span<T> elements(const Log& log, std::string_view name) {
 /// Three episodes of one-pixel frames, in which each frame is one more than the frame before it.
 Log counting_log() {
   Log log =
-      blank_log({"agent", Space::image(1, 1, 1), Space::discrete(2), 3},
+      blank_log({"agent", FlatSpace::image(1, 1, 1), FlatSpace::discrete(2), 3},
                 {{5, SegmentEnd::truncated}, {1, SegmentEnd::terminated}, {14, SegmentEnd::cut}});
   const auto frames = elements<std::uint8_t>(log, row::kObservation);
   std::iota(frames.begin(), frames.begin() + 5, 10);
@@ -148,7 +149,7 @@ std::vector<float> scores_at(const Checkpoint& checkpoint, float seen) {
 /// Episodes of two steps, seen as 500 and then 501, that pay -1 and then -2 or, for action 1, -1.
 /// A quarter of the actions are 1, and none is 2.
 Log two_step_log() {
-  Log log = blank_log({"agent", Space::box({0}, {1000}), Space::discrete(3)},
+  Log log = blank_log({"agent", FlatSpace::box({0}, {1000}), FlatSpace::discrete(3)},
                       {16, {2, SegmentEnd::terminated}});
   for (std::size_t row = 0; row < 32; ++row) {
     const bool takes_one = (row % 2 == 0 ? row / 2 % 4 : row / 8) == 0;
@@ -186,7 +187,7 @@ TEST_CASE("behaviour cloning takes each action as often as the log does") {
 
 TEST_CASE("a clone of continuous actions does the same between other bounds") {
   constexpr float kAny = std::numeric_limits<float>::infinity();
-  const Log log = blank_log({"agent", Space::box({-1}, {1}), Space::box({-kAny}, {kAny})},
+  const Log log = blank_log({"agent", FlatSpace::box({-1}, {1}), FlatSpace::box({-kAny}, {kAny})},
                             {{32, SegmentEnd::truncated}});
   for (std::size_t row = 0; row < 32; ++row) {
     const float seen = elements<float>(log, row::kObservation)[row] = row % 2 == 0 ? -1 : 1;
@@ -196,7 +197,7 @@ TEST_CASE("a clone of continuous actions does the same between other bounds") {
   const float before = scores_at(cloned, 1).front();
   CHECK(before == Approx(3).margin(0.15));
 
-  const Space bounded = Space::box({-2}, {6});
+  const FlatSpace bounded = FlatSpace::box({-2}, {6});
   convert_action_units(cloned, kDefaultPolicy, log.seat.action, bounded);
   std::array<float, 1> after{};
   scale_action(bounded, scores_at(cloned, 1), after);

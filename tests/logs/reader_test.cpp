@@ -47,7 +47,7 @@ std::string as_utf16(const std::string& text) {
 TEST_CASE("a table's steps become rows") {
   const Log log = LogFolder().read("log.csv", kTable);
   CHECK(log.seat.observation.describe() == "Box(2)");
-  CHECK(log.seat.action == Space::discrete(3));
+  CHECK(log.seat.action == FlatSpace::discrete(3));
   CHECK(values_of<float>(log, row::kObservation) == Floats{0.5, 1, 0.25, 2, -1.5, 4, -2.5, 5});
   CHECK(values_of<float>(log, row::kFinalObservation) == Floats{-3.5, 6});
   CHECK(values_of<std::int32_t>(log, row::kAction) == std::vector{0, 2, 1, 0});
@@ -275,7 +275,7 @@ TEST_CASE("columns are mapped, and spaces declared") {
     const Log log = folder.read("a.jsonl", text);
     CHECK(values_of<float>(log, row::kObservation) == Floats{1, 2, 3});
     CHECK(values_of<std::uint8_t>(log, row::kMask) == Bytes{0, 1, 1});
-    CHECK(log.seat.action == Space::discrete(3));
+    CHECK(log.seat.action == FlatSpace::discrete(3));
     CHECK_THAT(folder.refusal("a.jsonl", replaced(text, "\"move\":1", "\"move\":0")),
                says("a.jsonl:1, column 'move': the step's mask forbids 0"));
   }
@@ -284,7 +284,7 @@ TEST_CASE("columns are mapped, and spaces declared") {
     settings.actions = 4;
     const Log log = folder.read("a.csv", "state,action,reward,done\n2,0,0,1\n");
     CHECK(values_of<float>(log, row::kObservation) == Floats{0, 0, 1});
-    CHECK(log.seat.action == Space::discrete(4));
+    CHECK(log.seat.action == FlatSpace::discrete(4));
     CHECK_THAT(folder.refusal("a.csv", "state,action,reward,done\n2,4,0,1\n"), says("Discrete(4)"));
     CHECK_THAT(folder.refusal("a.csv", "state,action,reward,done\n3,0,0,1\n"), says("data.states"));
   }
@@ -302,7 +302,7 @@ TEST_CASE("columns are mapped, and spaces declared") {
     settings.observation_shape = {2, 2, 2};
     settings.frame_stack = 2;
     const Log log = folder.read("a.csv", "obs,action,reward,done\n1 5 2 6 3 7 4 8,0,0,1\n");
-    CHECK(log.seat.observation == Space::image(1, 2, 2));
+    CHECK(log.seat.observation == FlatSpace::image(1, 2, 2));
     CHECK(values_of<std::uint8_t>(log, row::kEarlierFrames) == Bytes{1, 2, 3, 4});
     CHECK(values_of<std::uint8_t>(log, row::kObservation) == Bytes{5, 6, 7, 8});
   }
@@ -342,7 +342,7 @@ TEST_CASE("a job's two logs share a seat, and travel unchanged") {
   folder.settings.train = folder.put("train.csv", table_of_rows({3, 4}));
   folder.settings.test = folder.put("test.csv", replaced(kTable, "3,0.25\n", "3,\n"));
   const JobData data = read_data(folder.settings);
-  CHECK(data.train.seat.action == Space::discrete(3));
+  CHECK(data.train.seat.action == FlatSpace::discrete(3));
 
   Bytes encoded = encode_data(data);
   const JobData arrived = decode_data(encoded);

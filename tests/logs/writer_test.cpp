@@ -7,7 +7,7 @@
 namespace rollq {
 namespace {
 
-Column drawn_column(const Space& space, std::size_t rows, RandomStream& random) {
+Column drawn_column(const FlatSpace& space, std::size_t rows, RandomStream& random) {
   Column column(space.dtype, space.column_shape(rows));
   if (space.dtype == DType::u8) {
     for (std::uint8_t& pixel : column.bytes())
@@ -47,22 +47,22 @@ Columns drawn_rows(const Seat& seat) {
   return rows;
 }
 
-Space numbers_shaped(Shape shape, std::size_t size) {
-  Space space = Space::box(std::vector(size, -INFINITY), std::vector(size, INFINITY));
+FlatSpace numbers_shaped(Shape shape, std::size_t size) {
+  FlatSpace space = FlatSpace::box(std::vector(size, -INFINITY), std::vector(size, INFINITY));
   space.shape = std::move(shape);
   return space;
 }
 
 TEST_CASE("what is written reads back bit for bit, with its spaces") {
-  const Space flat = numbers_shaped({3}, 3);
+  const FlatSpace flat = numbers_shaped({3}, 3);
   const std::vector<Seat> seats = {
-      {"agent", flat, Space::discrete(5)},
-      {"agent", flat, Space::discrete(2), 1, true},
-      {"agent", flat, Space::box({-2, 0.1F}, {2, INFINITY})},
-      {"agent", flat, Space::composite({2, 3})},
-      {"agent", numbers_shaped({5, 2, 3}, 30), Space::composite({2}, {-1}, {3})},
-      {"agent", Space::image(3, 4, 5), Space::discrete(2)},
-      {"agent", Space::image(2, 3, 2), Space::discrete(2), 4}};
+      {"agent", flat, FlatSpace::discrete(5)},
+      {"agent", flat, FlatSpace::discrete(2), 1, true},
+      {"agent", flat, FlatSpace::box({-2, 0.1F}, {2, INFINITY})},
+      {"agent", flat, FlatSpace::composite({2, 3})},
+      {"agent", numbers_shaped({5, 2, 3}, 30), FlatSpace::composite({2}, {-1}, {3})},
+      {"agent", FlatSpace::image(3, 4, 5), FlatSpace::discrete(2)},
+      {"agent", FlatSpace::image(2, 3, 2), FlatSpace::discrete(2), 4}};
   const LogFolder folder;
   for (const Seat& seat : seats) {
     const std::vector<PolicyRows> batch{{"", seat, drawn_rows(seat)}};
@@ -78,7 +78,7 @@ TEST_CASE("what is written reads back bit for bit, with its spaces") {
 }
 
 TEST_CASE("an episode that batches cut is joined again, for the policy that is asked for") {
-  const Seat seat{"agent", numbers_shaped({1}, 1), Space::discrete(2)};
+  const Seat seat{"agent", numbers_shaped({1}, 1), FlatSpace::discrete(2)};
   const Columns first = drawn_rows(seat);
   Columns second = drawn_rows(seat);
   second.set(row::kEpisode,

@@ -49,11 +49,11 @@ class LedgerGame final : public EnvGroup {
  public:
   LedgerGame(const GameRules& rules, std::size_t envs, Ledger& ledger)
       : rules_(rules), games_(envs), ledger_(ledger) {
-    const Space seen =
-        rules.frame_stack > 1 ? Space::image(1, 1, 1) : Space::box({0, 0}, {1e9, 1e9});
+    const FlatSpace seen =
+        rules.frame_stack > 1 ? FlatSpace::image(1, 1, 1) : FlatSpace::box({0, 0}, {1e9, 1e9});
     for (int seat = 0; seat < rules.seats; ++seat) {
       spec_.seats.push_back(
-          {"p" + std::to_string(seat), seen, Space::discrete(3), rules.frame_stack, true});
+          {"p" + std::to_string(seat), seen, FlatSpace::discrete(3), rules.frame_stack, true});
     }
   }
 

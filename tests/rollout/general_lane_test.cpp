@@ -302,8 +302,8 @@ TEST_CASE("a turn without a legal action, and a lineup that does not fit, are na
   CHECK_THROWS_WITH(roll_with({{"p0", {"own"}}}), says("no policy plays the agent 'p1'"));
   CHECK_THROWS_WITH(roll_with({{"q0", {"own"}}}), says("did you mean 'p0'"));
 
-  EnvSpec unlike{"Unlike", {{"a", Space::box({0}, {1}), Space::discrete(2)}}};
-  unlike.seats.push_back({"b", Space::box({0}, {1}), Space::discrete(3)});
+  EnvSpec unlike{"Unlike", {{"a", FlatSpace::box({0}, {1}), FlatSpace::discrete(2)}}};
+  unlike.seats.push_back({"b", FlatSpace::box({0}, {1}), FlatSpace::discrete(3)});
   CHECK_THROWS_WITH(Cast(nullptr, unlike), says("cannot play both") && says("Discrete(3)"));
 }
 

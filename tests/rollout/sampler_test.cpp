@@ -204,7 +204,7 @@ TEST_CASE("evaluation episodes all differ, and greedy ones ignore the policy's n
 
 TEST_CASE("a continuous action is clipped to one and stretched over its bounds") {
   constexpr float kAny = std::numeric_limits<float>::infinity();
-  const Space space = Space::box({0, 0, -2, -kAny, 1}, {10, 10, 2, kAny, kAny});
+  const FlatSpace space = FlatSpace::box({0, 0, -2, -kAny, 1}, {10, 10, 2, kAny, kAny});
   std::vector<float> scaled(5);
   scale_action(space, std::vector<float>{0.5F, -3, 1.5F, 7, -4}, scaled);
   CHECK(scaled == std::vector<float>{7.5F, 0, 2, 7, 1});

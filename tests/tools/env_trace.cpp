@@ -23,7 +23,7 @@ std::vector<T> elements(const Column& column) {
 }
 
 /// An infinite bound is written as null.
-json describe_space(const Space& space) {
+json describe_space(const FlatSpace& space) {
   return {{"choices", space.choices}, {"low", space.low}, {"high", space.high}};
 }
 

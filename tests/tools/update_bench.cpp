@@ -23,13 +23,13 @@ Seat seat_of(const json& work) {
   const std::vector<float> low(shape.front(), -INFINITY);
   const std::vector<float> high(shape.front(), INFINITY);
   return {.agent = "agent",
-          .observation = shape.size() == 1 ? Space::box(low, high)
-                                           : Space::image(shape[0], shape[1], shape[2]),
-          .action = Space::discrete(work["actions"].get<int>()),
+          .observation = shape.size() == 1 ? FlatSpace::box(low, high)
+                                           : FlatSpace::image(shape[0], shape[1], shape[2]),
+          .action = FlatSpace::discrete(work["actions"].get<int>()),
           .frame_stack = work["stack"].get<int>()};
 }
 
-Column noise_like(const Space& space, std::size_t rows, RandomStream& random) {
+Column noise_like(const FlatSpace& space, std::size_t rows, RandomStream& random) {
   Column column(space.dtype, space.column_shape(rows));
   if (space.dtype == DType::u8) {
     for (std::uint8_t& byte : column.bytes()) byte = static_cast<std::uint8_t>(random.bits());

@@ -1,4 +1,4 @@
-#include "lib/core/space.h"
+#include "lib/core/flat_space.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,17 +7,17 @@
 
 namespace rollq {
 
-Space Space::box(std::vector<float> low, std::vector<float> high) {
+FlatSpace FlatSpace::box(std::vector<float> low, std::vector<float> high) {
   Shape shape{static_cast<std::int64_t>(low.size())};
   return {.shape = std::move(shape), .low = std::move(low), .high = std::move(high)};
 }
 
-Space Space::discrete(std::int32_t choices) {
+FlatSpace FlatSpace::discrete(std::int32_t choices) {
   return {.kind = Kind::discrete, .dtype = DType::i32, .choices = choices};
 }
 
-Space Space::composite(std::vector<std::int32_t> parts, std::vector<float> low,
-                       std::vector<float> high) {
+FlatSpace FlatSpace::composite(std::vector<std::int32_t> parts, std::vector<float> low,
+                               std::vector<float> high) {
   Shape shape{std::ssize(parts) + std::ssize(low)};
   return {.kind = Kind::composite,
           .shape = std::move(shape),
@@ -26,7 +26,7 @@ Space Space::composite(std::vector<std::int32_t> parts, std::vector<float> low,
           .parts = std::move(parts)};
 }
 
-Space Space::image(std::int64_t channels, std::int64_t height, std::int64_t width) {
+FlatSpace FlatSpace::image(std::int64_t channels, std::int64_t height, std::int64_t width) {
   const auto pixels = static_cast<std::size_t>(channels * height * width);
   return {.dtype = DType::u8,
           .shape = {channels, height, width},
@@ -34,19 +34,21 @@ Space Space::image(std::int64_t channels, std::int64_t height, std::int64_t widt
           .high = std::vector<float>(pixels, 255)};
 }
 
-std::size_t Space::size() const { return kind == Kind::discrete ? 1 : parts.size() + low.size(); }
+std::size_t FlatSpace::size() const {
+  return kind == Kind::discrete ? 1 : parts.size() + low.size();
+}
 
-std::size_t Space::mask_size() const {
+std::size_t FlatSpace::mask_size() const {
   return std::accumulate(parts.begin(), parts.end(), static_cast<std::size_t>(choices));
 }
 
-Shape Space::column_shape(std::size_t rows) const {
+Shape FlatSpace::column_shape(std::size_t rows) const {
   Shape whole{static_cast<std::int64_t>(rows)};
   for (const std::int64_t dimension : shape) whole.push_back(dimension);
   return whole;
 }
 
-std::string Space::describe() const {
+std::string FlatSpace::describe() const {
   if (kind == Kind::discrete) return fmt::format("Discrete({})", choices);
   if (kind == Kind::box) return fmt::format("Box({})", fmt::join(shape, ", "));
   const std::string box = low.empty() ? "" : fmt::format(" and Box({})", low.size());

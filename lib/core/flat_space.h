@@ -1,4 +1,4 @@
-// What an agent sees, or may do.
+// An observation or action as a row of numbers, which is how models and batches hold it.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace rollq {
 
-struct Space {
+struct FlatSpace {
   enum class Kind : std::uint8_t { box, discrete, composite };
 
   Kind kind = Kind::box;
@@ -25,12 +25,12 @@ struct Space {
   /// part, then one number for each of the bounds.
   std::vector<std::int32_t> parts;
 
-  static Space box(std::vector<float> low, std::vector<float> high);
-  static Space discrete(std::int32_t choices);
-  static Space composite(std::vector<std::int32_t> parts, std::vector<float> low = {},
-                         std::vector<float> high = {});
+  static FlatSpace box(std::vector<float> low, std::vector<float> high);
+  static FlatSpace discrete(std::int32_t choices);
+  static FlatSpace composite(std::vector<std::int32_t> parts, std::vector<float> low = {},
+                             std::vector<float> high = {});
   /// A box of u8[channels, height, width].
-  static Space image(std::int64_t channels, std::int64_t height, std::int64_t width);
+  static FlatSpace image(std::int64_t channels, std::int64_t height, std::int64_t width);
 
   bool is_image() const { return kind == Kind::box && dtype == DType::u8; }
 
@@ -46,7 +46,7 @@ struct Space {
   /// For example "Box(4)", "Discrete(2)" or "Choices(3, 2) and Box(1)".
   std::string describe() const;
 
-  bool operator==(const Space&) const = default;
+  bool operator==(const FlatSpace&) const = default;
 };
 
 }  // namespace rollq
