@@ -29,6 +29,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/LibTorch.cmake)
+include(cmake/Nats.cmake)
 include(cmake/Targets.cmake)
 if(ROLLQ_SANITIZE)
   add_compile_options(-fsanitize=${ROLLQ_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -43,7 +44,7 @@ rollq_library(core lib/core PUBLIC rollq_schema fmt::fmt Threads::Threads
               PRIVATE spdlog::spdlog OpenSSL::Crypto PkgConfig::zstd PkgConfig::toml
                       nlohmann_json::nlohmann_json)
 rollq_library(broker lib/broker PUBLIC rollq_core
-              PRIVATE PkgConfig::nats OpenSSL::Crypto nlohmann_json::nlohmann_json)
+              PRIVATE NatsClient OpenSSL::Crypto nlohmann_json::nlohmann_json)
 rollq_library(parcel lib/parcel PUBLIC rollq_core)
 rollq_library(command lib/command PUBLIC rollq_broker rollq_parcel
               PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_json)

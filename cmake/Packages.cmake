@@ -16,6 +16,9 @@ set_target_properties(rollq worker learner PROPERTIES INSTALL_RPATH $ORIGIN/../l
 # An old-style run path, which also serves the libraries that the worker's libraries need.
 target_link_options(worker PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS rollq worker learner DESTINATION ${home}/bin COMPONENT programs)
+file(GLOB nats_licences ${nats_folder}/licences/*)
+install(PROGRAMS ${nats_folder}/nats-server DESTINATION ${home}/bin COMPONENT programs)
+install(FILES ${nats_licences} DESTINATION share/doc/rollq/licences COMPONENT programs)
 rollq_install_link(rollq rollq programs)
 foreach(program worker learner)
   rollq_install_link(rollq-${program} ${program} programs)
@@ -49,6 +52,9 @@ install(TARGETS worker RUNTIME_DEPENDENCY_SET worker_libraries
 install(RUNTIME_DEPENDENCY_SET worker_libraries
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
         DESTINATION lib/runtime COMPONENT lone_worker EXCLUDE_FROM_ALL)
+# For a site that needs a leaf node.
+install(PROGRAMS ${nats_folder}/nats-server DESTINATION bin COMPONENT lone_worker EXCLUDE_FROM_ALL)
+install(FILES ${nats_licences} DESTINATION licences COMPONENT lone_worker EXCLUDE_FROM_ALL)
 
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains and tunes reinforcement-learning agents over NATS")
 set(CPACK_PACKAGE_CONTACT "The rollq maintainers")
@@ -61,6 +67,5 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${torch_lib})
-# Not a dependency: a worker's machine needs none, and that package starts a server open to all.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nats-server, python3")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS python3)
 include(CPack)

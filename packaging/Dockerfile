@@ -9,7 +9,7 @@ COPY --from=build /source/build/packages/*.deb /tmp/
 # The slim image would leave out the example jobs.
 RUN echo 'path-include=/usr/share/doc/rollq/*' >/etc/dpkg/dpkg.cfg.d/zz-rollq \
  && apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates nats-server /tmp/*.deb \
+ && apt-get install -y --no-install-recommends ca-certificates /tmp/*.deb \
  && rm -rf /var/lib/apt/lists/* /tmp/*.deb \
  && useradd --create-home rollq \
  && install -d -o rollq /fleet

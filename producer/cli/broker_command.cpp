@@ -1,6 +1,7 @@
 #include "producer/cli/broker_command.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "lib/core/files.h"
 #include "lib/core/mailbox.h"
@@ -57,6 +58,24 @@ std::vector<Door> doors_of(const ListenFlags& flags) {
   return doors;
 }
 
+/// Throws InputError if other machines could reach a server that anyone can crash.
+void require_sound_server(const std::vector<Door>& doors, const ServerVersion& version) {
+  if (!has_published_faults(version)) return;
+  const std::string fault =
+      fmt::format("{} is version {}, which has published crashes that need no login",
+                  nats_server_program().string(), fmt::join(version, "."));
+  constexpr std::string_view kRemedy =
+      "use 2.14.3 or newer, or 2.12 from 2.12.12: unset ROLLQ_NATS_SERVER for the one that comes "
+      "with rollq, or name another in it";
+  for (const Door& door : doors) {
+    if (door.inside.is_loopback()) continue;
+    throw InputError(
+        fmt::format("{}, so it may not listen on {}; {}", fault, door.inside.text(), kRemedy));
+  }
+  if (std::ranges::all_of(doors, &Door::is_loopback)) return;
+  say("{}; before you forward a port to it, {}", fault, kRemedy);
+}
+
 std::optional<ServerIdentity> identity_for(const std::vector<Door>& doors, const ListenFlags& flags,
                                            const BrokerFolder& folder) {
   std::vector<Address> names;
@@ -73,7 +92,8 @@ std::optional<ServerIdentity> identity_for(const std::vector<Door>& doors, const
 }
 
 /// Checks the flags, and saves what follows from them.
-ServerSetup prepare(const BrokerFolder& folder, const ListenFlags& given) {
+ServerSetup prepare(const BrokerFolder& folder, const ListenFlags& given,
+                    const ServerVersion& version) {
   const FileLock editing(folder.editing_lock());
   editing.take();
   BrokerState state = folder.read();
@@ -83,6 +103,7 @@ ServerSetup prepare(const BrokerFolder& folder, const ListenFlags& given) {
     if (!path->empty()) *path = std::filesystem::absolute(*path);
   }
   const std::vector<Door> doors = doors_of(state.flags);
+  require_sound_server(doors, version);
   ServerSetup setup{.listen = doors[0].inside,
                     .identity = identity_for(doors, state.flags, folder),
                     .store = folder.server_folder()};
@@ -110,8 +131,8 @@ ServerSetup prepare(const BrokerFolder& folder, const ListenFlags& given) {
 /// Keeps a server in step with the credentials in its folder.
 class RunningBroker {
  public:
-  RunningBroker(const BrokerFolder& folder, ServerSetup setup)
-      : folder_(folder), setup_(std::move(setup)), state_(folder.read()) {
+  RunningBroker(const BrokerFolder& folder, ServerSetup setup, const ServerVersion& version)
+      : folder_(folder), setup_(std::move(setup)), version_(version), state_(folder.read()) {
     write_config();
     start();
     folder_.set_applied(state_.revision);
@@ -140,7 +161,10 @@ class RunningBroker {
     });
     state_ = std::move(next);
     write_config();
-    if (cuts_leaf || !server_->reload()) {
+    // Before 2.10, a request from one account to another in the middle of a reload can crash the
+    // server, or leave every later one unanswered.
+    const bool reloads_safely = version_ >= ServerVersion{2, 10, 0};
+    if (cuts_leaf || !reloads_safely || !server_->reload()) {
       say("restarting nats-server for the change of credentials");
       server_->stop();
       start();
@@ -161,6 +185,7 @@ class RunningBroker {
 
   const BrokerFolder& folder_;
   ServerSetup setup_;
+  ServerVersion version_;
   BrokerState state_;
   std::optional<NatsServer> server_;
 };
@@ -178,7 +203,8 @@ void run_broker(const BrokerOptions& options, const std::function<void(const Out
         fmt::format("a broker is already running in {}; stop it, or choose another --dir",
                     folder.path().string()));
   }
-  RunningBroker broker(folder, prepare(folder, options.flags));
+  const ServerVersion version = nats_server_version();
+  RunningBroker broker(folder, prepare(folder, options.flags, version), version);
   on_ready(welcome(folder, broker.state()));
   say("the broker is ready, and Ctrl-C stops it; the server's log is {}", broker.log().string());
   while (signals.stop_requests() == 0) {

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "lib/core/error.h"
+#include "lib/core/files.h"
 #include "lib/core/log.h"
 #include "lib/core/program.h"
 #include "lib/tracking/status_json.h"
@@ -26,11 +27,34 @@ int port_in(const std::filesystem::path& ports_file) {
 std::filesystem::path nats_server_program() {
   if (const std::string chosen = environment_variable("ROLLQ_NATS_SERVER"); !chosen.empty())
     return chosen;
+  std::filesystem::path own = program_folder() / "nats-server";
+  if (std::filesystem::exists(own)) return own;
   if (const auto program = find_program("nats-server", {"/usr/sbin", "/usr/local/sbin"})) {
     return *program;
   }
   throw UnavailableError(
-      "nats-server is not installed; run scripts/setup, or install the package nats-server");
+      fmt::format("{} is missing; run scripts/setup, or name a nats-server in ROLLQ_NATS_SERVER",
+                  own.string()));
+}
+
+ServerVersion nats_server_version() {
+  const TemporaryFolder folder;
+  const std::filesystem::path said = folder.path() / "version";
+  ChildProcess process({.arguments = {nats_server_program(), "--version"}, .output = said});
+  process.wait_until(Clock::now() + std::chrono::seconds(10));
+  // It says "nats-server: v2.15.1".
+  std::ifstream words(said);
+  ServerVersion version{};
+  char mark = 0;
+  words.ignore(std::numeric_limits<std::streamsize>::max(), ':');
+  if (words >> mark >> version[0] >> mark >> version[1] >> mark >> version[2]) return version;
+  throw UnavailableError(fmt::format("{} --version gave no version of nats-server:{}",
+                                     nats_server_program().string(), log_tail(said)));
+}
+
+bool has_published_faults(const ServerVersion& version) {
+  const bool is_mended_2_12 = version >= ServerVersion{2, 12, 12} && version[1] == 12;
+  return version < ServerVersion{2, 14, 3} && !is_mended_2_12;
 }
 
 std::string config_text(std::string_view text) {
@@ -78,19 +102,7 @@ NatsServer::NatsServer(const std::filesystem::path& config, const std::filesyste
   std::filesystem::remove(ports_file);
 }
 
-bool NatsServer::reloads_safely() {
-  if (!reloads_safely_) {
-    std::ifstream file(log_);
-    const std::string said(std::istreambuf_iterator<char>(file), {});
-    // Before 2.10, a request from one account to another in the middle of a reload can crash the
-    // server, or leave every later one unanswered.
-    reloads_safely_ = said.rfind("Version:  2.9.") != said.rfind("Version:");
-  }
-  return *reloads_safely_;
-}
-
 bool NatsServer::reload() {
-  if (!reloads_safely()) return false;
   std::ifstream file(log_, std::ios::ate);
   process_.send(SIGHUP);
   const Time deadline = Clock::now() + std::chrono::seconds(10);

@@ -1,17 +1,25 @@
-// Runs the system's nats-server.
+// Finds and runs nats-server.
 #pragma once
 
+#include <array>
 #include <filesystem>
-#include <memory>
-#include <optional>
 #include <string>
 
 #include "lib/core/process.h"
 
 namespace rollq {
 
+/// The one that ROLLQ_NATS_SERVER names, else the one that came with rollq, else the system's.
 /// Throws UnavailableError, saying how to install it, if there is none.
 std::filesystem::path nats_server_program();
+
+using ServerVersion = std::array<int, 3>;
+
+/// Asks that program. Throws UnavailableError if it does not say.
+ServerVersion nats_server_version();
+
+/// Whether a caller without credentials can crash it, by faults that have been published.
+bool has_published_faults(const ServerVersion& version);
 
 /// A string as a configuration file holds it.
 std::string config_text(std::string_view text);
@@ -30,19 +38,16 @@ class NatsServer {
   ChildProcess& process() { return process_; }
   const std::filesystem::path& log() const { return log_; }
 
-  /// Has it read its configuration again, if it safely can. Whether the new one is in force.
+  /// Has it read its configuration again. Whether the new one is in force.
   bool reload();
 
   /// Lets it close its store, and returns when it has ended.
   void stop();
 
  private:
-  bool reloads_safely();
-
   std::filesystem::path log_;
   ChildProcess process_;
   int port_ = 0;
-  std::optional<bool> reloads_safely_;
 };
 
 }  // namespace rollq

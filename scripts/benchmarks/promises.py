@@ -62,7 +62,7 @@ def dropped_dial(rollq: Rollq) -> float:
 def refused_login(rollq: Rollq) -> float:
     with scratch_folder() as folder:
         options: Command = ["--addr", "127.0.0.1", "--port", "-1", "--ports_file_dir", folder]
-        with started(["nats-server", "--auth", "right", *options]) as broker:
+        with started([rollq.programs / "nats-server", "--auth", "right", *options]) as broker:
             url = broker_url(broker, folder).replace("://", "://wrong@")
             with started([rollq.programs / "rollq", "wait", "job", "--server", url]) as job:
                 return seconds_until(job, "refused the credentials")

@@ -61,8 +61,9 @@ class Rollq:
         with scratch_folder() as folder, ExitStack() as stack:
             store = folder / "store"
             options: Command = ["--store_dir", store, "--ports_file_dir", folder]
+            server = self.programs / "nats-server"
             broker = stack.enter_context(
-                started(["nats-server", "-js", "--addr", "127.0.0.1", "--port", "-1", *options])
+                started([server, "-js", "--addr", "127.0.0.1", "--port", "-1", *options])
             )
             url = broker_url(broker, folder)
 

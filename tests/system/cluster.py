@@ -6,7 +6,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,9 +17,7 @@ from relay import Relay
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("ROLLQ_BIN", ROOT / "build/bin")).resolve()
-NATS_SERVER = os.environ.get("ROLLQ_NATS_SERVER") or shutil.which(
-    "nats-server", path=os.environ["PATH"] + ":/usr/sbin"
-)
+NATS_SERVER = os.environ.get("ROLLQ_NATS_SERVER") or str(ROOT / ".deps/nats/nats-server")
 LEASE = "1.5s"
 HAS_TORCH = (BIN.parent / "lib/librollq_nn.so").exists()
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="needs LibTorch")
@@ -30,6 +27,11 @@ def server_version():
     """As a tuple of numbers."""
     said = subprocess.check_output([NATS_SERVER, "--version"], text=True)
     return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", said).groups()))
+
+
+needs_current_server = pytest.mark.skipif(
+    server_version() < (2, 14, 3), reason="an old server may neither cluster nor leave loopback"
+)
 
 
 CARTPOLE = """

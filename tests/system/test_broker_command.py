@@ -1,6 +1,7 @@
 """`rollq broker`: what it writes and says, restarts, certificates, and changing credentials."""
 
 import os
+import shlex
 import signal
 import socket
 import ssl
@@ -9,8 +10,9 @@ import sys
 
 import psutil
 import pytest
-from cluster import BIN, CARTPOLE, SLEEP, free_port, server_version, sets
+from cluster import BIN, CARTPOLE, NATS_SERVER, SLEEP, free_port, server_version, sets
 from joining import Login, OwnBroker, make_certificate, openssl
+from namespaces import network
 from programs import eventually
 
 ROLES = ["admin", "submitter", "learner", "worker"]
@@ -243,3 +245,43 @@ def test_a_large_model_trains_over_tls_without_losing_a_connection(cluster):
     large = sets(model__hidden="[512,512]", train__epochs=1, stop__updates=30)
     assert broker.train(*large)["updates"] == 30
     assert links(*programs) == before
+
+
+def server_that_claims(cluster, version):
+    """The real server, but for its answer to --version."""
+    program = cluster.folder / f"v{version}/nats-server"
+    program.parent.mkdir()
+    program.write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] && exec echo nats-server: v{version}\n'
+        f'exec {shlex.quote(NATS_SERVER)} "$@"\n'
+    )
+    program.chmod(0o755)
+    cluster.env["ROLLQ_NATS_SERVER"] = str(program)
+
+
+@pytest.mark.parametrize("version", ["2.9.10", "2.11.17", "2.12.11", "2.14.2", "2.14.0-RC.1"])
+def test_a_server_with_published_faults_stays_on_loopback(cluster, version):
+    server_that_claims(cluster, version)
+    (alone,) = network(cluster, 0)
+    for flags in (["--listen", "0.0.0.0:4333"], ["--websocket", "0.0.0.0:8443"]):
+        broker = cluster.start_rollq("broker", "--dir", "head", *flags, under=alone.under)
+        said = broker.finish(2).stderr
+        assert f"is version {version.partition('-')[0]}, which has published crashes" in said
+        assert f"may not listen on {flags[1]}" in said
+    assert "before you forward a port" in OwnBroker(cluster, tls=True).program.stderr
+
+
+@pytest.mark.parametrize("version", ["2.12.12", "2.14.3", "3.0.0"])
+def test_a_mended_server_may_leave_loopback(cluster, version):
+    server_that_claims(cluster, version)
+    (alone,) = network(cluster, 0)
+    broker = OwnBroker(cluster, "--listen", "0.0.0.0:4333", under=alone.under)
+    assert "published" not in broker.program.stderr
+
+
+def test_the_server_beside_rollq_comes_before_any_on_the_path(cluster):
+    server_that_claims(cluster, "2.9.10")
+    cluster.env["PATH"] = f"{cluster.folder / 'v2.9.10'}:{cluster.env['PATH']}"
+    del cluster.env["ROLLQ_NATS_SERVER"]
+    (server,) = OwnBroker(cluster).program.descendants()
+    assert server.cmdline()[0] == str(BIN / "nats-server")

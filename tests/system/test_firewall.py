@@ -2,6 +2,7 @@
 
 import sys
 
+from cluster import needs_current_server
 from joining import SHORT, OwnBroker
 from namespaces import HEAD, NOTHING_INBOUND, network
 
@@ -15,6 +16,7 @@ signal.pause()
 DIAL = "import socket, sys; socket.create_connection((sys.argv[1], 8000), float(sys.argv[2]))"
 
 
+@needs_current_server
 def test_a_worker_and_a_learner_that_nothing_can_reach_train_over_tls(cluster):
     head, notebook, desktop = network(cluster, 2)
     for machine in (notebook, desktop):

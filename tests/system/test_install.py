@@ -28,7 +28,8 @@ def without_checkout(*hidden):
 
 def train_from(cluster, prefix, *flags, under=()):
     job = prefix / "share/doc/rollq/configs/cartpole-ppo.toml"
-    train = cluster.start(*under, prefix / "bin/rollq", "train", job, *SHORT, *flags, "--json")
+    command = (*under, prefix / "bin/rollq", "train", job, *SHORT, *flags, "--json")
+    train = cluster.start(*command, env={"ROLLQ_NATS_SERVER": None})
     return train.finish().json["status"]
 
 
@@ -39,6 +40,8 @@ def test_an_installation_that_was_moved_trains_on_both_back_ends(cluster):
     assert names == {"rollq", "worker", "learner", "rollq-worker", "rollq-learner"}
     libraries = subprocess.check_output(["ldd", *(prefix / "lib/rollq/bin").iterdir()], text=True)
     assert str(BIN.parent) not in libraries
+    assert "libnats" not in libraries
+    assert not (prefix / "lib/rollq/bin/nats-server").is_symlink()
     backend = sets(train__backend="torch" if HAS_TORCH else "fused")
     assert train_from(cluster, prefix, *backend) == "done"
 
@@ -60,7 +63,7 @@ def test_the_deb_trains_and_leaves_the_name_worker_to_debian(cluster):
     assert train_from(cluster, prefix, under=without_checkout()) == "done"
     control = cluster.start("dpkg-deb", "-f", package("*.deb")).finish().stdout
     assert "Package: rollq\n" in control
-    assert "libnats" in control
+    assert "nats" not in control.partition("Depends:")[2].partition("\n")[0]
     cluster.start("apt-get", "--simulate", "install", package("*.deb")).finish()
 
 
@@ -71,6 +74,8 @@ def test_the_lone_worker_needs_none_of_the_systems_other_libraries(cluster):
     bundled = {path.name for path in (worker.parents[1] / "lib/runtime").iterdir()}
     systems = {path.resolve() for name in bundled for path in Path("/usr/lib").glob(f"*/{name}")}
     assert len(systems) > 5
+    cluster.start(*without_checkout(), worker.with_name("nats-server"), "--version").finish()
+    assert {"nats-server", "libnats-dev"} <= set(os.listdir(worker.parents[1] / "licences"))
     cluster.broker()
     cluster.learner()
     cluster.start(*without_checkout(*systems), worker).says("connected")

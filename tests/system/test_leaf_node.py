@@ -2,7 +2,7 @@
 
 import json
 
-from cluster import NATS_SERVER, free_port, sets
+from cluster import NATS_SERVER, free_port, needs_current_server, sets
 from joining import SHORT, Login, OwnBroker, streams_changed_by_replies
 from namespaces import HEAD, NOTHING_INBOUND, ONLY_443_OUTBOUND, network
 from programs import eventually
@@ -87,6 +87,7 @@ def test_the_broker_limits_a_leaf_whatever_its_own_configuration(cluster):
         assert streams_changed_by_replies(broker, client) == []
 
 
+@needs_current_server
 def test_a_site_that_allows_only_port_443(cluster):
     head, site = network(cluster, 1)
     site.firewall(NOTHING_INBOUND + ONLY_443_OUTBOUND)

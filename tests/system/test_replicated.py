@@ -4,14 +4,10 @@ import json
 import random
 
 import pytest
-from cluster import NATS_SERVER, free_port, server_version
+from cluster import NATS_SERVER, free_port, needs_current_server
 from faults import finished, has_checkpoint, start_job
 from nats_client import NatsClient
 from programs import eventually
-
-needs_newer_server = pytest.mark.skipif(
-    server_version() < (2, 10, 23), reason="`scripts/verify newest` has a server that can cluster"
-)
 
 
 class Nodes:
@@ -38,7 +34,8 @@ class Nodes:
         self.servers[self.stream(name)["cluster"]["leader"]].kill()
 
 
-@needs_newer_server
+@needs_current_server
+@pytest.mark.long
 @pytest.mark.parametrize("stream", ["TASKS", "RESULTS", "JOBS", "BLOBS"])
 def test_a_job_outlives_the_node_that_leads_a_stream(cluster, undisturbed, stream):
     nodes = Nodes(cluster)
@@ -53,7 +50,7 @@ def test_a_job_outlives_the_node_that_leads_a_stream(cluster, undisturbed, strea
     assert finished(cluster, train) == undisturbed
 
 
-@needs_newer_server
+@needs_current_server
 def test_a_command_outlives_a_node_and_runs_once(cluster):
     nodes = Nodes(cluster)
     cluster.env["ROLLQ_LEASE"] = "10s"
