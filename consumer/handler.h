@@ -41,6 +41,10 @@ class Handler {
   /// The results tokens of the queues that name this worker. What it keeps for others can go.
   virtual void keep_only(const std::set<std::string>& tokens) = 0;
 
+  /// Comes often, with the jobs that it has worked for and that go on. No process may stay for
+  /// another.
+  virtual void keep_jobs(const std::set<std::string>& jobs) = 0;
+
   /// There is no work in sight: a time to let go of whatever is cached.
   virtual void rest() = 0;
 };

@@ -9,11 +9,11 @@
 
 #include <cstring>
 
-#include "consumer/descendants.h"
 #include "consumer/keeper.h"
 #include "consumer/program_start.h"
 #include "lib/broker/resources.h"
 #include "lib/broker/timing.h"
+#include "lib/core/descendants.h"
 #include "lib/core/duration.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"

@@ -28,7 +28,7 @@ EnvContext env_context_of(const wire::TaskT& task, TaskContext& context) {
     }
     throw FormatError("damaged task: its environment's files are not among its blobs");
   };
-  return {fetch, [&context](bool is_long) { context.pause(is_long); }};
+  return {fetch, [&context](bool is_long) { context.pause(is_long); }, task.job};
 }
 
 bool steps_in_halves(const TaskContext& context) {
@@ -65,7 +65,7 @@ Bytes SamplingHandler::run(const wire::TaskT& task, TaskContext& context) {
     const auto request = decode<wire::DescriptionT>(task.payload);
     require_leave_to_host(request.env.get(), context);
     return encode_spec(
-        factory_.describe(*request.env, request.seed, env_context_of(task, context)));
+        factory_.describe_for_job(*request.env, request.seed, env_context_of(task, context)));
   }
   if (task.kind == capability::kEvaluation) {
     const auto request = decode<wire::EvaluationT>(task.payload);
@@ -82,7 +82,7 @@ Bytes SamplingHandler::run(const wire::TaskT& task, TaskContext& context) {
 
 void SamplingHandler::rest() {
   policies_.clear();
-  factory_.rest();
+  factory_.keep_only({});
 }
 
 }  // namespace rollq

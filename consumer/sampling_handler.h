@@ -12,6 +12,7 @@ class SamplingHandler : public Handler {
 
   Bytes run(const wire::TaskT& task, TaskContext& context) override;
   void keep_only(const std::set<std::string>& tokens) override { pinned_.keep_only(tokens); }
+  void keep_jobs(const std::set<std::string>& jobs) override { factory_.keep_only(jobs); }
   void rest() override;
 
  private:

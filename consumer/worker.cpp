@@ -200,6 +200,7 @@ void Worker::keep_house() {
   }
   if (now - described_ < broker_.timing().heartbeat() / 4) return;
   described_ = now;
+  for (const auto& [kind, handler] : handlers_) handler->keep_jobs(jobs_);
   wire::PresenceT description = describe();
   const std::lock_guard lock(description_mutex_);
   description_ = std::move(description);

@@ -17,7 +17,7 @@ extern "C" {
 
 /* What sets one environment apart from the others of its job. It lasts as long as that one does. */
 typedef struct RollqInstance {
-  /* Another process may have the same one, so take no port or shared file from it. */
+  /* Another process may have the same one. The variable ROLLQ_HOST_INDEX tells them apart. */
   int32_t number;
   uint64_t seed;
   /* Empty at first, and removed afterwards. */

@@ -47,6 +47,10 @@ Evaluations::Outcome Evaluations::finish(const Evaluated& evaluated) {
                     {"length_mean", mean_of(episodes.lengths)},
                     {"episodes", static_cast<double>(episodes.returns.size())}});
   }
+  // Others were played in their place, so the return leaves out whatever made them fail.
+  if (episodes.interrupted > 0) {
+    metrics["episodes_interrupted"] = static_cast<double>(episodes.interrupted);
+  }
   // An evaluation function need not give one.
   if (!metrics.contains(score_metric_)) return outcome;
   const double mean = metrics.at(score_metric_);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "learner/algorithms/replay.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
@@ -58,6 +60,7 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
                          const BackendChoice& backend, const Checkpoint* start)
     : settings_(settings) {
   add_algorithms(spec, backend);
+  start_normalizers(spec, start);
   for (const auto& [name, seat, algorithm] : trained_) {
     if (start != nullptr && start->sections.contains(algorithm_section(name))) {
       algorithm->start_from(decode_columns(start->section(algorithm_section(name))));
@@ -85,6 +88,7 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
   for (const std::string& section : policy_sections(settings, updates_)) {
     blobs_[section] = make_blob(from.section(section));
   }
+  normalizers_ = decode_policy(from.section(policy_section(trained_.front().name))).normalizers;
 }
 
 void JobPolicies::add_algorithms(const EnvSpec& spec, const BackendChoice& backend) {
@@ -95,6 +99,26 @@ void JobPolicies::add_algorithms(const EnvSpec& spec, const BackendChoice& backe
     const JobSettings own = job_of_policy(settings_, policy);
     check_sizes(own, seat);
     trained_.push_back({policy.name, seat, make_algorithm(own, seat, backend)});
+  }
+}
+
+void JobPolicies::start_normalizers(const EnvSpec& spec, const Checkpoint* start) {
+  normalizers_ = spec.normalizers;
+  if (start == nullptr) return;
+  // In reverse, so that the statistics are those of the first policy that starts from any.
+  for (const Trained& trained : std::views::reverse(trained_)) {
+    const auto saved = start->sections.find(policy_section(trained.name));
+    if (saved == start->sections.end()) continue;
+    const Normalizers learnt = decode_policy(saved->second).normalizers;
+    // Logs have no wrappers, and the policy goes back to its environment afterwards.
+    if (is_offline(settings_)) normalizers_ = learnt;
+    require_normalizers(learnt, normalizers_);
+    for (Normalizer& own : normalizers_) {
+      const Normalizer* same = find_normalizer(learnt, own.name);
+      if (same != nullptr && same->moments.width() == own.moments.width()) {
+        own.moments = same->moments;
+      }
+    }
   }
 }
 
@@ -119,6 +143,7 @@ void JobPolicies::add_frozen(const EnvSpec& spec, const BackendChoice& backend,
 void JobPolicies::publish(const std::string& name, const Algorithm& algorithm) {
   Policy policy = algorithm.policy();
   policy.name = name;
+  policy.normalizers = normalizers_;
   blobs_[policy_section(name)] = make_blob(encode_policy(policy));
 }
 
@@ -132,11 +157,16 @@ void JobPolicies::fill_pools() {
   }
 }
 
-Metrics JobPolicies::update(std::span<const Columns> rows, std::int64_t steps) {
+Metrics JobPolicies::update(std::span<const Columns> rows, std::int64_t steps,
+                            const Normalizers& moments) {
+  merge_normalizers(normalizers_, moments);
   Metrics metrics;
   for (std::size_t index = 0; index < trained_.size(); ++index) {
-    if (rows[index].empty()) continue;
     const auto& [name, seat, algorithm] = trained_[index];
+    if (rows[index].empty()) {
+      if (!moments.empty()) publish(name, *algorithm);
+      continue;
+    }
     const std::string prefix = trained_.size() > 1 ? name + "/" : "";
     for (const auto& [metric, value] : algorithm->update(rows[index], steps)) {
       metrics[prefix + metric] = value;

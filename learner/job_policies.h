@@ -24,8 +24,8 @@ class JobPolicies {
               const Checkpoint& from);
 
   /// `rows` has a set for each policy that trains. If several do, each metric's name starts with
-  /// its policy's.
-  Metrics update(std::span<const Columns> rows, std::int64_t steps);
+  /// its policy's. `moments` join the normalizers, which each new version carries.
+  Metrics update(std::span<const Columns> rows, std::int64_t steps, const Normalizers& moments);
 
   PolicySet published() const;
   std::vector<RowForm> row_forms() const;
@@ -45,6 +45,7 @@ class JobPolicies {
   };
 
   void add_algorithms(const EnvSpec& spec, const BackendChoice& backend);
+  void start_normalizers(const EnvSpec& spec, const Checkpoint* start);
   void add_frozen(const EnvSpec& spec, const BackendChoice& backend, const Checkpoint* start);
   void publish(const std::string& name, const Algorithm& algorithm);
   void fill_pools();
@@ -53,6 +54,7 @@ class JobPolicies {
   std::vector<Trained> trained_;
   /// By section.
   std::map<std::string, SharedBlob> blobs_;
+  Normalizers normalizers_;
   std::int64_t updates_ = 0;
 };
 

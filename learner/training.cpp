@@ -49,7 +49,7 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
       seconds_(from.seconds) {}
 
 Training::Step Training::learn(Batch batch) {
-  Metrics metrics = policies_.update(batch.lessons(), steps_);
+  Metrics metrics = policies_.update(batch.lessons(), steps_, batch.moments);
   metrics.merge(batch.metrics);
   metrics.merge(batch.episodes.tallies.means());
   ++updates_;

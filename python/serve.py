@@ -15,14 +15,16 @@ def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         print(sys.executable, "is older than Python 3.10", file=sys.stderr)
         sys.exit(CANNOT_RUN)
-    from rollq_host.faults import WorkerGone, explain
+    from rollq_host.faults import Lifeline, WorkerGone, explain
     from rollq_host.wire import Channel
 
     faulthandler.enable()
     # The worker's last word to a host that has hung, so that its report shows where.
     faulthandler.register(signal.SIGUSR2, chain=True)
-    channel = Channel(int(os.environ["ROLLQ_HOST_FD"]))
+    descriptor = int(os.environ["ROLLQ_HOST_FD"])
+    channel = Channel(descriptor)
     try:
+        lifeline = Lifeline(descriptor)
         if sys.argv[1:]:
             from rollq_host.requirements import interpreter_with
 
@@ -32,7 +34,7 @@ def main() -> None:
         # Only now, since it needs NumPy.
         from rollq_host.server import Server
 
-        Server(channel).serve()
+        Server(channel, lifeline).serve()
     except WorkerGone:
         pass
     except BaseException as error:

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "learner/algorithms/algorithm.h"
+#include "lib/core/moments.h"
 #include "lib/model/trainer.h"
-#include "lib/rollout/moments.h"
 
 namespace rollq {
 

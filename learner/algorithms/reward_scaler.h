@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "lib/core/moments.h"
 #include "lib/job/job_settings.h"
-#include "lib/rollout/moments.h"
 #include "lib/rollout/returns.h"
 
 namespace rollq {

@@ -16,6 +16,7 @@ EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs)
                      .terminated = std::vector<std::uint8_t>(envs),
                      .truncated = std::vector<std::uint8_t>(envs),
                      .final_observations = Column(space.dtype, space.column_shape(envs))});
+    if (spec.scales_rewards) seats.back().unscaled_rewards.resize(envs);
     if (!seat.masked) continue;
     const Shape shape{static_cast<std::int64_t>(envs),
                       static_cast<std::int64_t>(seat.action.mask_size())};
@@ -35,6 +36,10 @@ Columns EnvGroup::save() const { throw Error(fmt::format("{} cannot save its sta
 
 void EnvGroup::load(const Columns& /*state*/, EnvOutput& /*out*/) {
   throw Error(fmt::format("{} cannot load a saved state", spec().id));
+}
+
+void EnvGroup::set_normalizers(const Normalizers& normalizers) {
+  require_normalizers(normalizers, {});
 }
 
 }  // namespace rollq

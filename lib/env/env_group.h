@@ -9,6 +9,7 @@
 #include "lib/core/columns.h"
 #include "lib/core/flat_space.h"
 #include "lib/core/metrics.h"
+#include "lib/core/normalizers.h"
 
 namespace rollq {
 
@@ -34,6 +35,10 @@ struct EnvSpec {
   bool saves_state = false;
   /// Whether an environment may take a step in which no seat acts, between two episodes.
   bool idles = false;
+  /// Those of its wrappers, as they were made or as a job is to start with them.
+  Normalizers normalizers;
+  /// Whether its steps have SeatOutput::unscaled_rewards. Only a group's own spec says so.
+  bool scales_rewards = false;
 
   bool operator==(const EnvSpec&) const = default;
 };
@@ -55,6 +60,13 @@ struct SeatOutput {
   /// acting seat's mask has a legal choice; a final mask may have none.
   Column masks;
   Column final_masks;
+  /// `rewards` before they were normalised or clipped for learning. Empty if they were not.
+  std::vector<float> unscaled_rewards;
+
+  /// What the step adds to the seat's return.
+  float earned(std::size_t env) const {
+    return unscaled_rewards.empty() ? rewards[env] : unscaled_rewards[env];
+  }
 };
 
 struct EnvOutput {
@@ -85,8 +97,8 @@ struct EnvActions {
   std::vector<std::uint64_t> next_seeds;
 };
 
-/// An episode depends on its seed and its actions alone. One thread uses a group at a time.
-/// `out` is the same object from call to call, and comes back as the group left it.
+/// An episode depends on its seed, its actions and the normalizers alone. One thread uses a group
+/// at a time. `out` is the same object from call to call, and comes back as the group left it.
 /// Failures throw Error.
 class EnvGroup {
  public:
@@ -105,6 +117,13 @@ class EnvGroup {
 
   /// Also restores `acts` and `observations` in `out`. Throws FormatError for a foreign state.
   virtual void load(const Columns& state, EnvOutput& out);
+
+  /// Freezes its wrappers at these statistics. One that has none here, and none of its own, adapts
+  /// as it goes. Throws InputError as require_normalizers does.
+  virtual void set_normalizers(const Normalizers& normalizers);
+
+  /// Of what its wrappers have seen since the last call of this or of set_normalizers.
+  virtual Normalizers take_moments() { return {}; }
 };
 
 }  // namespace rollq

@@ -1,5 +1,6 @@
 #include "lib/env/env_params.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lib/env/env_settings.h"
@@ -43,6 +44,14 @@ std::string params_at(const std::string& params, std::int64_t steps) {
   nlohmann::json table = nlohmann::json::parse(params);
   resolve_schedules(table, steps);
   return table.dump();
+}
+
+std::int64_t time_limit_in(const std::string& params) {
+  constexpr double kLongestLimit = 1e18;
+  const auto table = nlohmann::json::parse(params, nullptr, /*allow_exceptions=*/false);
+  const auto found = table.find("max_episode_steps");
+  if (found == table.end() || !found->is_number()) return 0;
+  return std::llround(std::ceil(std::clamp(found->get<double>(), 0.0, kLongestLimit)));
 }
 
 }  // namespace rollq

@@ -58,6 +58,8 @@ struct EnvSettings {
   /// Not keys: where relative paths start on the submitter's machine, and what was found there.
   std::string folder;
   std::shared_ptr<const EnvSource> source;
+  /// Not a key either: the job has the first release's defaults. schema/common.fbs says the rest.
+  bool first_release = false;
 };
 
 /// Whether it runs users' code, in a process of its own. Only a worker can then tell its EnvSpec.
@@ -74,6 +76,9 @@ inline bool saves_state(const EnvSettings& env) { return !is_hosted(env) || env.
 
 /// `params` with each schedule replaced by its value after so many steps.
 std::string params_at(const std::string& params, std::int64_t steps);
+
+/// The parameter max_episode_steps, rounded up; 0 unless it is a positive number.
+std::int64_t time_limit_in(const std::string& params);
 
 /// A number of steps at which every schedule has reached its end.
 constexpr std::int64_t kPastSchedules = INT64_MAX;

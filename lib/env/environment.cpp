@@ -105,6 +105,7 @@ std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::
   sent->vector = env.vector;
   sent->save_state = env.save_state;
   sent->frame_stack = env.frame_stack;
+  sent->first_release = env.first_release;
   sent->timeout_seconds = env.timeout;
   sent->start_timeout_seconds = env.start_timeout;
   if (env.kind == EnvKind::gymnasium) sent->atari = atari_json(env.atari);
@@ -137,12 +138,13 @@ Bytes encode_spec(const EnvSpec& spec) {
   for (const Seat& seat : spec.seats) description.seats.push_back(boxed(wire_seat_of(seat)));
   description.saves_state = spec.saves_state;
   description.idles = spec.idles;
+  description.normalizers = wire_normalizers(spec.normalizers);
   return encode(std::move(description));
 }
 
 EnvSpec decode_spec(ByteView description) {
   const auto read = decode<wire::DescriptionT>(description);
-  EnvSpec spec{read.id, {}, read.saves_state, read.idles};
+  EnvSpec spec{read.id, {}, read.saves_state, read.idles, normalizers_from(read.normalizers)};
   for (const auto& seat : read.seats) spec.seats.push_back(seat_from(*seat));
   if (spec.seats.empty()) throw FormatError("the description of the environment has no agent");
   return spec;

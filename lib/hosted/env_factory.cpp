@@ -1,14 +1,13 @@
 #include "lib/hosted/env_factory.h"
 
 #include "lib/env/registry.h"
+#include "lib/hosted/first_normalizers.h"
 #include "lib/hosted/host_pool.h"
 #include "lib/hosted/hosted_group.h"
 #include "lib/hosted/random_play.h"
 
 namespace rollq {
 namespace {
-
-constexpr auto kLongestIdle = std::chrono::minutes(5);
 
 /// Answers one question of an evaluation function.
 wire::HostRequestT decide(const wire::HostReplyT& question, const CallablePolicy& policy,
@@ -80,13 +79,11 @@ EnvFactory::~EnvFactory() = default;
 
 std::unique_ptr<EnvGroup> EnvFactory::make(const wire::EnvironmentT& env, const GroupPlace& place,
                                            const EnvContext& context) {
-  pool_->end_idle(kLongestIdle);
   if (env.kind == wire::EnvKind::builtin) {
     return make_env_group({env.id, env.params.empty() ? "{}" : env.params}, place.envs);
   }
-  return std::make_unique<HostedGroup>(
-      pool_->take(env, place, context),
-      [pool = pool_.get()](std::unique_ptr<HostSet> hosts) { pool->give_back(std::move(hosts)); });
+  return std::make_unique<HostedGroup>(pool_->take(env, place, context),
+                                       std::bind_front(&HostPool::give_back, pool_.get()));
 }
 
 void EnvFactory::renew(EnvGroup& group, const wire::EnvironmentT& env, const EnvContext& context) {
@@ -103,23 +100,42 @@ double EnvFactory::take_cpu_seconds(EnvGroup& group) {
   return sum;
 }
 
+std::unique_ptr<EnvGroup> EnvFactory::checked_group(const wire::EnvironmentT& env,
+                                                    std::uint64_t seed, const EnvContext& context) {
+  if (env.kind == wire::EnvKind::builtin) return make(env, {seed, 0, 1}, context);
+  auto group = std::make_unique<HostedGroup>(pool_->take(env, {seed, 0, 1}, context), nullptr);
+  if (env.save_state) {
+    HostedGroup copy(pool_->take(env, {seed, 1, 1}, context), nullptr);
+    // A state holds no statistics, so the two must be frozen at the same ones.
+    Normalizers fixed = group->spec().normalizers;
+    for (Normalizer& one : fixed) one.moments.add(std::vector<float>(one.moments.width()));
+    group->set_normalizers(fixed);
+    copy.set_normalizers(fixed);
+    check_saved_state(*group, copy, seed);
+  }
+  return group;
+}
+
 EnvSpec EnvFactory::describe(const wire::EnvironmentT& env, std::uint64_t seed,
                              const EnvContext& context) {
-  if (env.kind == wire::EnvKind::builtin) return make(env, {seed, 0, 1}, context)->spec();
-  HostedGroup group(pool_->take(env, {seed, 0, 1}, context), {});
-  if (env.save_state) {
-    HostedGroup copy(pool_->take(env, {seed, 1, 1}, context), {});
-    check_saved_state(group, copy, seed);
-  }
-  return group.spec();
+  return checked_group(env, seed, context)->spec();
+}
+
+EnvSpec EnvFactory::describe_for_job(const wire::EnvironmentT& env, std::uint64_t seed,
+                                     const EnvContext& context) {
+  const std::unique_ptr<EnvGroup> group = checked_group(env, seed, context);
+  EnvSpec spec = group->spec();
+  if (!spec.normalizers.empty()) spec.normalizers = first_normalizers(*group, seed);
+  return spec;
 }
 
 Metrics EnvFactory::evaluate(const wire::EnvironmentT& env, const FunctionRequest& request,
                              const EnvContext& context) {
   const std::unique_ptr<HostSet> hosts = pool_->take(env, {request.seed, 0, 1}, context);
+  hosts->set_normalizers(request.normalizers);
   return naming_env(env.function, [&] { return serve_function(*hosts, request); });
 }
 
-void EnvFactory::rest() { pool_->end_idle({}); }
+void EnvFactory::keep_only(const std::set<std::string>& jobs) { pool_->keep_only(jobs); }
 
 }  // namespace rollq

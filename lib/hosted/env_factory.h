@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 
@@ -20,6 +21,8 @@ struct EnvContext {
   /// Gets the environment's source, where that is too large to travel inside the request.
   std::function<Bytes(const wire::BlobRefT&)> fetch;
   Pulse pulse;
+  /// Its hosts stay warm only while this job lasts.
+  std::string job;
 };
 
 /// Which of a job's environments a group holds. They decide its instances' numbers and seeds.
@@ -60,6 +63,8 @@ struct FunctionRequest {
   int episodes = 0;
   bool greedy = true;
   std::span<const CallablePolicy> policies;
+  /// For the environments that the function makes.
+  Normalizers normalizers;
 };
 
 struct HostingOptions {
@@ -94,14 +99,21 @@ class EnvFactory {
   /// With `env.save_state`, also checks that a saved state goes on as the original does.
   EnvSpec describe(const wire::EnvironmentT& env, std::uint64_t seed, const EnvContext& context);
 
+  /// The same, with the statistics that a job's normalizers are to start with.
+  EnvSpec describe_for_job(const wire::EnvironmentT& env, std::uint64_t seed,
+                           const EnvContext& context);
+
   /// Runs `env.function`, and returns its metrics.
   Metrics evaluate(const wire::EnvironmentT& env, const FunctionRequest& request,
                    const EnvContext& context);
 
-  /// Ends the hosts that are idle.
-  void rest();
+  /// Has the idle hosts of all other jobs close. It does not wait for them; the destructor does.
+  void keep_only(const std::set<std::string>& jobs);
 
  private:
+  std::unique_ptr<EnvGroup> checked_group(const wire::EnvironmentT& env, std::uint64_t seed,
+                                          const EnvContext& context);
+
   std::unique_ptr<HostPool> pool_;
 };
 

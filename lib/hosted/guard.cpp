@@ -1,7 +1,10 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,19 +13,58 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 #include "lib/core/clock.h"
+#include "lib/core/descendants.h"
 #include "lib/core/file_streams.h"
+#include "lib/core/log.h"
 #include "lib/hosted/host_main.h"
 
 namespace rollq {
 namespace {
 
 constexpr std::size_t kOutputKept = 1400;
-constexpr auto kTimeToClose = std::chrono::seconds(1);
+constexpr auto kTimeToObey = std::chrono::seconds(1);
+constexpr auto kQuietClosing = std::chrono::seconds(2);
+constexpr auto kGuardsLookPeriod = std::chrono::milliseconds(10);
 constexpr auto kTimeToShowStack = std::chrono::milliseconds(300);
 
-[[noreturn]] void become_host(char** command, bool foreground, int output, pid_t guard) {
+/// The lowest number from 1 that no other guard has. It is the name of an abstract socket, which
+/// accepts nothing, is seen by exactly those who share this machine's ports, and ends with this
+/// process. Returns 0, with errno set, if there is none.
+int claim_host_index() {
+  const int claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  for (int index = 1;; ++index) {
+    sockaddr_un name{.sun_family = AF_UNIX};
+    fmt::format_to(name.sun_path + 1, "rollq-host-{}", index);
+    if (bind(claim, reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0) return index;
+    if (errno != EADDRINUSE) return 0;
+  }
+}
+
+/// Reaps those that have ended.
+bool has_children() {
+  pid_t ended = 0;
+  do {
+    ended = waitpid(-1, nullptr, WNOHANG);
+  } while (ended > 0);
+  return ended == 0;
+}
+
+/// SIGTERM comes first, since a script or a container's client has to pass it on.
+void end_descendants() {
+  if (!has_children()) return;
+  signal_descendants(SIGTERM);
+  const Time asked = Clock::now();
+  // One of another user, or stuck in the kernel, cannot be ended.
+  while (has_children() && Clock::now() - asked < 5 * kTimeToObey) {
+    if (Clock::now() - asked > kTimeToObey) signal_descendants(SIGKILL);
+    std::this_thread::sleep_for(kGuardsLookPeriod);
+  }
+}
+
+[[noreturn]] void become_host(char** command, bool foreground, int output, pid_t guard, int index) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != guard) _exit(kHostNotRun);
   if (!foreground) {
@@ -34,15 +76,18 @@ constexpr auto kTimeToShowStack = std::chrono::milliseconds(300);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  execvp(command[0], command);
+  if (index > 0 && setenv("ROLLQ_HOST_INDEX", std::to_string(index).c_str(), 1) == 0) {
+    execvp(command[0], command);
+  }
   std::fprintf(stderr, "cannot run %s: %s\n", command[0], std::strerror(errno));
   _exit(kHostNotRun);
 }
 
 class HostGuard {
  public:
-  HostGuard(pid_t host, int output, int signals)
+  HostGuard(pid_t host, Duration time_to_close, int output, int signals)
       : host_(host),
+        time_to_close_(time_to_close),
         watched_{{{output, POLLIN, 0}, {signals, POLLIN, 0}, {kLifelineDescriptor, POLLIN, 0}}} {}
 
   /// Until the host has ended or is out of time.
@@ -57,10 +102,10 @@ class HostGuard {
 
   /// As ChildProcess::ended gives it.
   int finish() {
-    kill(-host_, SIGKILL);
     kill(host_, SIGKILL);
     int status = 0;
     waitpid(host_, &status, 0);
+    end_descendants();
     if (poll(watched_.data(), 1, 0) > 0) read_output();
     return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
   }
@@ -68,11 +113,14 @@ class HostGuard {
   const std::string& last_output() const { return output_; }
 
  private:
-  /// It is not reaped yet, so that its id cannot pass to another before its group is killed.
+  /// Reaps the orphans that have ended, and leaves the host to `finish`.
   bool has_ended() const {
-    siginfo_t info{};
-    waitid(P_PID, static_cast<id_t>(host_), &info, WEXITED | WNOHANG | WNOWAIT);
-    return info.si_pid != 0;
+    while (true) {
+      siginfo_t info{};
+      waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT);
+      if (info.si_pid == 0 || info.si_pid == host_) return info.si_pid != 0;
+      waitpid(info.si_pid, nullptr, 0);
+    }
   }
 
   void read_output() {
@@ -101,12 +149,13 @@ class HostGuard {
     if (order == kHostHasHung) {
       kill(host_, SIGUSR2);
       deadline_ += kTimeToShowStack;
-    } else if (order != kKillHost) {
-      deadline_ += kTimeToClose;
+    } else {
+      deadline_ += order == kHostIsBroken ? kTimeToObey : time_to_close_;
     }
   }
 
   pid_t host_;
+  Duration time_to_close_;
   std::array<pollfd, 3> watched_;
   Time deadline_ = Time::max();
   std::string output_;
@@ -114,21 +163,25 @@ class HostGuard {
 
 }  // namespace
 
-int guard_host(const char* folder, bool foreground, char** command) {
+int guard_host(const char* folder, bool foreground, double seconds_to_close, char** command) {
+  // A simulator that leaves its session, or its parent, then still descends from this process.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   sigset_t taken;
   sigemptyset(&taken);
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE}) sigaddset(&taken, signal);
   sigprocmask(SIG_BLOCK, &taken, nullptr);
   std::array<int, 2> output{};
   const pid_t guard = getpid();
-  const pid_t host = pipe(output.data()) == 0 ? fork() : -1;
+  const bool has_pipe = pipe(output.data()) == 0;
+  const int index = claim_host_index();
+  const pid_t host = has_pipe ? fork() : -1;
   if (host < 0) return 1;
-  if (host == 0) become_host(command, foreground, output[1], guard);
+  if (host == 0) become_host(command, foreground, output[1], guard, index);
   close(output[1]);
   close(kHostDescriptor);
   write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&host), sizeof host});
 
-  HostGuard watch(host, output[0], signalfd(-1, &taken, 0));
+  HostGuard watch(host, from_seconds(seconds_to_close), output[0], signalfd(-1, &taken, 0));
   watch.watch();
   const int ending = watch.finish();
   std::error_code ignored;
@@ -136,6 +189,16 @@ int guard_host(const char* folder, bool foreground, char** command) {
   write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&ending), sizeof ending});
   write_all(kLifelineDescriptor, bytes_of(watch.last_output()));
   return 0;
+}
+
+void await_adopted_guards() {
+  const Time start = Clock::now();
+  for (bool has_said = false; has_children() && has_descendant_named(kGuardName);) {
+    if (Clock::now() - start > kQuietClosing && !std::exchange(has_said, true)) {
+      say("closing the environments, which may take up to env.timeout");
+    }
+    std::this_thread::sleep_for(kGuardsLookPeriod);
+  }
 }
 
 }  // namespace rollq

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "lib/core/file_streams.h"
+#include "lib/env/env_settings.h"
 #include "lib/hosted/host_main.h"
 #include "lib/hosted/python_files.h"
 #include "lib/parcel/parcel.h"
@@ -48,6 +49,10 @@ std::vector<std::string> python_command(const HostPlan& plan, const std::filesys
 }
 
 }  // namespace
+
+bool HostPlan::worker_applies_limit() const {
+  return env.kind == wire::EnvKind::command && !env.first_release && time_limit_in(env.params) > 0;
+}
 
 HostLaunch prepare_launch(const HostPlan& plan, const std::filesystem::path& folder) {
   HostLaunch launch{.variables = host_variables(plan.options), .start = folder / "files"};

@@ -15,6 +15,11 @@ struct HostPlan {
   /// A sealed parcel, or null.
   std::shared_ptr<const Bytes> source;
   HostingOptions options;
+  double seconds_to_close = 0;
+
+  /// Whether the worker applies max_episode_steps, which a command's host knows nothing of. It can
+  /// only reset all of a host's environments together, so each then has a host to itself.
+  bool worker_applies_limit() const;
 
   bool is_python() const {
     return env.kind != wire::EnvKind::library && env.kind != wire::EnvKind::command;

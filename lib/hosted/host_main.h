@@ -9,7 +9,7 @@ namespace rollq {
 /// the exit status.
 std::optional<int> host_main(int argc, char** argv);
 
-/// PROGRAM --host-guard FOLDER foreground|background HOST ARGUMENTS...
+/// PROGRAM --host-guard FOLDER foreground|background SECONDS_TO_CLOSE HOST ARGUMENTS...
 constexpr const char* kGuardFlag = "--host-guard";
 /// PROGRAM --host-plugin
 constexpr const char* kPluginFlag = "--host-plugin";
@@ -18,16 +18,23 @@ constexpr const char* kPluginFlag = "--host-plugin";
 constexpr int kHostDescriptor = 3;
 constexpr int kLifelineDescriptor = 4;
 
-/// What a worker may write to the lifeline. Closing it gives the host a moment to end by itself.
-constexpr char kKillHost = 'k';
+/// What a worker may write to the lifeline. Closing it gives the host its time to close.
+constexpr char kHostIsBroken = 'b';
 constexpr char kHostHasHung = 'h';
 
 /// The status of a host whose program could not be run.
 constexpr int kHostNotRun = 127;
 
-/// Runs a host. Once that or the lifeline ends, kills all that the host started, removes the
-/// folder, and writes to the lifeline how the host ended, as an int, and the last of its output.
-int guard_host(const char* folder, bool foreground, char** command);
+constexpr const char* kGuardName = "rollq-guard";
+
+/// Runs a host. Once that or the lifeline ends, ends all that the host started, in whatever
+/// session, removes the folder, and writes to the lifeline how the host ended, as an int, and the
+/// last of its output.
+int guard_host(const char* folder, bool foreground, double seconds_to_close, char** command);
+
+/// For a process that has adopted the guards of its workers, which have ended. Returns once their
+/// environments have closed. It reaps any child that ends meanwhile.
+void await_adopted_guards();
 
 /// Speaks the host protocol for a library of include/rollq_env.h.
 int host_plugin();

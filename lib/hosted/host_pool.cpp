@@ -9,6 +9,8 @@ namespace rollq {
 namespace {
 
 constexpr std::size_t kMostIdleGroups = 32;
+constexpr auto kLongestIdle = std::chrono::minutes(5);
+constexpr double kLeastSecondsToClose = 1;
 
 /// The same for environments that differ in their parameters alone.
 Bytes likeness_of(const wire::EnvironmentT& env) {
@@ -20,6 +22,8 @@ Bytes likeness_of(const wire::EnvironmentT& env) {
 
 }  // namespace
 
+HostPool::~HostPool() { keep_only({}); }
+
 std::unique_ptr<HostSet> HostPool::take(const wire::EnvironmentT& env, const GroupPlace& place,
                                         const EnvContext& context) {
   HostPlan plan = plan_for(env, context);
@@ -29,6 +33,7 @@ std::unique_ptr<HostSet> HostPool::take(const wire::EnvironmentT& env, const Gro
   } else if (hosts->plan().env.params != plan.env.params) {
     hosts->reopen_with(plan.env.params);
   }
+  hosts->set_job(context.job);
   hosts->set_pulse(context.pulse);
   naming_env(env.id, [&] { hosts->each([](const Shard&) {}); });
   return hosts;
@@ -40,6 +45,7 @@ HostPlan HostPool::plan_for(const wire::EnvironmentT& env, const EnvContext& con
   }
   HostPlan plan{env, env.source ? source_of(*env.source, context) : nullptr, options_};
   plan.env.source.reset();
+  plan.seconds_to_close = std::max(env.timeout_seconds, kLeastSecondsToClose);
   if (plan.env.params.empty()) plan.env.params = "{}";
   if (options_.foreground && isatty(STDIN_FILENO) == 1) {
     plan.env.timeout_seconds = plan.env.start_timeout_seconds = 0;
@@ -72,7 +78,8 @@ std::unique_ptr<HostSet> HostPool::take_idle(const HostPlan& plan, const GroupPl
   for (auto idle = idle_.begin(); idle != idle_.end(); ++idle) {
     const HostPlan& theirs = idle->hosts->plan();
     if (idle->hosts->place() != place || theirs.source != plan.source ||
-        likeness_of(theirs.env) != likeness) {
+        likeness_of(theirs.env) != likeness ||
+        theirs.worker_applies_limit() != plan.worker_applies_limit()) {
       continue;
     }
     if (best == idle_.end() || theirs.env.params == plan.env.params) best = idle;
@@ -83,20 +90,30 @@ std::unique_ptr<HostSet> HostPool::take_idle(const HostPlan& plan, const GroupPl
   return hosts;
 }
 
-void HostPool::give_back(std::unique_ptr<HostSet> hosts) {
-  // Declared before the lock, so that no other thread waits while they end.
-  std::list<Idle> ended;
+void HostPool::give_back(std::unique_ptr<HostSet> hosts, bool is_sound) {
   const std::lock_guard lock(mutex_);
+  if (!is_sound) return close(std::move(hosts));
   idle_.push_back({std::move(hosts), Clock::now()});
-  if (idle_.size() > kMostIdleGroups) ended.splice(ended.end(), idle_, idle_.begin());
+  if (idle_.size() <= kMostIdleGroups) return;
+  close(std::move(idle_.front().hosts));
+  idle_.pop_front();
 }
 
-void HostPool::end_idle(Duration age) {
-  std::list<Idle> ended;
+void HostPool::keep_only(const std::set<std::string>& jobs) {
   const std::lock_guard lock(mutex_);
-  while (!idle_.empty() && Clock::now() - idle_.front().since >= age) {
-    ended.splice(ended.end(), idle_, idle_.begin());
+  for (Idle& idle : idle_) {
+    if (jobs.contains(idle.hosts->job()) && Clock::now() - idle.since < kLongestIdle) continue;
+    close(std::move(idle.hosts));
   }
+  idle_.remove_if([](const Idle& idle) { return !idle.hosts; });
+}
+
+void HostPool::close(std::unique_ptr<HostSet> hosts) {
+  closing_.remove_if([](const std::future<void>& closed) {
+    return closed.wait_for(Duration()) == std::future_status::ready;
+  });
+  closing_.push_back(
+      std::async(std::launch::async, [hosts = std::move(hosts)]() mutable { hosts.reset(); }));
 }
 
 }  // namespace rollq

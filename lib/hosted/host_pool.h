@@ -1,6 +1,7 @@
 // Hosts that wait for their lane's next task, and the files that new ones start from.
 #pragma once
 
+#include <future>
 #include <list>
 #include <mutex>
 
@@ -12,15 +13,20 @@ namespace rollq {
 class HostPool {
  public:
   explicit HostPool(HostingOptions options) : options_(std::move(options)) {}
+  HostPool(const HostPool&) = delete;
+  HostPool& operator=(const HostPool&) = delete;
+  /// Returns once all hosts have closed.
+  ~HostPool();
 
   /// Hosts that have made and described these environments: warm ones, if there are any.
   std::unique_ptr<HostSet> take(const wire::EnvironmentT& env, const GroupPlace& place,
                                 const EnvContext& context);
 
-  void give_back(std::unique_ptr<HostSet> hosts);
+  /// Neither this nor the next waits for a host to close, which may take long.
+  void give_back(std::unique_ptr<HostSet> hosts, bool is_sound);
 
-  /// Ends those that have waited so long.
-  void end_idle(Duration age);
+  /// Ends the idle ones but for those of these jobs, and any that have waited for minutes.
+  void keep_only(const std::set<std::string>& jobs);
 
  private:
   struct Idle {
@@ -31,11 +37,14 @@ class HostPool {
   HostPlan plan_for(const wire::EnvironmentT& env, const EnvContext& context);
   std::shared_ptr<const Bytes> source_of(const wire::BlobRefT& blob, const EnvContext& context);
   std::unique_ptr<HostSet> take_idle(const HostPlan& plan, const GroupPlace& place);
+  /// With the mutex held.
+  void close(std::unique_ptr<HostSet> hosts);
 
   HostingOptions options_;
   std::mutex mutex_;
   /// Oldest first.
   std::list<Idle> idle_;
+  std::list<std::future<void>> closing_;
   /// By hash, for as long as a plan holds them.
   std::map<std::string, std::weak_ptr<const Bytes>> sources_;
 };

@@ -15,7 +15,6 @@
 #include "lib/core/process.h"
 #include "lib/core/wire.h"
 #include "lib/hosted/host_main.h"
-#include "lib/hosted/host_socket.h"
 
 namespace rollq {
 namespace {
@@ -86,8 +85,9 @@ HostProcess::HostProcess(const HostPlan& plan)
   HostLaunch launch = prepare_launch(plan, folder_.path());
   start_ = std::filesystem::canonical(launch.start).string() + "/";
   const bool foreground = plan.options.foreground;
-  launch.command.insert(launch.command.begin(), {"rollq-guard", kGuardFlag, folder_.path(),
-                                                 foreground ? "foreground" : "background"});
+  launch.command.insert(launch.command.begin(), {kGuardName, kGuardFlag, folder_.path(),
+                                                 foreground ? "foreground" : "background",
+                                                 fmt::to_string(plan.seconds_to_close)});
   const Descriptor hosts_end = connect_pair(socket_);
   const Descriptor guards_end = connect_pair(lifeline_);
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
@@ -97,10 +97,13 @@ HostProcess::HostProcess(const HostPlan& plan)
 }
 
 HostProcess::~HostProcess() {
-  if (is_busy_) send(lifeline_.get(), &kKillHost, 1, MSG_NOSIGNAL);
+  hang_up();
+  waitpid(guard_, nullptr, 0);
+}
+
+void HostProcess::hang_up() {
   shutdown(socket_.get(), SHUT_RDWR);
   shutdown(lifeline_.get(), SHUT_RDWR);
-  waitpid(guard_, nullptr, 0);
 }
 
 std::string HostProcess::scratch_folder(int instance) const {
@@ -118,18 +121,25 @@ const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLi
     if (limit.seconds > 0 && seconds_since(asked) > limit.seconds + limit.slack) lose(call, &limit);
     if (pulse) pulse(limit.is_long);
   };
-  is_busy_ = true;
   // A host that has failed and gone may have left its reason to be read.
   send_message(socket_.get(), encode(std::move(request)), on_wait);
   while (true) {
-    if (!receive_message(socket_.get(), reply_, on_wait)) lose(call, nullptr);
-    const auto& reply = verified<wire::HostReply>(reply_);
+    const wire::HostReply& reply = receive(call, on_wait);
     asked = Clock::now();
     if (reply.working()) continue;
-    is_busy_ = false;
     const std::string error = flatbuffers::GetString(reply.error());
     if (!error.empty()) throw Error(with_own_paths(error));
     return reply;
+  }
+}
+
+const wire::HostReply& HostProcess::receive(wire::HostCall call, const OnWait& on_wait) {
+  try {
+    if (!receive_message(socket_.get(), reply_, on_wait)) lose(call, nullptr);
+    return verified<wire::HostReply>(reply_);
+  } catch (const FormatError&) {
+    send(lifeline_.get(), &kHostIsBroken, 1, MSG_NOSIGNAL);
+    throw;
   }
 }
 
@@ -151,7 +161,7 @@ double HostProcess::take_cpu_seconds() {
 }
 
 void HostProcess::lose(wire::HostCall call, const HostLimit* passed) {
-  if (passed != nullptr) send(lifeline_.get(), &kHostHasHung, 1, MSG_NOSIGNAL);
+  send(lifeline_.get(), passed != nullptr ? &kHostHasHung : &kHostIsBroken, 1, MSG_NOSIGNAL);
   shutdown(lifeline_.get(), SHUT_WR);
   host();
   const Bytes report = read_to_end(lifeline_.get());

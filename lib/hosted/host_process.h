@@ -9,6 +9,7 @@
 #include "lib/core/file_streams.h"
 #include "lib/core/files.h"
 #include "lib/hosted/host_launch.h"
+#include "lib/hosted/host_socket.h"
 #include "schema/host_reply_generated.h"
 #include "schema/host_request_generated.h"
 
@@ -42,6 +43,9 @@ class HostProcess {
   /// Returns once the host and all that it started are gone.
   ~HostProcess();
 
+  /// The host begins to close its environments. It cannot be asked again.
+  void hang_up();
+
   /// An empty folder that goes when the host does.
   std::string scratch_folder(int instance) const;
 
@@ -59,6 +63,8 @@ class HostProcess {
   /// -1 if its guard has not started it.
   pid_t host();
 
+  const wire::HostReply& receive(wire::HostCall call, const OnWait& on_wait);
+
   /// Throws HostLost.
   [[noreturn]] void lose(wire::HostCall call, const HostLimit* passed);
 
@@ -70,7 +76,6 @@ class HostProcess {
   pid_t guard_ = -1;
   std::optional<pid_t> host_;
   double cpu_taken_ = 0;
-  bool is_busy_ = false;
   Bytes reply_;
 };
 

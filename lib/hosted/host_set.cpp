@@ -22,13 +22,55 @@ std::string Shard::fault_in(const wire::HostReply& reply) const {
 }
 
 HostSet::HostSet(HostPlan plan, const GroupPlace& place) : plan_(std::move(plan)), place_(place) {
+  if (plan_.worker_applies_limit()) {
+    limit_to_apply_ = time_limit_in(plan_.env.params);
+    for (std::size_t env = 0; env < place.envs; ++env) shards_.push_back({env, 1});
+    return;
+  }
   if (place.second_half > 0) shards_.push_back({0, place.second_half});
   shards_.push_back({place.second_half, place.envs - place.second_half});
+}
+
+HostSet::~HostSet() {
+  for (const Shard& shard : shards_) {
+    if (shard.host) shard.host->hang_up();
+  }
+}
+
+void HostSet::set_params(const std::string& params) {
+  plan_.env.params = params;
+  const bool is_ours = shards_.size() == place_.envs && plan_.worker_applies_limit();
+  limit_to_apply_ = is_ours ? time_limit_in(params) : 0;
+}
+
+void HostSet::set_normalizers(const Normalizers& normalizers) {
+  require_normalizers(normalizers, spec_.normalizers);
+  normalizers_ = spec_.normalizers;
+  for (Normalizer& own : normalizers_) {
+    const Normalizer* given = find_normalizer(normalizers, own.name);
+    const bool fits = given != nullptr && given->moments.width() == own.moments.width();
+    own.moments = fits ? given->applied() : Moments(0);
+  }
+  for (Shard& shard : shards_) shard.has_normalizers = false;
+}
+
+Normalizers HostSet::take_moments() {
+  Normalizers all;
+  if (spec_.normalizers.empty()) return all;
+  for (Shard& shard : shards_) {
+    wire::HostRequestT request;
+    request.call = wire::HostCall::moments;
+    wire::HostReplyT reply;
+    ask(shard, std::move(request)).UnPackTo(&reply);
+    merge_normalizers(all, normalizers_from(reply.normalizers));
+  }
+  return all;
 }
 
 void HostSet::reopen_with(const std::string& params) {
   set_params(params);
   spec_ = {};
+  normalizers_.clear();
   for (Shard& shard : shards_) shard.params.clear();
 }
 
@@ -62,6 +104,8 @@ void HostSet::open(Shard& shard) {
   question.call = wire::HostCall::describe;
   question.seeds = {request.seeds.front() + static_cast<std::uint64_t>(shard.failures)};
   shard.params = plan_.env.params;
+  // A host has no normalizers before it has described them.
+  shard.has_normalizers = true;
   try {
     ask(shard, std::move(request));
   } catch (const HostLost& loss) {
@@ -70,12 +114,15 @@ void HostSet::open(Shard& shard) {
     throw;
   }
   take_description(ask(shard, std::move(question)));
+  shard.has_normalizers = false;
 }
 
 void HostSet::take_description(const wire::HostReply& reply) {
   wire::HostReplyT read;
   reply.UnPackTo(&read);
-  EnvSpec spec{plan_.env.id, {}, plan_.env.save_state, read.idles};
+  EnvSpec spec{
+      plan_.env.id,       {}, plan_.env.save_state, read.idles, normalizers_from(read.normalizers),
+      read.scales_rewards};
   std::vector<wire::SeatT> seats;
   for (const auto& seat : read.seats) {
     if (plan_.env.frame_stack > 0) seat->frame_stack = plan_.env.frame_stack;
@@ -113,6 +160,9 @@ void HostSet::replace(std::size_t index, const HostLost& loss) {
 
 const wire::HostReply& HostSet::ask(Shard& shard, wire::HostRequestT request) {
   if (shard.params != plan_.env.params) request.params = shard.params = plan_.env.params;
+  if (!std::exchange(shard.has_normalizers, true)) {
+    request.normalizers = wire_normalizers(normalizers_);
+  }
   const HostLimit limit = limit_of(request.call);
   return shard.host->ask(std::move(request), limit, pulse_);
 }

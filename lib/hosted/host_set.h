@@ -20,6 +20,8 @@ struct Shard {
   std::string params;
   /// Since an episode last finished. A hang counts twice.
   int failures = 0;
+  /// Whether the host has been told the set's normalizers.
+  bool has_normalizers = false;
 
   /// What the reply says went wrong, with the paths of the user's files as the user wrote them.
   std::string fault_in(const wire::HostReply& reply) const;
@@ -28,6 +30,10 @@ struct Shard {
 class HostSet {
  public:
   HostSet(HostPlan plan, const GroupPlace& place);
+  HostSet(const HostSet&) = delete;
+  HostSet& operator=(const HostSet&) = delete;
+  /// Returns once its hosts, which close side by side, are gone.
+  ~HostSet();
 
   const HostPlan& plan() const { return plan_; }
   const GroupPlace& place() const { return place_; }
@@ -37,10 +43,21 @@ class HostSet {
   const EnvSpec& spec() const { return spec_; }
   const std::vector<wire::SeatT>& seats() const { return seats_; }
 
+  /// The job that used them last.
+  const std::string& job() const { return job_; }
+  void set_job(std::string job) { job_ = std::move(job); }
+
   void set_pulse(Pulse pulse) { pulse_ = std::move(pulse); }
 
   /// For episodes that start from now on.
-  void set_params(const std::string& params) { plan_.env.params = params; }
+  void set_params(const std::string& params);
+
+  /// The time limit where HostPlan::worker_applies_limit, and else 0.
+  std::int64_t limit_to_apply() const { return limit_to_apply_; }
+
+  /// As those of EnvGroup. The statistics go with each host's next request.
+  void set_normalizers(const Normalizers& normalizers);
+  Normalizers take_moments();
 
   /// Has the hosts make their environments anew with these, and describe them again.
   void reopen_with(const std::string& params);
@@ -66,9 +83,13 @@ class HostSet {
 
   HostPlan plan_;
   GroupPlace place_;
+  std::string job_;
+  std::int64_t limit_to_apply_ = 0;
   std::vector<Shard> shards_;
   EnvSpec spec_;
   std::vector<wire::SeatT> seats_;
+  /// One for each of the spec's, as the hosts are to apply them. Empty until they are set.
+  Normalizers normalizers_;
   Pulse pulse_;
   Time next_report_;
 };

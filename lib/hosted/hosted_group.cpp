@@ -35,7 +35,7 @@ HostedGroup::HostedGroup(std::unique_ptr<HostSet> hosts, GiveBack give_back)
 
 HostedGroup::~HostedGroup() {
   hosts_->set_pulse({});
-  if (is_sound_ && give_back_) give_back_(std::move(hosts_));
+  if (give_back_) give_back_(std::move(hosts_), is_sound_);
 }
 
 void HostedGroup::attempt(const std::function<void()>& work) const {
@@ -71,16 +71,23 @@ void HostedGroup::start_shard(Shard& shard, std::span<const std::uint64_t> seeds
 void HostedGroup::step(const EnvActions& actions, EnvOutput& out) {
   // The environments before this one whose turn has not come lost their host in this step.
   std::size_t lost_until = 0;
+  // The same for one that has met the time limit, and whose ending stands if its host is then lost.
+  std::size_t ended_until = 0;
+  const std::int64_t limit = hosts_->limit_to_apply();
   const auto work = [&](Shard& shard) {
-    if (shard.first < lost_until) {
-      start_shard(shard, actions.next_seeds, actions.stepping, out);
-    } else {
+    if (shard.first >= std::max(lost_until, ended_until)) {
       step_shard(shard, actions, out);
+      if (limit == 0 || actions.stepping[shard.first] == 0 ||
+          !reader_.truncate_at(limit, shard, out)) {
+        return;
+      }
+      ended_until = shard.first + 1;
     }
+    start_shard(shard, actions.next_seeds, actions.stepping, out);
   };
   const auto on_loss = [&](const Shard& shard) {
-    for (std::size_t env = std::max(shard.first, lost_until); env < shard.first + shard.count;
-         ++env) {
+    for (std::size_t env = std::max({shard.first, lost_until, ended_until});
+         env < shard.first + shard.count; ++env) {
       actions.stepping[env] != 0 ? reader_.interrupt(env, out) : reader_.pass_over(env, out);
     }
     lost_until = std::max(lost_until, shard.first + shard.count);
@@ -150,6 +157,16 @@ void HostedGroup::load(const Columns& state, EnvOutput& out) {
     hosts_->ask(shard, std::move(request));
   };
   attempt([&] { hosts_->each(load_shard); });
+}
+
+void HostedGroup::set_normalizers(const Normalizers& normalizers) {
+  hosts_->set_normalizers(normalizers);
+}
+
+Normalizers HostedGroup::take_moments() {
+  Normalizers moments;
+  attempt([&] { moments = hosts_->take_moments(); });
+  return moments;
 }
 
 }  // namespace rollq

@@ -7,10 +7,10 @@ namespace rollq {
 
 class HostedGroup final : public EnvGroup {
  public:
-  using GiveBack = std::function<void(std::unique_ptr<HostSet>)>;
+  using GiveBack = std::function<void(std::unique_ptr<HostSet>, bool is_sound)>;
 
-  /// `hosts` have described their environments. They go to `give_back` in the end, unless a call
-  /// has thrown, which leaves them in no known state.
+  /// `hosts` have described their environments. They go to `give_back` in the end, and are not
+  /// sound if a call has thrown, which leaves them in no known state.
   HostedGroup(std::unique_ptr<HostSet> hosts, GiveBack give_back);
   HostedGroup(const HostedGroup&) = delete;
   HostedGroup& operator=(const HostedGroup&) = delete;
@@ -23,6 +23,8 @@ class HostedGroup final : public EnvGroup {
   void step(const EnvActions& actions, EnvOutput& out) override;
   Columns save() const override;
   void load(const Columns& state, EnvOutput& out) override;
+  void set_normalizers(const Normalizers& normalizers) override;
+  Normalizers take_moments() override;
 
  private:
   void attempt(const std::function<void()>& work) const;

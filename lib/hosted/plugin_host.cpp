@@ -71,7 +71,8 @@ class PluginHost {
     params_ = request.env->params;
     for (std::size_t env = 0; env < request.seeds.size(); ++env) {
       PluginInstance::Identity identity{request.first_number + static_cast<int>(env),
-                                        request.seeds[env], request.folders[env]};
+                                        request.seeds[env], request.folders[env],
+                                        request.env->first_release};
       envs_.push_back(std::make_unique<PluginInstance>(*library_, std::move(identity), params_));
     }
   }

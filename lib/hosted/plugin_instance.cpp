@@ -28,7 +28,10 @@ void plugin_metric(const RollqInstance* self, const char* name, double value) {
 }  // namespace
 
 PluginInstance::PluginInstance(const RollqEnv& library, Identity identity, std::string params)
-    : library_(library), identity_(std::move(identity)), params_(std::move(params)) {
+    : library_(library),
+      identity_(std::move(identity)),
+      params_(std::move(params)),
+      time_limit_(identity_.first_release ? 0 : time_limit_in(params_)) {
   instance_ = {identity_.number, identity_.seed, identity_.folder.c_str(),
                params_.c_str(),  plugin_param,   plugin_metric,
                &metrics_};
@@ -67,6 +70,7 @@ void PluginInstance::clear_turns() {
 
 void PluginInstance::reset(std::uint64_t seed) {
   metrics_.clear();
+  steps_ = 0;
   clear_turns();
   require_success(library_.reset(env_, seed, turns_.data()));
 }
@@ -75,7 +79,9 @@ bool PluginInstance::step(const std::vector<const float*>& actions) {
   clear_turns();
   for (std::size_t seat = 0; seat < turns_.size(); ++seat) turns_[seat].action = actions[seat];
   require_success(library_.step(env_, turns_.data()));
+  const bool is_late = ++steps_ >= time_limit_ && time_limit_ > 0;
   for (RollqTurn& turn : turns_) {
+    if (is_late && turn.terminated == 0) turn.truncated = 1;
     if (turn.terminated != 0 || turn.truncated != 0) turn.acts = 0;
   }
   return std::ranges::any_of(turns_, [](const RollqTurn& turn) { return turn.acts != 0; });
@@ -90,6 +96,7 @@ Bytes PluginInstance::save() const {
   Columns state;
   state.set("own", Column::of(own));
   state.set("params", Column::of(bytes_of(params_)));
+  state.add<std::int64_t>("steps", {1})[0] = steps_;
   for (const auto& [name, value] : metrics_) state.add<double>("metric." + name, {1})[0] = value;
   return encode_columns(state);
 }
@@ -101,6 +108,7 @@ std::unique_ptr<PluginInstance> PluginInstance::load(const RollqEnv& library, Id
       library, std::move(identity), std::string(text_of(saved.get<std::uint8_t>("params"))));
   const ByteView own = saved.get<std::uint8_t>("own");
   require_success(library.load(loaded->env_, own.data(), own.size()));
+  if (saved.find("steps") != nullptr) loaded->steps_ = saved.get<std::int64_t>("steps", {1})[0];
   for (const auto& [name, value] : saved.under("metric.")) {
     loaded->metrics_[name] = value.as<double>()[0];
   }

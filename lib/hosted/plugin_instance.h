@@ -19,6 +19,8 @@ class PluginInstance {
     int number = 0;
     std::uint64_t seed = 0;
     std::string folder;
+    /// Whether max_episode_steps is left to the library alone.
+    bool first_release = false;
   };
 
   /// What a seat was last shown.
@@ -46,7 +48,7 @@ class PluginInstance {
   /// `actions` has a pointer for each seat. Returns whether the episode goes on.
   bool step(const std::vector<const float*>& actions);
 
-  /// With the parameters and metrics of its episode.
+  /// With the parameters, steps and metrics of its episode.
   Bytes save() const;
   static std::unique_ptr<PluginInstance> load(const RollqEnv& library, Identity identity,
                                               ByteView state);
@@ -58,6 +60,9 @@ class PluginInstance {
   const RollqEnv& library_;
   Identity identity_;
   std::string params_;
+  /// 0 for none.
+  std::int64_t time_limit_;
+  std::int64_t steps_ = 0;
   RollqInstance instance_{};
   void* env_ = nullptr;
   std::vector<wire::SeatT> seats_;

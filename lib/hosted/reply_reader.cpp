@@ -40,6 +40,10 @@ void copy_row(const Column& from, std::size_t size, Column& to, std::size_t row)
   take_row(rest, size, &to, row);
 }
 
+bool someone_acts(const EnvOutput& out, std::size_t env) {
+  return std::ranges::any_of(out.seats, [env](const SeatOutput& seat) { return seat.acts[env]; });
+}
+
 void read_metrics(const Shard& shard, const wire::HostReply& reply, EnvOutput& out) {
   if (reply.metric_names() == nullptr) return;
   const flatbuffers::uoffset_t count = reply.metric_names()->size();
@@ -71,6 +75,7 @@ struct ReplyReader::Rows {
   ByteView masks;
   /// These are of a step.
   std::span<const float> rewards;
+  std::span<const float> unscaled_rewards;
   ByteView endings;
   ByteView final_observations;
   ByteView final_masks;
@@ -118,6 +123,7 @@ void ReplyReader::pass_over(std::size_t env, EnvOutput& out) const {
   for (std::size_t seat = 0; seat < spec_.seats.size(); ++seat) {
     SeatOutput& shown = out.seats[seat];
     shown.rewards[env] = 0;
+    if (spec_.scales_rewards) shown.unscaled_rewards[env] = 0;
     shown.terminated[env] = shown.truncated[env] = 0;
   }
   out.restarted[env] = out.interrupted[env] = 0;
@@ -126,11 +132,25 @@ void ReplyReader::pass_over(std::size_t env, EnvOutput& out) const {
 
 void ReplyReader::interrupt(std::size_t env, EnvOutput& out) {
   pass_over(env, out);
-  out.restarted[env] = out.interrupted[env] = 1;
+  out.interrupted[env] = 1;
+  truncate(env, out);
+}
+
+bool ReplyReader::truncate_at(std::int64_t limit, Shard& shard, EnvOutput& out) {
+  if (steps_[shard.first] < limit) return false;
+  truncate(shard.first, out);
+  failures_[shard.first] = shard.failures = 0;
+  return true;
+}
+
+void ReplyReader::truncate(std::size_t env, EnvOutput& out) {
+  out.restarted[env] = 1;
   steps_[env] = 0;
   for (std::size_t seat = 0; seat < spec_.seats.size(); ++seat) {
     SeatOutput& shown = out.seats[seat];
-    shown.truncated[env] = std::exchange(playing_[seat * envs_ + env], 0);
+    const bool is_playing = std::exchange(playing_[seat * envs_ + env], 0) != 0;
+    if (!is_playing || shown.terminated[env] != 0) continue;
+    shown.truncated[env] = 1;
     copy_row(shown.observations, observation_bytes(spec_.seats[seat]), shown.final_observations,
              env);
     copy_row(shown.masks, mask_bytes(spec_.seats[seat]), shown.final_masks, env);
@@ -146,11 +166,13 @@ void ReplyReader::read_step(Shard& shard, const wire::HostReply& reply,
                             std::span<const std::uint8_t> stepping, EnvOutput& out) {
   Rows rows = rows_of(shard, reply);
   rows.rewards = sized(reply.rewards(), rows.flags.size(), "rewards");
+  rows.unscaled_rewards = sized(reply.unscaled_rewards(),
+                                spec_.scales_rewards ? rows.flags.size() : 0, "unscaled_rewards");
   rows.endings = sized(reply.endings(), shard.count, "endings");
   for (std::size_t env = shard.first; env < shard.first + shard.count; ++env) {
     pass_over(env, out);
     if (stepping[env] == 0) continue;
-    ++steps_[env];
+    steps_[env] += someone_acts(out, env) ? 1 : 0;
     const std::uint8_t ending = rows.endings[env - shard.first];
     out.restarted[env] = ending != 0;
     if (ending == host::kFailed) read_failure(shard, env, reply, out);
@@ -189,8 +211,9 @@ void ReplyReader::read_endings(const Rows& rows, std::span<const std::uint8_t> s
     }
     if (!counts) continue;
     shown.rewards[env] = rows.rewards[row];
-    if (!std::isfinite(shown.rewards[env])) {
-      refuse(seat, env, fmt::format("reward is {}", shown.rewards[env]));
+    if (spec_.scales_rewards) shown.unscaled_rewards[env] = rows.unscaled_rewards[row];
+    for (const float reward : {shown.earned(env), shown.rewards[env]}) {
+      if (!std::isfinite(reward)) refuse(seat, env, fmt::format("reward is {}", reward));
     }
     std::uint8_t& playing = playing_[seat * envs_ + env];
     if (ended && std::exchange(playing, 0) != 0) {
@@ -223,12 +246,18 @@ void ReplyReader::read_turns(const Rows& rows, std::span<const std::uint8_t> ste
       if (mask > 0) check_mask(seat, env, shown.masks);
     }
   }
+  // An environment may idle between its episodes for as long as another gets on.
+  std::optional<std::size_t> idle;
+  bool gets_on = false;
   for (std::size_t env = rows.first; env < rows.first + rows.count; ++env) {
-    const auto acts = [env](const SeatOutput& shown) { return shown.acts[env] != 0; };
-    if (stepping[env] == 0 || std::ranges::any_of(out.seats, acts)) continue;
-    if (!spec_.idles || out.restarted[env] == 0)
-      refuse(spec_.seats.size(), env, "no agent acts next");
+    if (stepping[env] == 0) continue;
+    const bool acts = someone_acts(out, env);
+    gets_on |= acts || out.restarted[env] != 0;
+    if (acts) continue;
+    idle = env;
+    if (!spec_.idles || steps_[env] > 0) refuse(spec_.seats.size(), env, "no agent acts next");
   }
+  if (idle && !gets_on) refuse(spec_.seats.size(), *idle, "no agent acts next");
 }
 
 void ReplyReader::check_observation(std::size_t seat, std::size_t env, const Column& rows) const {

@@ -25,6 +25,10 @@ class ReplyReader {
   void pass_over(std::size_t env, EnvOutput& out) const;
   void interrupt(std::size_t env, EnvOutput& out);
 
+  /// After a step of a shard of one. If its episode has had so many, ends it as a time limit does,
+  /// and returns true.
+  bool truncate_at(std::int64_t limit, Shard& shard, EnvOutput& out);
+
   /// What it knows of the episodes under way, and what `out` shows of them.
   Columns save(const EnvOutput& out) const;
   void load(const Columns& state, EnvOutput& out);
@@ -32,6 +36,7 @@ class ReplyReader {
  private:
   struct Rows;
 
+  void truncate(std::size_t env, EnvOutput& out);
   Rows rows_of(const Shard& shard, const wire::HostReply& reply) const;
   void read_endings(const Rows& rows, std::span<const std::uint8_t> stepping, EnvOutput& out);
   void read_turns(const Rows& rows, std::span<const std::uint8_t> stepping, EnvOutput& out);

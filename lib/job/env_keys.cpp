@@ -129,10 +129,10 @@ void describe_kinds(SettingKeys& keys, EnvSettings& env) {
       "A built-in environment. A job needs this key or one of the next five.");
   add("gymnasium", EnvKind::gymnasium, code_field(env.id, env.folder, /*registered=*/true),
       "A Gymnasium environment: its registered id, or a function or class that makes it.");
-  add("pettingzoo", EnvKind::pettingzoo, code_field(env.id, env.folder),
-      "What makes a PettingZoo environment, turn-based or parallel.");
+  add("pettingzoo", EnvKind::pettingzoo, code_field(env.id, env.folder, /*registered=*/true),
+      "A PettingZoo environment, turn-based or parallel: its registered id, or what makes it.");
   add("rllib", EnvKind::rllib, code_field(env.id, env.folder),
-      "What makes an environment in RLlib's multi-agent form. Ray is not needed.");
+      "What makes an environment in one of RLlib's forms. Ray is not needed.");
   add("library", EnvKind::library, library_field(env), "A shared library built on `rollq_env.h`.");
   add("command", EnvKind::command, command_field(env), "A program that speaks the host protocol.");
 }
@@ -158,7 +158,8 @@ void describe_hosting(SettingKeys& keys, EnvSettings& env) {
   keys.add("frame_stack", hosted(whole_field(env.frame_stack, 0, 64)), OnResume::fixed,
            "How many of the latest images a policy sees. 0 is 4 for Atari, and otherwise 1.");
   keys.add("timeout", hosted(duration_field(env.timeout, 0.01, kLongestEnvWait)), OnResume::free,
-           "A lane's step or reset that takes longer has hung, and the environment is restarted.");
+           "A lane's step or reset that takes longer has hung, and the environment is restarted. "
+           "Closing has this long too.");
   keys.add("start_timeout", hosted(duration_field(env.start_timeout, 0.01, kLongestEnvWait)),
            OnResume::free,
            "The same limit for installing requirements, and for making a lane's environments.");

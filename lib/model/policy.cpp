@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "lib/core/error.h"
 #include "lib/core/wire.h"
-#include "lib/model/filter_limit.h"
 #include "lib/model/finite.h"
 #include "schema/policy_generated.h"
 
@@ -205,9 +205,34 @@ void ObservationFilter::apply(std::span<const float> raw, std::span<float> filte
   for (std::size_t start = 0; start < raw.size(); start += mean.size()) {
     for (std::size_t i = 0; i < mean.size(); ++i) {
       const float scaled = (raw[start + i] - mean[i]) * scale[i];
-      filtered[start + i] = std::clamp(scaled, -kFilterLimit, kFilterLimit);
+      filtered[start + i] = std::clamp(scaled, -limit, limit);
     }
   }
+}
+
+Policy with_normalizer_inside(Policy policy) {
+  std::erase_if(policy.normalizers,
+                [](const Normalizer& one) { return one.of_rewards || one.moments.count() == 0; });
+  if (policy.normalizers.size() != 1) return policy;
+  const Normalizer& only = policy.normalizers.front();
+  const ObservationFilter& own = policy.filter;
+  // A filter clips only once.
+  const bool has_filter = !own.mean.empty();
+  if (only.input_limit == 0 || std::cmp_not_equal(only.moments.width(), policy.model.inputs) ||
+      (has_filter && std::isfinite(only.input_limit))) {
+    return policy;
+  }
+  const Moments applied = only.applied();
+  ObservationFilter both{.limit = has_filter ? own.limit : only.input_limit};
+  for (std::size_t i = 0; i < applied.width(); ++i) {
+    const double deviation = std::sqrt(applied.variance(i) + only.epsilon);
+    const double shift = has_filter ? own.mean[i] * deviation : 0;
+    both.mean.push_back(static_cast<float>(applied.mean(i) + shift));
+    both.scale.push_back(static_cast<float>((has_filter ? own.scale[i] : 1) / deviation));
+  }
+  policy.filter = std::move(both);
+  policy.normalizers.clear();
+  return policy;
 }
 
 Bytes encode_policy(const Policy& policy) {
@@ -225,6 +250,7 @@ Bytes encode_policy(const Policy& policy) {
   message.filter_scale = policy.filter.scale;
   message.exploration = policy.exploration;
   message.with_critic = policy.with_critic;
+  message.normalizers = wire_normalizers(policy.normalizers);
   return encode(std::move(message));
 }
 
@@ -250,7 +276,8 @@ Policy decode_policy(ByteView bytes) {
                 .weights = weights,
                 .filter = {std::move(message.filter_mean), std::move(message.filter_scale)},
                 .exploration = message.exploration,
-                .with_critic = message.with_critic};
+                .with_critic = message.with_critic,
+                .normalizers = normalizers_from(message.normalizers)};
   check_weights(policy);
   check_filter(policy.filter, policy.model.inputs);
   return policy;

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "lib/core/columns.h"
+#include "lib/core/normalizers.h"
+#include "lib/model/filter_limit.h"
 #include "lib/model/model_spec.h"
 
 namespace rollq {
@@ -17,8 +19,10 @@ inline const std::string kDefaultPolicy = "default";
 struct ObservationFilter {
   std::vector<float> mean;
   std::vector<float> scale;
+  /// Only a filter that with_normalizer_inside made has another, which may be infinite.
+  float limit = kFilterLimit;
 
-  /// Writes clamp((x - mean) * scale, -10, 10) for whole rows. The spans may be the same.
+  /// Writes clamp((x - mean) * scale, -limit, limit) for whole rows. The spans may be the same.
   void apply(std::span<const float> raw, std::span<float> filtered) const;
 
   bool operator==(const ObservationFilter&) const = default;
@@ -36,7 +40,14 @@ struct Policy {
   float exploration = 0;
   /// The critic travels too, so that a worker can compute gradients.
   bool with_critic = false;
+  /// What its environment's wrappers are set to while it acts.
+  Normalizers normalizers;
 };
+
+/// For use outside its environment's wrappers. If a filter can do the work of the normalizer of its
+/// observations, it takes them as they enter that one. It keeps only the normalizers of
+/// observations that its caller still has to apply. Do not encode the result.
+Policy with_normalizer_inside(Policy policy);
 
 Bytes encode_policy(const Policy& policy);
 

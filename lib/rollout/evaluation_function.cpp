@@ -38,7 +38,9 @@ void answer_call(const PolicyCall& call, const Seat& seat, const LoadedPolicy* l
 }  // namespace
 
 Metrics run_evaluation_function(const wire::EvaluationT& request, const SamplingTools& tools) {
-  const EnvSpec spec = tools.factory->describe(*request.env, request.seed, tools.context);
+  // Its host then waits in the pool, and the function runs in that one.
+  const EnvSpec spec =
+      tools.factory->make(*request.env, {request.seed, 0, 1}, tools.context)->spec();
   const Cast cast(request.lineup.get(), spec);
   RandomStream noise(derive_key(request.seed, Purpose::evaluation, 1));
   std::vector<CallablePolicy> policies;
@@ -56,8 +58,10 @@ Metrics run_evaluation_function(const wire::EvaluationT& request, const Sampling
                           if (tools.on_step) tools.on_step();
                         }});
   }
-  return tools.factory->evaluate(
-      *request.env, {request.seed, request.episodes, request.greedy, policies}, tools.context);
+  return tools.factory->evaluate(*request.env,
+                                 {request.seed, request.episodes, request.greedy, policies,
+                                  normalizers_of_task(cast, tools.policies)},
+                                 tools.context);
 }
 
 }  // namespace rollq

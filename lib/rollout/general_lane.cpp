@@ -56,6 +56,7 @@ std::span<const std::uint32_t> GeneralLane::live_in(const Part& part) const {
 }
 
 void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping keeping) {
+  const bool keeps_unscaled = spec_.scales_rewards && keeping == Keeping::rows_for_log;
   seats_.reserve(spec_.seats.size());
   for (std::uint32_t seat = 0; seat < spec_.seats.size(); ++seat) {
     std::size_t most_memory = 0;
@@ -77,7 +78,7 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping ke
           &logs_[index].emplace(spec_.seats[seat], memory_form_of(model), index, final_masks);
     }
     seats_.emplace_back(spec_.seats[seat], seat, most_memory,
-                        SeatTracks::Shared{episodes_, wanted_logs_});
+                        SeatTracks::Shared{episodes_, wanted_logs_, keeps_unscaled});
   }
 }
 

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "lib/core/error.h"
+#include "lib/core/moments.h"
 #include "lib/model/finite.h"
-#include "lib/rollout/moments.h"
 #include "lib/rollout/observations.h"
 #include "lib/rollout/rows.h"
 

@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "lib/core/error.h"
-#include "lib/rollout/moments.h"
+#include "lib/core/moments.h"
 #include "lib/rollout/rows.h"
 
 namespace rollq {

@@ -118,6 +118,10 @@ void check_rows(const Columns& rows, const Seat& seat, const MemoryForm& memory)
                   static_cast<std::int64_t>(seat.action.mask_size())});
     ++columns;
   }
+  if (rows.find(row::kUnscaledReward) != nullptr) {
+    check_values(rows, row::kUnscaledReward, number, count);
+    ++columns;
+  }
   if (seat.frame_stack > 1) {
     check_values(rows, row::kEarlierFrames, seat.observation,
                  segments.all * static_cast<std::size_t>(seat.frame_stack - 1));

@@ -44,6 +44,9 @@ constexpr std::string_view kEarlierFrames = "earlier_frames";
 /// row, and before every `sequence`-th row from there.
 constexpr std::string_view kMemory = "memory";
 
+/// Only in rows for a log, where the environment scales its rewards. f32[n]: kReward before that.
+constexpr std::string_view kUnscaledReward = "unscaled_reward";
+
 /// The low bits of kEpisode, which count one environment's episodes.
 constexpr int kEpisodeCountBits = 40;
 }  // namespace row

@@ -6,8 +6,10 @@
 
 #include "lib/core/clock.h"
 #include "lib/core/error.h"
+#include "lib/core/log.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
+#include "lib/env/env_settings.h"
 #include "lib/env/registry.h"
 #include "lib/rollout/evaluation_function.h"
 #include "lib/rollout/gradient_report.h"
@@ -65,6 +67,7 @@ bool is_plain(const Request& request, const EnvSpec& spec, const SamplingTools& 
   const Seat& seat = spec.seats.front();
   const ModelSpec& model = tools.policies.front().policy->model;
   require_fit(model, seat, spec.id);
+  require_normalizers(tools.policies.front().policy->normalizers, spec.normalizers);
   return !seat.masked && !model.bytes && model.head != Head::composite && model.memory_size() == 0;
 }
 
@@ -88,13 +91,13 @@ void play_fragment(AnyLane& lane, const wire::RolloutT& request, TimedStepper& s
 template <class AnyLane>
 void play_to_the_end(AnyLane& lane, TimedStepper& stepper, const OnStep& on_step,
                      const wire::EnvironmentT& env) {
+  const std::int64_t longest = kLongestHostedEvaluation + time_limit_in(env.params);
   for (std::int64_t steps = 0; lane.playing(); ++steps) {
     // A built-in environment always has a time limit.
-    if (steps == kLongestHostedEvaluation && env.kind != wire::EnvKind::builtin) {
+    if (steps == longest && env.kind != wire::EnvKind::builtin) {
       throw Error(
-          fmt::format("an episode of an evaluation has not ended after {} steps; give the "
-                      "environment a time limit, "
-                      "for Gymnasium by evaluation.params.max_episode_steps",
+          fmt::format("an episode of an evaluation has not ended after {} steps; give it a time "
+                      "limit with evaluation.params.max_episode_steps",
                       with_commas(steps)));
     }
     stepper.step(lane, /*last_episodes=*/true);
@@ -171,6 +174,7 @@ wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& 
                                 LiveGroup& live, bool is_as_saved, const SamplingTools& tools,
                                 Time start) {
   const Cast cast(request.lineup.get(), live.group->spec());
+  live.group->set_normalizers(normalizers_of_task(cast, tools.policies));
   Scoreboard scores;
   GeneralLane lane(live, place, cast, tools.policies, scores,
                    request.recorded ? Keeping::rows_for_log : Keeping::rows);
@@ -188,6 +192,7 @@ wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& 
   write_rows(rows, request, fragment);
   write_gradients(rows, request, tools, fragment);
   fragment.lane_state = encode_columns(lane.save());
+  fragment.moments = wire_normalizers(live.group->take_moments());
   scores.write_to(fragment);
   return fragment;
 }
@@ -219,12 +224,26 @@ wire::FragmentT any_rollout(const wire::RolloutT& request, const SamplingTools& 
   return fragment;
 }
 
+/// The first release's checkpoints hold no statistics, and nothing can bring those back.
+void tell_of_missing(const Normalizers& normalizers, const EnvSpec& spec) {
+  for (const Normalizer& own : spec.normalizers) {
+    if (own.of_rewards || own.moments.count() > 0) continue;
+    if (find_normalizer(normalizers, own.name) != nullptr) continue;
+    say("the policy has no statistics for {} of {}, so that wrapper adapts from nothing and the "
+        "return may be too low; resume the run for a few updates, and it will have them",
+        own.name, spec.id);
+  }
+}
+
 /// Plays one episode in each of the first `count` environments.
 void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
                  const wire::EvaluationT& request, const SamplingTools& tools,
                  TimedStepper& stepper, Scoreboard& scores) {
   if (!is_plain(request, live.group->spec(), tools)) {
     const Cast cast(request.lineup.get(), live.group->spec());
+    const Normalizers normalizers = normalizers_of_task(cast, tools.policies);
+    if (place.first_env == 0) tell_of_missing(normalizers, live.group->spec());
+    live.group->set_normalizers(normalizers);
     GeneralLane lane(live, place, cast, tools.policies, scores, Keeping::nothing);
     lane.start({}, /*is_as_saved=*/false);
     lane.narrow_to(count);
@@ -239,6 +258,19 @@ void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
 }
 
 }  // namespace
+
+Normalizers normalizers_of_task(const Cast& cast, std::span<const LoadedPolicy> policies) {
+  const Normalizers* best = nullptr;
+  int best_rank = -1;
+  for (const wire::PlayerT& player : cast.players()) {
+    if (player.blob < 0 || policies[player.blob].policy->normalizers.empty()) continue;
+    const int rank = (cast.seat_of(player.policy) ? 2 : 0) + (player.trains ? 1 : 0);
+    if (rank <= best_rank) continue;
+    best_rank = rank;
+    best = &policies[player.blob].policy->normalizers;
+  }
+  return best == nullptr ? Normalizers() : *best;
+}
 
 std::size_t policies_in(const wire::LineupT* lineup) {
   if (lineup == nullptr) return 1;

@@ -62,6 +62,10 @@ wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy,
 wire::FragmentT run_evaluation(const wire::EvaluationT& request, const Policy& policy, Actor& actor,
                                const OnStep& on_step);
 
+/// What a task's environments are set to: the normalizers of a policy that has a seat, and of one
+/// that trains before any other. They depend on the task alone.
+Normalizers normalizers_of_task(const Cast& cast, std::span<const LoadedPolicy> policies);
+
 /// How many of a task's blobs are policies.
 std::size_t policies_in(const wire::LineupT* lineup);
 

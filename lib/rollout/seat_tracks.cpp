@@ -37,6 +37,9 @@ SeatTracks::SeatTracks(const Seat& seat, std::uint32_t index, std::size_t memory
   memory_before_ = state_.add<float>("memory_before", rows_of(memory));
   final_frames_ = state_.add<std::uint8_t>("final_frame", rows_of(frame_bytes_),
                                            seat.observation.is_image() ? Codec::zstd : Codec::raw);
+  if (shared.keeps_unscaled) {
+    unscaled_rewards_ = state_.add<float>(row::kUnscaledReward, rows_of(1));
+  }
   if (!seat.masked) return;
   final_masks_ = state_.add<std::uint8_t>(row::kFinalMask, rows_of(seat.action.mask_size()));
 }
@@ -46,6 +49,7 @@ void SeatTracks::begin_episode(std::uint32_t env, std::int32_t player, std::uint
   noise_[env] = RandomStream(noise, std::uint64_t{index_} << kSeatNoiseBits);
   returns_[env] = 0;
   rewards_[env] = 0;
+  if (shared_.keeps_unscaled) unscaled_rewards_[env] = 0;
   has_seen_[env] = 0;
   std::ranges::fill(of_env(memory_, env), 0.0F);
 }
@@ -87,8 +91,9 @@ void SeatTracks::decide_randomly(std::uint32_t env, Column& actions) {
 }
 
 void SeatTracks::settle(std::uint32_t env, const SeatOutput& out) {
-  returns_[env] += out.rewards[env];
+  returns_[env] += out.earned(env);
   rewards_[env] += out.rewards[env];
+  if (shared_.keeps_unscaled) unscaled_rewards_[env] += out.earned(env);
   if (open_[env] != kDecided) return;
   // It stays open for what the rest of the game pays it.
   if (out.terminated[env] != 0) {
@@ -126,10 +131,12 @@ void SeatTracks::cut(std::uint32_t env) {
 void SeatTracks::write_row(std::uint32_t env) {
   if (std::exchange(open_[env], kNone) == kNone) return;
   const float reward = std::exchange(rewards_[env], 0.0F);
+  std::optional<float> unscaled;
+  if (shared_.keeps_unscaled) unscaled = std::exchange(unscaled_rewards_[env], 0.0F);
   SegmentLog* log = shared_.logs[players_[env]];
   if (log == nullptr) return;
   log->add({env, index_}, {of_env(frames_, env), of_env(actions_, env), of_env(masks_, env),
-                           of_env(memory_before_, env), log_probs_[env], reward});
+                           of_env(memory_before_, env), log_probs_[env], reward, unscaled});
 }
 
 void SeatTracks::end_segment(std::uint32_t env, SegmentEnd ending, ByteView next_frame,
@@ -148,8 +155,9 @@ const Columns& SeatTracks::save() {
 
 void SeatTracks::load(const Columns& state) {
   for (auto [name, own] : state_) {
-    // States that were saved without it are of policies that do not use it.
-    if (name == row::kFinalMask && state.find(name) == nullptr) continue;
+    // States that were saved without one of these had no use for it.
+    const bool is_optional = name == row::kFinalMask || name == row::kUnscaledReward;
+    if (is_optional && state.find(name) == nullptr) continue;
     std::ranges::copy(state.require(name, own.dtype(), own.shape()).bytes(), own.bytes().begin());
   }
   for (std::size_t env = 0; env < noise_.size(); ++env) {

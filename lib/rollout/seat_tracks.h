@@ -15,6 +15,8 @@ class SeatTracks {
   struct Shared {
     std::span<const std::int64_t> episodes;
     std::span<SegmentLog* const> logs;
+    /// Whether rows get row::kUnscaledReward.
+    bool keeps_unscaled = false;
   };
 
   /// `memory` is the most that any of its players has.
@@ -86,6 +88,7 @@ class SeatTracks {
   std::span<std::uint8_t> actions_;
   std::span<float> log_probs_;
   std::span<float> rewards_;
+  std::span<float> unscaled_rewards_;
   std::span<float> memory_before_;
   /// What followed it, if that was a truncation; else zeros.
   std::span<std::uint8_t> final_frames_;

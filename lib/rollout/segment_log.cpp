@@ -41,6 +41,9 @@ void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
   extend(strand.masks, decision.mask);
   extend(strand.log_probs, std::span(&decision.log_prob, 1));
   extend(strand.rewards, std::span(&decision.reward, 1));
+  if (const auto& unscaled = decision.unscaled_reward) {
+    extend(strand.unscaled_rewards, std::span(&*unscaled, 1));
+  }
   ++strand.open_rows;
   bytes_ += frame_bytes_ + decision.action.size() + decision.mask.size();
 }
@@ -81,6 +84,9 @@ Columns SegmentLog::rows() const {
     const FlatSpace mask = row_of_size(seat_.action.mask_size(), DType::u8);
     columns.set(row::kMask, joined(&Strand::masks, mask, Codec::zstd));
     if (has_final_masks_) columns.set(row::kFinalMask, joined(&Strand::final_masks, mask));
+  }
+  if (Column unscaled = joined(&Strand::unscaled_rewards, number); unscaled.size() > 0) {
+    columns.set(row::kUnscaledReward, std::move(unscaled));
   }
   if (seat_.frame_stack > 1) {
     columns.set(row::kEarlierFrames, joined(&Strand::earlier_frames, seat_.observation, frames));

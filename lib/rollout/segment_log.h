@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "lib/rollout/recorder.h"
 #include "lib/rollout/rows.h"
@@ -26,6 +27,8 @@ struct ClosedDecision {
   std::span<const float> memory;
   float log_prob = 0;
   float reward = 0;
+  /// For all of a log's decisions, or for none.
+  std::optional<float> unscaled_reward;
 };
 
 class SegmentLog {
@@ -54,7 +57,7 @@ class SegmentLog {
   /// The parts of each column that come from one place.
   struct Strand {
     Bytes observations, actions, log_probs, rewards, finals, masks, earlier_frames, memories;
-    Bytes final_masks;
+    Bytes final_masks, unscaled_rewards;
     std::vector<Segment> segments;
     std::size_t open_rows = 0;
   };

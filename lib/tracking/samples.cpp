@@ -16,12 +16,14 @@ std::string chunk_column(std::size_t batch, std::size_t policy) {
   return fmt::format("rows.{}.{}", batch, policy);
 }
 
-Bytes without_memory(const Columns& rows) {
+/// A log has no memory, and the rewards that returns add up.
+Bytes rows_to_log(const Columns& rows) {
   if (rows.empty()) return {};
   Columns kept;
   for (const auto& [name, column] : rows) {
-    if (name != row::kMemory) kept.set(name, column);
+    if (name != row::kMemory && name != row::kUnscaledReward) kept.set(name, column);
   }
+  if (const Column* unscaled = rows.find(row::kUnscaledReward)) kept.set(row::kReward, *unscaled);
   return encode_columns(kept);
 }
 
@@ -35,7 +37,7 @@ Bytes encode_samples(const SampleChunk& chunk) {
   for (std::size_t batch = 0; batch < chunk.batches.size(); ++batch) {
     for (std::size_t policy = 0; policy < chunk.seats.size(); ++policy) {
       columns.set(chunk_column(batch, policy),
-                  Column::of(without_memory(chunk.batches[batch].at(policy))));
+                  Column::of(rows_to_log(chunk.batches[batch].at(policy))));
     }
   }
   return encode_columns(columns);

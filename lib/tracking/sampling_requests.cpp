@@ -50,11 +50,14 @@ int envs_in_lane(const RolloutSettings& settings, int lane) {
 }
 
 wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, int lane,
-                               Bytes lane_state) {
+                               Bytes lane_state, std::int64_t steps) {
   const RolloutSettings& rollout = settings.rollout;
   const auto lane_set = static_cast<int>(batch % (rollout.lag + 1));
   wire::RolloutT request;
-  request.env = environment_of(settings.env, batch * rollout.envs * rollout.steps);
+  // Batches of complete episodes are longer than they were asked to be, often many times.
+  const std::int64_t asked = batch * rollout.envs * rollout.steps;
+  request.env =
+      environment_of(settings.env, settings.env.first_release ? asked : std::max(asked, steps));
   request.seed = static_cast<std::uint64_t>(settings.seed);
   request.first_env = lane_set * rollout.envs + first_env_of(rollout, lane);
   request.envs = envs_in_lane(rollout, lane);

@@ -12,9 +12,10 @@ namespace rollq {
 /// How many of a batch's environments that lane holds.
 int envs_in_lane(const RolloutSettings& settings, int lane);
 
-/// The lag + 1 sets of lanes take turns, and each has environments of its own.
+/// The lag + 1 sets of lanes take turns, and each has environments of its own. `steps` are those
+/// that had been learnt from when the batch was ordered.
 wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, int lane,
-                               Bytes lane_state);
+                               Bytes lane_state, std::int64_t steps = 0);
 
 /// Whether each lane goes at its own pace, and answers with a gradient.
 inline bool sends_gradients(const JobSettings& settings) {

@@ -55,7 +55,7 @@ RandomEpisodes play_at_random(EnvGroup& group, std::uint64_t seed, int episodes,
     group.step(actions, out);
     context.pulse(false);
     for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
-      played.returns[seat] += out.seats[seat].rewards[0];
+      played.returns[seat] += out.seats[seat].earned(0);
     }
     if (out.restarted[0] == 0 && length < kLongestCheckedEpisode) continue;
     played.lengths.push_back(std::exchange(length, 0));
@@ -75,7 +75,8 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
   say("played {} at random, of {:.4g} steps on average",
       counted(std::ssize(played.lengths), "episode"), mean_of(played.lengths));
   if (played.unfinished > 0) {
-    say("{} of them did not end within {} steps; evaluations and complete episodes need an end",
+    say("{} of them did not end within {} steps; evaluations and complete episodes need an end, "
+        "which env.params.max_episode_steps gives",
         played.unfinished, with_commas(kLongestCheckedEpisode));
   }
   for (std::size_t index = 0; index < spec.seats.size(); ++index) {

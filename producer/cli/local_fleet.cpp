@@ -16,6 +16,7 @@
 #include "lib/core/hash.h"
 #include "lib/core/log.h"
 #include "lib/core/text.h"
+#include "lib/hosted/host_main.h"
 #include "lib/tracking/requirements.h"
 
 namespace rollq {
@@ -172,6 +173,7 @@ LocalFleet::~LocalFleet() {
   while (waitpid(-1, nullptr, WNOHANG) >= 0 && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
+  await_adopted_guards();
 }
 
 void LocalFleet::start(const std::string& program, const std::string& name,

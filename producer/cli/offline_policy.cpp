@@ -23,10 +23,19 @@ void move_into_environment(Checkpoint& checkpoint, JobSettings& settings) {
   }
   const EnvSpec spec =
       is_hosted(settings.env) ? describe_hosted_env(settings) : env_spec(settings.env);
+  const Policy policy = decode_policy(checkpoint.section(policy_section(kDefaultPolicy)));
+  for (const Normalizer& own : spec.normalizers) {
+    if (own.of_rewards || own.moments.count() > 0) continue;
+    if (find_normalizer(policy.normalizers, own.name) != nullptr) continue;
+    throw InputError(fmt::format(
+        "{} normalises its observations, and a policy that learnt from logs has no statistics for "
+        "that. If the logs are normalised, give {} the mean, var and count that they were made "
+        "with; if not, remove the wrapper",
+        spec.id, own.name));
+  }
   // Among several agents it plays those that evaluation.agents leaves to it.
   if (spec.seats.size() > 1 && !settings.evaluation.agents.empty()) return;
   const Seat& seat = spec.seats.front();
-  const Policy policy = decode_policy(checkpoint.section(policy_section(kDefaultPolicy)));
   try {
     require_fit(policy.model, seat, spec.id);
   } catch (const FormatError& error) {

@@ -61,6 +61,7 @@ Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms) {
   batch.lane_states.push_back(std::move(fragment.lane_state));
   batch.times = {fragment.env_seconds, fragment.inference_seconds};
   batch.usage = Usage::of(fragment.usage);
+  batch.moments = normalizers_from(fragment.moments);
   return batch;
 }
 
@@ -71,6 +72,7 @@ Batch join_lanes(std::int64_t number, std::vector<Batch> lanes) {
     batch.steps += lane.steps;
     batch.episodes.add(lane.episodes);
     batch.usage += lane.usage;
+    merge_normalizers(batch.moments, lane.moments);
     batch.lane_states.push_back(std::move(lane.lane_states.front()));
     batch.times.environment += share * lane.times.environment;
     batch.times.inference += share * lane.times.inference;

@@ -44,6 +44,8 @@ struct Batch {
   std::vector<Columns> gradients;
   /// What the driver has to say of it.
   Metrics metrics;
+  /// Of what its environments' normalising wrappers saw, merged in the order of the lanes.
+  Normalizers moments;
 
   /// What the algorithms learn from.
   std::span<const Columns> lessons() const { return gradients.empty() ? rows : gradients; }

@@ -123,9 +123,10 @@ Actions RolloutDriver::order_batch(const BatchOrder& order, Time now) {
   for (int lane = 0; lane < lanes; ++lane) {
     const auto place = static_cast<std::size_t>(lane);
     add_rollout(order.batch * lanes + lane, order.policies,
-                order.requests.empty() ? encode(rollout_request(settings_, order.batch, lane,
-                                                                order.lane_states.at(place)))
-                                       : order.requests.at(place),
+                order.requests.empty()
+                    ? encode(rollout_request(settings_, order.batch, lane,
+                                             order.lane_states.at(place), order.steps))
+                    : order.requests.at(place),
                 now, actions);
   }
   return actions;

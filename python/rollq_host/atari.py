@@ -1,5 +1,6 @@
 """A game of ale-py with the preprocessing of Mnih et al. (2015), but for the stacking of frames."""
 
+import math
 import random
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,17 @@ import numpy as np
 
 from .faults import FatalError
 from .loading import Params
+from .maker import ATARI_DEFAULTS
 from .observations import Array
+from .registries import Registered
+from .time_limits import LIMIT, limit_in
+
+# The emulator's action and the paddle's strength.
+_Move = tuple[Any, float]
 
 
 @dataclass
 class Preprocessing:
-    preprocess: bool
     frame_size: int
     frame_skip: int
     noop_max: int
@@ -24,6 +30,8 @@ class Preprocessing:
     end_on_life_loss: bool
     crop: list[int]
     actions: list[str]
+    # That release ignored max_episode_steps, obs_type and continuous, and reported clipped returns.
+    is_first_release: bool = True
 
 
 def area_weights(source: int, target: int) -> Array:
@@ -32,6 +40,12 @@ def area_weights(source: int, target: int) -> Array:
     pixels = np.arange(source)
     overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
     return np.asarray(overlap.clip(0) * target / source, np.float32)
+
+
+def _stated_in(spec: Any, params: Params) -> Params:
+    """The job's parameters over the id's. An id that says "rgb" only repeats ale-py's default."""
+    of_id = {name: value for name, value in spec.kwargs.items() if value != "rgb"}
+    return {LIMIT: spec.max_episode_steps or 0, **of_id, **params}
 
 
 class AtariGame(gymnasium.Env[Array, Any]):
@@ -48,18 +62,59 @@ class AtariGame(gymnasium.Env[Array, Any]):
         sticky = "repeat_action_probability"
         self._stickiness = {**gymnasium.spec(name).kwargs, **params}.get(sticky, 0.25)
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-        game: Any = gymnasium.make(name, **{**params, "frameskip": 1, sticky: 0.0}).unwrapped
+        game: Any = Registered(name)(**{**params, "frameskip": 1, sticky: 0.0}).unwrapped
         self.ale = game.ale
-        self._actions = self._chosen_actions(game.get_action_meanings())
         self.ale.reset_game()
         self._first_state = self.ale.cloneState(include_rng=True)
-        self._prepare_frames()
-        self.action_space = gymnasium.spaces.Discrete(len(self._actions))
+        stated = {} if settings.is_first_release else _stated_in(gymnasium.spec(name), params)
+        self._limit = limit_in(stated) or math.inf
+        self._prepare_actions(game, stated)
+        self._prepare_observations(stated)
+        if settings.clip_rewards and not settings.is_first_release:
+            self.rollq_unscaled_reward = 0.0
         self._random = random.Random()
-        self._held = ale_py.Action.NOOP
-        self._lives = 0
+        self._held, self._strength = ale_py.Action.NOOP, 1.0
+        self._lives = self._steps = 0
         self._score = 0.0
         self._goes_on = False
+
+    def _prepare_actions(self, game: Any, stated: Params) -> None:
+        self._joystick = game if stated.get("continuous") else None
+        if self._joystick and self._settings.actions:
+            raise FatalError("env.atari.actions has no effect with continuous = true; remove it")
+        self._actions = self._chosen_actions(game.get_action_meanings())
+        choices = gymnasium.spaces.Discrete(len(self._actions))
+        self.action_space = game.action_space if self._joystick else choices
+
+    def _move_of(self, action: Any) -> _Move:
+        """A continuous action is a radius, an angle and a press of the button, as in ale-py."""
+        if not self._joystick:
+            return self._actions[action], 1.0
+        radius, angle, press = action
+        least = self._joystick.continuous_action_threshold
+        across, up = (
+            int(side > least) - int(side < -least)
+            for side in (radius * np.cos(angle), radius * np.sin(angle))
+        )
+        return self._joystick.map_action_idx(across, up, bool(press > least)), float(radius)
+
+    def _prepare_observations(self, stated: Params) -> None:
+        if stated.get("sound_obs"):
+            raise FatalError("sound_obs = true needs env.atari.preprocess = false")
+        settings, kind = self._settings, stated.get("obs_type")
+        self._shows_ram = kind == "ram"
+        self._is_grey = settings.grayscale and kind != "rgb"
+        idle = {
+            "grayscale": not settings.grayscale and kind in ("grayscale", "ram"),
+            "frame_size": self._shows_ram and settings.frame_size != ATARI_DEFAULTS["frame_size"],
+            "crop": self._shows_ram and settings.crop,
+        }
+        for key in filter(idle.get, idle):
+            raise FatalError(f'env.atari.{key} has no effect with obs_type = "{kind}"; remove it')
+        if not self._shows_ram:
+            return self._prepare_frames()
+        self.rollq_frame_stack = 1
+        self.observation_space = gymnasium.spaces.Box(0, 255, (self.ale.getRAMSize(),), np.uint8)
 
     def _chosen_actions(self, meanings: list[str]) -> list[Any]:
         for name in self._settings.actions:
@@ -76,7 +131,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
         self._window = np.s_[top : height - bottom, left : width - right]
         self._down = area_weights(height - top - bottom, settings.frame_size)
         self._across = area_weights(width - left - right, settings.frame_size).T.copy()
-        colours = () if settings.grayscale else (3,)
+        colours = () if self._is_grey else (3,)
         self._screens = np.zeros((2, height, width, *colours), np.uint8)
         shape = (*colours, settings.frame_size, settings.frame_size)
         self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
@@ -86,7 +141,8 @@ class AtariGame(gymnasium.Env[Array, Any]):
             self._random.seed(seed)
         if not self._goes_on:
             self.ale.restoreState(self._first_state)
-            self._held, self._score = ale_py.Action.NOOP, 0.0
+            self._held, self._strength = ale_py.Action.NOOP, 1.0
+            self._score, self._steps = 0.0, 0
             # At least one, since a restored state has no screen.
             for _ in range(self._random.randint(1, max(self._settings.noop_max, 1))):
                 self.ale.act(self._held)
@@ -96,22 +152,27 @@ class AtariGame(gymnasium.Env[Array, Any]):
         self._lives = self.ale.lives()
         return self._frame(), {}
 
-    def step(self, action: int) -> tuple[Array, float, bool, bool, Params]:
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Params]:
         ale, settings, reward = self.ale, self._settings, 0.0
+        move = self._move_of(action)
         for left in range(settings.frame_skip - 1, -1, -1):
             if self._random.random() >= self._stickiness:
-                self._held = self._actions[action]
-            reward += ale.act(self._held)
+                self._held, self._strength = move
+            reward += ale.act(self._held, self._strength) if self._joystick else ale.act(self._held)
             if left < 2:
                 self._capture(left)
         if settings.frame_skip == 1:
-            self._screens[1] = self._screens[0]
+            self._capture(1)
         self._score += reward
-        over, truncated = ale.game_over(with_truncation=False), ale.game_truncated()
+        self._steps += 1
+        over = ale.game_over(with_truncation=False)
+        truncated = ale.game_truncated() or self._steps >= self._limit
         lost_life = settings.end_on_life_loss and ale.lives() < self._lives
         self._goes_on = lost_life and not (over or truncated)
         self._lives = ale.lives()
         info = {"score": self._score} if over or truncated else {}
+        if hasattr(self, "rollq_unscaled_reward"):
+            self.rollq_unscaled_reward = reward
         reward = float(np.sign(reward)) if settings.clip_rewards and reward else reward
         return self._frame(), reward, over or lost_life, truncated, info
 
@@ -119,17 +180,20 @@ class AtariGame(gymnasium.Env[Array, Any]):
         return self.ale.getScreenRGB()
 
     def _capture(self, index: int) -> None:
-        read = self.ale.getScreenGrayscale if self._settings.grayscale else self.ale.getScreenRGB
-        read(self._screens[index])
+        if not self._shows_ram:
+            read = self.ale.getScreenGrayscale if self._is_grey else self.ale.getScreenRGB
+            read(self._screens[index])
 
     def _frame(self) -> Array:
+        if self._shows_ram:
+            return np.asarray(self.ale.getRAM())
         screen = np.maximum(self._screens[0][self._window], self._screens[1][self._window])
         if screen.ndim == 3:
             screen = screen.transpose(2, 0, 1)
         return np.asarray(self._down @ screen.astype(np.float32) @ self._across + 0.5, np.uint8)
 
     def __getstate__(self) -> Any:
-        names = ("_random", "_lives", "_score", "_goes_on")
+        names = ("_random", "_lives", "_score", "_goes_on", "_steps", "_strength")
         progress = {name: getattr(self, name) for name in names}
         return self._made_with, self.ale.cloneState(include_rng=True), self._held.name, progress
 

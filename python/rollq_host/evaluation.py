@@ -1,18 +1,51 @@
 """Runs a job's evaluation function, whose policies are in the worker."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+import copy
+import itertools
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .episodes import numbers_in
-from .faults import BadValueError, FatalError
-from .group import Group, small_seed
+from .faults import CRASHES, BadValueError, FatalError
+from .forms import CurrentForm, JointForm, has_older_form
+from .group import Group, seed_global_generators, small_seed
+from .layers import Layer, bare
 from .loading import Params, find
 from .observations import Array
 from .seat import Seat
+from .single import UNSCALED, SingleGroup
+from .vector_forms import is_vector
 from .wire import Channel, Message
+
+# Of the environments that a function makes, so many of the last are closed for it.
+_MOST_KEPT_OPEN = 16
+
+
+class _Disguised(Layer):
+    """Passes for the user's own environment, inside the host's layers. Rewards are unscaled."""
+
+    def __init__(self, env: Any) -> None:
+        vars(self)["env"] = env
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(bare(self.env))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(bare(self.env), name, value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Disguised":
+        return _Disguised(copy.deepcopy(self.env, memo))
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        reward = getattr(self.env, UNSCALED, None)
+        return result if reward is None else (result[0], reward, *result[2:])
 
 
 @dataclass
@@ -24,10 +57,25 @@ class Context:
     greedy: bool
     params: Params
     _group: Group
+    _made: deque[Any] = field(default_factory=lambda: deque(maxlen=_MOST_KEPT_OPEN))
+    _indices: Iterator[int] = field(default_factory=itertools.count)
 
     def make_env(self, **changes: Any) -> Any:
         """A new environment as the job's evaluations have it, with these parameters changed."""
-        return self._group.maker.make({**self.params, **changes}, self._group.instances[0])
+        group, params = self._group, {**self.params, **changes}
+        instance = replace(group.instances[0], vector_index=next(self._indices))
+        seed = self.seed + instance.vector_index if group.is_seeded_when_made else None
+        made = group.maker.make(params, instance, seed)
+        env = group.amend(made, params)
+        self._made.append(env)
+        if not (is_vector(made) or hasattr(made, "last")) and has_older_form(made):
+            env = CurrentForm(env) if isinstance(group, SingleGroup) else JointForm(env)
+        return _Disguised(env) if isinstance(env, Layer) or hasattr(env, UNSCALED) else env
+
+    def _close(self) -> None:
+        for env in self._made:
+            with contextlib.suppress(*CRASHES):
+                env.close()
 
 
 @dataclass
@@ -98,7 +146,11 @@ def evaluate(group: Group, env: Message, request: Message, channel: Channel) -> 
     group.close()
     seed = small_seed(request["seeds"][0])
     context = Context(request["episodes"], seed, greedy, group.params, group)
-    result = find(env["function"])(policies, context)
+    seed_global_generators(seed)
+    try:
+        result = find(env["function"])(policies, context)
+    finally:
+        context._close()
     if not isinstance(result, Mapping):
         raise FatalError(
             f"{env['function']} must return a dictionary of numbers, not {result!r:.80}"

@@ -1,6 +1,7 @@
 """The ways in which an environment goes wrong, and how each is told to the user."""
 
 import os
+import select
 import signal
 import sys
 import threading
@@ -10,6 +11,7 @@ from types import FrameType
 
 _HOST_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
 _LONGEST_TRACEBACK = 1500
+_TIME_TO_FINISH_CALL = 0.5
 
 
 class FatalError(Exception):
@@ -54,6 +56,31 @@ def users_traceback(error: BaseException) -> str:
 
 def _is_plumbing(file: str) -> bool:
     return file.startswith((_HOST_FOLDER, "<frozen importlib"))
+
+
+class Lifeline:
+    """Raises WorkerGone in a call that goes on after the worker has gone, so that close() runs."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._is_heeded = True
+        signal.signal(signal.SIGRTMIN + 1, self._interrupt)
+        threading.Thread(target=self._watch, args=(descriptor,), daemon=True).start()
+
+    def ignore(self) -> None:
+        self._is_heeded = False
+
+    def _watch(self, descriptor: int) -> None:
+        hang_up = select.poll()
+        hang_up.register(descriptor, select.POLLRDHUP)
+        hang_up.poll()
+        # A step that is cut short could leave a simulator in no state to be closed.
+        time.sleep(_TIME_TO_FINISH_CALL)
+        if self._is_heeded:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN + 1)
+
+    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._is_heeded:
+            raise WorkerGone
 
 
 class Watchdog:

@@ -16,20 +16,31 @@ import numpy as np
 
 from .episodes import Callbacks, Episode
 from .faults import CRASHES, BadValueError, FatalError, Hung, explain
-from .loading import Instance, Maker, Params, read_params
+from .layers import bare
+from .loading import Instance, Params, read_params
+from .maker import Maker
+from .normalizers import Normalizers, Shared
 from .observations import Array
 from .seat import ACTS, Seat
+from .time_limits import LIMIT
 from .wire import Message
 
 ENDED, FAILED = 1, 2
 # Failures in a row after which an environment is given up. A hang counts twice.
 _PATIENCE = 8
+_LEFT_OUT: dict[type, str] = {Instance: "instance", Shared: "normalizer"}
 T = TypeVar("T")
 
 
 def small_seed(seed: int, attempt: int = 0) -> int:
     """Below 2^31, which every seeding function takes. Each attempt gets another."""
     return (seed + attempt * 0x9E3779B1) & 0x7FFFFFFF
+
+
+def seed_global_generators(seed: int) -> None:
+    """For environments that draw from these, so that a whole rollout can be repeated."""
+    random.seed(seed)
+    np.random.seed(small_seed(seed))
 
 
 @dataclass
@@ -49,6 +60,10 @@ class Group(ABC):
     """`go_on` tells the worker, after a fault, that the host is still at work."""
 
     idles = False
+    # Whether what it learns from differs from what its returns add up.
+    scales_rewards = False
+    # Whether its environments take a seed only as an argument of what makes them.
+    is_seeded_when_made = False
 
     def __init__(self, request: Message, go_on: Callable[[], None]) -> None:
         env = request["env"]
@@ -56,19 +71,25 @@ class Group(ABC):
         self.params = read_params(env.get("params", ""))
         self.callbacks = Callbacks(env["callbacks"]) if env.get("callbacks") else None
         places = zip(request["seeds"], request["folders"], strict=True)
+        first, host = request.get("first_number", 0), int(os.environ.get("ROLLQ_HOST_INDEX", 1))
         self.instances = [
-            Instance(request.get("first_number", 0) + index, small_seed(seed), Path(folder))
+            Instance(first + index, small_seed(seed), Path(folder), host, index)
             for index, (seed, folder) in enumerate(places)
         ]
         self.count = len(self.instances)
         self.slots = [Slot() for _ in self.instances]
         self.seats: list[Seat] = []
+        self.normalizers = Normalizers()
         self._go_on = go_on
         self._fault = ""
 
     @abstractmethod
     def open(self) -> None:
         """Makes the environments."""
+
+    @abstractmethod
+    def amend(self, env: Any, params: Params, steps: int = 0) -> Any:
+        """Adds the host's layers to what the user made, whose episode has had so many steps."""
 
     @abstractmethod
     def find_seats(self, seed: int) -> list[Seat]:
@@ -85,12 +106,15 @@ class Group(ABC):
         self.flags = bytearray(len(self.seats) * self.count)
         self._no_rewards = array("f", bytes(4 * len(self.flags)))
         self._clear()
-        return {"seats": [seat.describe() for seat in self.seats], "idles": self.idles}
+        return {
+            "seats": [seat.describe() for seat in self.seats],
+            "idles": self.idles,
+            "normalizers": self.normalizers.describe(),
+            "scales_rewards": self.scales_rewards,
+        }
 
     def reset(self, seeds: Sequence[int]) -> Message:
-        # For environments that draw from these, so that a whole rollout can be repeated.
-        random.seed(seeds[0])
-        np.random.seed(small_seed(seeds[0]))
+        seed_global_generators(seeds[0])
         self._clear()
         self.start_all(seeds)
         return self._reply()
@@ -103,6 +127,8 @@ class Group(ABC):
 
     def _clear(self) -> None:
         self.rewards = self._no_rewards[:]
+        if self.scales_rewards:
+            self.unscaled_rewards = self._no_rewards[:]
         self.endings = bytearray(self.count)
         self.finals: dict[int, tuple[int, bytes, bytes]] = {}
         self.metrics: dict[int, dict[str, float]] = {}
@@ -124,7 +150,9 @@ class Group(ABC):
         slot = self.slots[env]
         slot.length = 0
         if self.callbacks:
-            episode = Episode(game, self.instances[env], observations=observations, infos=infos)
+            episode = Episode(
+                bare(game), self.instances[env], observations=observations, infos=infos
+            )
             slot.episode = self.callbacks.start(episode)
 
     def abandon(self, env: int) -> None:
@@ -142,6 +170,8 @@ class Group(ABC):
             "observations": b"".join([seat.rows.tobytes() for seat in self.seats]),
             "endings": self.endings,
         }
+        if self.scales_rewards:
+            reply["unscaled_rewards"] = self.unscaled_rewards.tobytes()
         if masks := [seat.masks.tobytes() for seat in self.seats if seat.masked]:
             reply["masks"] = b"".join(masks)
         if self.finals:
@@ -196,7 +226,8 @@ class Group(ABC):
         slot = self.slots[env]
         if slot.env is not None and slot.params is not self.params and slot.params != self.params:
             inner = getattr(slot.env, "unwrapped", slot.env)
-            if hasattr(inner, "set_params"):
+            is_same_limit = (slot.params or {}).get(LIMIT) == self.params.get(LIMIT)
+            if hasattr(inner, "set_params") and (is_same_limit or self.maker.owns_limit()):
                 inner.set_params(dict(self.params))
             else:
                 self.discard(env)
@@ -232,11 +263,11 @@ class Group(ABC):
 
 
 def _pickled(slot: Slot) -> bytes:
-    """Without its Instance, whose folder is another wherever the state is loaded."""
+    """Without its Instance and its normalizers, which are others wherever the state is loaded."""
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: Any) -> str | None:
-            return "instance" if type(value) is Instance else None
+            return _LEFT_OUT.get(type(value))
 
     state = io.BytesIO()
     Pickler(state).dump(slot)
@@ -245,8 +276,8 @@ def _pickled(slot: Slot) -> bytes:
 
 def _unpickled(state: bytes, instance: Instance) -> Slot:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, _name: Any) -> Instance:
-            return instance
+        def persistent_load(self, name: Any) -> Instance | None:
+            return instance if name == "instance" else None
 
     slot: Slot = Unpickler(io.BytesIO(state)).load()
     return slot

@@ -5,12 +5,20 @@ from functools import partial
 from typing import Any
 
 from .episodes import numbers_in
-from .faults import CRASHES, BadValueError
-from .games import Game, Turn, game_of
+from .faults import CRASHES, BadValueError, FatalError
+from .games import Game, Turn, game_of, has_several_agents
 from .group import Group, small_seed
+from .layers import bare
+from .loading import Params
+from .masks import JointMasked, TurnMasked, mask_method
 from .observations import Array
 from .seat import ACTS, Seat, holds_mask
+from .time_limits import JointTimeLimit, TurnTimeLimit
 from .wire import Message
+
+
+class OneAgentError(FatalError):
+    """What env.rllib names has turned out to be an environment of one agent."""
 
 
 class MultiGroup(Group):
@@ -19,11 +27,32 @@ class MultiGroup(Group):
             self.patiently(env, partial(self._ready, env))
 
     def _ready(self, env: int, _attempt: int = 0) -> Game:
-        maker = self.maker
-        game: Game = self.ready(
-            env, lambda: game_of(maker.kind, maker.make(self.params, self.instances[env]))
-        )
+        game: Game = self.ready(env, partial(self._make, env))
         return game
+
+    def _make(self, env: int) -> Game:
+        made = self.maker.make(self.params, self.instances[env])
+        game = game_of(self.maker.kind, made)
+        if self.maker.kind == "rllib" and not has_several_agents(made):
+            self.slots[env].env = game
+            raise OneAgentError("it has several agents in one instance, and one in another")
+        game.env = self.amend(made, self.params)
+        return game
+
+    def amend(self, env: Any, params: Params, steps: int = 0) -> Any:
+        if self.normalizers.adopt(env) and not self.maker.is_first_release:
+            raise FatalError(
+                "it normalises rewards inside, and rollq cannot tell whose they are, so it could "
+                "report no true return; remove that wrapper, and set train.normalize_rewards"
+            )
+        is_rllib = self.maker.kind == "rllib"
+        takes_turns = not is_rllib and hasattr(env, "last")
+        if not self.maker.is_first_release and (method := mask_method(env, most_arguments=1)):
+            env = TurnMasked(env, method) if takes_turns else JointMasked(env, method)
+        limit = self.maker.time_limit(params)
+        if limit and takes_turns:
+            return TurnTimeLimit(env, limit, steps)
+        return JointTimeLimit(env, limit, steps, is_rllib) if limit else env
 
     def find_seats(self, seed: int) -> list[Seat]:
         turn = self.patiently(0, lambda attempt: self._ready(0).reset(small_seed(seed, attempt)))
@@ -48,22 +77,29 @@ class MultiGroup(Group):
     def _place(self, agent: Any, field: str) -> int:
         if agent not in self._places:
             known = ", ".join(map(repr, self._places))
-            raise BadValueError(f"{field} names the agent {agent!r}, who is not among {known},")
+            raise BadValueError(
+                f"`possible_agents` must list every agent, and {field} names {agent!r}, who is not "
+                f"among {known},"
+            )
         return self._places[agent]
 
     def _show(self, env: int, turn: Turn) -> None:
         self.flags[env :: self.count] = bytes(len(self.seats))
-        for agent in (*turn.acting, *turn.ended):
-            place = self._place(agent, "observation")
-            try:
-                if turn.observations.get(agent) is not None or agent not in turn.ended:
-                    self.seats[place].show(env, turn.observations[agent], turn.infos.get(agent))
-            except BadValueError as error:
-                raise BadValueError(f"for agent {agent!r}, {error}") from None
-            if agent in turn.ended:
-                self.end_seat(place, env, turn.ended[agent])
-            else:
-                self.flags[place * self.count + env] = ACTS
+        for agent, (flag, observation, info) in turn.ended.items():
+            if observation is not None:
+                self._show_agent(env, agent, observation, info)
+            self.end_seat(self._place(agent, "observation"), env, flag)
+        for agent in turn.acting:
+            place = self._show_agent(env, agent, turn.observations[agent], turn.infos.get(agent))
+            self.flags[place * self.count + env] = ACTS
+
+    def _show_agent(self, env: int, agent: Any, observation: Any, info: Any) -> int:
+        place = self._place(agent, "observation")
+        try:
+            self.seats[place].show(env, observation, info)
+        except BadValueError as error:
+            raise BadValueError(f"for agent {agent!r}, {error}") from None
+        return place
 
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None:
         by_seat, start = [], 0
@@ -117,5 +153,6 @@ class MultiGroup(Group):
     def load(self, request: Message) -> None:
         super().load(request)
         for env, slot in enumerate(self.slots):
+            slot.env.env = self.amend(bare(slot.env.env), slot.params or {}, slot.length)
             for seat, (row, mask) in zip(self.seats, slot.shown, strict=False):
                 seat.rows[env], seat.masks[env] = row, mask

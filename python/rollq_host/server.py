@@ -4,27 +4,24 @@ import os
 import sys
 
 from .evaluation import evaluate
-from .faults import Watchdog
+from .faults import Lifeline, Watchdog
 from .group import Group
 from .loading import read_params
-from .multi import MultiGroup
+from .multi import MultiGroup, OneAgentError
 from .single import SingleGroup
+from .vector import VectorGroup
 from .wire import CALLS, KINDS, Channel, Message
 
 
 def _group_type(env: Message) -> type[Group]:
     if KINDS[env["kind"]] != "gymnasium":
         return MultiGroup
-    if not env.get("vector"):
-        return SingleGroup
-    from .vector import VectorGroup
-
-    return VectorGroup
+    return VectorGroup if env.get("vector") else SingleGroup
 
 
 class Server:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, lifeline: Lifeline) -> None:
+        self._channel, self._lifeline = channel, lifeline
         self._watchdog = Watchdog()
         self._env: Message = {}
         self._group: Group | None = None
@@ -33,6 +30,14 @@ class Server:
 
     def serve(self) -> None:
         try:
+            self._answer_all()
+        finally:
+            self._watchdog.disarm()
+            if self._group:
+                self._group.close()
+
+    def _answer_all(self) -> None:
+        try:
             while True:
                 request = self._channel.receive()
                 call = CALLS[request.get("call", 0)]
@@ -40,22 +45,28 @@ class Server:
                 self._watchdog.disarm()
                 self._channel.send(reply)
         finally:
-            self._watchdog.disarm()
-            if self._group:
-                self._group.close()
+            self._lifeline.ignore()
 
     def _open(self, request: Message) -> Message:
-        if self._group:
-            self._group.close()
         self._env = request["env"]
         self._watchdog.start(self._env.get("timeout_seconds", 0))
-        self._group = _group_type(self._env)(request, self._go_on)
-        self._group.open()
+        try:
+            self._open_as(_group_type(self._env), request)
+        except OneAgentError:
+            self._open_as(SingleGroup, request)
         return {}
+
+    def _open_as(self, kind: type[Group], request: Message) -> None:
+        if self._group:
+            self._group.close()
+        self._group = kind(request, self._go_on)
+        self._group.open()
 
     def _answer(self, call: str, request: Message) -> Message:
         group = self._group
         assert group
+        if "normalizers" in request:
+            group.normalizers.set(request["normalizers"])
         if call == "evaluate":
             return evaluate(group, self._env, request, self._channel)
         self._watchdog.arm()
@@ -67,6 +78,8 @@ class Server:
             return group.reset(request["seeds"])
         if call == "describe":
             return group.describe(request["seeds"][0])
+        if call == "moments":
+            return {"normalizers": group.normalizers.take_moments()}
         if call == "save":
             return group.save()
         group.load(request)

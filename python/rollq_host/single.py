@@ -1,4 +1,4 @@
-"""A group of Gymnasium environments, each with one agent."""
+"""A group of environments that have one agent each."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,55 +6,69 @@ from itertools import compress
 from typing import Any
 
 from .episodes import numbers_in
-from .faults import CRASHES, BadValueError, FatalError
+from .faults import CRASHES, FatalError
+from .forms import as_reward, is_seedable, reset_result, seeded_reset, step_result
 from .group import Group, small_seed
+from .layers import bare
+from .loading import Params
+from .maker import video_path
+from .masks import Masked, mask_method
+from .normalizers import Unscaled
 from .observations import Array
 from .seat import ACTS, TERMINATED, TRUNCATED, Seat, holds_mask
+from .time_limits import TimeLimit
+from .vector_forms import is_vector
+from .wire import Message
 
 AGENT = "agent"
-
-
-def unpacked(result: Any, call: str, names: tuple[str, ...]) -> Any:
-    if isinstance(result, tuple | list) and len(result) == len(names):
-        return result
-    raise BadValueError(f"{call} must return ({', '.join(names)}), and gave {result!r:.100}")
-
-
-def reset_result(result: Any) -> Any:
-    return unpacked(result, "reset", ("observation", "info"))
-
-
-def step_result(result: Any) -> Any:
-    return unpacked(result, "step", ("observation", "reward", "terminated", "truncated", "info"))
-
-
-def as_reward(reward: Any, name: str = "reward") -> float:
-    try:
-        return float(reward.item() if hasattr(reward, "item") else reward)
-    except (TypeError, ValueError):
-        raise BadValueError(f"{name} is {reward!r:.80} where one number should be") from None
+# The attribute of an environment that scales or clips its rewards, with what its last step paid.
+UNSCALED = "rollq_unscaled_reward"
 
 
 class SingleGroup(Group):
     def open(self) -> None:
         for env in range(self.count):
             self.patiently(env, partial(self._ready, env))
+        is_made_with_seed = self.maker.names("seed")
+        self.is_seeded_when_made = is_made_with_seed and not is_seedable(bare(self.slots[0].env))
+
+    def amend(self, env: Any, params: Params, steps: int = 0) -> Any:
+        taps = self.normalizers.adopt(env)
+        if not self.maker.is_first_release and (method := mask_method(env)):
+            env = Masked(env, method)
+        if limit := self.maker.time_limit(params):
+            env = TimeLimit(env, limit, steps)
+        if path := video_path():
+            from .video import Filmed
+
+            env = Filmed(env, path)
+        return Unscaled(env, taps) if taps else env
 
     def _ready(self, env: int, _attempt: int = 0) -> Any:
         return self.ready(env, partial(self._make, env))
 
-    def _make(self, env: int) -> Any:
-        made = self.maker.make(self.params, self.instances[env])
-        if hasattr(made, "single_action_space"):
+    def _remake(self, env: int, seed: int) -> None:
+        self.discard(env)
+        self.ready(env, partial(self._make, env, seed if self.is_seeded_when_made else None))
+
+    def _make(self, env: int, seed: int | None = None) -> Any:
+        made = self.maker.make(self.params, self.instances[env], seed)
+        if is_vector(made):
             raise FatalError("it is a vector environment; set env.vector = true")
         if hasattr(made, "possible_agents"):
             raise FatalError("it has several agents; name it by env.pettingzoo or env.rllib")
         if not all(hasattr(made, name) for name in ("observation_space", "action_space", "step")):
             raise FatalError(f"it gave {made!r:.80}, which is no Gymnasium environment")
-        return made
+        return self.amend(made, self.params)
 
-    def _reset(self, env: int, seed: int, attempt: int) -> Any:
-        return reset_result(self._ready(env).reset(seed=small_seed(seed, attempt)))
+    def _reset(self, env: int, seed: int, attempt: int, is_first: bool = False) -> Any:
+        seed, slot = small_seed(seed, attempt), self.slots[env]
+        if self.is_seeded_when_made and (
+            is_first or slot.env is None or slot.params != self.params
+        ):
+            self._remake(env, seed)
+        made = self._ready(env)
+        return reset_result(seeded_reset(made, seed), made.observation_space)
 
     def find_seats(self, seed: int) -> list[Seat]:
         _, info = self.patiently(0, partial(self._reset, 0, seed))
@@ -63,15 +77,16 @@ class SingleGroup(Group):
             AGENT, (first.observation_space, first.action_space), self.count, holds_mask(info)
         )
         seat.frame_stack = getattr(first, "rollq_frame_stack", 1)
+        self.scales_rewards = hasattr(first, UNSCALED)
         return [seat]
 
     def start_all(self, seeds: Sequence[int]) -> None:
         for env, seed in enumerate(seeds):
-            self._start(env, seed)
+            self._start(env, seed, is_first=True)
 
-    def _start(self, env: int, seed: int) -> None:
+    def _start(self, env: int, seed: int, is_first: bool = False) -> None:
         def start(attempt: int) -> None:
-            observation, info = self._reset(env, seed, attempt)
+            observation, info = self._reset(env, seed, attempt, is_first)
             self.seats[0].show(env, observation, info)
             self.begin_episode(env, self.slots[env].env, {AGENT: observation}, {AGENT: info})
 
@@ -79,7 +94,8 @@ class SingleGroup(Group):
 
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None:
         # Each line of this loop is paid for at every step of every environment.
-        seat, rewards, callbacks = self.seats[0], self.rewards, self.callbacks
+        seat, rewards = self.seats[0], self.rewards
+        needs_more = self.callbacks or self.scales_rewards
         rows = zip(
             range(self.count), self.slots, seat.action.read_all(actions), seat.views, strict=True
         )
@@ -89,7 +105,7 @@ class SingleGroup(Group):
                 result = slot.env.step(action)
                 try:
                     view[:], rewards[env], terminated, truncated, info = result
-                    is_taken = not (info or callbacks)
+                    is_taken = not (info or needs_more)
                 except (TypeError, ValueError, NotImplementedError):
                     is_taken = False
                 if not is_taken:
@@ -104,8 +120,10 @@ class SingleGroup(Group):
             self._start(env, seeds[env])
 
     def _take(self, env: int, action: Any, result: Any) -> Any:
-        observation, reward, _, _, info = step_result(result)
-        self.rewards[env] = as_reward(reward)
+        observation, reward, _, _, info = result = step_result(result)
+        self.rewards[env] = reward = as_reward(reward)
+        if self.scales_rewards:
+            self.unscaled_rewards[env] = reward = self._unscaled_reward(env)
         self.seats[0].show(env, observation, info)
         episode = self.slots[env].episode
         if self.callbacks and episode:
@@ -113,10 +131,18 @@ class SingleGroup(Group):
                 episode,
                 actions={AGENT: action},
                 observations={AGENT: observation},
-                rewards={AGENT: as_reward(reward)},
+                rewards={AGENT: reward},
                 infos={AGENT: info},
             )
         return result
+
+    def _unscaled_reward(self, env: int) -> float:
+        return float(getattr(self.slots[env].env, UNSCALED))
+
+    def load(self, request: Message) -> None:
+        super().load(request)
+        for slot in self.slots:
+            slot.env = self.amend(bare(slot.env), slot.params or {}, slot.length)
 
     def describe(self, seed: int) -> dict[str, Any]:
         description = super().describe(seed)

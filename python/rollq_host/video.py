@@ -5,10 +5,11 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from .faults import FatalError
+from .forms import CurrentForm
+from .layers import innermost, is_a, parameters_of
 from .observations import Array
 
 _DEFAULT_RATE = 30
@@ -84,24 +85,21 @@ class FfmpegWriter:
             raise FatalError(f"--video: ffmpeg exited with status {self._process.returncode}")
 
 
-class Filmed:
-    """Stands in for a Gymnasium environment. The file is whole once the episode has ended."""
+class Filmed(CurrentForm):
+    """The file is whole once the episode has ended."""
 
     def __init__(self, env: Any, path: Path) -> None:
-        self._env = env
+        super().__init__(env)
         self._path = path
         self._writer: GifWriter | FfmpegWriter | None = None
         self._is_done = False
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._env, name)
-
     def step(self, action: Any) -> Any:
         if self._is_done:
-            return self._env.step(action)
+            return super().step(action)
         # Not at a reset, since the host also resets an environment that it only describes.
         writer = self._writer = self._writer or self._begin()
-        result = self._env.step(action)
+        result = super().step(action)
         writer.add(self._frame())
         if result[2] or result[3]:
             self._is_done = True
@@ -111,18 +109,23 @@ class Filmed:
     def _begin(self) -> GifWriter | FfmpegWriter:
         first = self._frame()
         self._shape = first.shape
-        rate = getattr(self._env, "metadata", {}).get("render_fps") or _DEFAULT_RATE
+        rate = getattr(self.env, "metadata", {}).get("render_fps") or _DEFAULT_RATE
         is_gif = self._path.suffix == ".gif"
         writer = GifWriter(self._path, rate) if is_gif else FfmpegWriter(self._path, rate, first)
         writer.add(first)
         return writer
 
     def _frame(self) -> Array:
+        render = getattr(innermost(self.env), "render", None)
+        # The older Gym is told the mode at each call.
+        mode = {"mode": "rgb_array"} if render and "mode" in parameters_of(render) else {}
         try:
-            drawn = self._env.render() if hasattr(self._env, "render") else None
+            drawn = self.env.render(**mode) if hasattr(self.env, "render") else None
         except NotImplementedError:
             drawn = None
-        except gymnasium.error.DependencyNotInstalled as error:
+        except Exception as error:
+            if not is_a(error, "DependencyNotInstalled"):
+                raise
             raise FatalError(f"--video: {error}") from None
         frame = np.asarray(drawn)
         if frame.ndim != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8:

@@ -8,7 +8,7 @@ from typing import Any
 from .faults import WorkerGone
 
 FORMAT_VERSION = 1
-CALLS = ("open", "describe", "reset", "step", "save", "load", "evaluate", "acted")
+CALLS = ("open", "describe", "reset", "step", "save", "load", "evaluate", "acted", "moments")
 KINDS = ("builtin", "gymnasium", "pettingzoo", "rllib", "library", "command")
 
 # Each table's fields in order, with their types as the schema spells them.
@@ -16,18 +16,21 @@ TABLES = {
     "HostRequest": "format_version:ushort call:ubyte seeds:[ulong] stepping:[ubyte] "
     "actions:[float] params:string state:[ubyte] state_sizes:[long] env:Environment "
     "first_number:int folders:[string] policies:[HostPolicy] episodes:int greedy:bool "
-    "memory:[float]",
+    "memory:[float] normalizers:[Normalizer]",
+    "Normalizer": "name:string of_rewards:bool epsilon:double count:long means:[double] "
+    "squares:[double] input_limit:float",
     "HostPolicy": "name:string seat:int memory:int",
     "Environment": "id:string params:string kind:ubyte arguments:[string] source:BlobRef "
     "python:string requirements:[string] callbacks:string function:string vector:bool "
     "save_state:bool frame_stack:int timeout_seconds:double start_timeout_seconds:double "
-    "atari:string first_number:int",
+    "atari:string first_number:int first_release:bool",
     "BlobRef": "hash:string size:long content:[ubyte]",
     "HostReply": "format_version:ushort error:string flags:[ubyte] rewards:[float] "
     "observations:[ubyte] masks:[ubyte] endings:[ubyte] final_observations:[ubyte] "
     "final_masks:[ubyte] metric_envs:[int] metric_names:[string] metric_values:[double] "
     "fault:string working:bool seats:[Seat] idles:bool state:[ubyte] state_sizes:[long] "
-    "policy:int greedy:bool memory:[float]",
+    "policy:int greedy:bool memory:[float] normalizers:[Normalizer] scales_rewards:bool "
+    "unscaled_rewards:[float]",
     "Seat": "agent:string observation_shape:[int] choices:[int] low:[float] high:[float] "
     "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool",
 }
@@ -46,9 +49,8 @@ _FIELDS = {
     }
     for table, fields in TABLES.items()
 }
-_STEP_FIELDS = frozenset(
-    ("flags", "rewards", "observations", "masks", "endings", "final_observations", "final_masks")
-)
+_STEP_ROWS = ("flags", "rewards", "unscaled_rewards", "observations", "masks")
+_STEP_FIELDS = frozenset((*_STEP_ROWS, "endings", "final_observations", "final_masks"))
 _U32 = struct.Struct("<I")
 _LENGTH = struct.Struct("<Q")
 _ZEROS = bytes(8)

@@ -231,7 +231,7 @@ def test_rllibs_callbacks_are_refused_with_the_form_to_write(monkeypatch, tmp_pa
     file.write_text(source)
     with pytest.raises(faults.FatalError, match=rf"{said}.*on_episode_end\(self, episode\)"):
         episodes.Callbacks(f"{file}:Hooks")
-    del sys.modules[file.stem]
+    sys.modules.pop(file.stem, None)
 
 
 def test_each_instance_has_its_own_number_seed_and_folder_and_no_secret(hosting):

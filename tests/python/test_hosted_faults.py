@@ -197,3 +197,54 @@ def test_check_tries_the_evaluation_function(hosting):
     result = hosting.run([BIN / "rollq", "check", job, "--json"])
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["played"]["evaluation"]["games"] == 3
+
+
+def simulated(hosting, more):
+    (hosting.folder.parent / "notes").mkdir()
+    return (
+        f'gymnasium = "habits.py:Simulated"\nparams.notes = "{hosting.folder.parent}/notes"\n{more}'
+    )
+
+
+def simulators(hosting):
+    """By process, what its environment last did."""
+    return {int(note.name): note.read_text() for note in hosting.folder.parent.glob("notes/*")}
+
+
+def test_close_gets_its_time_and_no_simulator_is_left_even_in_a_session_of_its_own(hosting):
+    hosting.play(simulated(hosting, "params.close_seconds = 0.6\nparams.deaf = true"), envs=2)
+    assert list(simulators(hosting).values()) == ["closed"] * 2
+    assert not any(map(is_running, simulators(hosting)))
+
+
+def test_a_close_that_hangs_is_cut_short_at_the_timeout(hosting):
+    hosting.play(simulated(hosting, 'params.close_seconds = 1000\ntimeout = "1s"'))
+    ((process, last),) = simulators(hosting).items()
+    assert (last, is_running(process)) == ("open", False)
+
+
+def test_an_environment_is_closed_if_its_worker_is_killed_in_the_middle_of_a_step(hosting):
+    command = hosting.command(simulated(hosting, 'params.stuck = true\ntimeout = "10m"'))
+    deadline = time.monotonic() + 60
+    with subprocess.Popen(command, env=hosting.variables, stdout=subprocess.DEVNULL) as worker:
+        while "stuck" not in simulators(hosting).values() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        worker.kill()
+    while any(map(is_running, simulators(hosting))):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    assert list(simulators(hosting).values()) == ["closed"]
+
+
+def test_no_two_live_environments_of_a_machine_have_the_same_indices(hosting):
+    env = f'gymnasium = "habits.py:Docked"\nparams.harbour = "{hosting.temporary}"'
+    # Each stays at work, since nobody reads the rest of what it prints.
+    command = hosting.command(env, envs=2, steps=1_000_000)
+    options = {"env": hosting.variables, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, **options) as one, subprocess.Popen(command, **options) as other:
+        starts = [[worker.stdout.readline() for _ in range(2)][1] for worker in (one, other)]
+        one.kill()
+        other.kill()
+    places = [env["seats"][0]["observation"] for start in starts for env in json.loads(start)]
+    assert [vector_index for _, vector_index in places] == [0, 1, 0, 1]
+    assert places[0][0] == places[1][0] != places[2][0] == places[3][0]

@@ -4,8 +4,10 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
-from cluster import ROOT, rows, sets
+from cluster import ROOT, SLEEP, rows, sets
+from programs import eventually
 
 TOYS = ROOT / "tests/python/envs/toys.py"
 
@@ -103,3 +105,41 @@ def test_the_plugin_example_learns_its_longest_corridor(cluster):
     done = cluster.ask("train", folder / "job.toml", "--out", "run")
     assert done["return_mean"] > 0.95
     assert rows(cluster.folder / "run")[-1]["episode/distance"] > 9.5
+
+
+def test_a_jobs_simulators_end_with_it_on_a_worker_that_goes_on_with_another(cluster):
+    (cluster.folder / "notes").mkdir()
+    env = f'gymnasium = "habits.py:Simulated", params.notes = "{cluster.folder}/notes"'
+    job = job_with(cluster, env)
+    shutil.copy(TOYS.with_name("habits.py"), cluster.folder / "mine")
+    cluster.broker()
+    cluster.learner("--cpus", 2)
+    cluster.worker("--exec", "always", cpus=2)
+    other = cluster.start_rollq("train", cluster.job(SLEEP), *sets(stop__updates=1_000_000))
+    other.says(r"update \d+")
+    cluster.ask("train", job, *sets(stop__updates=2))
+    notes = list((cluster.folder / "notes").iterdir())
+    assert len(notes) == 5
+    eventually(lambda: not any(psutil.pid_exists(int(note.name)) for note in notes), "their end")
+    assert {note.read_text() for note in notes} == {"closed"}
+
+
+def test_a_local_run_returns_once_its_environments_have_closed(cluster):
+    (cluster.folder / "notes").mkdir()
+    params = f'params = {{ notes = "{cluster.folder}/notes", close_seconds = 0.3 }}'
+    job = job_with(cluster, f'gymnasium = "habits.py:Simulated", {params}')
+    shutil.copy(TOYS.with_name("habits.py"), cluster.folder / "mine")
+    cluster.ask("train", job, "--workers", 1, *sets(stop__updates=1))
+    notes = list((cluster.folder / "notes").iterdir())
+    assert [note.read_text() for note in notes] == ["closed"] * 5
+    assert not any(psutil.pid_exists(int(note.name)) for note in notes)
+
+
+def test_a_schedule_follows_the_steps_that_complete_episodes_really_take(cluster):
+    level = "params.level = { start = 0, end = 1000, steps = 1000 }"
+    job = job_with(cluster, f'gymnasium = "toys.py:Counter", {level}')
+    whole = sets(rollout__batch_mode="complete_episodes", rollout__steps=1, stop__updates=3)
+    cluster.ask("train", job, "--out", "run", "--workers", 1, *whole)
+    history = rows(cluster.folder / "run")
+    levels = [row["episode/level"] for row in history]
+    assert levels == pytest.approx([0, history[0]["steps"], history[1]["steps"]])

@@ -1,5 +1,6 @@
 // A host of the protocol that uses nothing of rollq but its schema. Each episode is one step, in
-// which action 1 pays the number that is this program's argument. It shows its instance's number.
+// which action 1 pays the number that is this program's first argument. It shows its instance's
+// number. With a second argument, no episode ends.
 #include <unistd.h>
 
 #include <cstdio>
@@ -12,8 +13,8 @@ namespace {
 
 namespace wire = rollq::wire;
 
-wire::HostReplyT answer(const wire::HostRequestT& request, std::vector<float>& numbers,
-                        float prize) {
+wire::HostReplyT answer(const wire::HostRequestT& request, std::vector<float>& numbers, float prize,
+                        bool is_endless) {
   wire::HostReplyT reply;
   reply.format_version = 1;
   if (request.call == wire::HostCall::open) {
@@ -32,10 +33,11 @@ wire::HostReplyT answer(const wire::HostRequestT& request, std::vector<float>& n
     reply.flags.assign(numbers.size(), 1);
   }
   if (request.call != wire::HostCall::step) return reply;
-  reply.flags.assign(numbers.size(), 1 + 2);
-  reply.endings.assign(numbers.size(), 1);
-  reply.final_observations = reply.observations;
   for (const float action : request.actions) reply.rewards.push_back(action * prize);
+  reply.endings.assign(numbers.size(), is_endless ? 0 : 1);
+  if (is_endless) return reply;
+  reply.flags.assign(numbers.size(), 1 + 2);
+  reply.final_observations = reply.observations;
   return reply;
 }
 
@@ -43,7 +45,7 @@ wire::HostReplyT answer(const wire::HostRequestT& request, std::vector<float>& n
 
 int main(int argc, char** argv) {
   const char* const descriptor = std::getenv("ROLLQ_HOST_FD");
-  if (argc != 2 || descriptor == nullptr) return 2;
+  if (argc < 2 || descriptor == nullptr) return 2;
   std::FILE* const in = fdopen(std::stoi(descriptor), "rb");
   std::FILE* const out = fdopen(dup(fileno(in)), "wb");
   std::vector<float> numbers;
@@ -52,7 +54,7 @@ int main(int argc, char** argv) {
     if (std::fread(message.data(), size, 1, in) != 1) break;
     std::puts("a print does no harm");
     const wire::HostReplyT reply =
-        answer(*wire::UnPackHostRequest(message.data()), numbers, std::stof(argv[1]));
+        answer(*wire::UnPackHostRequest(message.data()), numbers, std::stof(argv[1]), argc > 2);
     flatbuffers::FlatBufferBuilder builder;
     wire::FinishHostReplyBuffer(builder, wire::HostReply::Pack(builder, &reply));
     size = builder.GetSize();

@@ -14,6 +14,9 @@ class Moments {
   /// For rows of `width` elements.
   explicit Moments(std::size_t width) : means_(width), squares_(width) {}
 
+  /// Throws FormatError for numbers that no rows could have given.
+  Moments(std::int64_t count, std::vector<double> means, std::vector<double> squares);
+
   /// Any number of whole rows.
   void add(std::span<const float> rows);
   /// Of rows of the same width.
@@ -22,6 +25,9 @@ class Moments {
   std::size_t width() const { return means_.size(); }
   std::int64_t count() const { return count_; }
   double mean(std::size_t element) const { return means_[element]; }
+
+  const std::vector<double>& means() const { return means_; }
+  const std::vector<double>& squares() const { return squares_; }
 
   /// Of the population. Needs a row.
   double variance(std::size_t element) const {
@@ -35,6 +41,8 @@ class Moments {
 
   /// Throws FormatError for another width, or for numbers that no rows could have given.
   void load(const Columns& state);
+
+  bool operator==(const Moments&) const = default;
 
  private:
   void merge(std::size_t element, double added, double mean, double squares);

@@ -1,8 +1,9 @@
-#include "consumer/descendants.h"
+#include "lib/core/descendants.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -53,6 +54,14 @@ std::int64_t bytes_in(const std::vector<pid_t>& processes, std::string_view file
 
 void signal_descendants(int signal) {
   for (const pid_t id : descendants()) kill(id, signal);
+}
+
+bool has_descendant_named(std::string_view name) {
+  return std::ranges::any_of(descendants(), [name](pid_t id) {
+    std::string own;
+    std::getline(std::ifstream(fmt::format("/proc/{}/comm", id)), own);
+    return own == name;
+  });
 }
 
 bool descendants_hold_over(std::int64_t bytes) {

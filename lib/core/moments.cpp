@@ -1,4 +1,4 @@
-#include "lib/rollout/moments.h"
+#include "lib/core/moments.h"
 
 #include <algorithm>
 #include <array>
@@ -7,6 +7,16 @@
 #include "lib/core/error.h"
 
 namespace rollq {
+
+Moments::Moments(std::int64_t count, std::vector<double> means, std::vector<double> squares)
+    : count_(count), means_(std::move(means)), squares_(std::move(squares)) {
+  const auto is_finite = [](double x) { return std::isfinite(x); };
+  const auto is_sum_of_squares = [](double x) { return std::isfinite(x) && x >= 0; };
+  if (count < 0 || means_.size() != squares_.size() || !std::ranges::all_of(means_, is_finite) ||
+      !std::ranges::all_of(squares_, is_sum_of_squares)) {
+    throw FormatError("a running mean or variance is negative or not finite");
+  }
+}
 
 // The new rows' own moments are merged with the earlier ones (Chan, Golub and LeVeque 1979), which
 // stays accurate where the mean is far larger than the spread.
@@ -60,15 +70,7 @@ void Moments::load(const Columns& state) {
   const std::int64_t count = state.get<std::int64_t>("count", {1}).front();
   const auto means = state.get<double>("means", {std::ssize(means_)});
   const auto squares = state.get<double>("squares", {std::ssize(means_)});
-  if (count < 0 ||
-      !std::ranges::all_of(
-          means, [](double x) { return std::isfinite(x); }) ||
-      !std::ranges::all_of(squares, [](double x) { return std::isfinite(x) && x >= 0; })) {
-    throw FormatError("a saved running mean or variance is negative or not finite");
-  }
-  count_ = count;
-  std::ranges::copy(means, means_.begin());
-  std::ranges::copy(squares, squares_.begin());
+  *this = {count, {means.begin(), means.end()}, {squares.begin(), squares.end()}};
 }
 
 }  // namespace rollq

@@ -1,0 +1,108 @@
+"""Gymnasium's normalising wrappers have one set of statistics, wherever a policy goes."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from cluster import ROOT, Cluster, rows, sets
+
+ENVS = ROOT / "tests/python/envs"
+sys.path.insert(0, str(ENVS))
+import normalized  # noqa: E402
+from normalized import CENTRE, PRIZE, SPREAD  # noqa: E402
+
+JOB = """
+algorithm = "ppo"
+env.gymnasium = "normalized.py:make"
+rollout = { envs = 8, steps = 32, lanes = 2, lag = 1, batch_mode = "complete_episodes" }
+train = { lr = 0.01 }
+stop.updates = 12
+"""
+BEST, GOOD = 4 * PRIZE, 3.6 * PRIZE
+# Those of the first statistics: 100 steps, the resets of their 25 episodes, and the first reset.
+FIRST_SAMPLES = 126
+
+
+def train(cluster, out, *more, workers=1):
+    shutil.copy(ENVS / "normalized.py", cluster.folder)
+    return cluster.ask("train", cluster.job(JOB), "--out", out, "--workers", workers, *more)
+
+
+def judged(cluster, run, *more):
+    function = sets(evaluation__function="normalized.py:judge")
+    return cluster.ask("eval", run, "--episodes", 50, *function, *more)["metrics"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("normalized"))
+    cluster.done = train(cluster, "run", *sets(evaluation__every=12, evaluation__episodes=50))
+    yield cluster
+    cluster.close()
+
+
+def test_training_evaluations_and_the_checkpoint_earn_the_same_unscaled_return(trained):
+    last = rows(trained.folder / "run")[-1]
+    assert GOOD < last["return_mean"] <= BEST
+    # RecordEpisodeStatistics stands inside the wrappers, and sees the same episodes.
+    assert GOOD < last["episode/episode/r"] <= BEST
+    evaluated = trained.ask("eval", "run")
+    assert GOOD < evaluated["return_mean"] == trained.done["evaluation_return"]
+    assert evaluated["return_mean"] == evaluated["metrics"]["episode/episode/r"]
+
+
+def test_an_evaluation_function_gets_the_statistics_of_every_sample_of_training(trained):
+    metrics = judged(trained, "run")
+    assert GOOD < metrics["return_mean"] <= BEST
+    # Each environment of a batch is reset once, and once more after each of its 8 episodes.
+    assert metrics["count"] == FIRST_SAMPLES + 12 * 8 * (32 + 8 + 1)
+    assert metrics["mean"] == pytest.approx(CENTRE[0], abs=0.1 * SPREAD[0])
+
+
+def test_other_workers_and_a_resume_give_the_same_weights(trained):
+    train(trained, "halves", *sets(stop__updates=5), workers=2)
+    resumed = train(trained, "halves", "--resume", workers=2)
+    assert resumed["reproducible"]
+    assert resumed["weights_hash"] == trained.done["weights_hash"]
+
+
+def test_collected_episodes_have_normalised_observations_and_unscaled_rewards(trained):
+    done = trained.ask("collect", "run", "--episodes", 40, "--out", "log.json", "--workers", 1)
+    lines = [json.loads(line) for line in (trained.folder / "log.json").read_text().splitlines()]
+    rewards, seen = (np.concatenate([line[key] for line in lines]) for key in ("rewards", "obs"))
+    assert set(rewards) <= {0, PRIZE}
+    assert GOOD < done["return_mean"] == rewards.sum() / 40
+    assert seen.std(axis=0) == pytest.approx([1, 1, 0], abs=0.2)
+
+    clone = 'algorithm = "bc"\ndata.train = "log.json"\nstop.updates = 1'
+    trained.ask("train", trained.job(clone, "clone.toml"), "--out", "clone")
+    wrapped = sets(env__gymnasium="normalized.py:make")
+    assert "has no statistics" in trained.rollq("eval", "clone", *wrapped, status=2).stderr
+
+
+def test_a_job_that_starts_from_a_run_starts_with_its_statistics(trained):
+    done = train(trained, "later", *sets(model__init_from="run", stop__updates=1, train__lr=0))
+    assert done["return_mean"] > GOOD
+    assert judged(trained, "later")["count"] == FIRST_SAMPLES + 13 * 8 * (32 + 8 + 1)
+
+
+def test_a_policy_is_refused_where_its_observations_are_not_normalised(trained):
+    bare = sets(env__gymnasium="normalized.py:Offset")
+    assert "wrap it as it was in training" in trained.rollq("eval", "run", *bare, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"gymnasium": "normalized.py:Hidden", "save_state": "true"},
+        {"gymnasium": "normalized.py:vector", "vector": "true", "params__kind": "Async"},
+        {"gymnasium": "normalized.py:vector", "vector": "true", "params__kind": "outside"},
+    ],
+)
+def test_the_wrappers_are_found_wherever_they_stand(cluster, env):
+    changes = {f"env__{key}": value for key, value in env.items()}
+    done = train(cluster, "run", *sets(rollout__batch_mode="truncate_episodes", **changes))
+    assert GOOD < done["return_mean"] <= BEST
+    assert GOOD < cluster.ask("eval", "run", "--episodes", 32)["return_mean"] <= BEST
