@@ -60,7 +60,8 @@ if(TARGET LibTorch)
   add_dependencies(rollq_backend rollq_nn)
 endif()
 rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_model)
-rollq_library(export lib/export PUBLIC rollq_env rollq_model PRIVATE nlohmann_json::nlohmann_json)
+rollq_library(export lib/export PUBLIC rollq_env rollq_model
+              PRIVATE rollq_backend nlohmann_json::nlohmann_json)
 rollq_library(job lib/job PUBLIC rollq_env rollq_model
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
 rollq_library(logs lib/logs PUBLIC rollq_job rollq_rollout

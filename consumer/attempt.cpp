@@ -1,5 +1,6 @@
 #include "consumer/attempt.h"
 
+#include "consumer/kept_program.h"
 #include "lib/broker/resources.h"
 #include "lib/command/command_settings.h"
 #include "lib/command/shipping.h"
@@ -61,6 +62,10 @@ std::vector<std::string> Attempt::variables(const wire::ReportT& report) const {
   for (const char* library : {"OMP", "MKL", "OPENBLAS", "NUMEXPR"}) {
     all.push_back(fmt::format("{}_NUM_THREADS={}", library, threads));
   }
+  if (writes_to_terminal(command_)) {
+    // Nobody is at that terminal to see colours, or to turn a pager's pages.
+    all.insert(all.end(), {"TERM=dumb", "PAGER=cat", "GIT_PAGER=cat"});
+  }
   for (const std::string& variable : command_.variables) {
     all.push_back(with_output_folder(variable, output_.folder().native()));
   }
@@ -77,6 +82,8 @@ void Attempt::start(const wire::ReportT& report) {
   if (host_.settings().pins) ready.demand = command_.demand;
   ready.memory_limit = command_.memory_limit;
   ready.time_limit = command_.time_limit;
+  ready.stall_limit = command_.stall_limit;
+  ready.pattern = command_.pattern;
   keeper_ = host_.borrow_keeper();
   keeper_->start(folder_, ready);
   active_ = Clock::now();
@@ -90,6 +97,7 @@ bool Attempt::wait_for(Duration limit) {
   if (!keeper_) return true;
   std::optional<wire::ReportT> ending = keeper_->wait_for(limit);
   if (!ending) {
+    output_.read_metrics();
     look_for_stall();
     return false;
   }

@@ -13,7 +13,6 @@ namespace {
 /// What one value or file part costs in a report, besides its name and data.
 constexpr std::size_t kItemBytes = 128;
 constexpr std::size_t kMostValuesHeld = 10'000;
-constexpr std::size_t kMetricBytesInTurn = std::size_t{64} << 10;
 
 void spend(std::size_t& room, std::size_t bytes) { room -= std::min(room, bytes); }
 
@@ -45,19 +44,19 @@ AttemptOutput::AttemptOutput(const std::filesystem::path& attempt_folder,
                              const wire::CommandT& command)
     : folder_(attempt_folder / "out"),
       spools_{{{attempt_folder / kSpoolNames[0]}, {attempt_folder / kSpoolNames[1]}}},
-      metrics_{attempt_folder / "metrics.jsonl"},
-      events_(folder_) {
+      metrics_(attempt_folder / "metrics.jsonl"),
+      events_(folder_),
+      readings_(command.pattern_metric) {
   if (!command.pattern.empty()) pattern_.emplace(command.pattern, command.pattern_metric);
 }
 
 bool AttemptOutput::is_backed_up() const { return readings_.values.size() >= kMostValuesHeld; }
 
 std::int64_t AttemptOutput::activity() {
-  read_metrics();
   // What it writes to its event files now cannot be seen, so it has the benefit of the doubt.
   turns_backed_up_ += is_backed_up() ? 1 : 0;
   return size_or_zero(spools_[0].path) + size_or_zero(spools_[1].path) +
-         size_or_zero(metrics_.path) + readings_.count() + turns_backed_up_;
+         size_or_zero(metrics_.path()) + readings_.count() + turns_backed_up_;
 }
 
 void AttemptOutput::finish(bool files) {
@@ -80,14 +79,11 @@ Bytes AttemptOutput::read_lines(Tail& tail, std::size_t most,
 }
 
 void AttemptOutput::read_metrics() {
-  has_more_events_ = true;
-  metrics_.is_read = false;
-  while (!metrics_.is_read && !is_backed_up()) {
-    read_lines(metrics_, kMetricBytesInTurn,
-               [&](std::string_view line) { read_json_metrics(line, readings_); });
+  has_more_metrics_ = true;
+  while (has_more_metrics_ && !is_backed_up()) {
+    has_more_metrics_ =
+        metrics_.read(readings_, !is_finished_) || events_.read(readings_, !is_finished_);
   }
-  while (has_more_events_ && !is_backed_up())
-    has_more_events_ = events_.read(readings_, !is_finished_);
 }
 
 bool AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
@@ -105,12 +101,13 @@ bool AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
   read_metrics();
   take_readings(report, room);
   take_files(report, room);
-  is_exhausted_ = is_finished_ && spools_[0].is_read && spools_[1].is_read && metrics_.is_read &&
-                  !has_more_events_ && readings_.values.empty() && next_file_ == end(next_file_);
+  is_exhausted_ = is_finished_ && spools_[0].is_read && spools_[1].is_read && !has_more_metrics_ &&
+                  readings_.values.empty() && next_file_ == end(next_file_);
   report.notes = std::exchange(readings_.notes, {});
   for (std::string& note : std::exchange(about_files_.notes, {}))
     report.notes.push_back(std::move(note));
-  return room < whole || !report.notes.empty();
+  report.metric_error = std::exchange(readings_.error, {});
+  return room < whole || !report.notes.empty() || !report.metric_error.empty();
 }
 
 void AttemptOutput::take_readings(wire::ReportT& report, std::size_t& room) {

@@ -1,9 +1,11 @@
+// What a running command has written, on its way into reports.
 #pragma once
 
 #include <array>
 #include <optional>
 
 #include "lib/command/event_metrics.h"
+#include "lib/command/metrics_file.h"
 #include "lib/command/output_metrics.h"
 #include "lib/core/file_streams.h"
 #include "schema/command_generated.h"
@@ -19,7 +21,10 @@ class AttemptOutput {
 
   /// {dir}, and the file that $ROLLQ_METRICS names.
   const std::filesystem::path& folder() const { return folder_; }
-  const std::filesystem::path& metrics_file() const { return metrics_.path; }
+  const std::filesystem::path& metrics_file() const { return metrics_.path(); }
+
+  /// Call it often, since a program may replace one report with the next.
+  void read_metrics();
 
   /// Differs from the last call's whenever the program has written or reported since.
   std::int64_t activity();
@@ -49,7 +54,6 @@ class AttemptOutput {
   };
 
   Bytes read_lines(Tail& tail, std::size_t most, const LineSplitter::OnLine& on_line) const;
-  void read_metrics();
   void take_readings(wire::ReportT& report, std::size_t& room);
   void take_files(wire::ReportT& report, std::size_t& room);
   void take_file_part(wire::ReportT& report, std::size_t& room);
@@ -57,10 +61,10 @@ class AttemptOutput {
 
   std::filesystem::path folder_;
   std::array<Tail, 2> spools_;
-  Tail metrics_;
+  MetricsFileReader metrics_;
   std::optional<PatternReader> pattern_;
   EventFolderReader events_;
-  bool has_more_events_ = false;
+  bool has_more_metrics_ = false;
   Readings readings_;
   /// Only for its notes, which those about metrics must not crowd out.
   Readings about_files_;

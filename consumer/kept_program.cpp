@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <pty.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -31,12 +34,33 @@ Duration time_to_obey() {
   return std::min<Duration>(std::chrono::seconds(3), Timing::from_environment().silence());
 }
 
+/// As pipe2, for a pseudo-terminal that passes every byte unchanged.
+void open_terminal(std::array<int, 2>& ends) {
+  // A program that fits its lines to the window must not break one that the pattern matches.
+  const winsize size{.ws_row = 50, .ws_col = 200};
+  if (openpty(ends.data(), &ends[1], nullptr, nullptr, &size) != 0) {
+    throw NotStarted(fmt::format("the worker cannot open a pseudo-terminal for its output: {}; "
+                                 "mount /dev/pts there",
+                                 std::strerror(errno)),
+                     kExitFailed);
+  }
+  termios raw{};
+  tcgetattr(ends[1], &raw);
+  cfmakeraw(&raw);
+  tcsetattr(ends[1], TCSANOW, &raw);
+  for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+}
+
 /// One of the program's two streams, on its way to a file that is made when it is first needed.
 class Drain {
  public:
-  explicit Drain(std::filesystem::path spool) : spool_(std::move(spool)) {
+  Drain(std::filesystem::path spool, bool is_terminal) : spool_(std::move(spool)) {
     std::array<int, 2> ends = {-1, -1};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw NotStarted(std::strerror(errno), kExitFailed);
+    if (is_terminal) {
+      open_terminal(ends);
+    } else if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+      throw NotStarted(std::strerror(errno), kExitFailed);
+    }
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     outlet = Descriptor(ends[0]);
     inlet = Descriptor(ends[1]);
@@ -46,7 +70,8 @@ class Drain {
   bool move_some() {
     static std::array<std::uint8_t, 1 << 16> block;
     const ssize_t count = outlet ? read(outlet.get(), block.data(), block.size()) : -1;
-    if (count == 0) outlet = Descriptor();
+    // A terminal ends with an error where a pipe ends with nothing.
+    if (count == 0 || (count < 0 && errno == EIO)) outlet = Descriptor();
     if (count <= 0) return false;
     if (!file_) file_.emplace(spool_);
     file_->write(std::span(block).first(static_cast<std::size_t>(count)));
@@ -66,7 +91,8 @@ class KeptProgram {
   KeptProgram(const wire::CommandT& command, const std::filesystem::path& folder, KeeperLinks links)
       : command_(command),
         links_(std::move(links)),
-        drains_{Drain(folder / kSpoolNames[0]), Drain(folder / kSpoolNames[1])} {
+        drains_{Drain(folder / kSpoolNames[0], writes_to_terminal(command)),
+                Drain(folder / kSpoolNames[1], /*is_terminal=*/false)} {
     if (const int milli = command.demand.millicpus(); milli > 0) {
       cores_.emplace((milli + kWhole - 1) / kWhole);
     }

@@ -21,6 +21,12 @@ struct KeeperLinks {
   std::function<bool()> hear_worker;
 };
 
+/// Whether its standard output is a pseudo-terminal. C's stdio and its like hold back what they
+/// write to a pipe, so a pattern would match too late, and a stall limit would see no output.
+inline bool writes_to_terminal(const wire::CommandT& command) {
+  return !command.pattern.empty() || command.stall_limit > 0;
+}
+
 /// Readable when a child has ended. Signals that ask to stop are left to the worker.
 Descriptor keeper_signals();
 

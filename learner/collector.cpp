@@ -119,6 +119,7 @@ void Collector::report() {
     metric.value = episodes_;
     status.workers = driver.workers;
     status.waiting = driver.waiting;
+    status.working = driver.working;
     status.blocked = driver.blocked;
     status.notes = driver.notes;
   });

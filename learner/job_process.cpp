@@ -86,7 +86,7 @@ class JobProcess {
     Checkpoint checkpoint = decode_checkpoint(fetch(*blob));
     load_replays(checkpoint, [&](const ReplaySegment& segment) {
       reporter_.change([](wire::JobStatusT& status) {
-        status.waiting = "its replay is on its way from the broker";
+        status.working = "its replay is on its way from the broker";
       });
       return fetch(blob_ref(segment));
     });
@@ -123,7 +123,7 @@ class JobProcess {
 
   Source open_logs(const JobSettings& settings, Evaluations& evaluations) {
     const auto say_how_far = [&](const std::string& how_far) {
-      reporter_.change([&](wire::JobStatusT& status) { status.waiting = how_far; });
+      reporter_.change([&](wire::JobStatusT& status) { status.working = how_far; });
     };
     JobData data = until_available(broker_, [&] {
       return fetch_data(broker_, entry_.job, assignment_.data_cache, say_how_far);
@@ -214,8 +214,8 @@ class JobProcess {
         break;
       }
       reporter_.change([&](wire::JobStatusT& status) {
-        status.waiting =
-            problem.empty() ? "the last checkpoint is on its way to the broker" : problem;
+        status.working = problem.empty() ? "the last checkpoint is on its way to the broker" : "";
+        status.waiting = problem;
         status.blocked = !problem.empty();
       });
     }

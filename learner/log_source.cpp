@@ -95,7 +95,7 @@ DriverStatus LogSource::status() {
   const std::lock_guard lock(mutex_);
   DriverStatus status{.notes = warnings_};
   if (evaluating_ && Clock::now() - evaluating_->second > timing_.silence()) {
-    status.waiting = fmt::format(
+    status.working = fmt::format(
         "the evaluation of update {} on data.test has taken {}; smaller estimate.hidden, fewer "
         "estimate.resamples or a shorter log make it faster",
         evaluating_->first, format_duration(seconds_since(evaluating_->second)));

@@ -35,6 +35,7 @@ std::variant<EnvSpec, Ending> Sampling::describe() {
     reporter_.change([&](wire::JobStatusT& status) {
       status.workers = driver.workers;
       status.waiting = driver.waiting;
+      status.working = driver.working;
       status.blocked = driver.blocked;
       status.notes = driver.notes;
     });

@@ -19,7 +19,8 @@ constexpr double kHarmlessTransfer = 0.07;
 constexpr int kMostRolloutSteps = 1'000'000;
 
 std::string overlap_advice(const RolloutSettings& rollout) {
-  return rollout.lag == 0 ? "; --set rollout.lag=1 lets sampling and learning overlap" : "";
+  return rollout.lag == 0 ? "; in a new run, --set rollout.lag=1 lets sampling and learning overlap"
+                          : "";
 }
 
 std::string transfer_advice(const wire::TimeSplit& time, const RolloutSettings& rollout,
@@ -34,7 +35,7 @@ std::string transfer_advice(const wire::TimeSplit& time, const RolloutSettings& 
   }
   return fmt::format(
       "a task travels for {} and works for {}; use workers nearer the broker or, if batches {:.0f} "
-      "times as large suit the job, make tasks longer with {}",
+      "times as large suit the job, start a new run with longer tasks: {}",
       format_duration(time.transfer()), format_duration(work), steps / rollout.steps, settings);
 }
 
@@ -47,9 +48,9 @@ std::string sampling_advice(const RolloutSettings& rollout, int slots) {
     return fmt::format("add workers: it can run {} rollouts at once, and they have room for {}{}",
                        at_once, slots, overlap_advice(rollout));
   }
-  return fmt::format("raise rollout.lanes{} and add workers, unless other jobs are using them{}",
-                     rollout.lanes == rollout.envs ? " and rollout.envs," : "",
-                     overlap_advice(rollout));
+  return fmt::format(
+      "in a new run, raise rollout.lanes{} and add workers, unless other jobs are using them{}",
+      rollout.lanes == rollout.envs ? " and rollout.envs," : "", overlap_advice(rollout));
 }
 
 }  // namespace

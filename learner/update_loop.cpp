@@ -224,11 +224,12 @@ void UpdateLoop::report() {
     describe(status);
     status.workers = driver.workers;
     status.waiting = driver.waiting;
+    status.working = driver.working;
     status.blocked = driver.blocked;
     status.notes = driver.notes;
     if (!storing.empty()) status.notes.push_back(storing);
     if (updating_since_ && Clock::now() - *updating_since_ > timing_.silence()) {
-      status.waiting = fmt::format("update {} has been learning for {}", last_row_.update + 1,
+      status.working = fmt::format("update {} has been learning for {}", last_row_.update + 1,
                                    format_duration(seconds_since(*updating_since_)));
     }
     if (recent_.updates == 0) return;
@@ -247,6 +248,7 @@ void UpdateLoop::report_end() {
     describe(status);
     status.workers = driver.workers;
     status.waiting.clear();
+    status.working.clear();
     status.blocked = false;
     status.notes = driver.notes;
     if (whole_.updates > 0) describe_speed(whole_, driver.slots, status);

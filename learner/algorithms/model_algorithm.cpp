@@ -113,11 +113,19 @@ std::string ModelAlgorithm::first_non_finite(const LossStatistics& statistics) c
 
 void ModelAlgorithm::require_finite(std::string_view what, const AdamStep& step) const {
   if (what.empty()) return;
-  throw Error(
-      fmt::format("{} became NaN or infinite in update {}. Lower train.lr (now {}); if rewards or "
-                  "observations are large, lower train.reward_scale (now {}) or set "
-                  "model.observation_filter = \"mean_std\"",
-                  what, updates_, step.lr, settings_.train.reward_scale));
+  // A resume can change neither of these, and not every job takes them.
+  std::string others;
+  if (settings_.algorithm != AlgorithmKind::bc) {
+    others +=
+        fmt::format(". If rewards are large, start anew with a lower train.reward_scale (now {})",
+                    settings_.train.reward_scale);
+  }
+  if (!model_.bytes && settings_.model.observation_filter == FilterKind::none) {
+    others +=
+        R"(. If observations are large, start anew with model.observation_filter = "mean_std")";
+  }
+  throw Error(fmt::format("{} became NaN or infinite in update {}. Lower train.lr (now {}){}", what,
+                          updates_, step.lr, others));
 }
 
 ObservationFilter ModelAlgorithm::filter() const {
@@ -173,6 +181,12 @@ void ModelAlgorithm::start_from(const Columns& state) {
   // A critic that the other job lacks, or has in another form, keeps its first weights.
   const Columns saved = state.under(kTrainerPart);
   Columns chosen = weights();
+  if (!same_layout(saved.under("actor."), chosen.under("actor."))) {
+    throw InputError(
+        "the parameters that learn in model.file have other names or shapes than the saved "
+        "model's; "
+        "use the file that it was trained with, or remove model.init_from");
+  }
   const bool has_critic = same_layout(saved.under("critic."), chosen.under("critic."));
   for (const WeightLayout& weight : weight_layout(model_)) {
     if (has_critic || !weight.name.starts_with("critic.")) {
@@ -188,8 +202,8 @@ void ModelAlgorithm::require_same_actor(const Columns& state) const {
   const std::string own = describe_actor(model_);
   if (saved == own) return;
   throw FormatError(
-      fmt::format("the saved model has {}, but this job's has {}; make [model] "
-                  "and the environment's spaces the same in both",
+      fmt::format("the saved model has {}, but this job's has {}; make [model], "
+                  "the environment's spaces and the kind of algorithm the same in both",
                   saved, own));
 }
 

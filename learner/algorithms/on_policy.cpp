@@ -95,10 +95,15 @@ void OnPolicyAlgorithm::estimate() {
                             lesson_.behaviour_log_probs.as<float>(), lesson_.forecast);
 }
 
-void OnPolicyAlgorithm::stage_terms(const Columns& rows) {
+Columns OnPolicyAlgorithm::estimated_terms() const {
   Columns terms;
   terms.set(staged::kAdvantage, Column::of(estimates_.advantages));
   if (model().critic) terms.set(staged::kValueTarget, Column::of(estimates_.value_targets));
+  return terms;
+}
+
+void OnPolicyAlgorithm::stage_terms(const Columns& rows) {
+  Columns terms = estimated_terms();
   if (!settings().train.loss.empty()) terms = own_terms(rows, std::move(terms));
   Column advantages = terms.at(staged::kAdvantage);
   standardize(advantages.as<float>());
@@ -136,7 +141,14 @@ Columns OnPolicyAlgorithm::own_terms(const Columns& rows, Columns terms) {
   }
   const std::uint64_t seed = derive_key(static_cast<std::uint64_t>(settings().seed),
                                         Purpose::shuffle, static_cast<std::uint64_t>(updates()), 1);
-  return staged_terms(postprocess(*postprocessor_, fixed, terms, episodes, seed));
+  const auto estimate_from = [this](std::span<const float> rewards) {
+    lesson_.rewards.assign(rewards.begin(), rewards.end());
+    estimate();
+    return estimated_terms();
+  };
+  return staged_terms(
+      postprocess(*postprocessor_, fixed, terms, episodes,
+                  {.seed = seed, .estimate = estimate_from, .refuses_unread = updates() == 0}));
 }
 
 std::vector<std::uint32_t> OnPolicyAlgorithm::all_units() const {

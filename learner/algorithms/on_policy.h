@@ -63,6 +63,8 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
 
   void stage_decisions(const Columns& rows);
   void estimate();
+  /// The advantages and any value targets of the last estimate.
+  Columns estimated_terms() const;
   void stage_terms(const Columns& rows);
   /// Those of a user's terms that need no prediction.
   Columns outcome_terms(const Columns& rows) const;

@@ -22,10 +22,10 @@ std::atomic<const TorchModule*> loaded_module = nullptr;
 
 const TorchModule& load_torch_module() {
   if (!torch_installed()) {
-    throw Error(
-        fmt::format("this job needs LibTorch, and {} is missing. Build it with scripts/setup and "
-                    "scripts/build, or use a plain MLP with train.backend = \"fused\" and no GPU",
-                    module_path().string()));
+    throw Error(fmt::format(
+        "this job needs LibTorch, and {} is missing. Build it with scripts/setup and "
+        "scripts/build. Only a plain MLP with the built-in loss and no GPU does without",
+        module_path().string()));
   }
   // Never closed: LibTorch cannot be unloaded safely.
   void* library = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -86,6 +86,10 @@ Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std) {
   Columns weights = initial_weights(spec, seed, log_std);
   weights.merge(of_script);
   return weights;
+}
+
+StateDict script_state_dict(const ModelSpec& spec, const Columns& weights) {
+  return torch_module().script_state_dict(spec, weights);
 }
 
 DeviceUse device_use() {

@@ -7,6 +7,7 @@
 #include "lib/model/backend_choice.h"
 #include "lib/model/postprocessor.h"
 #include "lib/model/soft_steps.h"
+#include "lib/model/state_dict.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -27,6 +28,9 @@ std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);
 /// As initial_weights, but a script has its file's. That is tried on the spaces, and `spec` gets
 /// what follows from it. Throws InputError if it does not fit.
 Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std);
+
+/// Every parameter and buffer of `spec.script`, with those that learn taken from `weights`.
+StateDict script_state_dict(const ModelSpec& spec, const Columns& weights);
 
 /// The calling thread's, so far. Does not load LibTorch.
 DeviceUse device_use();

@@ -92,7 +92,7 @@ std::string busy_with(const Hosts& able, const std::string& noun) {
   }
   // Resources that are only reserved for a pull are there for the asking.
   if (jobs.empty()) return "";
-  return fmt::format("it fits on {}, busy with {}; add a {} or raise this job's priority",
+  return fmt::format("it fits on {}, busy with {}; add a {}, or cancel one of those",
                      counted(std::ssize(able), noun), some_of({jobs.begin(), jobs.end()}), noun);
 }
 

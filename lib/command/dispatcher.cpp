@@ -66,7 +66,7 @@ Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
     return {placement.problem, !placement.problem.empty()};
   }
   const auto worker = std::ranges::find(fleet, latest.worker, &wire::PresenceT::id);
-  if (worker != fleet.end()) return {slow_start_on(*worker, command.job, timing)};
+  if (worker != fleet.end()) return {.working = slow_start_on(*worker, command.job, timing)};
   return {fmt::format("its worker {} on host {} has gone quiet, and has {} to come back in",
                       latest.worker_name, latest.host,
                       format_duration(seconds(grace_of(command, timing))))};
@@ -167,12 +167,13 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
       if (!queued.blocked &&
           Clock::now() - std::max(moved_, blocked_) > broker_.timing().silence()) {
         queued.why =
-            "workers that have room are keeping it for larger work that is ahead in line; raise "
-            "this job's priority";
+            "workers that have room are keeping it for larger work that is ahead in line; add a "
+            "worker, or submit this job again with a higher priority";
       }
     } else if (is_present(latest.worker, fleet)) {
       any_runs = true;
-      if (slow.why.empty()) slow = waiting_of(watched.command, latest, fleet, broker_.timing());
+      if (slow.why.empty() && slow.working.empty())
+        slow = waiting_of(watched.command, latest, fleet, broker_.timing());
     } else {
       slow = waiting_of(watched.command, latest, fleet, broker_.timing());
       if (!watched.challenge) watched.challenge.emplace();
@@ -183,7 +184,7 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
     }
     watched.challenge.reset();
   }
-  if (!slow.why.empty()) return slow;
+  if (!slow.why.empty() || !slow.working.empty()) return slow;
   // To wait for room behind one's own tasks is the way of things.
   return any_runs ? Waiting() : queued;
 }

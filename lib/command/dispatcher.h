@@ -15,6 +15,8 @@ struct Waiting {
   std::string why;
   /// Whether that is for want of any place to run.
   bool blocked = false;
+  /// What is taking long, though nothing is wrong.
+  std::string working;
 };
 
 /// Why a command whose newest report is `latest` does not get on.

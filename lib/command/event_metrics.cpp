@@ -144,36 +144,43 @@ std::string_view checked(ByteView bytes) {
   throw FormatError("a checksum is wrong");
 }
 
+bool is_above(const std::string& subfolder, const std::string& other) {
+  return subfolder.empty() || other.starts_with(subfolder + '/');
+}
+
 }  // namespace
 
 bool EventFolderReader::read(Readings& readings, bool live) {
   constexpr int kRestAfterSearch = 50;
   const Time start = Clock::now();
-  if (live ? cursor_.empty() && start >= next_search_
+  if (live ? cursor_ == Place() && start >= next_search_
            : !std::exchange(has_searched_at_end_, true)) {
     find_files();
-    cursor_.clear();
+    cursor_ = {};
     next_search_ = start + kRestAfterSearch * (Clock::now() - start);
   }
   // One file at a time keeps the files of one writer in the order of their names.
   for (auto entry = files_.lower_bound(cursor_); entry != files_.end(); ++entry) {
-    auto& [path, file] = *entry;
+    auto& [place, file] = *entry;
+    const std::filesystem::path& path = place.second;
     std::error_code gone;
-    if (file.damaged || std::cmp_less_equal(std::filesystem::file_size(path, gone), file.offset) ||
-        gone) {
-      continue;
-    }
+    const auto written = std::filesystem::last_write_time(path, gone);
+    const std::uintmax_t size = std::filesystem::file_size(path, gone);
+    const bool is_touched = std::exchange(file.written, written) != written;
+    const bool has_more = !file.damaged && std::cmp_not_equal(size, file.offset);
+    if (gone || (live && !is_touched && !has_more)) continue;
     try {
-      if (!read_file(path, file, readings)) continue;
-      cursor_ = path;
+      if (!read_file(path, file, live, readings)) continue;
+      cursor_ = place;
       return true;
     } catch (const std::exception& error) {
-      readings.note(fmt::format("the event file {} is read no further: {}",
-                                path.lexically_relative(folder_).string(), error.what()));
+      readings.unreadable(file.has_scored_metric ? readings.scored() : "",
+                          fmt::format("the event file {} is read no further: {}",
+                                      path.lexically_relative(folder_).string(), error.what()));
       file.damaged = true;
     }
   }
-  cursor_.clear();
+  cursor_ = {};
   return false;
 }
 
@@ -187,13 +194,21 @@ void EventFolderReader::find_files() {
     const fs::path& path = entry->path();
     if (path.filename().string().find("tfevents") == std::string::npos) continue;
     if (entry->is_symlink(error) || !entry->is_regular_file(error)) continue;
-    files_.emplace(path, File{path.lexically_relative(folder_).parent_path()});
+    const std::string subfolder = path.lexically_relative(folder_).parent_path();
+    files_.emplace(Place(subfolder, path), File{subfolder});
   }
 }
 
-bool EventFolderReader::read_file(const std::filesystem::path& path, File& file,
+bool EventFolderReader::read_file(const std::filesystem::path& path, File& file, bool live,
                                   Readings& readings) {
   const InputFile input(path);
+  if (const Bytes found = input.read_at(file.checksum_offset, file.checksum.size());
+      found != file.checksum) {
+    // Its writer may be putting the same records back.
+    if (live && found.size() < file.checksum.size()) return false;
+    file = {.subfolder = file.subfolder, .written = file.written};
+  }
+  if (file.damaged) return false;
   const std::int64_t start = file.offset;
   for (int count = 0; count < kRecordsInTurn; ++count) {
     const Bytes head = input.read_at(file.offset, kRecordHead);
@@ -206,25 +221,31 @@ bool EventFolderReader::read_file(const std::filesystem::path& path, File& file,
       Scalars scalars;
       const std::int64_t step = read_event(checked(body), scalars);
       for (const auto& [tag, value] : scalars) add(file, tag, step, value, readings);
+      file.checksum.assign(body.end() - kRecordTail, body.end());
+      file.checksum_offset = file.offset + static_cast<std::int64_t>(kRecordHead + length);
     }
     file.offset += static_cast<std::int64_t>(kRecordHead + length + kRecordTail);
   }
   return file.offset != start;
 }
 
-void EventFolderReader::add(const File& file, const std::string& tag, std::int64_t step,
-                            double value, Readings& readings) {
-  const std::string& owner = owners_.emplace(tag, file.subfolder).first->second;
-  if (owner == file.subfolder) readings.add(tag, step, value);
-  const std::string full_name =
-      fmt::format("{}/{}", file.subfolder.empty() ? "." : file.subfolder, tag);
-  if (owner != file.subfolder || !owner.empty()) readings.add(full_name, step, value);
-  if (owner != file.subfolder && shared_tags_.insert(tag).second) {
-    readings.note(
-        fmt::format("several folders have the tag {0}; that name stands for the one in "
-                    "'{1}', and {2} for another",
-                    tag, owner.empty() ? "." : owner, full_name));
-  }
+void EventFolderReader::add(File& file, const std::string& tag, std::int64_t step, double value,
+                            Readings& readings) {
+  const auto report_as = [&](const std::string& name) {
+    readings.add(name, step, value);
+    file.has_scored_metric |= name == readings.scored();
+  };
+  std::string& owner = owners_.emplace(tag, file.subfolder).first->second;
+  // PyTorch's add_hparams repeats tags in a subfolder, which often reaches the disk first.
+  if (is_above(file.subfolder, owner)) owner = file.subfolder;
+  if (owner == file.subfolder) report_as(tag);
+  if (file.subfolder.empty()) return;
+  report_as(fmt::format("{}/{}", file.subfolder, tag));
+  if (owner == file.subfolder || is_above(owner, file.subfolder)) return;
+  if (!shared_tags_.insert(tag).second) return;
+  readings.unreadable(tag, fmt::format("several folders have the tag {0}; name one of them, as in "
+                                       "'{1}/{0}' or '{2}/{0}'",
+                                       tag, owner, file.subfolder));
 }
 
 }  // namespace rollq

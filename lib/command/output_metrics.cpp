@@ -25,6 +25,13 @@ std::optional<double> number_in(std::string_view text) {
   return number;
 }
 
+/// As a sentence has it, perhaps before a punctuation mark. Python's None and JSON's null are NaN.
+std::optional<double> printed_number(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(",;:.)]}| ") + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text == "None" || text == "null" ? NAN : number_in(text);
+}
+
 std::int64_t step_from(std::optional<double> number) {
   constexpr double kLargestStep = 9e18;
   return number && *number >= 0 && *number < kLargestStep ? static_cast<std::int64_t>(*number) : -1;
@@ -96,7 +103,7 @@ PatternReader::PatternReader(const std::string& pattern, const std::string& unna
 }
 
 void PatternReader::read(std::string_view line, Readings& readings) const {
-  static const re2::RE2 kColour(R"(\x1b\[[0-9;]*[A-Za-z])", re2::RE2::Latin1);
+  static const re2::RE2 kColour(R"(\x1b\[[0-9;?]*[A-Za-z])", re2::RE2::Latin1);
   std::string plain;
   if (holds(line, '\x1b')) {
     plain = line;
@@ -113,29 +120,43 @@ void PatternReader::read(std::string_view line, Readings& readings) const {
   };
   std::int64_t step = -1;
   for (std::size_t group = 0; group < names_.size(); ++group) {
-    if (names_[group] == kStepName) step = step_from(number_in(text_of_group(group)));
+    if (names_[group] == kStepName) step = step_from(printed_number(text_of_group(group)));
   }
   for (std::size_t group = 0; group < names_.size(); ++group) {
     const std::string& name = names_[group];
     if (name.empty() || name == kStepName || groups[group].data() == nullptr) continue;
-    if (const auto number = number_in(text_of_group(group))) {
+    const std::string_view text = text_of_group(group);
+    if (const auto number = printed_number(text)) {
       readings.add(name, step, *number);
-    } else {
-      readings.note(fmt::format("the pattern found '{}' for {}, which is not a number",
-                                shortened(text_of_group(group), 100), name));
+      continue;
     }
+    // A word is from some other line that the pattern happens to match, and 1,024 is a lost report.
+    static const re2::RE2 kNumberLike(R"( *[-+]?\.?\d.*)", re2::RE2::Latin1);
+    const bool is_report = re2::RE2::FullMatch({text.data(), text.size()}, kNumberLike);
+    readings.unreadable(is_report ? name : "",
+                        fmt::format("the pattern found '{}' for {}, which is not a number; print "
+                                    "one like 1024.5, and match only that",
+                                    shortened(text, 100), name));
   }
 }
 
-void read_json_metrics(std::string_view line, Readings& readings) {
+void read_json_metrics(std::string_view record, Readings& readings) {
   using Object = nlohmann::ordered_json;
-  if (line.find_first_not_of(" \t") == std::string_view::npos) return;
-  Object object = Object::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (object.is_discarded()) object = Object::parse(with_quoted_non_finites(line), nullptr, false);
+  Object object = Object::parse(record, nullptr, /*allow_exceptions=*/false);
+  if (object.is_discarded())
+    object = Object::parse(with_quoted_non_finites(record), nullptr, false);
   if (!object.is_object()) {
-    return readings.note(fmt::format(
-        R"(a line of $ROLLQ_METRICS is not one JSON object, such as {{"loss": 0.5}}: {})",
-        shortened(line, 100)));
+    const std::string& scored = readings.scored();
+    const std::string key = scored.substr(scored.rfind('.') + 1);
+    const bool is_report =
+        record.starts_with('{') && (record.find(key + '"') != std::string::npos ||
+                                    record.find(key + '\'') != std::string::npos);
+    return readings.unreadable(
+        is_report ? scored : "",
+        fmt::format(
+            R"($ROLLQ_METRICS takes JSON objects of up to 64 KiB, such as {{"loss": 0.5}}, )"
+            "and not: {}",
+            shortened(record, 100)));
   }
   const auto step = object.find(kStepName);
   add_members(object, "", step == object.end() ? -1 : step_from(number_of(*step)), readings);

@@ -40,6 +40,6 @@ class PatternReader {
 };
 
 /// The numbers of one JSON object, with dots between nested names. `step` gives their step.
-void read_json_metrics(std::string_view line, Readings& readings);
+void read_json_metrics(std::string_view record, Readings& readings);
 
 }  // namespace rollq

@@ -1,10 +1,12 @@
 #include "lib/core/log.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <sstream>
 #include <utility>
+#include <vector>
 
 #include "lib/core/text.h"
 
@@ -17,7 +19,31 @@ void start_log(const std::string& speaker) {
   spdlog::set_default_logger(std::move(logger));
 }
 
-void say_line(std::string_view line) { spdlog::info("{}", printable(line, true)); }
+std::string printable_lines(std::string_view text) {
+  std::vector<std::string> lines(1);
+  for (const char letter : text.substr(0, text.find_last_not_of("\r\n") + 1)) {
+    if (letter != '\n') {
+      lines.back() += letter == '\t' ? std::string_view("    ") : std::string_view(&letter, 1);
+      continue;
+    }
+    if (lines.back().ends_with('\r')) lines.back().pop_back();
+    lines.emplace_back();
+  }
+  for (std::string& line : lines) line = printable(line);
+  const bool is_indented = std::all_of(lines.begin() + 1, lines.end(), [](const std::string& line) {
+    return line.starts_with("  ");
+  });
+  return fmt::format("{}", fmt::join(lines, is_indented ? "\n" : "\n  "));
+}
+
+std::string first_and_last_line(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  const std::size_t first = text.find('\n');
+  if (first == std::string_view::npos) return std::string(text);
+  return fmt::format("{} ... {}", text.substr(0, first), text.substr(text.rfind('\n') + 1));
+}
+
+void say_line(std::string_view line) { spdlog::info("{}", printable_lines(line)); }
 
 std::string gist_of(const std::string& line) {
   // A word that starts with a digit is an amount, as is a setting's value. Names keep their digits.

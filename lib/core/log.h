@@ -14,7 +14,15 @@ namespace rollq {
 /// Each line starts with the time and `speaker`, if there is one.
 void start_log(const std::string& speaker);
 
-/// Control characters in `line` are shown, not obeyed.
+/// For a terminal, with its line breaks, as a traceback needs them. Other control characters are
+/// shown, not obeyed. The lines after the first are indented, so that none can pass for a message.
+std::string printable_lines(std::string_view text);
+
+/// For a place that has room for one line: the first and the last, which in a traceback is the
+/// cause.
+std::string first_and_last_line(std::string_view text);
+
+/// Says it as printable_lines has it.
 void say_line(std::string_view line);
 
 template <class... Arguments>

@@ -9,14 +9,14 @@
 #include <cstdlib>
 
 #include "lib/core/error.h"
-#include "lib/core/text.h"
+#include "lib/core/log.h"
 
 namespace rollq {
 namespace {
 
 int status_of_running(const std::string& name, const std::function<int()>& body) {
   const auto report = [&](const std::exception& error, int status) {
-    fmt::print(stderr, "{}: {}\n", name, printable(error.what(), true));
+    fmt::print(stderr, "{}: {}\n", name, printable_lines(error.what()));
     return status;
   };
   // A closed pipe or a file past its size limit is then an error that can be explained.

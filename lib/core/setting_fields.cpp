@@ -37,10 +37,10 @@ std::string as_written(const SettingValue& value) {
   return "a date or time of day";
 }
 
-/// As refuse_value, for a key that takes no text.
-[[noreturn]] void refuse_plain(const SettingValue& value, const std::string& key,
-                               const std::string& takes) {
-  refuse_value(value, key, takes, value.kind == ValueKind::text ? hint_for_text(value.text) : "");
+/// As refuse_value, for a key that takes a number.
+[[noreturn]] void refuse_number(const SettingValue& value, const std::string& key,
+                                const std::string& takes) {
+  refuse_value(value, key, takes, value.kind == ValueKind::text ? hint_for_number(value.text) : "");
 }
 
 /// 1_000_000, as a job file may spell it.
@@ -69,7 +69,7 @@ Field any_whole_field(T& target, T low, T high) {
             if (!whole && value.real >= 0x1p53 && value.real <= static_cast<double>(high)) {
               refuse_value(value, key, takes, "write out the digits of so large a number");
             }
-            if (!whole || *whole < low || *whole > high) refuse_plain(value, key, takes);
+            if (!whole || *whole < low || *whole > high) refuse_number(value, key, takes);
             target = static_cast<T>(*whole);
           },
           [&target] { return grouped(target); }};
@@ -124,7 +124,7 @@ Field real_field(double& target, double low, double high) {
   return {takes,
           [&target, low, high, takes](const SettingValue& value, const std::string& key) {
             const bool fits = value.is_number() && value.real >= low && value.real <= high;
-            if (!fits) refuse_plain(value, key, takes);
+            if (!fits) refuse_number(value, key, takes);
             target = value.real;
           },
           [&target] { return toml_real(target); }};
@@ -150,7 +150,9 @@ Field boolean_field(bool& target) {
   const std::string takes = "true or false";
   return {takes,
           [&target, takes](const SettingValue& value, const std::string& key) {
-            if (value.kind != ValueKind::boolean) refuse_plain(value, key, takes);
+            if (value.kind != ValueKind::boolean) {
+              refuse_value(value, key, takes, hint_for_truth(value.text));
+            }
             target = value.boolean;
           },
           [&target] { return target ? "true" : "false"; }};
@@ -216,8 +218,10 @@ Field choice_field(std::string& target, std::vector<std::string> choices) {
       [choices = std::move(choices)](const std::string& text, const SettingValue& value,
                                      const std::string& key, const std::string& /*takes*/) {
         if (std::ranges::find(choices, text) != choices.end()) return;
+        // By its letters "gpu" is nearest to "cpu".
+        const bool means_cuda = edit_distance(text, "gpu") == 0 && holds(choices, "cuda");
         throw InputError(fmt::format("{}: {} cannot be '{}'; {}", value.origin, key, excerpt(text),
-                                     suggest(text, choices)));
+                                     suggest(means_cuda ? "cuda" : text, choices)));
       });
 }
 

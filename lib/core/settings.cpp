@@ -87,8 +87,11 @@ void SettingKeys::refuse_unknown(const SettingValue& value, const std::string& p
   const bool is_table = value.kind == SettingValue::Kind::table;
   const std::string start = fmt::format("{}: unknown {} '{}{}'", value.origin,
                                         is_table ? "table" : "key", prefix, excerpt(value.name));
-  if (const std::string hint = hint_for_name(value.name); !hint.empty()) {
-    throw InputError(start + "; " + hint);
+  const NameHint hint = hint_for_name(value.name);
+  if (const SettingKey* key = find(std::string(hint.key)); key != nullptr && key->barred.empty()) {
+    if (!hint.advice.empty()) throw InputError(fmt::format("{}; {}", start, hint.advice));
+    throw InputError(fmt::format("{}; write {}, which is {} under [{}]", start, key->name,
+                                 short_name(*key), table_of(*key)));
   }
   std::vector<std::string> homes;
   std::vector<std::string> neighbours;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "lib/job/job_fields.h"
 #include "lib/job/replay_keys.h"
 
@@ -52,7 +54,12 @@ Readout q_readout(const JobSettings& job) {
 
 void check_q_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
   if (seat.action.kind == FlatSpace::Kind::discrete) return;
-  const char* online = seat.action.kind == FlatSpace::Kind::box ? "sac" : "ppo";
+  const auto is_bound = [](float limit) { return std::isfinite(limit); };
+  const bool suits_sac = !seat.observation.is_image() &&
+                         std::ranges::all_of(seat.action.low, is_bound) &&
+                         std::ranges::all_of(seat.action.high, is_bound) &&
+                         job.model.convolutions.empty() && job.model.file.empty();
+  const char* online = suits_sac && seat.action.kind == FlatSpace::Kind::box ? "sac" : "ppo";
   check.refuse({"algorithm"},
                fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",
                            seat.action.describe(), is_offline(job) ? "bc" : online));

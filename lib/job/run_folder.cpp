@@ -81,7 +81,8 @@ std::string log_entry(double time, std::string_view text) {
   std::string entry = stamp;
   for (const char letter : text.substr(0, text.find_last_not_of("\r\n") + 1)) {
     if (letter == '\n') {
-      entry.append("\n").append(stamp);
+      // Indented, so that a line of a user's text cannot pass for an entry.
+      entry.append("\n").append(stamp).append("  ");
     } else {
       entry += std::iscntrl(static_cast<unsigned char>(letter)) != 0 ? ' ' : letter;
     }

@@ -7,6 +7,7 @@
 #include "lib/model/backend_choice.h"
 #include "lib/model/postprocessor.h"
 #include "lib/model/soft_steps.h"
+#include "lib/model/state_dict.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -19,6 +20,7 @@ struct TorchModule {
   std::unique_ptr<SoftSteps> (*make_soft_steps)(const SoftTrainers& trainers, const SoftRule& rule);
   /// Tries `spec.script` on the spaces, fills in what follows from it, and returns its weights.
   Columns (*read_script_model)(ModelSpec& spec);
+  StateDict (*script_state_dict)(const ModelSpec& spec, const Columns& weights);
   /// Null if the text defines no postprocess.
   std::unique_ptr<Postprocessor> (*make_postprocessor)(const Script& script);
   DeviceUse (*device_use)();

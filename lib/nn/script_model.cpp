@@ -5,6 +5,7 @@
 #include <c10/util/StringUtil.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include <map>
 #include <set>
 #include <sstream>
 
@@ -37,6 +38,21 @@ at::Tensor made_up_observations(const ModelSpec& spec, std::int64_t rows) {
   return spec.bytes ? numbers.to(at::kByte) : numbers.to(at::kFloat).mul_(kByteScale);
 }
 
+StateTensor state_tensor(const Script& script, const std::string& name, const at::Tensor& tensor) {
+  static const std::map<at::ScalarType, const char*> kTypes{
+      {at::kDouble, "F64"}, {at::kFloat, "F32"}, {at::kHalf, "F16"},        {at::kBFloat16, "BF16"},
+      {at::kLong, "I64"},   {at::kInt, "I32"},   {at::kShort, "I16"},       {at::kChar, "I8"},
+      {at::kByte, "U8"},    {at::kBool, "BOOL"}, {at::kComplexFloat, "C64"}};
+  const auto type = kTypes.find(tensor.scalar_type());
+  if (type == kTypes.end() || tensor.layout() != at::kStrided) {
+    throw InputError(c10::str(script.name, ": safetensors cannot hold ", name, ", which is a ",
+                              tensor.toString()));
+  }
+  const at::Tensor dense = tensor.contiguous();
+  const auto* start = static_cast<const std::uint8_t*>(dense.data_ptr());
+  return {name, type->second, dense.sizes().vec(), Bytes(start, start + dense.nbytes())};
+}
+
 }  // namespace
 
 at::Tensor shaped_observations(const ModelSpec& spec, const at::Tensor& observations) {
@@ -62,6 +78,17 @@ std::vector<std::pair<std::string, at::Tensor>> ScriptModel::parameters() const 
     learning.emplace_back("actor.file." + name, tensor);
   }
   return learning;
+}
+
+StateDict ScriptModel::state_dict() const {
+  StateDict state;
+  for (const auto& [name, tensor] : module_.named_parameters()) {
+    state.push_back(state_tensor(spec_.script, name, tensor));
+  }
+  for (const auto& [name, tensor] : module_.named_buffers()) {
+    state.push_back(state_tensor(spec_.script, name, tensor));
+  }
+  return state;
 }
 
 ScriptModel::Result ScriptModel::forward(const at::Tensor& observations) const {
@@ -97,6 +124,17 @@ ScriptModel::Result ScriptModel::forward(const at::Tensor& observations) const {
   }
   result.values = values.reshape({rows});
   return result;
+}
+
+StateDict script_state_dict(const ModelSpec& spec, const Columns& weights) {
+  return guarded([&] {
+    const c10::NoGradGuard no_gradient;
+    const ScriptModel model(spec, at::kCPU);
+    for (const auto& [name, tensor] : model.parameters()) {
+      tensor.copy_(view_of(weights.at(name)).view(tensor.sizes()));
+    }
+    return model.state_dict();
+  });
 }
 
 Columns read_script_model(ModelSpec& spec) {

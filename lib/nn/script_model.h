@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <torch/csrc/jit/api/module.h>
 
+#include "lib/model/state_dict.h"
 #include "lib/nn/tower.h"
 
 namespace rollq::nn {
@@ -25,6 +26,9 @@ class ScriptModel {
 
   /// Those that learn, under their names as weights. One that two layers share is there once.
   std::vector<std::pair<std::string, at::Tensor>> parameters() const;
+
+  /// With those that are frozen and the buffers, and a shared one under each of its names.
+  StateDict state_dict() const;
 
   Result forward(const at::Tensor& observations) const;
 

@@ -5,9 +5,11 @@
 #include <torch/csrc/jit/frontend/parser.h>
 #include <torch/csrc/jit/frontend/resolver.h>
 
+#include <array>
 #include <limits>
 #include <map>
 #include <numbers>
+#include <utility>
 
 #include "lib/nn/device.h"
 
@@ -49,7 +51,7 @@ struct Operators final : jit::BuiltinModule {
                               {"inf", std::numeric_limits<double>::infinity()}};
     if (member == "nn" || member == "functional") return std::make_shared<Operators>();
     if (member == "no_grad") {
-      refuse_at(place, "torch.no_grad is not available here; use .detach()");
+      refuse_at(place, "torch.no_grad is only a function's decorator here; use .detach()");
     }
     const jit::SugaredValuePtr constant = find_constant(constants, member, function, place);
     return constant ? constant : BuiltinModule::attr(place, function, member);
@@ -94,6 +96,22 @@ jit::Def with_dictionaries(const jit::Def& def) {
                                         def.decl().return_type()));
 }
 
+/// `def` under another name, and under its own a function that calls that without gradients.
+std::array<jit::Def, 2> without_gradients(const jit::Def& def) {
+  const std::string inner = def.name().name() + "__with_gradients";
+  std::string arguments;
+  for (const jit::Param& parameter : def.decl().params()) {
+    arguments += c10::str(parameter.ident().name(), "=", parameter.ident().name(), ", ");
+  }
+  const std::string text =
+      c10::str("def ", def.name().name(), "():\n", "  was_enabled__ = torch.is_grad_enabled()\n",
+               "  torch.set_grad_enabled(False)\n", "  result__ = ", inner, "(", arguments, ")\n",
+               "  torch.set_grad_enabled(was_enabled__)\n", "  return result__\n");
+  const jit::Def outer(
+      jit::Parser(std::make_shared<jit::Source>(text)).parseFunction(/*is_method=*/false));
+  return {def.withName(inner), outer.withDecl(def.decl())};
+}
+
 c10::IValue value_of(const jit::Expr& expression, const jit::ResolverPtr& scope) {
   const jit::SourceRange& range = expression.range();
   const jit::Def def = jit::Def::create(
@@ -106,24 +124,29 @@ c10::IValue value_of(const jit::Expr& expression, const jit::ResolverPtr& scope)
   return (*unit.define(std::nullopt, {}, {}, {def}, {scope}, nullptr).front())({});
 }
 
-/// Reads what stands between two functions.
-void read_other_line(jit::Parser& parser, const std::shared_ptr<FileScope>& scope) {
+/// Reads what stands between two functions. True for a decorator that turns gradients off.
+bool read_other_line(jit::Parser& parser, const std::shared_ptr<FileScope>& scope) {
   jit::Lexer& lexer = parser.lexer();
   const jit::Token first = lexer.next();
   const std::string word = first.text();
-  if (first.kind == jit::TK_NEWLINE) return;
+  if (first.kind == jit::TK_NEWLINE) return false;
   if (first.kind == jit::TK_IDENT && (lexer.cur().kind == '=' || lexer.cur().kind == ':')) {
     if (lexer.nextIf(':')) parser.parseExp();
     lexer.expect('=');
     scope->constants[word] = value_of(parser.parseExp(), scope);
     lexer.expect(jit::TK_NEWLINE);
-    return;
+    return false;
   }
   if (first.kind != jit::TK_STRINGLITERAL && word != "import" && word != "from" && word != "@") {
     refuse_at(first.range,
               "outside its functions the file may hold only imports and NAME = constant");
   }
-  while (lexer.cur().kind != jit::TK_NEWLINE && lexer.cur().kind != jit::TK_EOF) lexer.next();
+  bool names_no_grad = false;
+  while (lexer.cur().kind != jit::TK_NEWLINE && lexer.cur().kind != jit::TK_EOF) {
+    const std::string part = lexer.next().text();
+    names_no_grad |= part == "no_grad" || part == "inference_mode";
+  }
+  return word == "@" && names_no_grad;
 }
 
 }  // namespace
@@ -134,11 +157,17 @@ std::shared_ptr<jit::CompilationUnit> compile_text(const Script& script) {
     const auto scope = std::make_shared<FileScope>();
     jit::Parser parser(source);
     std::vector<jit::Def> defs;
+    bool is_no_grad = false;
     while (parser.lexer().cur().kind != jit::TK_EOF) {
-      if (parser.lexer().cur().kind == jit::TK_DEF) {
-        defs.push_back(with_dictionaries(jit::Def(parser.parseFunction(/*is_method=*/false))));
+      if (parser.lexer().cur().kind != jit::TK_DEF) {
+        is_no_grad |= read_other_line(parser, scope);
+        continue;
+      }
+      const jit::Def def = with_dictionaries(jit::Def(parser.parseFunction(/*is_method=*/false)));
+      if (std::exchange(is_no_grad, false)) {
+        std::ranges::copy(without_gradients(def), std::back_inserter(defs));
       } else {
-        read_other_line(parser, scope);
+        defs.push_back(def);
       }
     }
     auto unit = std::make_shared<jit::CompilationUnit>();

@@ -35,6 +35,8 @@ class TorchPostprocessor final : public Postprocessor {
 
   const std::string& name() const override { return functions_.script().name; }
 
+  bool has_loss() const override { return functions_.has_loss(); }
+
   Columns run(const Columns& episode, std::uint64_t seed) override {
     return guarded([&] {
       const c10::NoGradGuard no_gradient;

@@ -88,8 +88,8 @@ Columns gradient_report(const Columns& rows, const Policy& policy, const wire::L
   if (what.empty()) return sent;
   throw Error(fmt::format(
       "the {} is NaN or infinite at version {} of the policy '{}'. Lower train.lr; if rewards or "
-      "observations are large, lower train.reward_scale or set model.observation_filter = "
-      "\"mean_std\"",
+      "observations are large, start anew with a lower train.reward_scale or with "
+      "model.observation_filter = \"mean_std\"",
       what, policy.version, policy.name));
 }
 

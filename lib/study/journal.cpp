@@ -31,6 +31,7 @@ void write_ending(JournalJson& json, const TrialEnded& ended) {
   json["values"] = outcome.values;
   json["iterations"] = outcome.iterations;
   json["time"] = outcome.time;
+  if (outcome.step >= 0) json["step"] = outcome.step;
   json["seconds"] = outcome.seconds;
   json["host"] = outcome.host;
   json["device"] = outcome.device;
@@ -50,6 +51,7 @@ TrialEnded read_ending(const JournalJson& json) {
   json.at("values").get_to(outcome.values);
   json.at("iterations").get_to(outcome.iterations);
   json.at("time").get_to(outcome.time);
+  outcome.step = json.value("step", outcome.step);
   json.at("seconds").get_to(outcome.seconds);
   json.at("host").get_to(outcome.host);
   json.at("device").get_to(outcome.device);

@@ -9,11 +9,12 @@ double as_loss(double number) { return std::isfinite(number) ? number : HUGE_VAL
 
 }  // namespace
 
-void LiveRun::add(double loss, std::int64_t time, Score score) {
+void LiveRun::add(double loss, std::int64_t time, std::int64_t step, Score score) {
   loss = as_loss(loss);
   sum += loss;
   ++latest.reports;
   latest.time = time;
+  latest.step = step;
   Standing& standing = latest.standing;
   standing.best = std::min(standing.best, loss);
   standing.mean = as_loss(sum / static_cast<double>(latest.reports));

@@ -25,6 +25,8 @@ struct RunMark {
   std::int64_t reports = 0;
   std::int64_t time = 0;
   std::int64_t rung = -1;
+  /// As the run gave it; negative for none.
+  std::int64_t step = -1;
 };
 
 struct LiveRun {
@@ -37,10 +39,12 @@ struct LiveRun {
   bool complete = false;
   bool told_to_stop = false;
   std::optional<RunEnd> end;
+  /// How often it gave NaN or null for the metric before its first number.
+  std::int64_t blanks = 0;
   /// How often it has reported names that are almost the metric's.
   std::map<std::string, std::int64_t> near_misses;
 
-  void add(double loss, std::int64_t time, Score score);
+  void add(double loss, std::int64_t time, std::int64_t step, Score score);
   bool is_over() const { return complete || end; }
 };
 
@@ -57,7 +61,7 @@ struct LiveTrial {
   std::vector<RunMark> latest() const;
 };
 
-/// The mean standing, the fewest reports and the earliest time.
+/// The mean standing, the fewest reports, the earliest time, and the step of the first.
 RunMark joined(const std::vector<RunMark>& marks);
 
 }  // namespace rollq

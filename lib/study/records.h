@@ -24,6 +24,8 @@ struct TrialOutcome {
   std::int64_t iterations = 0;
   /// The pruner's time at the last of them.
   std::int64_t time = 0;
+  /// The step of its first run's last one; negative if there is none.
+  std::int64_t step = -1;
   /// Of its runs together.
   double seconds = 0;
   /// Where its first run ended.

@@ -5,6 +5,7 @@
 
 #include <charconv>
 
+#include "lib/core/log.h"
 #include "lib/core/text.h"
 #include "lib/study/parameter_values.h"
 
@@ -109,7 +110,7 @@ std::string csv_row(const Study& study, std::int64_t trial) {
     cells.push_back(value_text(value_of_parameter(space[index], coordinate)));
   }
   cells.insert(cells.end(), {fmt::format("{:.3f}", outcome.seconds), outcome.host, outcome.device,
-                             trial_folder(trial), outcome.error});
+                             trial_folder(trial), first_and_last_line(outcome.error)});
   return csv_record(std::move(cells));
 }
 

@@ -17,11 +17,30 @@ constexpr std::int64_t kFalseStarts = 10;
 constexpr int kSilentStarts = 3;
 constexpr std::size_t kSilentTrials = 20;
 
+/// A run that only max_t would end goes on for ever if it is NaN from its start. So it fails after
+/// so many NaNs for each report that max_t allows, but not before so many in all.
+constexpr std::int64_t kBlanksForEachReport = 10;
+constexpr std::int64_t kFewestBlanks = 100;
+
 constexpr std::size_t kMostMetricNames = 50;
 constexpr std::size_t kLongestTrialError = 1000;
 
 bool is_almost(const std::string& name, const std::string& metric) {
   return edit_distance(name, metric) <= std::min<std::size_t>(2, metric.size() / 4);
+}
+
+/// A traceback ends with what went wrong, so a long error loses its middle.
+std::string abridged(const std::string& error) {
+  constexpr std::size_t kStartKept = kLongestTrialError / 3;
+  if (error.size() <= kLongestTrialError) return error;
+  const std::size_t line = error.find('\n', error.size() - (kLongestTrialError - kStartKept));
+  if (line == std::string::npos) return shortened(error, kLongestTrialError);
+  return shortened(error, kStartKept) + error.substr(line);
+}
+
+std::string only_blanks(const std::string& metric, std::int64_t blanks) {
+  return fmt::format("its {} was NaN or null in {}, and never a number", metric,
+                     counted(blanks, "report"));
 }
 
 TrialOutcome failed_with(std::string error, std::int64_t iterations) {
@@ -107,15 +126,17 @@ void Study::on_metric(std::int64_t run, const std::string& name, std::int64_t st
   // What a run reports as it is being stopped says nothing of how it would have gone on.
   if (live == nullptr || live->told_to_stop) return;
   if (live->complete) return stop_run(run);
+  if (std::isnan(value) && live->latest.reports == 0) return on_blank(run, step);
   const PrunerSettings& pruning = settings_.pruning();
   if (pruning.time == PrunerTime::step && step < 0) {
-    return give_up({fmt::format(R"(the pruner's time is "step", and trial {} reported {} without )"
-                                R"(one; report a step with it, or use time = "reports")",
-                                settings_.trial_of(run), name),
-                    true});
+    return give_up(
+        {fmt::format(R"(the pruner's time is "step", and trial {} reported {} without )"
+                     R"(one; report a step with it, or start a new study with time = "reports")",
+                     settings_.trial_of(run), name),
+         true});
   }
   const std::int64_t time = pruning.time == PrunerTime::step ? step : live->latest.reports + 1;
-  live->add(flipped(value), time, settings_.score);
+  live->add(flipped(value), time, step, settings_.score);
   if (pruning.max_t && time >= *pruning.max_t) {
     live->complete = true;
     orders_.push_back({RunOrder::Kind::finish, run});
@@ -126,6 +147,27 @@ void Study::on_metric(std::int64_t run, const std::string& name, std::int64_t st
     return;
   }
   judge(settings_.trial_of(run));
+}
+
+void Study::on_blank(std::int64_t run, std::int64_t step) {
+  const std::int64_t blanks = ++live_run(run)->blanks;
+  const PrunerSettings& pruning = settings_.pruning();
+  if (!pruning.max_t) return;
+  const bool is_late =
+      pruning.time == PrunerTime::step
+          ? step >= *pruning.max_t
+          : blanks >= std::max(kFewestBlanks, kBlanksForEachReport * *pruning.max_t);
+  if (is_late) fail_run(run, only_blanks(settings_.metric, blanks));
+}
+
+void Study::on_unreadable_metric(std::int64_t run, const std::string& why) {
+  const LiveRun* live = live_run(run);
+  if (live == nullptr || live->told_to_stop || live->complete) return;
+  fail_run(run, fmt::format("its {} cannot be read: {}", settings_.metric, why));
+}
+
+void Study::fail_run(std::int64_t run, const std::string& error) {
+  decide(settings_.trial_of(run), failed_with(error, live_run(run)->latest.reports));
 }
 
 void Study::judge(std::int64_t trial) {
@@ -157,7 +199,8 @@ TrialOutcome Study::outcome_at(const std::vector<RunMark>& marks, TrialStatus st
     return failed_with(fmt::format("its {} is NaN or infinite", settings_.metric), all.reports);
   }
   // Adding zero turns -0 into 0.
-  TrialOutcome outcome{status, flipped(all.standing.score) + 0.0, {}, all.reports, all.time};
+  TrialOutcome outcome{status,  flipped(all.standing.score) + 0.0, {}, all.reports, all.time,
+                       all.step};
   for (const RunMark& mark : marks) outcome.values.push_back(flipped(mark.standing.score));
   return outcome;
 }
@@ -186,6 +229,8 @@ void Study::weigh_end(std::int64_t run) {
   } else if (kind == RunEnd::Kind::stopped) {
     // Someone else has pruned it.
     decide(trial, outcome_at(live.latest(), TrialStatus::pruned));
+  } else if (ended.latest.reports == 0 && ended.blanks > 0) {
+    decide(trial, failed_with(only_blanks(settings_.metric, ended.blanks), 0));
   } else if (!std::isfinite(ended.latest.standing.score)) {
     if (!has_seen_metric_) silent_.insert(trial);
     decide(trial, outcome_at({ended.latest}, TrialStatus::failed));
@@ -207,7 +252,7 @@ void Study::conclude(std::int64_t trial) {
   for (const LiveRun& run : live.runs) outcome.seconds += run.end->seconds;
   outcome.host = live.runs.front().end->host;
   outcome.device = live.runs.front().end->device;
-  outcome.error = shortened(outcome.error, kLongestTrialError);
+  outcome.error = abridged(outcome.error);
   ended.study_seconds = seconds_;
   record(std::move(ended));
   if (!has_seen_metric_ && !halted_ && has_more()) look_for_false_start(trial);
@@ -251,10 +296,10 @@ void Study::give_up(StudyFailure failure) {
 std::string Study::missing_metric() const {
   if (has_seen_metric_ || other_metrics_.empty()) return "";
   const std::vector<std::string> names(other_metrics_.begin(), other_metrics_.end());
+  const std::string near = nearest(settings_.metric, names);
   return fmt::format(
-      "no trial has reported study.metric, '{}'; did you mean '{}'? The names seen "
-      "are: {}",
-      settings_.metric, nearest(settings_.metric, names), fmt::join(names, ", "));
+      "no trial has reported study.metric, '{}'; {} names seen are: {}", settings_.metric,
+      near.empty() ? "the" : fmt::format("did you mean '{}'? The", near), fmt::join(names, ", "));
 }
 
 StudyFailure Study::no_result() const {

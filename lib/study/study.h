@@ -51,8 +51,10 @@ class Study {
 
   /// A run starts over, so what it has reported is void. Rungs that its trial passed stay passed.
   void on_attempt(std::int64_t run);
-  /// `step` is negative if there is none.
+  /// `step` is negative if there is none. NaN before a run's first number is no report.
   void on_metric(std::int64_t run, const std::string& name, std::int64_t step, double value);
+  /// A report of the metric was lost, so the trial fails rather than keep an older one's value.
+  void on_unreadable_metric(std::int64_t run, const std::string& why);
   void on_end(std::int64_t run, RunEnd end);
 
   /// A run has reported all the names that it will. Gives up if no run has reported the metric.
@@ -105,6 +107,8 @@ class Study {
   void start(std::int64_t trial, Point point);
   LiveRun* live_run(std::int64_t run);
   void stop_run(std::int64_t run);
+  void on_blank(std::int64_t run, std::int64_t step);
+  void fail_run(std::int64_t run, const std::string& error);
   void judge(std::int64_t trial);
   void weigh_end(std::int64_t run);
   void decide(std::int64_t trial, TrialOutcome outcome, std::optional<RungEntry> entry = {});

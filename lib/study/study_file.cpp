@@ -155,19 +155,21 @@ std::string resolved_study(const StudySettings& study) {
   return text;
 }
 
+void check_comparable(const StudySettings& study) {
+  if (!study.trains() || study.metric.find(kEstimateMetrics) == std::string::npos) return;
+  for (const Parameter& parameter : study.space) {
+    const std::string& key = parameter.name;
+    if (key != "train.gamma" && key != "estimate.epsilon" && key != "data.test") continue;
+    throw InputError(fmt::format(
+        "{}: {} changes what is estimated, so the trials' values cannot be compared; take it out "
+        "of [space]",
+        parameter.origin, key));
+  }
+}
+
 std::vector<std::string> doubts_about(const StudySettings& study) {
   std::vector<std::string> doubts;
   if (study.space.empty()) doubts.emplace_back("[space] is empty, so all trials are alike");
-  for (const Parameter& parameter : study.space) {
-    const std::string& key = parameter.name;
-    if (study.trains() && study.metric.find(kEstimateMetrics) != std::string::npos &&
-        (key == "train.gamma" || key == "estimate.epsilon" || key == "data.test")) {
-      doubts.push_back(fmt::format(
-          "{}: {} changes what is estimated, so the trials' values cannot be compared; take it out "
-          "of [space]",
-          parameter.origin, key));
-    }
-  }
   if (study.trains()) {
     for (std::string& choice : hopeless_choices(study)) doubts.push_back(std::move(choice));
     return doubts;

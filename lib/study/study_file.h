@@ -31,4 +31,8 @@ void check_resumable(const StudySettings& before, const StudySettings& now);
 /// Markdown tables of the keys.
 std::string study_manual();
 
+/// Throws InputError if the space varies what the metric measures. It is for a new study, since one
+/// that has begun must still open.
+void check_comparable(const StudySettings& study);
+
 }  // namespace rollq

@@ -144,7 +144,8 @@ void StudyFolder::write_best(const Study& study) {
   const Point& point = study.trials()[*best].point;
   const std::int64_t run = settings.run_of(*best, 0);
   if (settings.trains()) {
-    write_file(best_file(settings), bytes_of(job_file_for(settings, point, run)));
+    write_file(best_file(settings),
+               bytes_of(job_file_for(settings, point, run, study.trials()[*best].outcome)));
   } else {
     write_file(best_file(settings), bytes_of(script_for(settings, point, run)), 0777);
   }

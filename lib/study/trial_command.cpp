@@ -142,6 +142,7 @@ std::string script_for(const StudySettings& study, const Point& point, std::int6
   add_unless_zero("retries", command.retries);
   if (command.cpus) flags += fmt::format(" --cpus {}", *command.cpus);
   if (command.gpus) flags += fmt::format(" --gpus {}", *command.gpus);
+  if (!command.pattern.empty()) flags += " --pattern=" + shell_quoted(command.pattern);
   if (!command.folder.empty()) flags += " --chdir " + shell_quoted(command.folder);
   for (const std::string& file : command.files) flags += " --file=" + shell_quoted(file);
   for (const auto& [name, value] : command.variables) {

@@ -6,6 +6,7 @@
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
 #include "lib/job/estimate_keys.h"
+#include "lib/job/job_fields.h"
 #include "lib/job/job_file.h"
 #include "lib/study/parameter_values.h"
 
@@ -94,6 +95,25 @@ void check_estimate_metric(const StudySettings& study, const JobSettings& job) {
                                suggest(name, names)));
 }
 
+void stop_by(std::optional<std::int64_t>& stop, std::int64_t latest) {
+  stop = std::min(stop.value_or(latest), latest);
+}
+
+/// Otherwise a job trains on until it hears, and its last checkpoint is not the one that was
+/// scored.
+void stop_at_max_t(const StudySettings& study, JobSettings& job) {
+  const PrunerSettings& pruning = study.pruning();
+  if (!pruning.max_t) return;
+  if (pruning.time == PrunerTime::step) return stop_by(job.stop.steps, *pruning.max_t);
+  // Only rollq's own evaluations are sure to give the metric a value each time.
+  const int every = job.evaluation.every;
+  const bool is_own = job.evaluation.env.function.empty() && job.env.callbacks.empty();
+  if (is_of_evaluations(study.metric) && is_own && every > 0 &&
+      *pruning.max_t <= kMostSteps / every) {
+    stop_by(job.stop.updates, *pruning.max_t * every);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> hopeless_choices(const StudySettings& study) {
@@ -126,17 +146,17 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
         "a study's trials cannot record their samples; remove rollout.record, and use `rollq "
         "collect` on a trial's folder");
   }
-  if (const PrunerSettings& pruning = study.pruning();
-      pruning.max_t && pruning.time == PrunerTime::step) {
-    job.stop.steps = std::min(job.stop.steps.value_or(*pruning.max_t), *pruning.max_t);
-  }
+  stop_at_max_t(study, job);
   job.seed = (static_cast<std::uint64_t>(job.seed) + study.repeat_of(run)) & INT64_MAX;
   return job;
 }
 
-std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run) {
+std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run,
+                         const TrialOutcome& outcome) {
   constexpr std::string_view kTable = "\n[env]\n";
-  const JobSettings job = job_for(study, point, run);
+  JobSettings job = job_for(study, point, run);
+  const std::optional<std::int64_t>& max_t = study.pruning().max_t;
+  if (max_t && outcome.time >= *max_t && outcome.step > 0) stop_by(job.stop.steps, outcome.step);
   std::string text = resolved_job(job);
   if (!is_hosted(job.env)) return text;
   return text.insert(text.find(kTable) + kTable.size(),
@@ -149,14 +169,17 @@ JobSettings sample_job(const StudySettings& study) {
   if (is_offline(job) && study.metric.ends_with("return_mean")) {
     throw InputError(fmt::format(
         R"(study.metric is {}, and {} learns from logs and plays no episode; write metric = )"
-        R"("estimate.dr" under [study])",
-        study.metric, study.trial.job));
+        R"("{}" under [study]{})",
+        study.metric, study.trial.job,
+        job.algorithm == AlgorithmKind::bc ? "evaluation/log_likelihood" : "estimate.dr",
+        job.data.test.empty() ? ", and give the job a data.test" : ""));
   }
   if (study.metric.starts_with(kEvaluationMetrics) && job.evaluation.every == 0) {
     throw InputError(fmt::format(
-        "study.metric is {}, and {} never evaluates; add [evaluation] to it, or choose a metric of "
-        "its updates, such as return_mean",
-        study.metric, study.trial.job));
+        "study.metric is {}, and {} never evaluates; give it {}evaluation.every above 0, or choose "
+        "a metric of its updates{}",
+        study.metric, study.trial.job, is_offline(job) ? "data.test and " : "",
+        is_offline(job) ? "" : ", such as return_mean"));
   }
   return job;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/job/job_settings.h"
+#include "lib/study/records.h"
 #include "lib/study/study_settings.h"
 
 namespace rollq {
@@ -19,7 +20,9 @@ bool is_of_evaluations(std::string_view metric);
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run);
 
 /// The same as a job file that runs from any folder.
-std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run);
+/// It stops where the trial was scored, if `outcome` says that max_t ended it.
+std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run,
+                         const TrialOutcome& outcome = {});
 
 /// A line for each choice in the space that makes no job at any of several points.
 std::vector<std::string> hopeless_choices(const StudySettings& study);

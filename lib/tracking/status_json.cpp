@@ -52,6 +52,7 @@ Json status_json(const wire::JobStatusT& status) {
   json["bottleneck"] = or_null(status.bottleneck);
   json["advice"] = or_null(status.advice);
   json["waiting"] = or_null(status.waiting);
+  json["working"] = or_null(status.state == wire::JobState::running ? status.working : "");
   json["notes"] = status.notes;
   json["workers"] = status.workers;
   json["learner"] = or_null(status.learner_name);

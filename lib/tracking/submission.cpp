@@ -102,8 +102,11 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
   }
   const std::string ours = describe_actor(wanted);
   if (theirs == ours) return;
-  throw InputError(fmt::format("{} has {}, and this job's has {}; make [model] and [env] match it",
-                               model, theirs, ours));
+  throw InputError(
+      fmt::format("{} has {}, and this job's has {}; {}", model, theirs, ours,
+                  policy.model.readout == wanted.readout
+                      ? "make [model] and [env] match it"
+                      : "use that run's algorithm, with its [model], [env] and any train.dueling"));
 }
 
 /// Of a frozen policy. What a job asks of its workers follows from its settings alone.

@@ -30,15 +30,16 @@ bool wait_until_in_force(const BrokerFolder& folder, std::int64_t revision) {
   return false;
 }
 
-[[noreturn]] void refuse_unknown_name(const BrokerState& state, const std::string& name) {
+[[noreturn]] void refuse_unknown_name(const BrokerFolder& folder, const BrokerState& state,
+                                      const std::string& name) {
   std::vector<std::string> names;
   names.reserve(state.credentials.size());
   for (const Credentials& holder : state.credentials) names.push_back(holder.name);
   throw InputError(fmt::format(
       "no credentials are named '{}'; {}", name,
       names.empty() ? "all have been revoked"
-                    : fmt::format("the nearest is '{}', and `rollq broker list` shows all",
-                                  nearest(name, names))));
+                    : fmt::format("{}`rollq broker list --dir {}` shows all",
+                                  nearest_and(name, names), shell_quoted(folder.path().string()))));
 }
 
 /// Saves what `change` makes of the state, with no other change in between.
@@ -73,7 +74,7 @@ Output revoke_command(const BrokerOptions& options) {
   const BrokerFolder folder = BrokerFolder::open(options.folder);
   const BrokerState state = edit_state(folder, [&](BrokerState& edited) {
     const Credentials* holder = edited.find(options.name);
-    if (holder == nullptr) refuse_unknown_name(edited, options.name);
+    if (holder == nullptr) refuse_unknown_name(folder, edited, options.name);
     folder.remove_handout(*holder);
     std::erase(edited.credentials, Credentials(*holder));
   });

@@ -30,6 +30,22 @@ Profile required_profile(const Options& options) {
       default_profile_path().string()));
 }
 
+std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile) {
+  std::string flags;
+  if (!profile) {
+    if (options.local) flags += " --local";
+    if (options.workers) flags += fmt::format(" --workers {}", *options.workers);
+    if (options.host.cpus > 0) flags += fmt::format(" --cpus {}", options.host.cpus);
+    if (options.host.devices) flags += " --devices " + shell_quoted(*options.host.devices);
+    return flags;
+  }
+  const BrokerFlags& given = options.broker;
+  if (!given.profile.empty()) flags += fmt::format(" --profile {}", shell_quoted(given.profile));
+  if (!given.server.empty()) flags += fmt::format(" --server {}", shell_quoted(profile->server));
+  if (!given.prefix.empty()) flags += fmt::format(" --prefix {}", given.prefix);
+  return flags;
+}
+
 Client::Client(const Profile& profile, SignalWatch& signals, std::optional<Duration> wait_limit)
     : signals_(signals),
       wait_limit_(wait_limit),
@@ -68,7 +84,7 @@ void Client::blocked(const std::string& reason) {
     blocked_since_.reset();
     throw WaitedTooLong(reason);
   }
-  reminder_.say(fmt::format("waiting: {}", reason));
+  if (!is_starting()) reminder_.say(fmt::format("waiting: {}", reason));
 }
 
 void Client::unblocked() {
@@ -99,11 +115,10 @@ JobEntry Client::find_job(const std::string& id_or_name) {
     throw InputError(fmt::format("{} jobs are named '{}'; give one's id: {}", named.size(),
                                  printable(id_or_name), fmt::join(named, ", ")));
   }
-  throw InputError(
-      fmt::format("the broker has no job '{}'; {}", printable(id_or_name),
-                  known.empty() ? "it has none at all"
-                                : fmt::format("the nearest is '{}', and `rollq status` lists all",
-                                              printable(nearest(id_or_name, known)))));
+  throw InputError(fmt::format("the broker has no job '{}'; {}", printable(id_or_name),
+                               known.empty() ? "it has none at all"
+                                             : fmt::format("{}`rollq status{}` lists all",
+                                                           nearest_and(id_or_name, known), flags)));
 }
 
 void Client::listen_to(const std::string& job) {
@@ -121,6 +136,8 @@ void Client::throw_if_interrupted() const {
 }
 
 RemoteClient::RemoteClient(const Options& options, Patience patience)
-    : client(required_profile(options), signals, wait_limit_of(options, patience)) {}
+    : client(required_profile(options), signals, wait_limit_of(options, patience)) {
+  client.flags = flags_for_broker(options, client.broker().profile());
+}
 
 }  // namespace rollq

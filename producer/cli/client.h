@@ -35,6 +35,10 @@ std::optional<Duration> wait_limit_of(const Options& options, Patience patience)
 /// The broker of the flags or the environment. Throws UnavailableError if there is none.
 Profile required_profile(const Options& options);
 
+/// Those that lead another command to the same broker, without any password. For a local run, those
+/// that give it the same part of the machine.
+std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile);
+
 /// A command's link to the broker, which waits aloud.
 class Client {
  public:
@@ -67,6 +71,12 @@ class Client {
   bool is_interrupted() const { return signals_.stop_requests() > forgiven_; }
   void forgive_signal() { ++forgiven_; }
   bool heard_ctrl_c() const { return ctrl_c_; }
+
+  /// To follow a command that a message advises: flags_for_broker.
+  std::string flags;
+
+  /// Whether its own learner and workers have only just been started, which explains any wait.
+  std::function<bool()> is_starting = [] { return false; };
 
   /// Runs at each turn of any wait.
   std::function<void()> while_waiting = [] {};

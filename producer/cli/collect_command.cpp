@@ -140,7 +140,8 @@ class CollectRun {
   CollectRun(const Options& options, const CollectOptions& acting)
       : episodes_(options.episodes.value()),
         wait_limit_(wait_limit_of(options, Patience::endless)),
-        profile_(configured_broker(options)) {
+        profile_(configured_broker(options)),
+        broker_flags_(flags_for_broker(options, profile_)) {
     CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
     Checkpoint& saved = file.checkpoint;
     refuse_idle_collect_keys(options.overrides);
@@ -222,7 +223,9 @@ class CollectRun {
       mark_job(broker, job(), JobMark::cancel);
       mark_job(broker, job(), JobMark::fetched);
     } catch (const UnavailableError&) {
-      if (profile_) say("{0} may still be in the broker; end it with `rollq cancel {0}`", job());
+      if (profile_)
+        say("{0} may still be in the broker; end it with `rollq cancel {0}{1}`", job(),
+            broker_flags_);
     }
   }
 
@@ -253,6 +256,7 @@ class CollectRun {
   int episodes_;
   std::optional<Duration> wait_limit_;
   std::optional<Profile> profile_;
+  std::string broker_flags_;
   JobSettings settings_;
   Submission submission_;
   LocalPlan plan_;

@@ -60,6 +60,7 @@ void CommandFollower::say_why_it_waits() {
   if (waiting.blocked) return client_.blocked(printable(waiting.why));
   client_.unblocked();
   if (!waiting.why.empty()) quiet_.say(fmt::format("waiting: {}", printable(waiting.why)));
+  if (!waiting.working.empty()) quiet_.say("working: " + printable(waiting.working));
 }
 
 void CommandFollower::catch_up() {

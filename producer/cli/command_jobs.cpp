@@ -47,11 +47,11 @@ class CommandJobs : public JobKind {
   Output status(Client& client, const JobEntry& entry) const override {
     const wire::CommandT command = command_in(entry);
     const wire::ReportT latest = newest_report(client, command);
-    if (is_over(latest)) return command_output(command, latest, "");
+    if (is_over(latest)) return command_output(command, latest, {});
     client.roster().wait_for_answers();
     const Timing& timing = client.broker().timing();
     return command_output(command, latest,
-                          waiting_of(command, latest, client.roster().members(), timing).why);
+                          waiting_of(command, latest, client.roster().members(), timing));
   }
 
   Output logs(Client& client, const JobEntry& entry, const Options& options) const override {
@@ -81,7 +81,7 @@ class CommandJobs : public JobKind {
     CommandFollower follower(client, command_in(entry), say_remarks);
     follower.join();
     follower.follow();
-    return command_output(command_in(entry), follower.latest(), "");
+    return command_output(command_in(entry), follower.latest(), {});
   }
 
   Output cancel(Client& client, const JobEntry& entry) const override {
@@ -92,7 +92,7 @@ class CommandJobs : public JobKind {
     CommandFollower follower(client, command_in(entry), [](const wire::ReportT&) {});
     follower.join();
     follower.stop();
-    return command_output(command_in(entry), follower.latest(), "");
+    return command_output(command_in(entry), follower.latest(), {});
   }
 
   Output fetch(Client& client, const JobEntry& entry, const Options& options) const override {
@@ -104,7 +104,7 @@ class CommandJobs : public JobKind {
     CommandFollower follower(client, command_in(entry),
                              [&](const wire::ReportT& report) { out.add(report, true); });
     follower.catch_up();
-    Output output = command_output(command_in(entry), follower.latest(), "");
+    Output output = command_output(command_in(entry), follower.latest(), {});
     out.finish(output, follower.metrics(), true);
     output.text += render_table({{"out    ", path.string()}});
     if (is_over(follower.latest())) {

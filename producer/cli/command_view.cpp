@@ -34,7 +34,7 @@ std::string command_state(const wire::ReportT& latest) {
 }
 
 Output command_output(const wire::CommandT& command, const wire::ReportT& latest,
-                      const std::string& waiting) {
+                      const Waiting& waiting) {
   const bool over = is_over(latest);
   Output output;
   output.data = {{"job", command.job},
@@ -44,7 +44,8 @@ Output command_output(const wire::CommandT& command, const wire::ReportT& latest
                  {"exit_status", over ? Json(latest.exit_status) : Json()},
                  {"ending", over ? Json(wire::EnumNameCommandEnding(latest.ending)) : Json()},
                  {"error", text_or_null(latest.error)},
-                 {"waiting", text_or_null(waiting)},
+                 {"waiting", text_or_null(waiting.why)},
+                 {"working", text_or_null(waiting.working)},
                  {"attempts", latest.attempt},
                  {"worker", text_or_null(latest.worker_name)},
                  {"host", text_or_null(latest.host)},
@@ -58,7 +59,8 @@ Output command_output(const wire::CommandT& command, const wire::ReportT& latest
   add("command", shortened(command_line(command), 500));
   add("status", command_state(latest));
   add("error", latest.error);
-  add("waiting", waiting);
+  add("waiting", waiting.why);
+  add("working", waiting.working);
   if (latest.attempt > 0) {
     add("attempt", fmt::format("{}, on worker {}, host {}{}", latest.attempt, latest.worker_name,
                                latest.host, latest.device.empty() ? "" : ", GPU " + latest.device));

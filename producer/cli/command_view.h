@@ -4,6 +4,7 @@
 #include <map>
 
 #include "lib/command/command_folder.h"
+#include "lib/command/dispatcher.h"
 #include "producer/cli/commands.h"
 #include "schema/command_generated.h"
 
@@ -14,7 +15,7 @@ std::string command_state(const wire::ReportT& latest);
 
 /// With the program's own exit status once it is over.
 Output command_output(const wire::CommandT& command, const wire::ReportT& latest,
-                      const std::string& waiting);
+                      const Waiting& waiting);
 
 /// The folder of --out: what the program left in {dir}, with rollq's own records in _rollq/.
 class CommandOut {

@@ -114,11 +114,11 @@ Output drain_command(const Options& options) {
     if (broker.control().round_trip()) return output;
     throw UnavailableError("the link to the broker broke; run this again");
   }
-  throw InputError(
-      fmt::format("no worker is called '{}'; {}", options.target,
-                  names.empty() ? "none is connected"
-                                : fmt::format("the nearest is '{}', and `rollq workers` lists all",
-                                              nearest(options.target, names))));
+  throw InputError(fmt::format(
+      "no worker is called '{}'; {}", options.target,
+      names.empty() ? "none is connected"
+                    : fmt::format("{}`rollq workers{}` lists all",
+                                  nearest_and(options.target, names), remote.client.flags)));
 }
 
 }  // namespace rollq

@@ -85,11 +85,12 @@ void Follower::show(const wire::JobStatusT& status) {
   }
   // It may hold the names of jobs and machines, whose line breaks could pass for rollq's own.
   const std::string waiting = printable(status.waiting);
-  if (status.blocked) {
+  if (status.blocked && !waiting.empty()) {
     client_.blocked(waiting);
   } else {
     client_.unblocked();
     if (!waiting.empty()) slowness_.say(fmt::format("waiting: {}", waiting));
+    if (!status.working.empty()) slowness_.say("working: " + printable(status.working));
   }
   show_notes(status);
 }

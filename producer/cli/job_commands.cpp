@@ -52,8 +52,9 @@ void refuse_needed_trial(Client& client, const std::string& id) {
   std::optional<JobEntry> entry;
   client.patiently([&] { entry = read_job(client.broker(), study); });
   if (!entry || kind_of(*entry).has_ended(client, *entry)) return;
-  throw InputError(fmt::format(
-      "{0} is a trial of {1}, which has not ended; first run: rollq cancel {1}", id, study));
+  throw InputError(
+      fmt::format("{0} is a trial of {1}, which has not ended; first run: rollq cancel {1}{2}", id,
+                  study, client.flags));
 }
 
 std::vector<std::string> clean_leftovers(Client& client) {
@@ -133,7 +134,8 @@ Output clean_command(const Options& options) {
        options.target.empty() ? all_jobs(client) : std::vector{client.find_job(options.target)}) {
     const bool ended = kind_of(entry).has_ended(client, entry);
     if (!options.target.empty() && !ended && entry.damage.empty()) {
-      throw InputError(fmt::format("{0} has not ended; first run: rollq cancel {0}", entry.job.id));
+      throw InputError(fmt::format("{0} has not ended; first run: rollq cancel {0}{1}",
+                                   entry.job.id, client.flags));
     }
     if (!options.target.empty() && !entry.fetched) refuse_needed_trial(client, entry.job.id);
     if (options.target.empty() && !(ended && entry.fetched)) {
@@ -146,8 +148,8 @@ Output clean_command(const Options& options) {
   output.text = fmt::format("removed {}\n", counted(std::ssize(removed), "job"));
   output.data["not_fetched"] = unfetched;
   if (unfetched > 0) {
-    output.text += fmt::format("kept {} that nobody has fetched; `rollq clean JOB` removes one\n",
-                               counted(unfetched, "ended job"));
+    output.text += fmt::format("kept {} that nobody has fetched; `rollq clean JOB{}` removes one\n",
+                               counted(unfetched, "ended job"), client.flags);
   }
   const auto abandoned =
       options.target.empty() ? clean_leftovers(client) : std::vector<std::string>();

@@ -168,8 +168,9 @@ Output job_output(const wire::JobStatusT& status, const std::string& out) {
       status.stopped_by.empty()
           ? state_name(status.state)
           : fmt::format("{}: reached stop.{}", state_name(status.state), status.stopped_by));
-  add("error", status.error);
+  add_lines(rows, "error", status.error);
   add("waiting", status.waiting);
+  if (!has_ended(status)) add("working", status.working);
   if (status.updates > 0) {
     add("progress", progress_line(status));
     add("trained for", format_duration(status.seconds));

@@ -22,6 +22,7 @@
 namespace rollq {
 namespace {
 
+constexpr auto kLongestStart = std::chrono::seconds(8);
 constexpr std::size_t kCoresForBrokerThread = 4;
 
 void require_fit(const wire::RequirementsT& requirements, wire::PresenceT machine,
@@ -71,23 +72,14 @@ std::optional<Profile> configured_broker(const Options& options) {
   std::optional<Profile> profile = options.local ? std::nullopt : find_profile(flags);
   if (!profile && options.detach) {
     throw InputError(
-        "--detach needs a broker that outlives this command; name one with --server or "
-        "--profile");
+        fmt::format("--detach needs a broker that outlives this command; name one with --server or "
+                    "--profile{}",
+                    options.local ? ", in place of --local" : ""));
   }
   if (profile && (options.workers || options.host.cpus > 0 || options.host.devices)) {
     say("--workers, --cpus and --devices apply only to a local run (--local), and are ignored");
   }
   return profile;
-}
-
-std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile) {
-  if (!profile) return options.local ? " --local" : "";
-  const BrokerFlags& given = options.broker;
-  std::string flags;
-  if (!given.profile.empty()) flags += fmt::format(" --profile {}", shell_quoted(given.profile));
-  if (!given.server.empty()) flags += fmt::format(" --server {}", shell_quoted(profile->server));
-  if (!given.prefix.empty()) flags += fmt::format(" --prefix {}", given.prefix);
-  return flags;
 }
 
 LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options) {
@@ -184,6 +176,13 @@ void LocalFleet::start(const std::string& program, const std::string& name,
   service.name = fmt::format("{} {}", program, name);
   service.command = {std::move(flags), profile_toml(profile_), folder_->path() / (name + ".log")};
   service.process.emplace(service.command);
+}
+
+bool LocalFleet::is_starting(Roster& roster) {
+  // The job's status takes a moment more to show what the roster does.
+  if (!joined_ && roster.members().size() >= services_.size()) joined_ = Clock::now();
+  const Duration lag = 2 * Timing::from_environment().heartbeat();
+  return Clock::now() < (joined_ ? *joined_ + lag : started_ + kLongestStart);
 }
 
 void LocalFleet::tend() {

@@ -20,9 +20,6 @@ struct LocalPlan {
 /// Empty for a local run. Throws InputError for flags that do not go with that, or with each other.
 std::optional<Profile> configured_broker(const Options& options);
 
-/// Those that lead another command to the same broker, without any password.
-std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile);
-
 /// Each confines this process to --cpus, so call it before any thread starts. Throws
 /// UnavailableError if this machine cannot run the job. `jobs` is the most that may run at once.
 LocalPlan plan_local_run(const JobSettings& settings, const Options& options, int jobs = 1);
@@ -41,6 +38,9 @@ class LocalFleet {
   /// Starts again a learner or worker that was killed. Throws Error if anything else has ended.
   void tend();
 
+  /// Whether some of its services have yet to join, for the few seconds that this may take.
+  bool is_starting(Roster& roster);
+
  private:
   struct Service {
     std::string name;
@@ -54,6 +54,8 @@ class LocalFleet {
   Profile profile_;
   std::optional<NatsServer> server_;
   std::list<Service> services_;
+  Time started_ = Clock::now();
+  std::optional<Time> joined_;
 };
 
 /// A client of the configured broker, or else of a private fleet that it starts and tends.
@@ -63,7 +65,9 @@ class RunLink {
           std::optional<Duration> wait_limit)
       : fleet_(configured ? nullptr : std::make_unique<LocalFleet>(plan)),
         client_(configured ? *configured : fleet_->profile(), signals, wait_limit) {
-    if (fleet_) client_.while_waiting = [fleet = fleet_.get()] { fleet->tend(); };
+    if (!fleet_) return;
+    client_.while_waiting = [this] { fleet_->tend(); };
+    client_.is_starting = [this] { return fleet_->is_starting(client_.roster()); };
   }
 
   Client& client() { return client_; }

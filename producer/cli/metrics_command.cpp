@@ -53,7 +53,8 @@ void add_readings(Client& client, const JobEntry& entry, const Options& options,
 void add_trials(Client& client, const JobEntry& entry, const Options& options, JsonLines& lines) {
   const std::string& job = entry.job.id;
   if (options.follow) {
-    throw InputError(fmt::format("-f: {0} is a study; follow it with: rollq wait {0}", job));
+    throw InputError(
+        fmt::format("-f: {0} is a study; follow it with: rollq wait {0}{1}", job, client.flags));
   }
   if (is_attached(entry.job)) {
     throw InputError(fmt::format("{} is not detached, so its trials are listed in {}", job,

@@ -81,7 +81,7 @@ void rehearse_policy(const JobSettings& settings, const Seat& seat) {
     fixed.set("observation",
               made_up(seat.observation.dtype, seat.observation.column_shape(kRehearsedRows)));
     fixed.set("action", decisions.at(staged::kAction));
-    terms = postprocess(*function, fixed, terms, std::array{EpisodeRows{0, kRehearsedRows}}, 0);
+    terms = postprocess(*function, fixed, terms, std::array{EpisodeRows{0, kRehearsedRows}}, {});
   }
   trainer->stage(staged_terms(terms));
   std::vector<std::uint32_t> units(model.memory == Memory::none ? kRehearsedRows : 1);

@@ -50,7 +50,8 @@ class CommandRun {
     CommandFollower follower(client, command, [this](const auto& report) { show(report); });
     follower.launch();
     if (!options_.detach) return attend(client, command, follower);
-    say("watch it with `rollq logs -f {0}`; its results stay until `rollq fetch {0}`", job_);
+    say("watch it with `rollq logs -f {0}{1}`; its results stay until `rollq fetch {0}{1}`", job_,
+        flags_for_broker(options_, profile_));
     return {{{"job", job_}}, job_ + "\n"};
   }
 
@@ -93,7 +94,7 @@ class CommandRun {
     }
     wire::ReportT ended = follower.latest();
     if (!error.empty()) ended.error = error;
-    Output output = command_output(command, ended, "");
+    Output output = command_output(command, ended, {});
     out_.finish(output, follower.metrics(), !options_.out.empty());
     if (profile_) client.patiently([&] { mark_job(client.broker(), job_, JobMark::fetched); });
     say_how_it_went(ended, output);

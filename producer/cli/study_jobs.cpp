@@ -29,7 +29,7 @@ class StudyJobs final : public TrainJobs {
  public:
   JobSummary summary(Client& client, const JobEntry& entry) const override {
     const wire::JobStatusT status = current_status(client, entry);
-    std::string note = status.error.empty() ? status.waiting : status.error;
+    std::string note = status.error.empty() ? status.waiting : first_and_last_line(status.error);
     if (note.empty() && status.study && (entry.fetched || !rollq::has_ended(status))) {
       note = study_line(*status.study);
     }

@@ -46,6 +46,7 @@ Json study_json(const wire::JobStatusT& status, const wire::StudyProgressT& prog
                     {"failed", progress.failed}};
   json["best"] = best_json(progress);
   json["waiting"] = optional_text(status.waiting);
+  json["working"] = optional_text(has_ended(status) ? "" : status.working);
   json["notes"] = status.notes;
   return json;
 }
@@ -137,8 +138,9 @@ Output study_output(const wire::JobStatusT& status, const Study* study, const St
   };
   add("job", fmt::format("{} ({})", status.job, status.name));
   add("status", state_name(status.state));
-  add("error", status.error);
+  add_lines(rows, "error", status.error);
   add("waiting", status.waiting);
+  if (!has_ended(status)) add("working", status.working);
   if (progress.trials > 0) add("progress", study_line(progress));
   if (status.seconds > 0) add("ran for", format_duration(status.seconds));
   for (const std::string& note : status.notes) add("note", note);

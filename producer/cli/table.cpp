@@ -1,5 +1,8 @@
 #include "producer/cli/table.h"
 
+#include <sstream>
+
+#include "lib/core/log.h"
 #include "lib/core/text.h"
 
 namespace rollq {
@@ -11,6 +14,12 @@ std::size_t characters_in(const std::string& text) {
 }
 
 }  // namespace
+
+void add_lines(std::vector<TableRow>& rows, const std::string& label, const std::string& text) {
+  std::istringstream lines(printable_lines(text));
+  std::string first = label;
+  for (std::string line; std::getline(lines, line); first.clear()) rows.push_back({first, line});
+}
 
 std::string render_table(const std::vector<TableRow>& rows) {
   std::vector<std::size_t> widths;

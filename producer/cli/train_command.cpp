@@ -164,7 +164,7 @@ class TrainRun {
 
   Output attend(Client& client, RunFolder& folder) {
     RunMirror mirror(client.broker(), job(), settings_, folder, [this](const std::string& line) {
-      say_line(printable(line, true));
+      say_line(line);
       last_log_line_ = line;
     });
     Follower follower(client, job(), [&](const wire::JobStatusT& status) {

@@ -50,7 +50,7 @@ std::string stamped(double time, const std::string& text) {
   const auto whole = static_cast<std::time_t>(time >= 0 && time < kLatestTime ? time : 0);
   std::tm local{};
   localtime_r(&whole, &local);
-  return fmt::format("{:%F %T} {}\n", local, printable(text));
+  return fmt::format("{:%F %T} {}\n", local, printable_lines(text));
 }
 
 RunFolder folder_to_fetch_into(const std::filesystem::path& path, const std::string& job) {
@@ -78,7 +78,8 @@ bool TrainJobs::has_ended(Client& client, const JobEntry& entry) const {
 
 JobSummary TrainJobs::summary(Client& client, const JobEntry& entry) const {
   const wire::JobStatusT status = current_status(client, entry);
-  std::string note = status.error.empty() ? status.waiting : status.error;
+  std::string note = status.error.empty() ? status.waiting : first_and_last_line(status.error);
+  if (note.empty() && !rollq::has_ended(status)) note = status.working;
   if (note.empty() && !status.notes.empty() && !rollq::has_ended(status))
     note = status.notes.front();
   return {status_json(status),

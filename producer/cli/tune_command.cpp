@@ -124,6 +124,7 @@ class StudyWatch {
       client_.unblocked();
       if (!waiting.why.empty()) slowness_.say("waiting: " + printable(waiting.why));
     }
+    if (!waiting.working.empty()) slowness_.say("working: " + printable(waiting.working));
     for (const std::string& note : runner_.notes()) slowness_.say("note: " + printable(note));
     table_.show(study_);
   }
@@ -157,6 +158,8 @@ class TuneRun {
       folder_.emplace(study_folder_of(options), StudyFolder::Opening::open);
       folder_->check_resume(settings);
       folder_->replay(study_);
+    } else {
+      check_comparable(settings);
     }
     submission_ = prepare_study(settings);
     say_doubts(settings, submission_);
@@ -269,7 +272,13 @@ class TuneRun {
     const std::int64_t ended = std::ssize(study_.trials()) - study_.count(TrialStatus::stopped);
     say("{} ({}) is submitted{}", job(), printable(study_.settings().name),
         options_.resume ? fmt::format(", to go on after {}", counted(ended, "trial")) : "");
-    if (!study_.has_more()) say("it has had all its trials; for more, add --set study.trials=N");
+    if (study_.has_more()) return;
+    const StudySettings& settings = study_.settings();
+    const bool is_whole_grid = settings.search == "grid" &&
+                               static_cast<double>(settings.trials) >= grid_size(settings.space);
+    say_line(is_whole_grid
+                 ? "it has tried all of its grid; for more, start a study with a larger [space]"
+                 : "it has had all its trials; for more, add --set study.trials=N");
   }
 
   Output detached() const {
@@ -288,7 +297,7 @@ class TuneRun {
     StudyWatch watch(client, study_, folder_.value(), std::move(claimed));
     const wire::JobStatusT status = watch.run();
     is_left_running_ = false;
-    if (!status.error.empty()) say("{} did not finish: {}", job(), printable(status.error));
+    if (!status.error.empty()) say("{} did not finish: {}", job(), status.error);
     if (folder_->discard(study_)) folder_.reset();
     if (!status.bad_input) say_how_to_go_on();
 
@@ -326,6 +335,7 @@ Output tune_command(const Options& options) { return TuneRun(options).run(); }
 
 Output check_study_command(const Options& options) {
   const StudySettings study = read_study_file(options.target, options.overrides);
+  check_comparable(study);
   const StudySubmission submission = prepare_study(study);
   const std::string& resolved = submission.job.settings;
   say("{} is a valid study", options.target);

@@ -56,7 +56,7 @@ std::string AsyncLanes::advice() const {
   if (dropped_share_ < kWastefulShare) return "";
   return fmt::format(
       "{:.0f}% of the latest gradients were dropped as stale; raise train.max_staleness (now {}), "
-      "or use fewer lanes than these {}",
+      "or start a new run with fewer lanes than these {}",
       100 * dropped_share_, max_staleness_, lanes_.size());
 }
 

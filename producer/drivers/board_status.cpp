@@ -4,6 +4,7 @@
 
 #include "lib/broker/placement.h"
 #include "lib/core/duration.h"
+#include "lib/core/log.h"
 #include "lib/core/text.h"
 
 namespace rollq {
@@ -48,10 +49,16 @@ std::string describe_task(const Sighting& sighting, bool stuck) {
                      format_duration(task.seconds), counted(task.steps, "step"));
 }
 
-std::string first_and_last_line(const std::string& text) {
-  const std::size_t first = text.find('\n');
-  if (first == std::string::npos) return text;
-  return fmt::format("{} ... {}", text.substr(0, first), text.substr(text.rfind('\n') + 1));
+/// The trials of one study have the same id up to its last part.
+std::string_view family_of(std::string_view job) {
+  return job.starts_with("trial-") ? job.substr(0, job.rfind('-')) : job;
+}
+
+bool is_behind_own_work(const Placement& placement, const std::string& job) {
+  const auto is_own = [&](const auto& task) { return family_of(task->job) == family_of(job); };
+  return !placement.able.empty() && std::ranges::all_of(placement.able, [&](const auto* host) {
+    return std::ranges::all_of(host->activities, is_own);
+  });
 }
 
 void describe_members(const Crew& crew, const Timing& timing, Time now, DriverStatus& status) {
@@ -103,16 +110,21 @@ DriverStatus board_status(const Board& board, const std::string& job, const std:
   if (now - *since > timing.silence() && !board.last_hand_back().empty()) {
     status.notes.push_back(board.last_hand_back());
   }
+  const bool is_long = now - *since > timing.silence();
   const Placement placement = place(crew.requirements(), wire::Role::worker, crew.fleet().members);
   if (slowest.activity != nullptr) {
-    status.waiting = describe_task(slowest, stuck);
+    if (stuck || is_long) (stuck ? status.waiting : status.working) = describe_task(slowest, stuck);
   } else if (!placement.able.empty() && status.workers == 0) {
     status.waiting = "every worker that can run it is set aside; start another";
     status.blocked = true;
   } else if (placement.able.empty() || (!board.has_running_task() && !placement.problem.empty())) {
-    status.waiting = placement.problem;
     status.blocked = true;
-  } else if (now - *since > timing.silence()) {
+    if (!is_behind_own_work(placement, job)) {
+      status.waiting = placement.problem;
+    } else if (is_long) {
+      status.working = fmt::format("its {}s are in line behind its own or its study's tasks", kind);
+    }
+  } else if (is_long) {
     status.waiting = fmt::format(
         "no {} has come back for {}, though {} could run it; one may be frozen or cut off", kind,
         format_duration(seconds(now - *since)), counted(status.workers, "worker"));

@@ -106,6 +106,8 @@ struct DriverStatus {
   /// Those that can run its tasks and are not set aside, and how many tasks they can run at once.
   int workers = 0;
   int slots = 0;
+  /// What is taking long, though it makes progress.
+  std::string working;
 };
 
 class Driver {

@@ -244,7 +244,10 @@ DriverStatus RolloutDriver::status(Time now) const {
     const DriverStatus other =
         board_status(*evaluations_, job_, capability::kEvaluation, timing_, now);
     // Evaluations that keep coming back have no reason to give, but the rollouts still wait.
-    if (!other.waiting.empty()) status.waiting = other.waiting;
+    if (!other.waiting.empty() || !other.working.empty()) {
+      status.waiting = other.waiting;
+      status.working = other.working;
+    }
     status.blocked = other.blocked;
   }
   if (async_ && !async_->advice().empty()) status.notes.push_back(async_->advice());
@@ -252,11 +255,12 @@ DriverStatus RolloutDriver::status(Time now) const {
   const RolloutSettings& rollout = settings_.rollout;
   const int at_once = rollout.lanes * (rollout.lag + 1);
   if (status.workers > at_once + (evaluations_ ? 1 : 0)) {
-    status.notes.push_back(fmt::format(
-        "there are more workers than lanes: {} for at most {} at once; to use them, raise "
-        "rollout.lanes to {}{}",
-        counted(status.workers, "worker"), counted(at_once, "rollout"), status.slots,
-        status.slots > rollout.envs ? ", and rollout.envs with it" : ""));
+    status.notes.push_back(
+        fmt::format("there are more workers than lanes: {} for at most {} at once; to use them in "
+                    "a new run, raise "
+                    "rollout.lanes to {}{}",
+                    counted(status.workers, "worker"), counted(at_once, "rollout"), status.slots,
+                    status.slots > rollout.envs ? ", and rollout.envs with it" : ""));
   }
   return status;
 }

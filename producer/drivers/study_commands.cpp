@@ -88,6 +88,8 @@ class CommandPool final : public TrialPool {
     const std::int64_t run = report.task;
     const std::int64_t trial = study.settings().trial_of(run);
     if (report.kind == wire::ReportKind::started) study.on_attempt(run);
+    // First, or the values that came with it could take the run to max_t.
+    if (!report.metric_error.empty()) study.on_unreadable_metric(run, report.metric_error);
     for (std::size_t index = 0; index < report.metric_names.size(); ++index) {
       study.on_metric(run, report.metric_names[index], report.metric_steps[index],
                       report.metric_values[index]);

@@ -187,7 +187,7 @@ void StudyRunner::obey_orders() {
 
 void StudyRunner::log(const std::string& line) {
   parts_.before_saying();
-  reporter_.log(printable(line));
+  reporter_.log(line);
 }
 
 void StudyRunner::mention(const std::string& line) {
@@ -199,6 +199,7 @@ void StudyRunner::describe(wire::JobStatusT& status) const {
   status.name = study.settings().name;
   status.waiting = waiting_.why;
   status.blocked = waiting_.blocked;
+  status.working = waiting_.working;
   status.notes = notes_;
   if (!has_begun_) return;
   status.seconds = study.seconds();

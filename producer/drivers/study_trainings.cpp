@@ -53,7 +53,7 @@ RunEnd end_of_job(const wire::JobStatusT& status) {
 
 /// `problem` is why no learner could start it now.
 Waiting waiting_of_job(const wire::JobStatusT& status, const std::string& problem, bool is_hosted) {
-  if (is_hosted) return {status.waiting, status.blocked};
+  if (is_hosted) return {status.waiting, status.blocked, status.working};
   if (status.state == wire::JobState::queued) return {problem, !problem.empty()};
   return {fmt::format("its learner {} has gone quiet; {}", status.learner_name,
                       problem.empty() ? "another takes over" : problem),
@@ -136,6 +136,7 @@ class JobPool final : public TrialPool {
   Waiting waiting(std::span<const wire::PresenceT> fleet) override {
     Waiting first;
     Waiting for_room;
+    std::string working;
     bool any_moves = false;
     for (auto& [run, job] : jobs_) {
       if (job.is_over) continue;
@@ -148,13 +149,16 @@ class JobPool final : public TrialPool {
           place(learner_requirements(job.settings), wire::Role::learner, fleet);
       const Waiting own = waiting_of_job(job.status, learners.problem, !is_queued && has_learner);
       any_moves |= !is_queued && own.why.empty();
+      if (working.empty() && !own.working.empty()) {
+        working = fmt::format("trial {}: {}", parts_.study.settings().trial_of(run), own.working);
+      }
       Waiting& kept = is_queued && !learners.able.empty() ? for_room : first;
       if (!kept.why.empty() || own.why.empty()) continue;
       kept = {fmt::format("trial {}: {}", parts_.study.settings().trial_of(run), own.why),
               own.blocked};
     }
     // To wait for room behind one's own trials is the way of things.
-    if (any_moves) return {first.why};
+    if (any_moves) return {.why = first.why, .working = working};
     return first.why.empty() ? for_room : first;
   }
 

@@ -101,7 +101,7 @@ void Simulation::look_around() {
   if (rollouts_.tasks.empty() && evaluations_.empty()) return;
   const Time progress = rollouts_.tasks.empty() ? evaluations_progress_ : rollouts_.progress;
   if (now - progress < kLongestSilentWait) return;
-  require(!status().waiting.empty(), "a long wait has a reason");
+  require(!status().waiting.empty() || !status().working.empty(), "a long wait has a reason");
 }
 
 void Simulation::use_broker() {

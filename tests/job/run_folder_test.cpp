@@ -164,7 +164,7 @@ TEST_CASE_METHOD(Place, "any metric gives valid JSON, and none a formula") {
 TEST_CASE_METHOD(Place, "every line of the log starts with its time") {
   begun_run(path).add_log(86'461.5, "one\n=two\x1b[0m\n");
   CHECK(text_in_file(path / "log.txt") ==
-        "1970-01-02T00:01:01Z one\n1970-01-02T00:01:01Z =two [0m\n");
+        "1970-01-02T00:01:01Z one\n1970-01-02T00:01:01Z   =two [0m\n");
 }
 
 TEST_CASE_METHOD(Place, "the newest checkpoints and the best are kept, and so are others' files") {

@@ -57,6 +57,27 @@ struct Played {
   std::string journal;
 };
 
+TEST_CASE("a run that is NaN from its start is not judged, and does not run for ever") {
+  Played played(study_with({"asha.max_t=4"}));
+  played.play(Curve{1, 1, 1, 1});
+  Curve late(99, NAN);
+  late.insert(late.end(), {2, 2, 2, 2});
+  const TrialOutcome outcome = played.play(late);
+  CHECK((outcome.status == TrialStatus::done && outcome.iterations == 4));
+  CHECK(played.play(Curve{3, NAN, NAN, NAN}).status == TrialStatus::failed);
+  CHECK_THAT(played.play(Curve{NAN}).error, says("never a number"));
+  CHECK_FALSE(played.was_told(Order::stop, 3));
+  CHECK_THAT(played.play(Curve(100, NAN)).error, says("NaN or null in 100 reports"));
+  CHECK(played.was_told(Order::stop, 4));
+
+  Played by_step(study_with({"asha.max_t=50", "asha.time=step"}));
+  by_step.study.fill(1);
+  by_step.study.on_metric(0, "m", 49, NAN);
+  CHECK_FALSE(by_step.was_told(Order::stop, 0));
+  by_step.study.on_metric(0, "m", 50, NAN);
+  CHECK(by_step.was_told(Order::stop, 0));
+}
+
 TEST_CASE("a run's value is its last, best or mean report, and never anything but a number") {
   const auto value_of = [](const Overrides& overrides, const Curve& curve) {
     return Played(study_with(overrides)).play(curve).value;
@@ -66,11 +87,12 @@ TEST_CASE("a run's value is its last, best or mean report, and never anything bu
   CHECK(value_of({"study.score=best", "study.mode=min"}, {3, 1, 2}) == 1);
   CHECK(value_of({"study.score=mean"}, {1, 6, 2}) == 3);
   CHECK(value_of({}, {NAN, 2}) == 2);
+  CHECK(value_of({"study.score=mean"}, {NAN, NAN, 2, 4}) == 3);
   CHECK(value_of({"study.score=best"}, {1, HUGE_VAL, NAN}) == 1);
   for (const double bad : Curve{NAN, HUGE_VAL, -HUGE_VAL}) {
     for (const std::string mode : {"max", "min"}) {
       CHECK_FALSE(value_of({"study.mode=" + mode}, {1, bad}));
-      CHECK_FALSE(value_of({"study.mode=" + mode, "study.score=mean"}, {bad, 1}));
+      CHECK_FALSE(value_of({"study.mode=" + mode, "study.score=mean"}, {1, bad, 1}));
     }
   }
   Played played(study_with());

@@ -31,6 +31,25 @@ def make_certificate(folder, name, names=None, signer=None):
     return ["--cert", f"{name}.pem", "--key", f"{name}.key"]
 
 
+def make_expired_certificate(folder, name, names):
+    """Self-signed. Before OpenSSL 3.4, only its command `ca` takes dates."""
+    flags = make_certificate(folder, name, names)
+    (folder / "issued.txt").touch()
+    (folder / "dates.cnf").write_text(
+        "[ca]\ndefault_ca = own\n[own]\ndatabase = issued.txt\nnew_certs_dir = .\n"
+        "rand_serial = yes\ndefault_md = sha256\npolicy = any\nx509_extensions = server\n"
+        f"[any]\ncommonName = supplied\n[server]\nsubjectAltName = {names}\n"
+    )
+    request = ("-key", f"{name}.key", "-subj", f"/CN={name}", "-out", f"{name}.csr")
+    openssl("req", "-new", *request, cwd=folder)
+    dates = ("-startdate", "200101000000Z", "-enddate", "200102000000Z")
+    files = ("-keyfile", f"{name}.key", "-in", f"{name}.csr", "-out", f"{name}.pem")
+    openssl(
+        "ca", "-config", "dates.cnf", "-batch", "-selfsign", "-notext", *dates, *files, cwd=folder
+    )
+    return flags
+
+
 def write_profile(cluster, name, **keys):
     """The flags that name it."""
     lines = (f"{key} = {json.dumps(value)}\n" for key, value in keys.items())

@@ -11,7 +11,7 @@ import sys
 import psutil
 import pytest
 from cluster import BIN, CARTPOLE, NATS_SERVER, SLEEP, free_port, server_version, sets
-from joining import Login, OwnBroker, make_certificate, openssl
+from joining import Login, OwnBroker, make_certificate, make_expired_certificate, openssl
 from namespaces import network
 from programs import eventually
 
@@ -161,9 +161,7 @@ def test_a_bad_certificate_is_refused_before_anything_starts(cluster):
     make_certificate(folder, "ca")
     signed = make_certificate(folder, "signed", "IP:127.0.0.1", "ca")
     elsewhere = make_certificate(folder, "elsewhere", "DNS:elsewhere.invalid")
-    old = ("-in", "elsewhere.pem", "-key", "elsewhere.key", "-days", "-1", "-out", "old.pem")
-    openssl("x509", *old, cwd=folder)
-    expired = ["--cert", "old.pem", "--key", "elsewhere.key", "--advertise", "elsewhere.invalid:1"]
+    expired = make_expired_certificate(folder, "old", "IP:127.0.0.1")
     locked = ("-in", "signed.key", "-aes128", "-passout", "pass:word", "-out", "locked.key")
     openssl("pkey", *locked, cwd=folder)
     for flags, words in [

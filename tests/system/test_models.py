@@ -7,8 +7,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from cluster import CARTPOLE, ROOT, needs_torch, rows, sets
+import rollq
+import safetensors.numpy
+from cluster import BIN, CARTPOLE, ROOT, needs_torch, rows, sets
 from joining import OwnBroker
 from torchscript import save_module
 
@@ -210,6 +213,26 @@ def test_scripts_are_users_code(cluster):
     )
 
 
+@needs_torch
+def test_safetensors_hold_every_parameter_and_buffer_in_its_own_type(cluster):
+    frozen = {"shift": np.arange(4, dtype="f4")}
+    buffers = {"odd": np.array([True, False, True]), "count": np.array(7), "wide": np.array([0.1])}
+    body = "return (x - self.shift) @ self.w * (self.gain + 1)"
+    save_module(cluster.folder / "net.pt", body, frozen=frozen, buffers=buffers, w=(4, 2), gain=())
+    cluster.rollq(
+        "train", cluster.job(), "--out", "run", *sets(model__file="net.pt", stop__updates=2)
+    )
+    cluster.rollq("export", "run", "--safetensors", "weights")
+    saved = safetensors.numpy.load_file(cluster.folder / "weights")
+    state = {name.removeprefix("actor.file."): array for name, array in saved.items()}
+    for name, array in (frozen | buffers).items():
+        np.testing.assert_array_equal(state.pop(name), array, strict=True)
+    assert {name: array.shape for name, array in state.items()} == {"w": (4, 2), "gain": ()}
+    with rollq.load_policy(cluster.folder / "run", programs=BIN) as policy:
+        scores = policy.act(np.ones((1, 4))).scores[0]
+    assert scores == pytest.approx((1 - frozen["shift"]) @ state["w"] * (state["gain"] + 1))
+
+
 LOSS = "import torch\n\ndef loss(batch, out):\n    return {}\n"
 POSTPROCESS = "def postprocess(episode):\n    return {}\n"
 
@@ -223,6 +246,7 @@ POSTPROCESS = "def postprocess(episode):\n    return {}\n"
         (LOSS.format("out['value']"), [".mean()"]),
         (LOSS.format("batch['reward'].sum()"), ["does not depend on the model"]),
         (POSTPROCESS.format("{'x': episode['reward'][1:]}"), ["'x' as f32[6]", "7 steps"]),
+        (POSTPROCESS.format("{'rewards': -episode['reward']}"), ["did you mean 'reward'"]),
         (POSTPROCESS.format("{'x': episode['reward'] / 0}"), ["NaN or infinity"]),
         ("class Loss:\n    pass\n", ["line 1", "only imports"]),
     ],
@@ -274,3 +298,42 @@ def test_a_model_made_in_python_solves_cartpole(cluster):
     done = cluster.ask("train", ROOT / "configs/cartpole-ppo.toml", *sets(model__file="net.pt"))
     print("solved at step", done["steps"])
     assert done["stopped_by"] == "return_mean"
+
+
+UNUSUAL = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.frozen = nn.Linear(4, 8).requires_grad_(False)
+        self.norm = nn.BatchNorm1d(8)
+        self.first, self.tied = nn.Linear(8, 8, bias=False), nn.Linear(8, 8)
+        self.tied.weight = self.first.weight
+        self.last = nn.Linear(8, 2)
+        self.gain = nn.Parameter(torch.tensor(2.0))
+        self.register_buffer("table", torch.rand(3, 2).half().T)
+
+    def forward(self, x):
+        return self.gain * self.last(self.tied(self.first(self.norm(self.frozen(x))).tanh()))
+"""
+
+
+@pytest.mark.skipif("ROLLQ_TORCH_PYTHON" not in os.environ, reason="scripts/verify runs it")
+@pytest.mark.parametrize("made", ["script(Net())", "trace(Net().eval(), torch.ones(2, 4))"])
+@needs_torch
+def test_a_model_made_in_python_loads_its_safetensors_strictly(cluster, made):
+    def python(text):
+        file = cluster.job(UNUSUAL + text, "net.py")
+        return cluster.start(os.environ["ROLLQ_TORCH_PYTHON"], file).finish().stdout
+
+    python(f"torch.jit.{made}.save('net.pt')")
+    cluster.rollq(
+        "train", cluster.job(), "--out", "run", *sets(model__file="net.pt", stop__updates=2)
+    )
+    cluster.rollq("export", "run", "--safetensors", "policy.safetensors")
+    printed = python(documented("load_state_dict") + "print(*net(torch.ones(1, 4))[0].tolist())")
+    with rollq.load_policy(cluster.folder / "run", programs=BIN) as policy:
+        scores = policy.act(np.ones((1, 4))).scores[0]
+    assert list(map(float, printed.split())) == pytest.approx(scores, rel=1e-4)

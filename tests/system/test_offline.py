@@ -136,7 +136,7 @@ def test_a_study_is_scored_by_an_estimate(cluster, job):
         error = cluster.ask("check", "study.toml", *misspelt, status=2)["error"]
         assert "did you mean 'estimate.wis_low'?" in error
     discounts = ("--set", "space.train.gamma.choice=[0.5, 1]")
-    assert "cannot be compared" in cluster.rollq("check", "study.toml", *discounts).stderr
+    assert "cannot be compared" in cluster.ask("check", "study.toml", *discounts, status=2)["error"]
 
 
 def test_a_clone_of_continuous_actions_plays_in_the_environments_units(cluster):

@@ -147,7 +147,7 @@ def test_a_slow_fetch_says_so(cluster):
     worker(cluster, "--server", cluster.relay(megabits=20).url)
     script(cluster, "large", "x" * 20_000_000)
     run = cluster.start_rollq("run", "--file", "large", *gated(cluster))
-    run.says("waiting: worker .* has been fetching its files for")
+    run.says("working: worker .* has been fetching its files for")
     run.send(signal.SIGINT)
     run.finish(130)
     assert not starts(cluster)

@@ -58,7 +58,7 @@ def test_a_local_study_leaves_its_table_each_trial_and_the_best_command(cluster)
     flags = (*sets(study__search="grid"), *space, "--set", "trial.env.MODE={mode}", *OUT)
     result = cluster.ask("tune", study(cluster, script), *flags)
     assert [(t["status"], t["value"], t["iterations"]) for t in result["trials"]] == [
-        ("failed", None, 1),
+        ("failed", None, 0),
         ("done", -1, 2),
         ("failed", None, 0),
         ("failed", None, 1),

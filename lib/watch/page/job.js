@@ -47,6 +47,7 @@ function jobHeader(job) {
     job.command && html("pre.card", {}, job.command),
     notice("error", "Error", job.error),
     notice("waiting", "Waiting", job.waiting),
+    notice("note", "Working", job.working),
     (job.notes ?? []).map((note) => notice("note", "Note", note)),
     notice("note", "Not reproducible", job.not_reproducible_because),
     jobTiles(job),
