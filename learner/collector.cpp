@@ -70,6 +70,7 @@ Ending Collector::run() {
 
 void Collector::expect_rows(const EnvSpec& spec) {
   const Cast cast(collection_request(settings_, collection_, 0).lineup.get(), spec);
+  cast.require_recordable(spec);
   std::vector<RowForm> forms;
   for (std::size_t index = 0; index < cast.players().size(); ++index) {
     const wire::PlayerT& player = cast.players()[index];

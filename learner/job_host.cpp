@@ -147,7 +147,7 @@ JobHost::Outline JobHost::outline_of(const wire::JobT& job) {
   if (job.kind != capability::kTrain && job.kind != capability::kCollect) {
     throw InputError(fmt::format("rollq {} has no job of kind '{}'", ROLLQ_VERSION, job.kind));
   }
-  const JobSettings settings = parse_job(job.settings, "job");
+  const JobSettings settings = parse_stored_job(job.settings, "job");
   return {settings.name, settings.priority, learner_requirements(settings), settings.train.cpus,
           why_irreproducible(settings)};
 }

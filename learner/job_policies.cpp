@@ -10,6 +10,7 @@
 #include "lib/job/job_checks.h"
 #include "lib/job/policies.h"
 #include "lib/job/replay_segments.h"
+#include "lib/job/saved_spaces.h"
 #include "lib/rollout/cast.h"
 #include "lib/rollout/performer.h"
 #include "lib/rollout/seat_model.h"
@@ -47,6 +48,15 @@ void require_fitting_weights(const Cast& cast, const PolicySet& blobs, const Env
 }
 
 }  // namespace
+
+void fit_starting_policies(Checkpoint& start, const JobSettings& settings, const EnvSpec& spec) {
+  const Cast cast = training_cast(settings, spec);
+  for (const PolicySettings& policy : policies_of(settings)) {
+    if (const auto seat = cast.seat_of(policy.name)) {
+      fit_starting_policy(start, settings, policy, spec.seats[*seat]);
+    }
+  }
+}
 
 PolicySet policies_saved_in(const Checkpoint& checkpoint, const JobSettings& settings) {
   PolicySet policies;
@@ -93,6 +103,7 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
 
 void JobPolicies::add_algorithms(const EnvSpec& spec, const BackendChoice& backend) {
   const Cast cast = training_cast(settings_, spec);
+  if (!settings_.rollout.record.empty()) cast.require_recordable(spec);
   for (const PolicySettings& policy : policies_of(settings_)) {
     if (!policy.train) continue;
     const Seat& seat = seat_played_by(cast, policy.name, spec);

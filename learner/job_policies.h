@@ -9,6 +9,9 @@
 
 namespace rollq {
 
+/// Readies each policy in what starting_weights gave for the seat that it is to play.
+void fit_starting_policies(Checkpoint& start, const JobSettings& settings, const EnvSpec& spec);
+
 /// Throws FormatError if one is missing.
 PolicySet policies_saved_in(const Checkpoint& checkpoint, const JobSettings& settings);
 

@@ -4,7 +4,6 @@
 #include "learner/folder_copy.h"
 #include "learner/log_source.h"
 #include "learner/sampling.h"
-#include "learner/starting_units.h"
 #include "learner/update_loop.h"
 #include "lib/broker/placement.h"
 #include "lib/core/signals.h"
@@ -96,7 +95,7 @@ class JobProcess {
   /// With the user's files that came with them.
   JobSettings submitted_settings() {
     const wire::JobT& job = entry_.job;
-    JobSettings settings = parse_job(job.settings, "job");
+    JobSettings settings = parse_stored_job(job.settings, "job");
     if (job.scripts) settings.scripts = decode_columns(fetch(*job.scripts));
     if (job.env_source)
       attach_source(settings.env, settings.evaluation.env, fetch(*job.env_source));
@@ -154,7 +153,7 @@ class JobProcess {
     }
     const std::variant<EnvSpec, Ending> described = source.describe();
     if (const auto* ending = std::get_if<Ending>(&described)) return *ending;
-    if (init) convert_starting_units(*init, settings, std::get<EnvSpec>(described));
+    if (init) fit_starting_policies(*init, settings, std::get<EnvSpec>(described));
     training.emplace(assignment_.job, settings, std::get<EnvSpec>(described), backend,
                      init ? &*init : nullptr);
     return std::nullopt;

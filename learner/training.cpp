@@ -17,7 +17,7 @@ const std::string kPlanSection = "rollouts";
 const std::string kEpisodesSection = "episodes";
 
 EnvSpec resumed_spec(const JobSettings& settings, const Checkpoint& from) {
-  check_resumable(parse_job(from.settings, "the checkpoint's job"), settings);
+  check_resumable(parse_stored_job(from.settings, "the checkpoint's job"), settings);
   return saved_spec(from, settings);
 }
 

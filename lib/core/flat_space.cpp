@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <numeric>
 
 namespace rollq {
@@ -24,6 +25,13 @@ FlatSpace FlatSpace::composite(std::vector<std::int32_t> parts, std::vector<floa
           .low = std::move(low),
           .high = std::move(high),
           .parts = std::move(parts)};
+}
+
+FlatSpace FlatSpace::action(std::vector<std::int32_t> choices, std::vector<float> low,
+                            std::vector<float> high) {
+  if (choices.empty()) return box(std::move(low), std::move(high));
+  if (choices.size() == 1 && low.empty()) return discrete(choices.front());
+  return composite(std::move(choices), std::move(low), std::move(high));
 }
 
 FlatSpace FlatSpace::image(std::int64_t channels, std::int64_t height, std::int64_t width) {
@@ -53,6 +61,12 @@ std::string FlatSpace::describe() const {
   if (kind == Kind::box) return fmt::format("Box({})", fmt::join(shape, ", "));
   const std::string box = low.empty() ? "" : fmt::format(" and Box({})", low.size());
   return fmt::format("Choices({}){}", fmt::join(parts, ", "), box);
+}
+
+ActionUnits::ActionUnits(double low, double high) {
+  if (!std::isfinite(high - low) || high == low) return;
+  centre = (low + high) / 2;
+  reach = (high - low) / 2;
 }
 
 }  // namespace rollq

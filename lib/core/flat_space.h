@@ -29,10 +29,18 @@ struct FlatSpace {
   static FlatSpace discrete(std::int32_t choices);
   static FlatSpace composite(std::vector<std::int32_t> parts, std::vector<float> low = {},
                              std::vector<float> high = {});
+  /// Whichever of those three kinds holds such choices and numbers.
+  static FlatSpace action(std::vector<std::int32_t> choices, std::vector<float> low,
+                          std::vector<float> high);
   /// A box of u8[channels, height, width].
   static FlatSpace image(std::int64_t channels, std::int64_t height, std::int64_t width);
 
   bool is_image() const { return kind == Kind::box && dtype == DType::u8; }
+
+  /// The number of choices of each discrete part, whatever its kind.
+  std::vector<std::int32_t> choice_counts() const {
+    return kind == Kind::discrete ? std::vector{choices} : parts;
+  }
 
   /// Elements in one value.
   std::size_t size() const;
@@ -47,6 +55,18 @@ struct FlatSpace {
   std::string describe() const;
 
   bool operator==(const FlatSpace&) const = default;
+};
+
+/// A continuous action in its environment's units is centre + reach * a policy's output.
+struct ActionUnits {
+  ActionUnits() = default;
+  /// Without two different finite bounds, the output is the action.
+  ActionUnits(double low, double high);
+
+  double centre = 0;
+  double reach = 1;
+
+  bool operator==(const ActionUnits&) const = default;
 };
 
 }  // namespace rollq

@@ -6,6 +6,29 @@
 
 namespace rollq {
 
+Seat Seat::of(std::string agent, DeclaredSpaces spaces, int frame_stack, bool masked) {
+  return {std::move(agent),
+          flat_observation(spaces.observation),
+          flat_action(spaces.action),
+          frame_stack,
+          masked,
+          std::move(spaces)};
+}
+
+DeclaredSpaces Seat::spaces() const {
+  return declared ? *declared
+                  : DeclaredSpaces{plain_observation(observation), plain_action(action)};
+}
+
+Seat Seat::with_spaces_declared() const {
+  return declared ? *this : Seat::of(agent, spaces(), frame_stack, masked);
+}
+
+bool Seat::has_rows_of(const Seat& other) const {
+  return observation == other.observation && action == other.action &&
+         frame_stack == other.frame_stack && masked == other.masked;
+}
+
 EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs)
     : restarted(envs), interrupted(envs), metrics(envs) {
   for (const Seat& seat : spec.seats) {

@@ -2,16 +2,24 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "lib/core/columns.h"
-#include "lib/core/flat_space.h"
 #include "lib/core/metrics.h"
 #include "lib/core/normalizers.h"
+#include "lib/core/space.h"
 
 namespace rollq {
+
+struct DeclaredSpaces {
+  Space observation;
+  Space action;
+
+  bool operator==(const DeclaredSpaces&) const = default;
+};
 
 /// One agent's place in an environment. A single-agent environment has one.
 struct Seat {
@@ -24,6 +32,19 @@ struct Seat {
   int frame_stack = 1;
   /// Whether its observations come with masks.
   bool masked = false;
+  /// What `observation` and `action` follow from. Empty if only those rows are known.
+  std::optional<DeclaredSpaces> declared;
+
+  static Seat of(std::string agent, DeclaredSpaces spaces, int frame_stack = 1,
+                 bool masked = false);
+
+  /// Those that were declared, or else the rows as plain spaces.
+  DeclaredSpaces spaces() const;
+  /// For a seat whose rows are known to be all that there is to its spaces.
+  Seat with_spaces_declared() const;
+
+  /// Whether one policy can take the rows of both.
+  bool has_rows_of(const Seat& other) const;
 
   bool operator==(const Seat&) const = default;
 };

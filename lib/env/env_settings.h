@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/core/bytes.h"
+#include "lib/core/space.h"
 
 namespace rollq {
 
@@ -48,6 +49,8 @@ struct EnvSettings {
   bool save_state = false;
   /// 0 for the environment's own.
   int frame_stack = 0;
+  Channels channels = Channels::automatic;
+  double unbounded_from = 1e8;
   /// Seconds.
   double timeout = 60;
   double start_timeout = 600;

@@ -12,7 +12,6 @@
 namespace rollq {
 namespace {
 
-constexpr std::int64_t kLargestSpace = 1 << 24;
 constexpr int kMostStackedFrames = 64;
 
 [[noreturn]] void refuse_seat(const wire::SeatT& seat, std::string_view why) {
@@ -54,10 +53,19 @@ FlatSpace action_space_of(const wire::SeatT& seat) {
     refuse_seat(
         seat, fmt::format("its action must have from 1 to {} choices and numbers", kLargestSpace));
   }
-  if (seat.choices.empty()) return FlatSpace::box(seat.low, seat.high);
-  if (seat.choices.size() == 1 && seat.low.empty())
-    return FlatSpace::discrete(seat.choices.front());
-  return FlatSpace::composite(seat.choices, seat.low, seat.high);
+  return FlatSpace::action(seat.choices, seat.low, seat.high);
+}
+
+/// A host writes the rows itself, so they must be those that its spaces call for.
+DeclaredSpaces declared_spaces_of(const wire::SeatT& seat, const Seat& rows) {
+  DeclaredSpaces declared{parse_space(seat.observation_space), parse_space(seat.action_space)};
+  const FlatSpace action = flat_action(declared.action);
+  if (flat_observation(declared.observation) == rows.observation && action == rows.action) {
+    return declared;
+  }
+  refuse_seat(seat, fmt::format("its rows are {} and {}, which do not follow from {} and {}",
+                                rows.observation.describe(), rows.action.describe(),
+                                declared.observation.describe(), declared.action.describe()));
 }
 
 wire::SeatT wire_seat_of(const Seat& seat) {
@@ -67,12 +75,14 @@ wire::SeatT wire_seat_of(const Seat& seat) {
     sent.observation_shape.push_back(static_cast<std::int32_t>(extent));
   }
   sent.image = seat.observation.is_image();
-  sent.choices = seat.action.parts;
-  if (seat.action.kind == FlatSpace::Kind::discrete) sent.choices = {seat.action.choices};
+  sent.choices = seat.action.choice_counts();
   sent.low = seat.action.low;
   sent.high = seat.action.high;
   sent.frame_stack = seat.frame_stack;
   sent.masked = seat.masked;
+  if (!seat.declared) return sent;
+  sent.observation_space = space_json(seat.declared->observation);
+  sent.action_space = space_json(seat.declared->action);
   return sent;
 }
 
@@ -106,6 +116,8 @@ std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::
   sent->save_state = env.save_state;
   sent->frame_stack = env.frame_stack;
   sent->first_release = env.first_release;
+  sent->channels = static_cast<std::uint8_t>(env.channels);
+  sent->unbounded_from = env.unbounded_from;
   sent->timeout_seconds = env.timeout;
   sent->start_timeout_seconds = env.start_timeout;
   if (env.kind == EnvKind::gymnasium) sent->atari = atari_json(env.atari);
@@ -129,7 +141,29 @@ Seat seat_from(const wire::SeatT& seat) {
   if (made.masked && seat.choices.empty()) {
     refuse_seat(seat, "it has an action mask and no discrete action; remove the mask");
   }
+  if (!seat.observation_space.empty()) made.declared = declared_spaces_of(seat, made);
   return made;
+}
+
+Seat hosted_seat(const wire::SeatT& seat, double unbounded_from) {
+  Seat made = seat_from(seat);
+  if (unbounded_from <= 0) return made;
+  Space action = made.spaces().action;
+  drop_large_bounds(action, unbounded_from);
+  made.action = flat_action(action);
+  if (made.declared) made.declared->action = std::move(action);
+  return made;
+}
+
+bool same_structure(const EnvSpec& one, const EnvSpec& other) {
+  const auto is_alike = [](const Seat& a, const Seat& b) {
+    const DeclaredSpaces ours = a.spaces();
+    const DeclaredSpaces theirs = b.spaces();
+    return a.agent == b.agent && a.has_rows_of(b) &&
+           same_structure(ours.observation, theirs.observation) &&
+           same_structure(ours.action, theirs.action);
+  };
+  return one.idles == other.idles && std::ranges::equal(one.seats, other.seats, is_alike);
 }
 
 Bytes encode_spec(const EnvSpec& spec) {

@@ -17,6 +17,12 @@ std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::
 Seat seat_from(const wire::SeatT& seat);
 EnvSpec decode_spec(ByteView description);
 
+/// As seat_from, with bounds of actions from `unbounded_from` on taken for none.
+Seat hosted_seat(const wire::SeatT& seat, double unbounded_from);
+
+/// Whether two instances of an environment can stand in for each other.
+bool same_structure(const EnvSpec& one, const EnvSpec& other);
+
 /// A Description that holds `spec`.
 Bytes encode_spec(const EnvSpec& spec);
 

@@ -1,7 +1,6 @@
 #include "lib/export/export.h"
 
 #include <bit>
-#include <cmath>
 
 namespace rollq {
 
@@ -15,11 +14,9 @@ Shape SeatedPolicy::observation_shape() const {
 
 ActionScale::ActionScale(const FlatSpace& space) {
   for (std::size_t i = 0; i < space.low.size(); ++i) {
-    const double low = space.low[i];
-    const double high = space.high[i];
-    const bool is_bounded = std::isfinite(high - low);
-    centre.push_back(is_bounded ? static_cast<float>((low + high) / 2) : 0);
-    reach.push_back(is_bounded ? static_cast<float>((high - low) / 2) : 1);
+    const ActionUnits units(space.low[i], space.high[i]);
+    centre.push_back(static_cast<float>(units.centre));
+    reach.push_back(static_cast<float>(units.reach));
   }
 }
 

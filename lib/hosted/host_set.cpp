@@ -129,14 +129,14 @@ void HostSet::take_description(const wire::HostReply& reply) {
     if (std::ranges::count(spec.seats, seat->agent, &Seat::agent) > 0) {
       throw Error(fmt::format("it has two agents named '{:.80}'", seat->agent));
     }
-    spec.seats.push_back(seat_from(*seat));
+    spec.seats.push_back(hosted_seat(*seat, plan_.env.unbounded_from));
     seats.push_back(std::move(*seat));
   }
   if (seats.empty()) throw Error("it has no agent");
   if (spec_.seats.empty()) {
     spec_ = std::move(spec);
     seats_ = std::move(seats);
-  } else if (spec != spec_) {
+  } else if (!same_structure(spec, spec_)) {
     throw Error("its agents, spaces or masks differ from one instance to another");
   }
 }

@@ -50,8 +50,9 @@ void describe_data_spaces(SettingKeys& keys, DataSettings& data) {
   add("action_low", action_bounds_field(data.action_low),
       "Makes actions continuous, with these lower bounds. One number stands for all.");
   add("action_high", action_bounds_field(data.action_high), "Their upper bounds.");
-  add("actions_normalized", boolean_field(data.actions_normalized),
-      "The logged actions have -1 and 1 at those bounds, and are not in the environment's units.");
+  add("actions_normalized", optional_field(data.actions_normalized, boolean_field),
+      "The logged actions have -1 and 1 at their bounds, and are not in the environment's units. "
+      "RLlib's logs need it stated.");
   add("observation_shape", whole_list_field(data.observation_shape, 1, 1 << 24, 3),
       "The shape of one logged observation; `[]` to infer it.");
   add("states", whole_field(data.states, 0, kMostLoggedChoices),
@@ -59,6 +60,8 @@ void describe_data_spaces(SettingKeys& keys, DataSettings& data) {
       "numbers.");
   add("images", optional_field(data.images, boolean_field),
       "Whether observations are pixels from 0 to 255. Inferred unless stated.");
+  add("channels", enum_field(data.channels, {"auto", "first", "last"}),
+      "Where a logged observation of three dimensions has its channels.");
   add("frame_stack", whole_field(data.frame_stack, 1, 64),
       "A logged image is so many frames, stacked along its channels.");
 }
@@ -111,14 +114,16 @@ void describe_data(SettingKeys& keys, DataSettings& data, const std::filesystem:
           "The logs on which its policy is judged.");
   own.add("policy", text_field(data.policy, kLongestDataName), OnResume::fixed,
           "Whose steps to take from multi-agent batches that hold several policies'.");
-  own.add("time_limit", whole_field(data.time_limit, 0, 1'000'000'000), OnResume::fixed,
-          "An episode of so many steps was truncated, whatever its flags say; 0 for no limit.");
+  const auto steps = [](int& limit) { return whole_field(limit, 0, 1'000'000'000); };
+  own.add("time_limit", optional_field(data.time_limit, steps), OnResume::fixed,
+          "An episode of so many steps was truncated, whatever its flags say; 0 says that there is "
+          "no limit, and 1 that each row is a decision of its own.");
   own.add("decimal", enum_field(data.decimal, {"auto", "point", "comma"}), OnResume::fixed,
           "The decimal mark of CSV files. Once it is stated, the other mark may group thousands.");
   describe_data_spaces(own, data);
   describe_data_columns(own, data.columns);
 
-  // Left out of the resolved file of an online job, which an older learner can then still read.
+  // They are left out of the resolved file of an online job.
   for (SettingKey key : own.all()) {
     key.field.write = [&data, write = key.field.write] {
       return data.train.empty() ? "" : write();

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/core/space.h"
+
 namespace rollq {
 
 /// What a log calls each part of a step. Empty for the usual names; "none" to leave it unread.
@@ -39,20 +41,21 @@ struct DataSettings {
   /// Whose batches to take from multi-agent logs; empty if they hold only one's.
   std::string policy;
   /// An episode that ends after so many steps was truncated, whatever its flag; 0 for no limit.
-  int time_limit = 0;
+  std::optional<int> time_limit;
   /// The number of discrete actions; 0 to infer the action space.
   int actions = 0;
   /// The bounds of continuous actions; empty to infer the action space.
   std::vector<float> action_low;
   std::vector<float> action_high;
   /// The logged actions are already a policy's, with -1 and 1 at the bounds.
-  bool actions_normalized = false;
+  std::optional<bool> actions_normalized;
   /// Of one logged observation; empty to infer it.
   std::vector<int> observation_shape;
   /// An observation is one of so many states, and becomes one-hot; 0 if it is numbers.
   int states = 0;
   /// Whether observations are pixels; empty to infer it.
   std::optional<bool> images;
+  Channels channels = Channels::automatic;
   /// A logged image is so many frames, stacked along its channels.
   int frame_stack = 1;
   DecimalMark decimal = DecimalMark::automatic;

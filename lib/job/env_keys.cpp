@@ -157,6 +157,12 @@ void describe_hosting(SettingKeys& keys, EnvSettings& env) {
            "job first checks that this works.");
   keys.add("frame_stack", hosted(whole_field(env.frame_stack, 0, 64)), OnResume::fixed,
            "How many of the latest images a policy sees. 0 is 4 for Atari, and otherwise 1.");
+  keys.add("channels", python(enum_field(env.channels, {"auto", "first", "last"})), OnResume::fixed,
+           "Where an observation of three dimensions has its channels, if [the "
+           "guess](environments.md#spaces) is wrong.");
+  keys.add("unbounded_from", hosted(real_field(env.unbounded_from, 1, kPastFloats)),
+           OnResume::fixed,
+           "A bound of an action that is this far from 0, or further, counts as none.");
   keys.add("timeout", hosted(duration_field(env.timeout, 0.01, kLongestEnvWait)), OnResume::free,
            "A lane's step or reset that takes longer has hung, and the environment is restarted. "
            "Closing has this long too.");

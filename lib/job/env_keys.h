@@ -8,6 +8,9 @@
 
 namespace rollq {
 
+/// As env.unbounded_from, it lets every finite bound count.
+constexpr double kPastFloats = 1e39;
+
 /// [env] and [env.atari]. Relative paths start at `folder`.
 void describe_env(SettingKeys& keys, EnvSettings& env, const std::filesystem::path& folder);
 

@@ -13,13 +13,13 @@ namespace {
 /// Other keys' defaults, and whether they may be stated, depend on the algorithm, on [model] and on
 /// each policy's kind. So the layers are read once for those.
 JobSettings defaults_for(const std::vector<SettingValue>& layers,
-                         const std::filesystem::path& folder) {
-  JobSettings first = job_defaults(algorithm_named_in(layers));
+                         const std::filesystem::path& folder, int defaults) {
+  JobSettings first = job_defaults(algorithm_named_in(layers), defaults);
   first.policies = policies_named_in(layers);
   SettingKeys keys = job_keys(first, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
   derive_model_defaults(first.model, keys, "model");
-  JobSettings settings = job_defaults(first.algorithm);
+  JobSettings settings = job_defaults(first.algorithm, first.defaults);
   for (const PolicySettings& policy : first.policies) {
     settings.policies.push_back({.name = policy.name,
                                  .random = policy.random,
@@ -36,13 +36,13 @@ std::string name_from(const std::filesystem::path& source) {
 
 JobSettings job_from(std::string_view text, const std::string& source,
                      const std::filesystem::path& folder, std::span<const std::string> overrides,
-                     std::span<const SettingValue> more = {}) {
+                     int defaults, std::span<const SettingValue> more = {}) {
   std::vector<SettingValue> layers;
   layers.push_back(parse_toml(text, source));
   layers.insert(layers.end(), more.begin(), more.end());
   for (const std::string& argument : overrides) layers.push_back(parse_override(argument));
 
-  JobSettings settings = defaults_for(layers, folder);
+  JobSettings settings = defaults_for(layers, folder, defaults);
   settings.name = name_from(source);
   SettingKeys keys = job_keys(settings, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
@@ -53,19 +53,34 @@ JobSettings job_from(std::string_view text, const std::string& source,
 
 }  // namespace
 
-JobSettings read_job_file(const std::filesystem::path& path,
-                          std::span<const std::string> overrides) {
-  return job_from(read_settings_file(path), path.string(), path.parent_path(), overrides);
+JobSettings read_job_file(const std::filesystem::path& path, std::span<const std::string> overrides,
+                          int defaults) {
+  return job_from(read_settings_file(path), path.string(), path.parent_path(), overrides, defaults);
 }
 
 JobSettings parse_job(std::string_view text, const std::string& source,
                       std::span<const std::string> overrides) {
-  return job_from(text, source, {}, overrides);
+  return job_from(text, source, {}, overrides, kNewestDefaults);
+}
+
+JobSettings parse_stored_job(std::string_view text, const std::string& source,
+                             std::span<const std::string> overrides) {
+  return job_from(text, source, {}, overrides, kFirstDefaults);
 }
 
 JobSettings parse_job_at(std::string_view text, const std::filesystem::path& path,
-                         std::span<const SettingValue> layers) {
-  return job_from(text, path.string(), path.parent_path(), {}, layers);
+                         std::span<const SettingValue> layers, int defaults) {
+  return job_from(text, path.string(), path.parent_path(), {}, defaults, layers);
+}
+
+int defaults_in(const std::filesystem::path& stored_job) {
+  if (!std::filesystem::exists(stored_job)) return kNewestDefaults;
+  const SettingValue file = parse_toml(read_settings_file(stored_job), stored_job.string());
+  int defaults = kFirstDefaults;
+  for (const SettingValue& key : file.items) {
+    if (key.name == "defaults") whole_field(defaults, 1, kNewestDefaults).read(key, key.name);
+  }
+  return defaults;
 }
 
 std::string resolved_job(const JobSettings& settings) {

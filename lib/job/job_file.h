@@ -11,17 +11,26 @@
 
 namespace rollq {
 
-/// Reads and checks a job file, with each KEY=VALUE of `overrides` laid over it.
+/// Reads and checks a job file, with each KEY=VALUE of `overrides` laid over it. `defaults` holds
+/// unless it states that key.
 JobSettings read_job_file(const std::filesystem::path& path,
-                          std::span<const std::string> overrides = {});
+                          std::span<const std::string> overrides = {},
+                          int defaults = kNewestDefaults);
 
-/// The same for text from a job message or checkpoint; errors call it `source`. Reads no file.
+/// The same for text; errors call it `source`. Reads no file.
 JobSettings parse_job(std::string_view text, const std::string& source,
                       std::span<const std::string> overrides = {});
 
+/// For text from a checkpoint or a broker, which keeps the defaults of the release that stored it.
+JobSettings parse_stored_job(std::string_view text, const std::string& source,
+                             std::span<const std::string> overrides = {});
+
 /// For the text of the file at `path`, with each table of `layers` laid over it. Reads no file.
 JobSettings parse_job_at(std::string_view text, const std::filesystem::path& path,
-                         std::span<const SettingValue> layers);
+                         std::span<const SettingValue> layers, int defaults = kNewestDefaults);
+
+/// Of the job file in a run's or study's folder; the newest if there is none.
+int defaults_in(const std::filesystem::path& stored_job);
 
 /// A job file that states every key, and that parse_job reads back exactly.
 std::string resolved_job(const JobSettings& settings);

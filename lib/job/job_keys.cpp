@@ -27,6 +27,9 @@ void describe_job(SettingKeys& keys, JobSettings& job) {
   keys.add("algorithm", enum_field(job.algorithm, algorithm_names()), kFixed,
            "Each has [keys and defaults of its own](#for-ppo).")
       .default_note = "required";
+  keys.add("defaults", whole_field(job.defaults, 1, kNewestDefaults), kFixed,
+           "Which release's defaults the keys that are not stated have. A stored run keeps its "
+           "own; `CHANGELOG.md` says how they differ.");
   keys.add("name", text_field(job.name, kLongestJobName), kFree, "A label for the job.")
       .default_note = "the file's name without its ending";
   keys.add("seed", whole_field(job.seed, 0, std::numeric_limits<std::int64_t>::max()), kFixed,
@@ -163,9 +166,15 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
 
 }  // namespace
 
-JobSettings job_defaults(AlgorithmKind algorithm) {
-  JobSettings settings{.algorithm = algorithm};
+JobSettings job_defaults(AlgorithmKind algorithm, int defaults) {
+  JobSettings settings{.algorithm = algorithm, .defaults = defaults};
   if (const auto set_defaults = rules_of(algorithm).defaults) set_defaults(settings);
+  if (defaults == 1) {
+    settings.env.first_release = true;
+    settings.env.unbounded_from = kPastFloats;
+    settings.data.time_limit = 0;
+    settings.data.actions_normalized = false;
+  }
   return settings;
 }
 

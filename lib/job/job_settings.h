@@ -108,8 +108,15 @@ struct StopSettings {
   std::optional<double> time;
 };
 
+/// It goes up with each release that changes a default.
+constexpr int kNewestDefaults = 2;
+/// Of a stored job or study that does not say.
+constexpr int kFirstDefaults = 1;
+
 struct JobSettings {
   AlgorithmKind algorithm = AlgorithmKind::ppo;
+  /// Which release's defaults the keys that are not stated have.
+  int defaults = kNewestDefaults;
   /// Any text; the job file's stem unless stated.
   std::string name;
   std::int64_t seed = 1;

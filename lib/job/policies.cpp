@@ -119,9 +119,9 @@ std::optional<Checkpoint> starting_weights(const JobSettings& job) {
       const std::string name = policy_to_start_from(file, policy);
       const Checkpoint& from = file.checkpoint;
       start->sections[policy_section(policy.name)] = from.section(policy_section(name));
-      if (from.sections.contains(kSpecSection) &&
-          is_offline(parse_job(from.settings, file.path.string()))) {
-        start->sections[logged_spec_section(policy.name)] = from.section(kSpecSection);
+      if (from.sections.contains(kSpecSection)) {
+        const bool from_logs = is_offline(parse_stored_job(from.settings, file.path.string()));
+        start->sections[learnt_spec_section(policy.name, from_logs)] = from.section(kSpecSection);
       }
       if (!policy.train) continue;
       start->sections[algorithm_section(policy.name)] = from.section(algorithm_section(name));

@@ -1,4 +1,4 @@
-// The spaces that a checkpoint's policies learnt in, and fitting a policy from logs to others.
+// The spaces that a checkpoint's policies learnt in, and fitting a policy to others.
 #pragma once
 
 #include "lib/job/checkpoint.h"
@@ -10,19 +10,23 @@ namespace rollq {
 inline const std::string kSpecSection = "environment_spec";
 inline bool saves_spec(const JobSettings& job) { return is_offline(job) || is_hosted(job.env); }
 
-/// In what starting_weights gives: the EnvSpec of the logs that a policy learnt from, if it did.
-inline std::string logged_spec_section(const std::string& policy) {
-  return "logged_spec/" + policy;
+/// In what starting_weights gives: the EnvSpec that a policy learnt in, from logs or by playing.
+inline std::string learnt_spec_section(const std::string& policy, bool from_logs) {
+  return (from_logs ? "logged_spec/" : "played_spec/") + policy;
 }
 
 /// Of the job that made the checkpoint. Throws FormatError.
 EnvSpec saved_spec(const Checkpoint& checkpoint, const JobSettings& job);
 
-/// A policy's continuous actions are stretched over its space's bounds, which a log need not have.
-/// This changes the named policy in the checkpoint, and its algorithm's weights if those are there,
-/// so that it does in `to` what it did in `from`. It leaves spaces of different sizes to other
-/// checks. Throws InputError for a TorchScript model, whose last layer is not known.
-void convert_action_units(Checkpoint& checkpoint, const std::string& policy, const FlatSpace& from,
-                          const FlatSpace& to);
+/// Readies the policy in `section`, which learnt in `learnt`, to play `seat`. One that learnt
+/// `from_logs` gets other first and last layers, so that it does there what it did in the logs:
+/// they could not say which number is a choice, nor what bounds an action has. Throws InputError
+/// if the spaces do not mean the same.
+void fit_policy(Checkpoint& checkpoint, const std::string& section, const Seat& learnt,
+                const Seat& seat, bool from_logs);
+
+/// The same for a policy in what starting_weights gave.
+void fit_starting_policy(Checkpoint& start, const JobSettings& job, const PolicySettings& policy,
+                         const Seat& seat);
 
 }  // namespace rollq

@@ -14,8 +14,7 @@
 namespace rollq::logs {
 namespace {
 
-constexpr std::size_t kDeepestList = 8;
-constexpr const char* kRagged = "its lists differ in length or depth";
+constexpr std::size_t kDeepestList = 24;
 constexpr std::string_view kDigits = "0123456789";
 
 bool is_any_of(std::string_view text, std::initializer_list<std::string_view> words) {
@@ -74,33 +73,141 @@ bool mixes_separators(std::string_view list) {
   return has_comma && has_space;
 }
 
+/// "1 250,5" without what groups its thousands. Empty unless it is so grouped.
+std::string ungrouped(std::string_view text) {
+  constexpr std::array<std::string_view, 6> kGroupMarks = {" ",      "\u00a0", "\u202f",
+                                                           "\u2009", "'",      "\u2019"};
+  const std::size_t first = text.find_first_of(kDigits);
+  const std::size_t end = text.find_first_not_of(kDigits, first);
+  if (end == std::string_view::npos || text[end] == '.' || text[end] == ',') return "";
+  for (const std::string_view mark : kGroupMarks) {
+    if (!text.substr(end).starts_with(mark)) continue;
+    std::string plain(text);
+    for (std::size_t at = 0; (at = plain.find(mark, at)) != std::string::npos;) {
+      plain.replace(at, mark.size(), "_");
+    }
+    if (!is_grouped_by(std::string_view(plain).substr(first), '_')) return "";
+    std::erase(plain, '_');
+    std::string with_point = plain;
+    std::ranges::replace(with_point, ',', '.');
+    return plain_number(with_point) ? plain : "";
+  }
+  return "";
+}
+
+/// Makes a tree of a ragged cell's marks.
+class MarkReader {
+ public:
+  explicit MarkReader(const Cell& cell) : cell_(cell) {}
+
+  Space read() {
+    const bool is_object = cell_.marks[mark_++].kind == Cell::Mark::Kind::object;
+    Space space{.kind = is_object ? Space::Kind::dict : Space::Kind::tuple, .inferred = true};
+    std::string name;
+    const auto add = [&](Space member) {
+      member.name = std::exchange(name, "");
+      member.inferred = true;
+      space.members.push_back(std::move(member));
+    };
+    while (true) {
+      const Cell::Mark& next = cell_.marks[mark_];
+      for (; number_ < next.at; ++number_) add(Space::box({}));
+      if (next.kind == Cell::Mark::Kind::end) break;
+      if (next.kind == Cell::Mark::Kind::member) {
+        name = cell_.keys[key_++];
+        ++mark_;
+      } else {
+        add(read());
+      }
+    }
+    ++mark_;
+    return is_object ? space : as_grid(std::move(space));
+  }
+
+ private:
+  static Space as_grid(Space list) {
+    Shape shape = list.members.empty() ? Shape() : list.members.front().shape;
+    const auto is_alike = [&](const Space& item) {
+      return !item.has_members() && item.shape == shape;
+    };
+    if (!std::ranges::all_of(list.members, is_alike)) return list;
+    shape.insert(shape.begin(), std::ssize(list.members));
+    return Space::box(std::move(shape));
+  }
+
+  const Cell& cell_;
+  std::size_t mark_ = 0;
+  std::size_t key_ = 0;
+  std::size_t number_ = 0;
+};
+
 }  // namespace
 
 void Cell::clear() {
   numbers.clear();
   shape.clear();
   integers = true;
+  is_ragged = false;
+  marks.clear();
+  keys.clear();
 }
 
-void Nesting::open() {
+Space Cell::space() const {
+  Space space = is_ragged ? MarkReader(*this).read() : Space::box(shape);
+  space.inferred = true;
+  return space;
+}
+
+void Cell::add_outline(std::vector<std::int64_t>& outline) const {
+  outline.push_back(-1);
+  if (!is_ragged) {
+    outline.insert(outline.end(), shape.begin(), shape.end());
+    return;
+  }
+  for (const Mark& mark : marks) {
+    outline.push_back(-2 - static_cast<std::int64_t>(mark.kind) - 4 * std::int64_t{mark.at});
+  }
+  for (const std::string& key : keys) {
+    outline.push_back(static_cast<std::int64_t>(std::hash<std::string>()(key)));
+  }
+}
+
+void Nesting::mark(Cell::Mark::Kind kind) {
+  cell_.marks.push_back({kind, static_cast<std::uint32_t>(cell_.numbers.size())});
+}
+
+void Nesting::open(Cell::Mark::Kind kind) {
   if (depth() == kDeepestList) throw BadCell("its lists are nested too deeply");
-  if (depth_of_numbers_ && depth() >= *depth_of_numbers_) throw BadCell(kRagged);
-  if (counts_.empty() && !cell_.shape.empty()) throw BadCell("its brackets do not match");
+  if (counts_.empty() && !(cell_.marks.empty() && cell_.numbers.empty())) {
+    throw BadCell("its brackets do not match");
+  }
+  cell_.is_ragged |=
+      kind == Cell::Mark::Kind::object || (depth_of_numbers_ && depth() >= *depth_of_numbers_);
+  mark(kind);
   if (!counts_.empty()) ++counts_.back();
   counts_.push_back(0);
   if (cell_.shape.size() < depth()) cell_.shape.push_back(-1);
 }
 
+void Nesting::name(std::string_view key) {
+  mark(Cell::Mark::Kind::member);
+  cell_.keys.emplace_back(key);
+}
+
 void Nesting::close() {
   if (counts_.empty()) throw BadCell("its brackets do not match");
   std::int64_t& extent = cell_.shape[depth() - 1];
-  if (extent >= 0 && extent != counts_.back()) throw BadCell(kRagged);
+  cell_.is_ragged |= extent >= 0 && extent != counts_.back();
   extent = counts_.back();
   counts_.pop_back();
+  mark(Cell::Mark::Kind::end);
 }
 
 void Nesting::add(double number, bool is_integer) {
-  if (depth() != cell_.shape.size()) throw BadCell(kRagged);
+  if (counts_.empty() && !(cell_.marks.empty() && cell_.numbers.empty())) {
+    throw BadCell("its brackets do not match");
+  }
+  cell_.is_ragged |= depth() != cell_.shape.size();
   depth_of_numbers_ = depth();
   if (!counts_.empty()) ++counts_.back();
   cell_.numbers.push_back(number);
@@ -108,7 +215,7 @@ void Nesting::add(double number, bool is_integer) {
 }
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::array<std::string_view, 6> kSpaces = {" ",      "\t",     "\n",
+  constexpr std::array<std::string_view, 7> kSpaces = {" ",      "\t",     "\n",    "\u202f",
                                                        "\u00a0", "\u200b", "\ufeff"};
   const auto is_plain = [](char letter) { return letter > ' ' && letter < '\x7f'; };
   for (std::size_t before = 0; before != text.size() && !text.empty();) {
@@ -130,7 +237,7 @@ std::string in_quotes(std::string_view text) {
   return fmt::format("'{}'", printable(shortened(text, 60)));
 }
 
-bool NumberText::read(std::string_view text, std::int64_t line, Cell& cell) {
+bool NumberText::read(std::string_view text, std::int64_t line, Count count, Cell& cell) {
   text = trimmed(text);
   if (stands_for_nothing(text)) return false;
   Nesting nesting(cell);
@@ -138,6 +245,7 @@ bool NumberText::read(std::string_view text, std::int64_t line, Cell& cell) {
     nesting.add(*alone, is_integer_text(text));
     return true;
   }
+  if (is_one_number(text, count)) return read(ungrouped(text), line, count, cell);
   refuse_bracketed_number(text);
   const bool has_brackets = text.find_first_of("[(") != std::string_view::npos;
   if (!has_brackets) nesting.open();
@@ -148,6 +256,18 @@ bool NumberText::read(std::string_view text, std::int64_t line, Cell& cell) {
     throw BadCell(fmt::format("{} is not a number", in_quotes(text)));
   }
   return true;
+}
+
+bool NumberText::is_one_number(std::string_view text, Count count) const {
+  if (ungrouped(text).empty()) return false;
+  // Nothing but a plain space parts the items of a list.
+  if (!holds(text, ' ') || holds(text, ',')) return true;
+  if (count != Count::unknown) return count == Count::one;
+  if (stated_ != DecimalMark::automatic) return true;
+  throw BadCell(fmt::format(
+      R"({} may be one number or a list; if spaces group thousands, set data.decimal to "point" or )"
+      R"("comma", and otherwise write lists in square brackets)",
+      in_quotes(text)));
 }
 
 std::optional<double> NumberText::number(std::string_view text, std::int64_t line) {
@@ -189,8 +309,14 @@ void NumberText::read_list(std::string_view text, std::int64_t line, Nesting& ne
   // For each bracket that is open, whether it starts a list and not a call such as array(...).
   std::vector<bool> is_list;
   for (std::size_t at = 0; at < text.size();) {
-    const std::size_t end = std::min(text.find_first_of(stops, at), text.size());
-    const std::string_view word = text.substr(at, end - at);
+    std::size_t end = std::min(text.find_first_of(stops, at), text.size());
+    std::string_view word = text.substr(at, end - at);
+    const std::size_t item_end = by_semicolons ? text.find_first_of("[]();", at) : end;
+    const std::string grouped = ungrouped(trimmed(text.substr(at, item_end - at)));
+    if (!grouped.empty()) {
+      word = grouped;
+      end = std::min(item_end, text.size());
+    }
     const char stop = end < text.size() ? text[end] : ' ';
     const bool is_call = stop == '(' && (word == "array" || word == "tensor" ||
                                          word.starts_with("np.") || word.starts_with("numpy."));

@@ -20,34 +20,61 @@ class BadCell : public std::runtime_error {
 };
 
 /// The most numbers in an observation.
-constexpr std::size_t kLargestCell = 1 << 24;
+constexpr std::size_t kLargestCell = kLargestSpace;
 
 /// Truth values count as 0 and 1.
 struct Cell {
+  /// Where a list or object starts or ends, or a member of an object starts.
+  struct Mark {
+    enum class Kind : std::uint8_t { list, object, member, end };
+
+    Kind kind = Kind::list;
+    /// How many numbers come before it.
+    std::uint32_t at = 0;
+  };
+
   std::vector<double> numbers;
-  /// Empty for a number that stands alone.
+  /// Of a grid. Empty for a number that stands alone.
   Shape shape;
   /// All were written as integers.
   bool integers = true;
+  /// It has an object, or lists that differ in length or depth, as a Tuple's value may.
+  bool is_ragged = false;
+  std::vector<Mark> marks;
+  /// One for each mark of a member.
+  std::vector<std::string> keys;
 
   void clear();
+
+  /// Boxes without bounds, in Tuples and Dicts if it is ragged.
+  Space space() const;
+
+  /// Appends what differs between two cells if their spaces do.
+  void add_outline(std::vector<std::int64_t>& outline) const;
 };
 
-/// Follows the lists of a nested value, to check that it is a grid and to learn its shape.
+/// Follows the lists of a nested value, to learn its shape.
 class Nesting {
  public:
   explicit Nesting(Cell& cell) : cell_(cell) {}
 
-  void open();
+  void open(Cell::Mark::Kind kind = Cell::Mark::Kind::list);
+  /// The next number or list is that member of the open object.
+  void name(std::string_view key);
   void close();
   void add(double number, bool is_integer);
   std::size_t depth() const { return counts_.size(); }
 
  private:
+  void mark(Cell::Mark::Kind kind);
+
   Cell& cell_;
   std::vector<std::int64_t> counts_;
   std::optional<std::size_t> depth_of_numbers_;
 };
+
+/// How many numbers a column is known to hold in a cell. It says whether "1 250" is one or two.
+enum class Count : std::uint8_t { unknown, one, several };
 
 /// Without the spaces, plain or not, at its ends.
 std::string_view trimmed(std::string_view text);
@@ -67,7 +94,7 @@ class NumberText {
 
   /// A number, a truth value, or a list as JSON, Python or NumPy print it. False if the text stands
   /// for a missing value. Throws BadCell.
-  bool read(std::string_view text, std::int64_t line, Cell& cell);
+  bool read(std::string_view text, std::int64_t line, Count count, Cell& cell);
 
   /// Of a number that stands alone; empty if the text is none. Throws BadCell.
   std::optional<double> number(std::string_view text, std::int64_t line);
@@ -78,6 +105,8 @@ class NumberText {
  private:
   /// As accountants write a negative one.
   void refuse_bracketed_number(std::string_view text) const;
+  /// Whether `text`, if spaces or apostrophes seem to group its thousands, is one number.
+  bool is_one_number(std::string_view text, Count count) const;
   void read_list(std::string_view text, std::int64_t line, Nesting& nesting);
   void note_mark(char mark, std::string_view text, std::int64_t line);
 

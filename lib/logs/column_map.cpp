@@ -24,24 +24,28 @@ const std::array<PartNames, kParts>& part_names() {
   static const std::array<PartNames, kParts> kNames = {{
       {"mask",
        &DataColumns::mask,
-       {"action_mask", "mask", "obs.action_mask", "observation.action_mask"}},
+       {"action_mask", "mask", "obs.action_mask", "observation.action_mask",
+        "observations.action_mask", "state.action_mask"}},
       {"next_mask",
        &DataColumns::next_mask,
        {"next_action_mask", "next_mask", "new_obs.action_mask", "next_obs.action_mask",
-        "next_observation.action_mask"}},
+        "obs_next.action_mask", "next_observation.action_mask", "next_observations.action_mask",
+        "next_state.action_mask"}},
       {"next_observation",
        &DataColumns::next_observation,
-       {"new_obs", "next_obs", "next_observation", "next_observations", "next_state"}},
+       {"new_obs", "next_obs", "obs_next", "next_observation", "next_observations", "next_state"}},
       {"observation", &DataColumns::observation, {"obs", "observation", "observations", "state"}},
-      {"action", &DataColumns::action, {std::string(kDrawnActions), "actions", "action"}},
-      {"reward", &DataColumns::reward, {"rewards", "reward"}},
+      {"action", &DataColumns::action, {std::string(kDrawnActions), "actions", "action", "act"}},
+      {"reward", &DataColumns::reward, {"rewards", "reward", "rew"}},
       {"terminated",
        &DataColumns::terminated,
-       {"terminateds", "terminated", "terminals", "terminal", "is_terminal", "dones", "done"}},
+       {"terminateds", "terminated", "terminations", "termination", "terminals", "terminal",
+        "is_terminal", "dones", "done"}},
       // Beside a column for termination, a done flag adds the truncations.
       {"truncated",
        &DataColumns::truncated,
-       {"truncateds", "truncated", "is_truncated", "timeouts", "timeout", "dones", "done"}},
+       {"truncateds", "truncated", "truncations", "truncation", "is_truncated", "timeouts",
+        "timeout", "dones", "done"}},
       {"episode", &DataColumns::episode, {"eps_id", "episode_id", "episode"}},
       {"step", &DataColumns::step, {"t", "step", "timestep"}},
       {"agent", &DataColumns::agent, {"agent_index", "agent_id", "agent"}},
@@ -55,6 +59,9 @@ const std::array<PartNames, kParts>& part_names() {
   return kNames;
 }
 
+constexpr std::array<const char*, 4> kRllibColumns = {"eps_id", "unroll_id", "new_obs",
+                                                      "action_dist_inputs"};
+
 std::string plain_name(std::string_view name) {
   std::string plain;
   for (char letter : trimmed(name)) {
@@ -67,37 +74,72 @@ std::string plain_name(std::string_view name) {
 
 }  // namespace
 
-ColumnMap::ColumnMap(std::vector<std::string> names, const DataColumns& stated)
+ColumnMap::ColumnMap(std::vector<std::string> names, const DataSettings& settings)
     : names_(std::move(names)) {
   for (const std::string& name : names_) plain_.push_back(plain_name(name));
-  const auto take = [&](std::size_t part, const std::vector<std::size_t>& found) {
-    columns_[part].insert(columns_[part].end(), found.begin(), found.end());
-    for (const std::size_t column : found) plain_[column].clear();
-  };
+  is_rllibs_ = holds(plain_, "actions") &&
+               std::ranges::any_of(kRllibColumns, [&](auto name) { return holds(plain_, name); });
+  // Tianshou puts an observation with a mask into an object that holds both.
+  for (const std::string outer : {"obs", "obs_next"}) {
+    if (!holds(plain_, outer + ".obs") || !holds(plain_, outer + ".mask")) continue;
+    *std::ranges::find(plain_, outer + ".mask") = outer + ".action_mask";
+  }
   // What the job names goes first, since it may have another part's usual name.
   for (std::size_t part = 0; part < kParts; ++part) {
-    for (const std::string& name : stated.*part_names()[part].stated) {
-      if (name != "none") take(part, stated_columns(name, part_names()[part].key));
-    }
+    take_stated(part, settings.columns.*part_names()[part].stated);
   }
   for (std::size_t part = 0; part < kParts; ++part) {
-    if (!(stated.*part_names()[part].stated).empty()) continue;
-    for (const std::string& name : part_names()[part].usual) {
-      if (columns_[part].empty()) take(part, named(name));
-      if (static_cast<Part>(part) > Part::action) continue;
-      if (columns_[part].empty()) take(part, numbered(name));
-      if (columns_[part].empty()) take(part, starting_with(name + "."));
-    }
+    if (!(settings.columns.*part_names()[part].stated).empty()) continue;
+    for (const std::string& name : part_names()[part].usual) take_usual(part, name);
   }
   for (const Part part : {Part::observation, Part::action, Part::reward}) {
     const std::string_view key = part_names()[static_cast<std::size_t>(part)].key;
     if (!has(part)) note_lack(fmt::format("for the {}", key), key);
   }
-  if (!has(Part::episode) && !has(Part::terminated) && !has(Part::truncated) && !has(Part::step)) {
-    note_lack("that says where an episode ends", "episode or data.columns.terminated");
+  if (!has_ends() && settings.time_limit != 1) {
+    note_lack("that says where an episode ends",
+              "episode or data.columns.terminated, or data.time_limit = 1 if each row is a "
+              "decision of its own");
   }
   has_done_flag_ = plain_name(name_of(Part::terminated)).find("done") != std::string::npos;
   has_drawn_actions_ = name_of(Part::action) == kDrawnActions;
+}
+
+void ColumnMap::take(std::size_t part, const std::vector<std::size_t>& found, Form form) {
+  if (columns_[part].empty()) forms_[part] = form;
+  columns_[part].insert(columns_[part].end(), found.begin(), found.end());
+  for (const std::size_t column : found) plain_[column].clear();
+}
+
+void ColumnMap::take_members(std::size_t part, const std::string& name) {
+  take(part, starting_with(name + "."), Form::members);
+  depths_[part] = std::ranges::count(name, '.') + 1;
+}
+
+void ColumnMap::take_usual(std::size_t part, const std::string& name) {
+  if (columns_[part].empty()) take(part, named(name));
+  if (static_cast<Part>(part) > Part::action) return;
+  // An object may have members with numbers for names beside others.
+  const std::vector<std::size_t> found = columns_[part].empty() ? numbered(name) : columns_[part];
+  const bool has_others = std::ranges::any_of(
+      starting_with(name + "."), [&](std::size_t column) { return !holds(found, column); });
+  if (columns_[part].empty() && !has_others) take(part, found, Form::numbered);
+  if (columns_[part].empty()) take_members(part, name);
+}
+
+void ColumnMap::take_stated(std::size_t part, const DataColumns::Names& stated) {
+  for (const std::string& name : stated) {
+    if (name == "none") continue;
+    const std::size_t before = columns_[part].size();
+    const std::string plain = plain_name(name);
+    take(part,
+         plain.ends_with('*') ? starting_with(plain.substr(0, plain.size() - 1)) : named(plain));
+    if (columns_[part].size() == before && static_cast<Part>(part) <= Part::action) {
+      take_members(part, plain);
+    }
+    if (columns_[part].size() == before) note_lack(in_quotes(name), part_names()[part].key);
+  }
+  if (stated.size() > 1) forms_[part] = Form::listed;
 }
 
 std::string ColumnMap::name_of(Part part) const {
@@ -109,8 +151,8 @@ std::string ColumnMap::name_of(Part part) const {
 
 std::string ColumnMap::unread() const {
   constexpr std::size_t kMostListed = 10;
-  // RLlib's, the writer's, and the index of pandas.
-  constexpr std::array<std::string_view, 16> kExpected = {"type",
+  // RLlib's, Tianshou's, Minari's, the writer's, and the index of pandas.
+  constexpr std::array<std::string_view, 21> kExpected = {"type",
                                                           "count",
                                                           "infos",
                                                           "prev_actions",
@@ -123,6 +165,11 @@ std::string ColumnMap::unread() const {
                                                           "value_targets",
                                                           "action_dist_inputs",
                                                           "values_bootstrapped",
+                                                          "info",
+                                                          "policy",
+                                                          "done",
+                                                          "seed",
+                                                          "total_steps",
                                                           "actions",
                                                           "index",
                                                           "unnamed:_0"};
@@ -178,16 +225,6 @@ std::vector<std::size_t> ColumnMap::numbered(const std::string& stem) const {
     const bool is_index = rest.find_first_of("_.[") == 0;
     return rest.find_first_not_of(is_index ? "_.[]0123456789" : "0123456789") != std::string::npos;
   });
-  return found;
-}
-
-std::vector<std::size_t> ColumnMap::stated_columns(const std::string& name, std::string_view key) {
-  const std::string plain = plain_name(name);
-  const bool is_pattern = plain.ends_with('*');
-  std::vector<std::size_t> found =
-      is_pattern ? starting_with(plain.substr(0, plain.size() - 1)) : named(plain);
-  if (found.empty() && key.ends_with("observation")) found = starting_with(plain + ".");
-  if (found.empty()) note_lack(in_quotes(name), key);
   return found;
 }
 

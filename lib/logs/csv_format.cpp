@@ -68,8 +68,8 @@ struct CsvHeader {
 };
 
 /// The first line that names the columns, with whichever delimiter makes it do so.
-CsvHeader find_header(const LogText& text, const DataColumns& stated) {
-  CsvHeader best{ColumnMap({}, stated)};
+CsvHeader find_header(const LogText& text, const DataSettings& settings) {
+  CsvHeader best{ColumnMap({}, settings)};
   std::string_view rest = text.peek();
   for (std::int64_t line = 1; line <= kLastHeaderLine && !rest.empty(); ++line) {
     const std::string_view candidate = rest.substr(0, rest.find('\n'));
@@ -78,7 +78,7 @@ CsvHeader find_header(const LogText& text, const DataColumns& stated) {
       CsvRows rows(delimiter);
       rows.add(candidate);
       rows.add("\n");
-      CsvHeader header{ColumnMap({rows.cells().begin(), rows.cells().end()}, stated), delimiter,
+      CsvHeader header{ColumnMap({rows.cells().begin(), rows.cells().end()}, settings), delimiter,
                        line};
       if (header.merit() > best.merit()) best = std::move(header);
     }
@@ -93,7 +93,7 @@ class CsvFile final : public StepCells {
   CsvFile(LogText& text, StepReader& steps)
       : text_(text),
         steps_(steps),
-        header_(find_header(text, steps.settings().columns)),
+        header_(find_header(text, steps.settings())),
         rows_(header_.delimiter),
         numbers_(steps.settings().decimal, header_.delimiter) {}
 
@@ -110,8 +110,8 @@ class CsvFile final : public StepCells {
     numbers_.require_certainty(text_.name());
   }
 
-  bool read(std::size_t column, Cell& cell) override {
-    return numbers_.read(rows_.cells()[column], row_line_, cell);
+  bool read(std::size_t column, Count count, Cell& cell) override {
+    return numbers_.read(rows_.cells()[column], row_line_, count, cell);
   }
 
   std::optional<std::int64_t> id(std::size_t column) override {

@@ -43,8 +43,12 @@ struct Sighting {
 
 class EpisodeJoiner {
  public:
-  EpisodeJoiner(StagedLog& staged, const Seat& seat, int time_limit)
-      : staged_(staged), runs_(staged.runs.as<Run>()), limit_(time_limit), log_{.seat = seat} {
+  EpisodeJoiner(StagedLog& staged, const Seat& seat, std::optional<int> time_limit)
+      : staged_(staged),
+        runs_(staged.runs.as<Run>()),
+        limit_(time_limit.value_or(0)),
+        is_limit_stated_(time_limit.has_value()),
+        log_{.seat = seat} {
     const Shape shape{static_cast<std::int64_t>(staged.rows())};
     episodes_ = log_.rows.add<std::int64_t>(row::kEpisode, shape);
     agents_ = log_.rows.add<std::int32_t>(row::kAgent, shape);
@@ -179,7 +183,7 @@ class EpisodeJoiner {
       throw InputError(fmt::format("{}: its episode has {} steps, and data.time_limit is {}",
                                    staged_.place_of(end_of(i) - 1), length_, limit_));
     }
-    if (length_ == limit_) ending = SegmentEnd::truncated;
+    if (length_ == limit_ && !staged_.are_decisions) ending = SegmentEnd::truncated;
     if (length_ > longest_) ended_at_longest_ = 0;
     longest_ = std::max(longest_, length_);
     if (length_ == longest_) ++ended_at_longest_;
@@ -225,17 +229,18 @@ class EpisodeJoiner {
   }
 
   void report_guesses() {
-    if (!staged_.has_terminated) {
+    if (!staged_.has_terminated && !staged_.are_decisions) {
       log_.notes.emplace_back(
           "no column says whether an episode terminated, so each that was not truncated is taken "
           "to have; see data.columns.terminated");
     }
     const bool is_frequent = ended_at_longest_ >= 2 && 20 * ended_at_longest_ >= episode_count_;
-    if (limit_ > 0 || staged_.has_truncated || longest_ < 2 || !is_frequent) return;
-    log_.notes.push_back(fmt::format(
+    if (is_limit_stated_ || staged_.has_truncated || longest_ < 2 || !is_frequent) return;
+    log_.time_limit_doubt = fmt::format(
         "{} of {} end after exactly {} steps, and none is longer. If that is a time limit, set "
-        "data.time_limit = {}, or they count as terminated or unfinished",
-        with_commas(ended_at_longest_), counted(episode_count_, "episode"), longest_, longest_));
+        "data.time_limit = {}, and if they end by their rules, set data.time_limit = 0",
+        with_commas(ended_at_longest_), counted(episode_count_, "episode"), longest_, longest_);
+    log_.notes.push_back(log_.time_limit_doubt);
   }
 
   void take_columns() {
@@ -267,6 +272,7 @@ class EpisodeJoiner {
   StagedLog& staged_;
   std::span<const Run> runs_;
   std::int64_t limit_;
+  bool is_limit_stated_;
   Log log_;
   std::span<std::int64_t> episodes_;
   std::span<std::int32_t> agents_;
@@ -291,7 +297,7 @@ class EpisodeJoiner {
 
 }  // namespace
 
-Log join_episodes(StagedLog& staged, const Seat& seat, int time_limit) {
+Log join_episodes(StagedLog& staged, const Seat& seat, std::optional<int> time_limit) {
   return EpisodeJoiner(staged, seat, time_limit).join();
 }
 

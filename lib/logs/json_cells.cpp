@@ -8,7 +8,6 @@
 namespace rollq::logs {
 namespace {
 
-constexpr int kDeepestObject = 4;
 constexpr std::size_t kLongestMemberName = 200;
 
 void read_nested(JsonValue value, NumberText& numbers, Nesting& nesting) {
@@ -18,13 +17,21 @@ void read_nested(JsonValue value, NumberText& numbers, Nesting& nesting) {
     nesting.open();
     for (const JsonValue item : simdjson::dom::array(value)) read_nested(item, numbers, nesting);
     nesting.close();
+  } else if (value.is_object()) {
+    nesting.open(Cell::Mark::Kind::object);
+    for (const auto [key, member] : simdjson::dom::object(value)) {
+      nesting.name(key);
+      read_nested(member, numbers, nesting);
+    }
+    nesting.close();
   } else if (value.is_bool()) {
     nesting.add(bool{value} ? 1 : 0, true);
   } else {
-    const auto number = value.is_string() ? numbers.number(trimmed(value), 0) : std::nullopt;
-    if (!number)
+    Cell text;
+    if (!value.is_string() || !numbers.read(value, 0, Count::one, text) || !text.shape.empty()) {
       throw BadCell(fmt::format("{} is not a number", in_quotes(simdjson::minify(value))));
-    nesting.add(*number, false);
+    }
+    nesting.add(text.numbers.front(), false);
   }
 }
 
@@ -38,11 +45,9 @@ std::optional<JsonValue> member_of(JsonValue value, std::string_view key) {
 
 void JsonCells::read_record(JsonValue record, std::int64_t line) {
   line_ = line;
-  names_.clear();
-  sources_.clear();
-  add_sources(record, "", nullptr, 0);
-  if (names_ != columns_.names() || names_.empty()) map_columns();
+  list_sources(record);
   const std::optional<std::size_t> batch = open_batch();
+  if (std::exchange(is_batch_, batch.has_value()) != is_batch_) return read_record(record, line);
   rows_ = batch.value_or(1);
   std::vector<Source*> lists;
   for (std::size_t part = 0; batch && part < kParts; ++part) open_part(static_cast<Part>(part));
@@ -64,10 +69,18 @@ void JsonCells::read_record(JsonValue record, std::int64_t line) {
   }
 }
 
+void JsonCells::list_sources(JsonValue record) {
+  names_.clear();
+  sources_.clear();
+  add_sources(record, "", {}, /*in_list=*/false, 0);
+  if (names_ != columns_.names() || names_.empty()) map_columns();
+}
+
 void JsonCells::map_columns() {
-  const ColumnMap before = std::exchange(columns_, ColumnMap(names_, steps_.settings().columns));
+  const ColumnMap before = std::exchange(columns_, ColumnMap(names_, steps_.settings()));
+  steps_.forget_columns();
   std::string problem = columns_.problem();
-  if (problem.empty() && !before.names().empty() && before.layout() != columns_.layout()) {
+  if (problem.empty() && row_ > 0 && before.layout() != columns_.layout()) {
     problem = fmt::format("it has {}, and the line before has {}",
                           shortened(columns_.layout(), 300), shortened(before.layout(), 300));
   }
@@ -75,24 +88,43 @@ void JsonCells::map_columns() {
   throw InputError(fmt::format("{}:{}: {}", steps_.log().files.back().name, line_, problem));
 }
 
-void JsonCells::add_sources(JsonValue shown, const std::string& prefix, const Source* list,
-                            int depth) {
+void JsonCells::add_sources(JsonValue shown, const std::string& prefix, const Source& outer,
+                            bool in_list, int depth) {
   for (const auto [key, value] : simdjson::dom::object(shown)) {
     if (key.size() > kLongestMemberName) continue;
-    Source source = list != nullptr ? *list : Source{value};
-    if (list != nullptr) source.path.push_back(key);
+    Source source = outer;
+    if (in_list) {
+      source.path.push_back(key);
+    } else {
+      source.value = value;
+    }
+    if (depth > 0) source.starts[depth - 1] = static_cast<std::uint16_t>(prefix.size());
     const std::string name = prefix + std::string(key);
     JsonValue first;
-    const bool lists_objects = list == nullptr && value.is_array() &&
+    const bool lists_objects = is_batch_ && !in_list && value.is_array() &&
                                value.at(0).get(first) == simdjson::SUCCESS && first.is_object();
     if (depth < kDeepestObject && (lists_objects || value.is_object())) {
-      add_sources(lists_objects ? first : value, name + ".",
-                  lists_objects || list != nullptr ? &source : nullptr, depth + 1);
+      add_sources(lists_objects ? first : value, name + ".", source, lists_objects || in_list,
+                  depth + 1);
     } else {
       names_.push_back(name);
       sources_.push_back(std::move(source));
     }
   }
+}
+
+std::vector<std::string> JsonCells::path_of(std::size_t column, const std::string& name) const {
+  const auto& starts = sources_[column].starts;
+  if (starts.front() == 0) return StepCells::path_of(column, name);
+  std::vector<std::string> path;
+  std::size_t from = 0;
+  for (const std::size_t start : starts) {
+    if (start == 0) break;
+    path.push_back(name.substr(from, start - from - 1));
+    from = start;
+  }
+  path.push_back(name.substr(from));
+  return path;
 }
 
 std::optional<std::size_t> JsonCells::open_batch() {
@@ -127,7 +159,8 @@ void JsonCells::open_part(Part part) {
     Source& source = sources_[column];
     if (source.value.is_array() || (source.value.is_string() && is_packed(source.value))) {
       const std::size_t count = open_column(column);
-      if (count == rows_) continue;
+      source.has_last = count == rows_ + 1 && (part == Part::observation || part == Part::mask);
+      if (count == rows_ || source.has_last) continue;
       refuse(column, fmt::format("it has {}, and '{}' has {}",
                                  counted(static_cast<std::int64_t>(count), "step"),
                                  columns_.name_of(Part::reward), rows_));
@@ -142,25 +175,36 @@ void JsonCells::open_part(Part part) {
   }
 }
 
-std::optional<JsonValue> JsonCells::value_of(const Source& source) const {
-  std::optional<JsonValue> value = source.form == Source::Form::list ? *source.item : source.value;
+std::optional<JsonValue> JsonCells::value_of(const Source& source, bool of_next) {
+  std::optional<JsonValue> value = source.value;
+  if (source.form == Source::Form::list) {
+    simdjson::dom::array::iterator item = source.item;
+    value = of_next ? *++item : *item;
+  }
   for (const std::string_view key : source.path) {
     if (value) value = member_of(*value, key);
   }
   return value && !value->is_null() ? value : std::nullopt;
 }
 
-bool JsonCells::read(std::size_t column, Cell& cell) {
-  const Source& source = sources_[column];
+bool JsonCells::read(std::size_t column, Count count, Cell& cell) {
+  return read_source(sources_[column], row_, count, cell);
+}
+
+bool JsonCells::read_next(std::size_t column, Count count, Cell& cell) {
+  return read_source(sources_[column], row_ + 1, count, cell);
+}
+
+bool JsonCells::read_source(const Source& source, std::size_t row, Count count, Cell& cell) {
   if (source.form == Source::Form::packed) {
-    read_array(source.array, row_, cell);
+    read_array(source.array, row, cell);
     return true;
   }
   if (source.form == Source::Form::last_only && row_ + 1 < rows_) {
     cell.numbers.push_back(0);
     return true;
   }
-  const std::optional<JsonValue> value = value_of(source);
+  const std::optional<JsonValue> value = value_of(source, row > row_);
   if (!value) return false;
   if (!value->is_string()) {
     Nesting nesting(cell);
@@ -168,7 +212,7 @@ bool JsonCells::read(std::size_t column, Cell& cell) {
   } else if (is_packed(*value)) {
     read_array(unpack_column(*value), std::nullopt, cell);
   } else {
-    return numbers_.read(*value, line_, cell);
+    return numbers_.read(*value, line_, count, cell);
   }
   return true;
 }

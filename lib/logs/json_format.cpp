@@ -4,6 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/env/environment.h"
 #include "lib/logs/formats.h"
 #include "lib/logs/json_cells.h"
 #include "lib/logs/json_records.h"
@@ -67,6 +68,9 @@ class JsonFile {
   void read_batch(JsonValue batch) {
     JsonValue note;
     if (batch["infos"].at(0)[kSeatNoteKey].get(note) == simdjson::SUCCESS) take_note(note);
+    std::string_view type;
+    const bool has_type = batch["type"].get(type) == simdjson::SUCCESS;
+    steps_.log().is_rllibs |= !policies_.empty() || (has_type && type == "SampleBatch");
     cells_.read_record(batch, records_.line());
   }
 
@@ -80,7 +84,7 @@ class JsonFile {
     } catch (const FormatError& error) {
       refuse(error.what());
     }
-    if (written && *written != seat) {
+    if (written && !same_structure({.seats = {*written}}, {.seats = {seat}})) {
       refuse(fmt::format("its spaces differ from those of the lines before: {}, and not {}",
                          shortened(seat_note(seat), 300), shortened(seat_note(*written), 300)));
     }

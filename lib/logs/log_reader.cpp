@@ -70,13 +70,19 @@ void stage_log(const std::string& path, const DataSettings& settings, const Seat
 }
 
 Seat seat_of_staged(logs::StagedLog& staged, const DataSettings& settings) {
-  return {"agent", staged.form->space(), logs::action_space_of(staged, settings),
-          staged.form->frames(), staged.mask_size > 0};
+  const std::optional<Seat>& written = staged.written_seat;
+  const Space& seen = staged.form->space();
+  Seat seat = Seat::of("agent", {seen, logs::action_space_of(staged, settings)},
+                       staged.form->frames(), staged.mask_size > 0);
+  if (written && written->declared) seat.declared->observation = written->declared->observation;
+  // A log that holds a policy's rows, and says no more, fits whatever has those rows.
+  if (written && !written->declared) seat.declared.reset();
+  return seat;
 }
 
 Log finish_log(logs::StagedLog& staged, Seat seat, const DataSettings& settings) {
   seat.masked = staged.mask_size > 0;
-  logs::fit_actions(staged, seat.action, settings);
+  logs::fit_actions(staged, seat, settings);
   return logs::join_episodes(staged, seat, settings.time_limit);
 }
 
@@ -113,12 +119,12 @@ Log read_log(const std::string& path, const DataSettings& settings, const Seat* 
   return finish_log(staged, seat != nullptr ? *seat : seat_of_staged(staged, settings), settings);
 }
 
-JobData read_data(const DataSettings& settings) {
+JobData read_data(const DataSettings& settings, const Seat* known) {
   ReadProgress progress;
   logs::StagedLog train;
   Seat seat = for_data_key("data.train", [&] {
-    stage_log(settings.train, settings, nullptr, train, progress);
-    return seat_of_staged(train, settings);
+    stage_log(settings.train, settings, known, train, progress);
+    return known != nullptr ? *known : seat_of_staged(train, settings);
   });
   JobData data;
   const bool is_shared = settings.test == settings.train;
@@ -127,13 +133,11 @@ JobData read_data(const DataSettings& settings) {
       logs::StagedLog test;
       stage_log(settings.test, settings, &seat, test, progress);
       note_shared_files(train, test);
-      if ((test.mask_size > 0) != seat.masked) {
+      if ((test.mask_size > 0) != (train.mask_size > 0)) {
         throw InputError(R"(only one of data.train and data.test has masks; add them to the )"
                          R"(other, or set data.columns.mask = "none")");
       }
-      if (seat.action.low.empty() && !seat.masked && !train.written_seat) {
-        seat.action = logs::widened(seat.action, logs::action_space_of(test, settings));
-      }
+      if (known == nullptr) logs::widen_choices(seat, test);
       return finish_log(test, seat, settings);
     });
   }

@@ -13,8 +13,8 @@ namespace rollq {
 /// spaces, and is refused if it does not fit them. It is `masked` only if it has masks.
 Log read_log(const std::string& path, const DataSettings& settings, const Seat* seat = nullptr);
 
-/// data.train, and data.test if there is one.
-JobData read_data(const DataSettings& settings);
+/// data.train, and data.test if there is one. `known` is as `seat` above.
+JobData read_data(const DataSettings& settings, const Seat* known = nullptr);
 
 /// Says each of the log's notes.
 void say_notes(const Log& log);

@@ -40,19 +40,79 @@ void put_nested(std::string& text, std::span<const Number> numbers,
     }
     return;
   }
-  const std::size_t size = numbers.size() / shape.front();
+  text += '[';
   for (std::int64_t i = 0; i < shape.front(); ++i) {
-    text += i == 0 ? "[" : ",";
+    const std::size_t size = numbers.size() / shape.front();
+    if (i > 0) text += ',';
     put_nested(text, numbers.subspan(i * size, size), shape.subspan(1));
   }
   text += ']';
 }
 
+/// Rounds to the 11 significant bits of a float16.
+double as_half(double number) {
+  const int exponent = std::max(std::ilogb(number), -14) - 10;
+  return std::ldexp(std::nearbyint(std::ldexp(number, -exponent)), exponent);
+}
+
+/// One action as its environment takes it, from a row in the environment's units.
+class ActionText {
+ public:
+  ActionText(std::string& text, std::span<const float> row, std::size_t choices)
+      : text_(text), choices_(row.first(choices)), numbers_(row.subspan(choices)) {}
+
+  void put(const Space& space) {
+    if (!space.has_members())
+      return space.kind == Space::Kind::box ? put_box(space) : put_choices(space);
+    const bool is_dict = space.kind == Space::Kind::dict;
+    text_ += is_dict ? '{' : '[';
+    for (const Space* member : space.members_in_row_order()) {
+      if (is_dict) text_ += logs::json_text(member->name) + ":";
+      put(*member);
+      text_ += ',';
+    }
+    if (text_.ends_with(',')) text_.pop_back();
+    text_ += is_dict ? '}' : ']';
+  }
+
+ private:
+  void put_choices(const Space& leaf) {
+    std::vector<std::int64_t> values(leaf.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<std::int64_t>(choices_[i]) + leaf.start_at(i);
+    }
+    choices_ = choices_.subspan(values.size());
+    put_nested<std::int64_t>(text_, values, leaf.shape);
+  }
+
+  void put_box(const Space& leaf) {
+    const std::span<const float> own = numbers_.first(leaf.size());
+    numbers_ = numbers_.subspan(own.size());
+    if (leaf.dtype == "float32") return put_nested(text_, own, leaf.shape);
+    std::vector<double> values(own.size());
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      values[i] = std::clamp<double>(own[i], leaf.low_at(i), leaf.high_at(i));
+      if (leaf.dtype == "float16") values[i] = as_half(values[i]);
+    }
+    if (leaf.dtype.starts_with("float")) return put_nested<double>(text_, values, leaf.shape);
+    std::vector<std::int64_t> wholes(own.size());
+    std::ranges::transform(values, wholes.begin(), [](double x) { return std::llrint(x); });
+    put_nested<std::int64_t>(text_, wholes, leaf.shape);
+  }
+
+  std::string& text_;
+  std::span<const float> choices_;
+  std::span<const float> numbers_;
+};
+
 /// One policy's rows as SampleBatches, each without its braces and its type.
 class BatchWriter {
  public:
   BatchWriter(const PolicyRows& part, bool whole_episodes)
-      : seat_(part.seat), rows_(part.rows), writes_steps_(whole_episodes) {
+      : seat_(part.seat),
+        action_(seat_.spaces().action),
+        rows_(part.rows),
+        writes_steps_(whole_episodes) {
     std::map<std::pair<std::int64_t, std::int32_t>, std::int64_t> counts;
     std::size_t finals = 0;
     const std::vector<RowSegment> segments = segments_of(rows_);
@@ -194,14 +254,18 @@ class BatchWriter {
 
   void put_actions() {
     const FlatSpace& space = seat_.action;
-    if (space.kind == FlatSpace::Kind::discrete)
-      return put_column<std::int32_t>("actions", row::kAction);
-    const auto drawn = rows_.get<float>(row::kAction);
+    const Column& drawn = rows_.at(row::kAction);
     std::vector<float> scaled(space.size());
     put_each("actions", [&](std::size_t i) {
-      scale_action(space, drawn.subspan(i * scaled.size(), scaled.size()), scaled);
-      if (!space.low.empty()) return put_nested<float>(text_, scaled, space.shape);
-      text_ += fmt::format("[{}]", fmt::join(scaled, ","));
+      if (space.kind == FlatSpace::Kind::discrete) {
+        scaled.front() = static_cast<float>(drawn.as<std::int32_t>()[i]);
+      } else {
+        scale_action(space, drawn.as<float>().subspan(i * scaled.size(), scaled.size()), scaled);
+      }
+      // An environment that declares only its rows takes its choices and numbers as one.
+      if (!seat_.declared && !space.low.empty())
+        return put_nested<float>(text_, scaled, space.shape);
+      ActionText(text_, scaled, scaled.size() - space.low.size()).put(action_);
     });
     if (!space.low.empty()) put_column<float>(logs::kDrawnActions, row::kAction);
   }
@@ -220,6 +284,7 @@ class BatchWriter {
   }
 
   const Seat& seat_;
+  Space action_;
   const Columns& rows_;
   bool writes_steps_;
   std::vector<Place> places_;

@@ -6,13 +6,13 @@
 namespace rollq::logs {
 
 /// As the settings state it, or the log does, or else as the actions suggest. Throws InputError.
-FlatSpace action_space_of(StagedLog& log, const DataSettings& settings);
+Space action_space_of(StagedLog& log, const DataSettings& settings);
 
-/// `space`, with room for the choices of `other` if that is of the same form.
-FlatSpace widened(FlatSpace space, const FlatSpace& other);
+/// Where the seat's choices were inferred from one log, makes room for those of another.
+void widen_choices(Seat& seat, const StagedLog& other);
 
 /// Rewrites the staged actions as rows hold them, and their probabilities to match. Throws
 /// InputError at the first that is outside the space, or that its mask forbids.
-void fit_actions(StagedLog& log, const FlatSpace& space, const DataSettings& settings);
+void fit_actions(StagedLog& log, const Seat& seat, const DataSettings& settings);
 
 }  // namespace rollq::logs

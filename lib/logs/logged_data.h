@@ -21,6 +21,8 @@ struct Log {
   std::string probability_fault;
   /// Empty if every segment starts where its episode does. Otherwise the first that does not.
   std::string episode_fault;
+  /// Empty unless a time limit seems to have ended episodes, and nothing says so.
+  std::string time_limit_doubt;
   /// What the reader assumed or noticed, for the user.
   std::vector<std::string> notes;
 

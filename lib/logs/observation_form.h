@@ -1,38 +1,46 @@
+// How a logged observation becomes a row's.
 #pragma once
 
+#include "lib/core/space_map.h"
 #include "lib/env/env_group.h"
 #include "lib/logs/cell.h"
 
 namespace rollq::logs {
 
-/// How a logged observation becomes a row's. It follows an environment's host: a grid has its
-/// channels first, a state is one-hot, and all else is flat.
+/// In each call, `logged` is how the numbers of the cell lie, and `written` is what the log says of
+/// itself, or null. Each throws BadCell.
 class ObservationForm {
  public:
-  /// From a log's first observation, and the seat that it is known to have, if any. Throws BadCell
-  /// if they and the settings do not agree.
-  ObservationForm(const Cell& first, const DataSettings& settings, const Seat* seat,
-                  bool has_channels_last);
+  /// From a log's first observation, and the seat that it must fit, if any.
+  ObservationForm(const Space& logged, const Cell& first, const DataSettings& settings,
+                  const Seat* seat, const Seat* written);
 
-  const FlatSpace& space() const { return space_; }
+  /// Of one frame, without a mask.
+  const Space& space() const { return space_; }
   int frames() const { return frames_; }
-  std::size_t frame_bytes() const { return space_.size() * size_of(space_.dtype); }
+  std::size_t frame_bytes() const { return row_.size() * size_of(row_.dtype); }
 
-  /// Replaces `frames` with all of the observation's, oldest first. Throws BadCell.
-  void write(const Cell& cell, Bytes& frames) const;
+  /// For all observations that lie as this one does.
+  ObservationMap map_from(const Space& logged, const Cell& cell, const Seat* written) const;
+
+  /// Replaces `frames` with all of the observation's, oldest first.
+  void write(const Cell& cell, const ObservationMap& map, Bytes& frames) const;
 
   /// Of two frames: whether they differ by no more than rounding.
   bool is_same(ByteView one, ByteView other) const;
 
  private:
-  void take_grid(const Shape& shape, bool has_channels_last);
+  Space as_stated(const Space& logged, const Cell& cell) const;
+  Space inferred(Space logged, const Cell& first, const Seat* seat) const;
+  ObservationMap map_from_rows(const Seat& written, const Cell& cell) const;
 
-  FlatSpace space_;
+  const DataSettings& settings_;
   int frames_ = 1;
-  int states_ = 0;
-  std::size_t logged_size_ = 0;
-  /// How many there are, if the log has them last; else 1.
-  std::size_t last_channels_ = 1;
+  Space space_;
+  FlatSpace row_;
+  /// Only the seat's rows are known, so a log's members are taken in the order of their columns.
+  bool is_undeclared_ = false;
+  bool may_be_ragged_ = false;
 };
 
 }  // namespace rollq::logs

@@ -23,6 +23,8 @@ class Pile {
     append({reinterpret_cast<const std::uint8_t*>(&value), sizeof value});
   }
 
+  void drop_last(std::size_t bytes) { size_ -= bytes; }
+
   /// It holds until the pile changes.
   template <class T>
   std::span<T> as() const {

@@ -28,13 +28,16 @@ std::string dumped(const nlohmann::json& json) {
 
 std::string seat_note(const Seat& seat) {
   const FlatSpace& action = seat.action;
-  const bool is_discrete = action.kind == FlatSpace::Kind::discrete;
-  return dumped({{"observation_shape", seat.observation.shape},
-                 {"image", seat.observation.is_image()},
-                 {"frame_stack", seat.frame_stack},
-                 {"choices", is_discrete ? std::vector{action.choices} : action.parts},
-                 {"low", action.low},
-                 {"high", action.high}});
+  std::string note = dumped({{"observation_shape", seat.observation.shape},
+                             {"image", seat.observation.is_image()},
+                             {"frame_stack", seat.frame_stack},
+                             {"choices", action.choice_counts()},
+                             {"low", action.low},
+                             {"high", action.high}});
+  if (!seat.declared) return note;
+  note.pop_back();
+  return fmt::format(R"({},"observation_space":{},"action_space":{}}})", note,
+                     space_json(seat.declared->observation), space_json(seat.declared->action));
 }
 
 Seat seat_in_note(std::string_view note) {
@@ -47,6 +50,10 @@ Seat seat_in_note(std::string_view note) {
     json.at("choices").get_to(seat.choices);
     seat.low = bounds_in(json.at("low"), -INFINITY);
     seat.high = bounds_in(json.at("high"), INFINITY);
+    if (json.contains("observation_space")) {
+      seat.observation_space = dumped(json["observation_space"]);
+      seat.action_space = dumped(json.at("action_space"));
+    }
   } catch (const nlohmann::json::exception& error) {
     throw FormatError(fmt::format("its description of the spaces is damaged: {}", error.what()));
   }

@@ -73,12 +73,18 @@ struct StagedLog {
   std::optional<ObservationForm> form;
   /// What the log says of itself, if rollq wrote it.
   std::optional<Seat> written_seat;
+  /// The first action as it was logged, in Boxes. `actions` holds rows of it.
+  Space action;
   std::size_t action_size = 0;
   std::size_t mask_size = 0;
   std::string action_column;
   bool has_drawn_actions = false;
-  /// Some action was written as a list, and not of integers.
-  bool has_real_lists = false;
+  /// For each element of a row of `action`, whether it was ever written as a list, and not of
+  /// integers.
+  std::vector<bool> has_real_lists;
+  bool is_rllibs = false;
+  /// No column says where an episode ends, since each row is one.
+  bool are_decisions = false;
   bool has_terminated = false;
   bool has_truncated = false;
   bool has_several_agents = false;

@@ -15,22 +15,29 @@ constexpr std::size_t kOtherRowBytes = 27;
 /// How far past 1 rounding may take a probability.
 constexpr double kRoundingOfOne = 1e-5;
 
-bool fits_float(double number) { return std::isfinite(static_cast<float>(number)); }
-
 }  // namespace
 
 void StepReader::begin_file(const std::string& name) {
   end_run();
+  forget_columns();
   log_.files.push_back({name, log_.rows()});
 }
+
+void StepReader::forget_columns() { parts_ = {}; }
 
 void StepReader::add(StepCells& cells, const ColumnMap& columns, std::int64_t line) {
   cells_ = &cells;
   columns_ = &columns;
   log_.lines.add(static_cast<std::uint32_t>(line));
   if (log_.rows() == log_.files.back().first_row + 1) note_unread();
-  read_observation();
+  if (!read(Part::action)) {
+    if (!takes_last_observation()) refuse(Part::action, "it has no value");
+    return;
+  }
   read_action();
+  require(Part::observation);
+  read_observation(Part::observation, frames_);
+  log_.observations.append(ByteView(frames_).last(log_.form->frame_bytes()));
   read_mask(Part::mask, mask_);
   log_.masks.append(mask_);
   const std::optional<double> reward = number(Part::reward);
@@ -62,38 +69,13 @@ void StepReader::refuse(Part part, std::string_view why) const {
       fmt::format("{}: {}", log_.place_of(log_.rows() - 1, columns_->name_of(part)), why));
 }
 
-void StepReader::refuse_column(std::size_t column, std::string_view why) const {
-  const std::string name = printable(shortened(columns_->names()[column], 60));
-  throw InputError(fmt::format("{}: {}", log_.place_of(log_.rows() - 1, name), why));
-}
-
-bool StepReader::read_column(std::size_t column, Cell& cell, bool is_probability) {
-  cell.clear();
+bool StepReader::read(Part part, bool of_next) {
   try {
-    if (!cells_->read(column, cell)) return false;
-  } catch (const BadCell& error) {
-    refuse_column(column, error.what());
+    return parts_.read(*cells_, *columns_, part, of_next);
+  } catch (const BadColumn& error) {
+    const std::string name = printable(shortened(columns_->names()[error.column], 60));
+    throw InputError(fmt::format("{}: {}", log_.place_of(log_.rows() - 1, name), error.what()));
   }
-  const auto bad = std::ranges::find_if_not(cell.numbers, fits_float);
-  if (bad == cell.numbers.end() || is_probability) return true;
-  refuse_column(column, fmt::format("{} is not a finite 32-bit number", *bad));
-}
-
-bool StepReader::read(Part part) {
-  const std::vector<std::size_t>& columns = columns_->of(part);
-  const bool is_probability = part == Part::probability || part == Part::log_probability;
-  if (columns.size() == 1) return read_column(columns.front(), cell_, is_probability);
-  cell_.clear();
-  std::optional<std::size_t> empty;
-  for (const std::size_t column : columns) {
-    if (!read_column(column, piece_, is_probability)) empty = empty.value_or(column);
-    cell_.numbers.insert(cell_.numbers.end(), piece_.numbers.begin(), piece_.numbers.end());
-    cell_.integers &= piece_.integers;
-  }
-  if (cell_.numbers.empty()) return false;
-  if (empty) refuse_column(*empty, "it has no value");
-  cell_.shape.push_back(std::ssize(cell_.numbers));
-  return true;
 }
 
 void StepReader::require(Part part) {
@@ -102,8 +84,9 @@ void StepReader::require(Part part) {
 
 std::optional<double> StepReader::number(Part part) {
   if (!read(part)) return std::nullopt;
-  if (cell_.numbers.size() == 1) return cell_.numbers.front();
-  refuse(part, fmt::format("it has {} numbers, and not one", cell_.numbers.size()));
+  const std::vector<double>& numbers = parts_.cell().numbers;
+  if (numbers.size() == 1) return numbers.front();
+  refuse(part, fmt::format("it has {} numbers, and not one", numbers.size()));
 }
 
 bool StepReader::flag(Part part) {
@@ -124,72 +107,121 @@ std::optional<std::int64_t> StepReader::id(Part part) {
   refuse(part, "it has no value");
 }
 
-void StepReader::read_observation() {
-  require(Part::observation);
+void StepReader::read_observation(Part part, Bytes& frames) {
+  ObservationMap& map = maps_[static_cast<std::size_t>(part)];
   try {
-    if (!log_.form) {
+    if (parts_.is_new()) {
+      const Space logged = parts_.space(*cells_, *columns_);
       const Seat* written = log_.written_seat ? &*log_.written_seat : nullptr;
-      log_.form.emplace(cell_, settings_, seat_ != nullptr ? seat_ : written, written != nullptr);
+      if (!log_.form) log_.form.emplace(logged, parts_.cell(), settings_, seat_, written);
+      map = log_.form->map_from(logged, parts_.cell(), written);
+      parts_.remember();
     }
-    log_.form->write(cell_, frames_);
+    log_.form->write(parts_.cell(), map, frames);
   } catch (const BadCell& error) {
-    refuse(Part::observation, error.what());
+    refuse(part, error.what());
   }
-  log_.observations.append(ByteView(frames_).last(log_.form->frame_bytes()));
 }
 
 bool StepReader::read_next() {
-  if (!read(Part::next_observation)) {
+  const bool of_next =
+      !columns_->has(Part::next_observation) &&
+      std::ranges::all_of(columns_->of(Part::observation),
+                          [&](std::size_t column) { return cells_->has_next(column); });
+  const Part part = of_next ? Part::observation : Part::next_observation;
+  if (!read(part, of_next)) {
     next_frames_ = frames_;
     return false;
   }
-  try {
-    log_.form->write(cell_, next_frames_);
-  } catch (const BadCell& error) {
-    refuse(Part::next_observation, error.what());
-  }
+  read_observation(part, next_frames_);
   return true;
 }
 
+bool StepReader::takes_last_observation() {
+  if (!run_ || read(Part::reward) || !read(Part::observation)) return false;
+  read_observation(Part::observation, frames_);
+  const auto agent = static_cast<std::int32_t>(id(Part::agent).value_or(0) & INT32_MAX);
+  if (id(Part::episode).value_or(run_->episode) != run_->episode || agent != run_->agent) {
+    return false;
+  }
+  // Its flags may be empty too, if the step before has them.
+  if (run_->ending == SegmentEnd::cut && (read(Part::terminated) || read(Part::truncated))) {
+    run_->ending = read_ending();
+  }
+  counters_[agent] = {run_->episode + 1};
+  next_frames_ = frames_;
+  run_->has_next = true;
+  if (read(Part::mask)) read_mask(Part::mask, next_mask_);
+  end_run();
+  log_.lines.drop_last(sizeof(std::uint32_t));
+  return true;
+}
+
+std::span<const double> StepReader::in_row_order(Part part, const Space& space) {
+  ObservationMap& map = maps_[static_cast<std::size_t>(part)];
+  try {
+    if (parts_.is_new()) {
+      map = map_observations(parts_.space(*cells_, *columns_), space, ValueLayout::declared);
+      parts_.remember();
+    }
+  } catch (const SpaceMismatch& error) {
+    refuse(part, error.what());
+  }
+  ordered_.clear();
+  for (const std::uint32_t source : map.source) ordered_.push_back(parts_.cell().numbers[source]);
+  return ordered_;
+}
+
 void StepReader::read_action() {
-  require(Part::action);
+  const Cell& cell = parts_.cell();
   if (log_.rows() == 1) {
-    log_.action_size = std::max<std::size_t>(cell_.numbers.size(), 1);
+    log_.action = parts_.space(*cells_, *columns_);
+    log_.action_size = std::max<std::size_t>(cell.numbers.size(), 1);
+    log_.has_real_lists.resize(log_.action_size);
     log_.action_column = columns_->name_of(Part::action);
     log_.has_drawn_actions = columns_->has_drawn_actions();
   }
-  if (cell_.numbers.size() != log_.action_size) {
+  if (cell.numbers.size() != log_.action_size) {
     refuse(Part::action,
            fmt::format("it has {}, where an action has {}",
-                       counted(std::ssize(cell_.numbers), "number"), log_.action_size));
+                       counted(std::ssize(cell.numbers), "number"), log_.action_size));
   }
   if (columns_->has_drawn_actions() != log_.has_drawn_actions) {
     refuse(Part::action, fmt::format(R"(only some steps have {}; set data.columns.action = )"
                                      R"("actions" to read all in the environment's units)",
                                      kDrawnActions));
   }
-  log_.has_real_lists |= !cell_.shape.empty() && !cell_.integers;
-  for (const double number : cell_.numbers) log_.actions.add(static_cast<float>(number));
+  log_.is_rllibs |= columns_->is_rllibs();
+  for (const double number : in_row_order(Part::action, log_.action)) {
+    log_.actions.add(static_cast<float>(number));
+  }
+  const std::vector<std::uint32_t>& sources = maps_[static_cast<std::size_t>(Part::action)].source;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    if (parts_.is_in_real_list(sources[i])) log_.has_real_lists[i] = true;
+  }
 }
 
 void StepReader::read_mask(Part part, Bytes& mask) {
-  const bool is_there = read(part);
-  if (part == Part::mask && log_.rows() == 1) log_.mask_size = is_there ? cell_.numbers.size() : 0;
-  if (part == Part::next_mask && (!is_there || log_.mask_size == 0)) {
-    return mask.assign(log_.mask_size, 1);
-  }
-  const std::size_t size = is_there ? cell_.numbers.size() : 0;
+  const bool of_next = part == Part::next_mask && !columns_->has(part) &&
+                       columns_->has(Part::mask) && cells_->has_next(columns_->of(Part::mask)[0]);
+  const bool is_optional = part == Part::next_mask;
+  if (of_next) part = Part::mask;
+  const bool is_there = read(part, of_next);
+  const std::size_t size = is_there ? parts_.cell().numbers.size() : 0;
+  if (!is_optional && log_.rows() == 1) log_.mask_size = size;
+  if (is_optional && (!is_there || log_.mask_size == 0)) return mask.assign(log_.mask_size, 1);
   if (size != log_.mask_size) {
     throw InputError(fmt::format(
         "{}: its mask has {}, and that of {} has {}",
         log_.place_of(log_.rows() - 1, columns_->has(part) ? columns_->name_of(part) : "mask"),
         counted(static_cast<std::int64_t>(size), "number"), log_.place_of(0), log_.mask_size));
   }
-  mask.resize(size);
-  for (std::size_t choice = 0; choice < size; ++choice) {
-    const double legal = cell_.numbers[choice];
+  mask.clear();
+  if (!is_there) return;
+  const Space own = parts_.is_new() ? parts_.space(*cells_, *columns_) : Space();
+  for (const double legal : in_row_order(part, own)) {
     if (legal != 0 && legal != 1) refuse(part, fmt::format("{} is neither 0 nor 1", legal));
-    mask[choice] = legal == 1 ? 1 : 0;
+    mask.push_back(legal == 1 ? 1 : 0);
   }
 }
 
@@ -243,6 +275,8 @@ float StepReader::read_log_prob() {
 }
 
 SegmentEnd StepReader::read_ending() {
+  log_.are_decisions |= !columns_->has_ends();
+  if (!columns_->has_ends()) return SegmentEnd::terminated;
   const bool terminated = flag(Part::terminated);
   const bool truncated = flag(Part::truncated) || cells_->timed_out();
   log_.has_terminated |= columns_->has(Part::terminated);
@@ -273,6 +307,12 @@ Run StepReader::read_position() {
   }
   Counter& counter = counters_[row.agent];
   if (row.step >= 0 && row.step <= counter.step) ++counter.episode;
+  // A list that ends with an observation holds an episode, unless the next one goes on from there.
+  const bool starts_list =
+      cells_->is_first_of_list() && cells_->has_next(columns_->of(Part::observation).front());
+  if (starts_list && run_ && run_->episode == counter.episode && next_frames_ != frames_) {
+    ++counter.episode;
+  }
   row.episode = counter.episode;
   counter =
       row.ending == SegmentEnd::cut ? Counter{row.episode, row.step} : Counter{row.episode + 1};

@@ -3,25 +3,10 @@
 
 #include <map>
 
-#include "lib/logs/column_map.h"
+#include "lib/logs/part_reader.h"
 #include "lib/logs/staged_log.h"
 
 namespace rollq::logs {
-
-/// One step as a format has it. Each call may throw BadCell.
-class StepCells {
- public:
-  virtual ~StepCells() = default;
-
-  /// Into an empty cell. False if the column has no value here.
-  virtual bool read(std::size_t column, Cell& cell) = 0;
-
-  /// As id_of gives it.
-  virtual std::optional<std::int64_t> id(std::size_t column) = 0;
-
-  /// Whether something other than a column says that a time limit was reached.
-  virtual bool timed_out() { return false; }
-};
 
 class StepReader {
  public:
@@ -33,6 +18,9 @@ class StepReader {
   StagedLog& log() { return log_; }
 
   void begin_file(const std::string& name);
+
+  /// The steps from here on have other columns.
+  void forget_columns();
 
   /// Throws InputError, naming file, line and column. `columns` must have no problem.
   void add(StepCells& cells, const ColumnMap& columns, std::int64_t line);
@@ -48,21 +36,23 @@ class StepReader {
   };
 
   [[noreturn]] void refuse(Part part, std::string_view why) const;
-  [[noreturn]] void refuse_column(std::size_t column, std::string_view why) const;
 
-  /// Into `cell_`. False if the log lacks the part, or has no value for it here.
-  bool read(Part part);
-  bool read_column(std::size_t column, Cell& cell, bool is_probability);
+  /// Into `parts_.cell()`. False if the log lacks the part, or has no value for it here.
+  bool read(Part part, bool of_next = false);
   void require(Part part);
   std::optional<double> number(Part part);
   bool flag(Part part);
   std::optional<std::int64_t> id(Part part);
 
   void note_unread();
-  void read_observation();
+  void read_observation(Part part, Bytes& frames);
   bool read_next();
+  /// For a row that has only the observation that follows an episode's last step.
+  bool takes_last_observation();
   void read_action();
   void read_mask(Part part, Bytes& mask);
+  /// The numbers that `read` gave, in the order of a row of `space`.
+  std::span<const double> in_row_order(Part part, const Space& space);
   float read_log_prob();
   void note_fault(Part part, std::string& first, std::string_view why, double value = 0) const;
   SegmentEnd read_ending();
@@ -76,8 +66,10 @@ class StepReader {
   StagedLog& log_;
   StepCells* cells_ = nullptr;
   const ColumnMap* columns_ = nullptr;
-  Cell cell_;
-  Cell piece_;
+  PartReader parts_;
+  /// By part, for values that lie as its last one did.
+  std::array<ObservationMap, kParts> maps_;
+  std::vector<double> ordered_;
 
   Bytes frames_;
   Bytes mask_;

@@ -36,13 +36,16 @@ std::string describe_outputs(const ModelSpec& spec) {
                      spec.gaussians());
 }
 
-std::string_view describe_readout(const ModelSpec& spec) {
-  // Whether a script is dueling is known only once LibTorch has tried it.
+/// Whether a script is dueling is known only once LibTorch has tried it.
+Readout stated_readout(const ModelSpec& spec) {
   const bool is_open = !spec.script.name.empty() && spec.readout == Readout::dueling;
-  const Readout readout = is_open ? Readout::action_values : spec.readout;
+  return is_open ? Readout::action_values : spec.readout;
+}
+
+std::string_view describe_readout(const ModelSpec& spec) {
   constexpr std::array<std::string_view, 4> kTexts{"", " by their values",
                                                    " by their dueling values", ", squashed"};
-  return kTexts.at(static_cast<std::size_t>(readout));
+  return kTexts.at(static_cast<std::size_t>(stated_readout(spec)));
 }
 
 }  // namespace
@@ -74,6 +77,25 @@ ModelSpec acting_model(ModelSpec spec) {
   spec.critic = spec.critic && !spec.shared_critic && spec.memory != Memory::none;
   spec.shared_critic = false;
   return spec;
+}
+
+bool same_ends(const ModelSpec& one, const ModelSpec& other) {
+  const auto ends = [](const ModelSpec& spec) {
+    return std::tuple(spec.inputs, spec.bytes, spec.frames,
+                      spec.frame.size() > 1 ? spec.frame : Shape(), spec.head, spec.outputs,
+                      spec.parts);
+  };
+  return ends(one) == ends(other);
+}
+
+bool same_actor(const ModelSpec& one, const ModelSpec& other) {
+  if (!same_ends(one, other) || stated_readout(one) != stated_readout(other)) return false;
+  if (one.script.name.empty() != other.script.name.empty()) return false;
+  const auto layers = [](const ModelSpec& spec) {
+    return std::tie(spec.standardize_frames, spec.convolutions, spec.activation, spec.hidden,
+                    spec.memory, spec.memory_width);
+  };
+  return !one.script.name.empty() || layers(one) == layers(other);
 }
 
 std::string describe_spaces(const ModelSpec& spec) {

@@ -146,8 +146,13 @@ std::string_view name_of(Activation activation);
 /// What a worker needs of a model: no critic, unless that has a memory of its own to carry along.
 ModelSpec acting_model(ModelSpec spec);
 
-/// For example "4 inputs, tanh layers [64, 64] and 2 discrete actions". Two built-in actors with
-/// the same text can use each other's weights.
+/// Whether they take the same observations and give the same actions.
+bool same_ends(const ModelSpec& one, const ModelSpec& other);
+
+/// Whether two built-in actors can use each other's weights.
+bool same_actor(const ModelSpec& one, const ModelSpec& other);
+
+/// For example "4 inputs, tanh layers [64, 64] and 2 discrete actions".
 std::string describe_actor(const ModelSpec& spec);
 
 /// For example "4 inputs and 2 discrete actions".

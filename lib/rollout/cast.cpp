@@ -82,14 +82,30 @@ void Cast::require_same_spaces(const EnvSpec& spec) const {
     const Seat* first = nullptr;
     for (std::size_t place = 0; place < spec.seats.size() && !is_random(player); ++place) {
       if (!may_play(player, place)) continue;
-      Seat seat = spec.seats[place];
       if (first == nullptr) first = &spec.seats[place];
-      seat.agent = first->agent;
-      if (seat == *first) continue;
+      if (first->has_rows_of(spec.seats[place])) continue;
       throw InputError(fmt::format(
           "the policy '{}' cannot play both of these agents: {}, but {}. Give each a policy of its "
           "own, with [policies.NAME] and [agents]",
           players_[player].policy, describe_seat(*first), describe_seat(spec.seats[place])));
+    }
+  }
+}
+
+void Cast::require_recordable(const EnvSpec& spec) const {
+  for (std::size_t player = 0; player < players_.size(); ++player) {
+    const Seat* first = nullptr;
+    for (std::size_t place = 0; place < spec.seats.size() && players_[player].trains; ++place) {
+      if (!may_play(player, place)) continue;
+      if (first == nullptr) first = &spec.seats[place];
+      const Space ours = first->spaces().action;
+      const Space theirs = spec.seats[place].spaces().action;
+      if (same_structure(ours, theirs)) continue;
+      throw InputError(fmt::format(
+          "the samples of the policy '{}' cannot be recorded in one form, since '{}' acts in {} "
+          "and '{}' in {}. Give each a policy of its own, with [policies.NAME] and [agents]",
+          players_[player].policy, first->agent, ours.describe(), spec.seats[place].agent,
+          theirs.describe()));
     }
   }
 }

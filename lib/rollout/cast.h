@@ -29,6 +29,9 @@ class Cast {
   /// Sets one episode's player for each seat.
   void draw(RandomStream random, std::span<std::int32_t> players) const;
 
+  /// Throws InputError unless the agents of each policy that trains declare the same actions.
+  void require_recordable(const EnvSpec& spec) const;
+
  private:
   /// For each policy that may be drawn, its players.
   using Options = std::vector<std::vector<std::int32_t>>;

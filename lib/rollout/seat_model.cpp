@@ -63,7 +63,7 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
 void require_fit(const ModelSpec& model, const Seat& seat, std::string_view env) {
   ModelSpec needed = ends_of(seat);
   if (!model.frame.empty()) needed.frame = seat.observation.shape;
-  if (describe_spaces(model) == describe_spaces(needed)) return;
+  if (same_ends(model, needed)) return;
   throw FormatError(fmt::format("the policy has {}, but {} has {}", describe_spaces(model), env,
                                 describe_spaces(needed)));
 }

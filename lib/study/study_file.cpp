@@ -97,7 +97,7 @@ void check_pruner(const StudySettings& study, const SettingKeys& keys) {
 
 StudySettings study_from(std::string_view text, const std::string& source,
                          const std::filesystem::path& folder,
-                         std::span<const std::string> overrides) {
+                         std::span<const std::string> overrides, int defaults) {
   std::vector<SettingValue> layers;
   layers.push_back(parse_toml(text, source));
   if (const SettingValue* key = member_named(layers[0], "algorithm")) {
@@ -112,6 +112,7 @@ StudySettings study_from(std::string_view text, const std::string& source,
   const std::string stem = std::filesystem::path(source).stem();
   study.name = source != "-" && stem.size() <= 100 && is_utf8(stem) ? stem : "study";
   study.trial.base = std::filesystem::absolute(folder.empty() ? "." : folder).lexically_normal();
+  study.trial.defaults = defaults;
   SettingKeys keys = study_keys(study, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
   require_keys(study, keys, source);
@@ -130,9 +131,9 @@ bool is_study_file(const std::filesystem::path& path) {
 }
 
 StudySettings read_study_file(const std::filesystem::path& path,
-                              std::span<const std::string> overrides) {
+                              std::span<const std::string> overrides, int defaults) {
   StudySettings study =
-      study_from(read_settings_file(path), path.string(), path.parent_path(), overrides);
+      study_from(read_settings_file(path), path.string(), path.parent_path(), overrides, defaults);
   if (!study.trains()) return study;
   try {
     study.trial.job_text = read_settings_file(study.trial.job);
@@ -145,7 +146,7 @@ StudySettings read_study_file(const std::filesystem::path& path,
 
 StudySettings parse_study(std::string_view text, const std::string& source,
                           std::span<const std::string> overrides) {
-  return study_from(text, source, {}, overrides);
+  return study_from(text, source, {}, overrides, kFirstDefaults);
 }
 
 std::string resolved_study(const StudySettings& study) {

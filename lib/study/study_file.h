@@ -13,9 +13,11 @@ bool is_study_file(const std::filesystem::path& path);
 
 /// Reads and checks a study file and its job file, with each KEY=VALUE of `overrides` laid over it.
 StudySettings read_study_file(const std::filesystem::path& path,
-                              std::span<const std::string> overrides = {});
+                              std::span<const std::string> overrides = {},
+                              int defaults = kNewestDefaults);
 
-/// The same for text, which errors call `source`. Reads no file, so `trial.job_text` is empty.
+/// The same for stored text, which errors call `source`. Reads no file, so `trial.job_text` is
+/// empty.
 StudySettings parse_study(std::string_view text, const std::string& source,
                           std::span<const std::string> overrides = {});
 

@@ -76,7 +76,7 @@ void StudyFolder::check_resume(const StudySettings& now) const {
   check_resumable(parse_study(read_settings_file(earlier), earlier.string()), now);
   const fs::path job = path_ / kSampleJobFile;
   if (now.trains() && fs::exists(job)) {
-    check_resumable(parse_job(read_settings_file(job), job.string()), sample_job(now));
+    check_resumable(parse_stored_job(read_settings_file(job), job.string()), sample_job(now));
   }
 }
 

@@ -106,6 +106,9 @@ void describe_trial(SettingKeys& keys, StudySettings& study, const std::filesyst
   of_job
       .changeable("job", path_field(study.trial.job, folder), "The job file that each trial runs.")
       .default_note = "this or `command` is required";
+  of_job.changeable("defaults", whole_field(study.trial.defaults, 1, kNewestDefaults),
+                    "The [`defaults`](configuration.md) of that file, unless it states them. A "
+                    "stored study keeps its own.");
   of_job.changeable("set", dotted_keys_field(study.trial.set),
                     "Laid over that file in every trial.");
 

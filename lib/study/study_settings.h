@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "lib/command/command_settings.h"
+#include "lib/job/job_settings.h"
 #include "lib/study/search_space.h"
 
 namespace rollq {
@@ -35,6 +36,8 @@ struct TrialSettings {
   std::string job;
   /// Not a key: that file's text.
   std::string job_text;
+  /// Which release's defaults that job has, unless it states them.
+  int defaults = kNewestDefaults;
   /// By dotted key, laid over the job file in every trial.
   std::map<std::string, SettingValue> set;
 

@@ -140,7 +140,8 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
     const Parameter& parameter = study.space[index];
     layers.push_back(layer_of(parameter.name, value_of_parameter(parameter, point[index])));
   }
-  JobSettings job = parse_job_at(study.trial.job_text, study.trial.job, layers);
+  JobSettings job =
+      parse_job_at(study.trial.job_text, study.trial.job, layers, study.trial.defaults);
   if (!job.rollout.record.empty()) {
     throw InputError(
         "a study's trials cannot record their samples; remove rollout.record, and use `rollq "

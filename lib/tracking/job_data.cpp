@@ -11,9 +11,12 @@
 #include "lib/core/log.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
+#include "lib/env/environment.h"
 #include "lib/job/job_checks.h"
+#include "lib/job/saved_spaces.h"
 #include "lib/logs/log_reader.h"
 #include "lib/rollout/seat_model.h"
+#include "lib/tracking/local_description.h"
 
 namespace rollq {
 namespace {
@@ -44,15 +47,40 @@ Bytes cached_blob(Shelf& shelf, const wire::BlobRefT& blob, const std::filesyste
   return read_file(file);
 }
 
+Seat seat_of_logged_env(const JobSettings& settings) {
+  const EnvSpec spec = describe_env_here(settings);
+  Seat seat = spec.seats.front();
+  for (Seat other : spec.seats) {
+    const std::string agent = std::exchange(other.agent, seat.agent);
+    if (same_structure({.seats = {seat}}, {.seats = {other}})) continue;
+    throw InputError(fmt::format(
+        "the agents '{}' and '{}' of {} have different spaces, so it does not say which the logs "
+        "are in; remove [env]",
+        seat.agent, agent, spec.id));
+  }
+  seat.agent = "agent";
+  return seat;
+}
+
 }  // namespace
 
-JobData checked_data(const JobSettings& settings) {
-  if (!settings.env.id.empty()) {
+JobData checked_data(const JobSettings& settings, const Checkpoint* resumed) {
+  if (settings.evaluation.every > 0 && settings.data.test.empty()) {
     throw InputError(
-        "the job has both [env] and [data]; remove one. To run a policy from logs in an "
-        "environment, train it first, and then use `rollq eval DIR --set env.id=NAME`");
+        R"(an offline job is evaluated on logs; add test = "PATH" under [data], or set )"
+        "evaluation.every to 0");
   }
-  JobData data = read_data(settings.data);
+  std::optional<Seat> known;
+  if (resumed != nullptr) {
+    known = only_seat(saved_spec(*resumed, settings));
+  } else if (!settings.env.id.empty()) {
+    known = seat_of_logged_env(settings);
+  }
+  JobData data = read_data(settings.data, known ? &*known : nullptr);
+  // Values are bootstrapped past a time limit, and not past a true end.
+  if (settings.algorithm != AlgorithmKind::bc && !data.train.time_limit_doubt.empty()) {
+    throw InputError(fmt::format("data.train: {}", data.train.time_limit_doubt));
+  }
   say_notes(data.train);
   if (data.test) say_notes(*data.test);
   const Seat& seat = data.train.seat;
@@ -70,7 +98,7 @@ JobData checked_data(const JobSettings& settings) {
 
 void add_data(Submission& submission, const JobSettings& settings, const Checkpoint* resumed) {
   if (!is_offline(settings)) return;
-  const JobData data = checked_data(settings);
+  const JobData data = checked_data(settings, resumed);
   submission.job.data_fingerprint = fingerprint_of(data);
   if (resumed != nullptr &&
       text_of(resumed->section(kDataSection)) != submission.job.data_fingerprint) {

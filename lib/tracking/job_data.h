@@ -11,8 +11,9 @@
 
 namespace rollq {
 
-/// Reads the job's logs and says their notes. Throws InputError if the job cannot use them.
-JobData checked_data(const JobSettings& settings);
+/// Reads the job's logs and says their notes. They get the spaces of `resumed`, or else of the
+/// job's environment if it names one. Throws InputError if the job cannot use them.
+JobData checked_data(const JobSettings& settings, const Checkpoint* resumed = nullptr);
 
 /// Does nothing for a job that is not offline. Throws InputError if `resumed` is of other data.
 void add_data(Submission& submission, const JobSettings& settings,

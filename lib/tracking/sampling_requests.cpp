@@ -42,7 +42,8 @@ bool names_policies(const JobSettings& settings) {
 }  // namespace
 
 bool pins_lanes(const JobSettings& settings) {
-  return !saves_state(settings.env) && settings.rollout.batch_mode == BatchMode::truncate_episodes;
+  return !is_offline(settings) && !saves_state(settings.env) &&
+         settings.rollout.batch_mode == BatchMode::truncate_episodes;
 }
 
 int envs_in_lane(const RolloutSettings& settings, int lane) {

@@ -14,6 +14,7 @@
 #include "lib/job/job_scripts.h"
 #include "lib/job/policies.h"
 #include "lib/job/replay_folder.h"
+#include "lib/job/saved_spaces.h"
 #include "lib/model/policy.h"
 #include "lib/rollout/seat_model.h"
 #include "lib/tracking/job_data.h"
@@ -80,9 +81,8 @@ void send_replay(Broker& broker, const Submission& submission) {
 
 /// Of a policy that trains. The spaces of logs or of a hosted environment are not known here, so
 /// the learner compares those.
-void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
-                       const PolicySettings& own) {
-  const Policy policy = decode_policy(start.section(policy_section(own.name)));
+void check_weights_fit(Checkpoint start, const JobSettings& settings, const PolicySettings& own) {
+  Policy policy = decode_policy(start.section(policy_section(own.name)));
   const std::string model =
       fmt::format("{}: the model in {}", init_from_key(settings, own), own.model.init_from);
   if (own.model.observation_filter != FilterKind::none && policy.filter.mean.empty()) {
@@ -92,21 +92,23 @@ void check_weights_fit(const Checkpoint& start, const JobSettings& settings,
         model));
   }
   if (is_hosted(settings.env) || is_offline(settings)) return;
-  const std::string theirs = describe_actor(policy.model);
-  ModelSpec wanted = model_for(only_seat(env_spec(settings.env)), own.model, false);
+  const Seat seat = only_seat(env_spec(settings.env));
+  fit_starting_policy(start, settings, own, seat);
+  policy = decode_policy(start.section(policy_section(own.name)));
+  ModelSpec wanted = model_for(seat, own.model, false);
   if (const auto readout = rules_of(settings.algorithm).readout) wanted.readout = readout(settings);
   // A user's model is dueling only if it gives a value too, and only the learner tries it.
   if (wanted.readout == Readout::dueling && !own.model.file.empty() &&
       policy.model.has_action_values()) {
     wanted.readout = policy.model.readout;
   }
-  const std::string ours = describe_actor(wanted);
-  if (theirs == ours) return;
-  throw InputError(
-      fmt::format("{} has {}, and this job's has {}; {}", model, theirs, ours,
-                  policy.model.readout == wanted.readout
-                      ? "make [model] and [env] match it"
-                      : "use that run's algorithm, with its [model], [env] and any train.dueling"));
+  if (same_actor(policy.model, wanted)) return;
+  throw InputError(fmt::format(
+      "{} has {}, and this job's has {}; {}", model, describe_actor(policy.model),
+      describe_actor(wanted),
+      policy.model.readout == wanted.readout
+          ? "make [model] and [env] match it"
+          : "use that run's algorithm, with its [model], [env] and any train.dueling"));
 }
 
 /// Of a frozen policy. What a job asks of its workers follows from its settings alone.
@@ -151,11 +153,13 @@ Submission submission_without_data(const JobSettings& settings) {
 
 Submission resumed_submission(const JobSettings& settings, const RunFolder& folder) {
   if (!folder.has_checkpoint()) {
-    if (!folder.job().empty()) check_resumable(read_job_file(folder.path() / "job.toml"), settings);
+    if (!folder.job().empty()) {
+      check_resumable(read_job_file(folder.path() / "job.toml", {}, settings.defaults), settings);
+    }
     return new_submission(settings);
   }
   const CheckpointFile file = read_checkpoint(folder.path());
-  check_resumable(parse_job(file.checkpoint.settings, file.path.string()), settings);
+  check_resumable(parse_stored_job(file.checkpoint.settings, file.path.string()), settings);
   Submission submission =
       bare_submission(settings, resumed_source(settings, file.checkpoint, folder));
   add_data(submission, settings, &file.checkpoint);

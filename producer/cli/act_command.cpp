@@ -162,8 +162,8 @@ class CalledPolicy {
 
 }  // namespace
 
-Output act_command(const Options& options, std::uint64_t seed) {
-  const SavedPolicy saved = saved_policy(options);
+Output act_command(const Options& options, std::uint64_t seed, const std::string& spaces) {
+  const SavedPolicy saved = saved_policy(options, spaces);
   CalledPolicy policy(saved, seed);
   return answer_lines(options, [&](const Json& request) { return policy.answer(request); });
 }

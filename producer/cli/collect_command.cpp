@@ -9,7 +9,6 @@
 #include "lib/core/setting_value.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
-#include "lib/hosted/env_source.h"
 #include "lib/job/file_steps.h"
 #include "lib/job/job_file.h"
 #include "lib/job/policies.h"
@@ -21,7 +20,7 @@
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
-#include "producer/cli/offline_policy.h"
+#include "producer/cli/policy_environment.h"
 #include "producer/cli/table.h"
 
 namespace rollq {
@@ -67,18 +66,6 @@ Checkpoint policies_to_collect_with(const Checkpoint& saved, const JobSettings& 
         slot.trains && acting.epsilon ? with_exploration(policy, *acting.epsilon) : policy;
   }
   return policies;
-}
-
-/// The run's own copy, unless --set has named other files.
-Bytes environment_files(const Checkpoint& saved, const JobSettings& run) {
-  const auto named = [](const EnvSettings& env) {
-    return std::tie(env.kind, env.id, env.arguments, env.files, env.callbacks);
-  };
-  const JobSettings trained = parse_job(saved.settings, "the checkpoint's job");
-  if (saved.sections.contains(kEnvSourceSection) && named(trained.env) == named(run.env)) {
-    return saved.section(kEnvSourceSection);
-  }
-  return seal_source(run.env, run.env);
 }
 
 /// It gets its name only when it is whole, and never replaces another file.
@@ -145,12 +132,12 @@ class CollectRun {
     CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
     Checkpoint& saved = file.checkpoint;
     refuse_idle_collect_keys(options.overrides);
-    JobSettings run = parse_job(saved.settings, file.path.string(), options.overrides);
-    if (is_offline(run)) move_into_environment(saved, run);
+    JobSettings run = parse_stored_job(saved.settings, file.path.string(), options.overrides);
+    move_into_environment(saved, run);
     settings_ = collection_job(run, episodes_, std::filesystem::absolute(options.out));
     submission_ = collection_submission(
         settings_, {policies_to_collect_with(saved, settings_, acting), episodes_, acting.greedy},
-        environment_files(saved, run));
+        run.env.source ? run.env.source->sealed : Bytes());
     if (!profile_) {
       JobSettings spread = settings_;
       spread.rollout.lanes = std::min(kCollectionWindow, episodes_);

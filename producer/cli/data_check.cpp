@@ -5,6 +5,7 @@
 #include "lib/rollout/rows.h"
 #include "lib/tracking/job_data.h"
 #include "lib/tracking/requirements.h"
+#include "producer/cli/policy_commands.h"
 #include "producer/cli/rehearsal.h"
 
 namespace rollq {
@@ -88,12 +89,14 @@ Output check_offline_job(const JobSettings& settings, const std::string& source)
   rehearse(settings, {"logs", {seat}});
   say("observations are {}{}{}, and actions {}{}",
       seat.frame_stack > 1 ? fmt::format("{} stacked ", seat.frame_stack) : "",
-      seat.observation.is_image() ? "images of " : "", seat.observation.describe(),
-      seat.action.describe(), seat.masked ? " with masks" : "");
+      seat.observation.is_image() ? "images of " : "", seat.spaces().observation.describe(),
+      seat.spaces().action.describe(), seat.masked ? " with masks" : "");
   Json held{{"observation", seat.observation.describe()},
             {"images", seat.observation.is_image()},
             {"frame_stack", seat.frame_stack},
             {"action", seat.action.describe()},
+            {"observation_space", space_value(seat.spaces().observation)},
+            {"action_space", space_value(seat.spaces().action)},
             {"masked", seat.masked},
             {"fingerprint", fingerprint_of(data)},
             {"train", report_on_log("train", data.train, settings.train.gamma)}};

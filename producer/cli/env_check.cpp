@@ -1,8 +1,5 @@
 #include "producer/cli/env_check.h"
 
-#include <unistd.h>
-
-#include "lib/core/duration.h"
 #include "lib/core/log.h"
 #include "lib/core/statistics.h"
 #include "lib/core/text.h"
@@ -15,13 +12,14 @@
 #include "lib/job/policies.h"
 #include "lib/rollout/cast.h"
 #include "lib/rollout/evaluation_function.h"
+#include "lib/tracking/local_description.h"
 #include "lib/tracking/sampling_requests.h"
+#include "producer/cli/policy_commands.h"
 
 namespace rollq {
 namespace {
 
 constexpr int kLongestCheckedEpisode = 10'000;
-constexpr auto kQuietCheck = std::chrono::seconds(5);
 
 struct RandomEpisodes {
   /// For each seat, the sum over the episodes.
@@ -30,15 +28,6 @@ struct RandomEpisodes {
   std::map<std::string, std::vector<double>> metrics;
   int unfinished = 0;
 };
-
-/// Tells of a long wait, but only once at a terminal, where it would break into a debugger's lines.
-Pulse note_of_waiting(const std::string& name) {
-  return [name, start = Clock::now(), next = Clock::now() + kQuietCheck](bool) mutable {
-    if (Clock::now() < next) return;
-    next = isatty(STDIN_FILENO) == 1 ? Time::max() : Clock::now() + 2 * kQuietCheck;
-    say("still trying {} after {}; Ctrl-C stops it", name, format_duration(seconds_since(start)));
-  };
-}
 
 RandomEpisodes play_at_random(EnvGroup& group, std::uint64_t seed, int episodes,
                               const EnvContext& context) {
@@ -83,11 +72,14 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
     const Seat& seat = spec.seats[index];
     const std::string sees = describe(seat.observation.dtype, seat.observation.shape);
     const double mean = played.returns[index] / static_cast<double>(played.lengths.size());
-    say("  {} sees {}, acts in {}{}, and got {:.4g} on average", seat.agent, sees,
-        seat.action.describe(), seat.masked ? " under a mask" : "", mean);
+    say("  {} sees {}, acts in {}{}, and got {:.4g} on average", seat.agent,
+        seat.spaces().observation.describe(), seat.spaces().action.describe(),
+        seat.masked ? " under a mask" : "", mean);
     report["agents"].push_back({{"agent", seat.agent},
                                 {"observation", sees},
                                 {"action", seat.action.describe()},
+                                {"observation_space", space_value(seat.spaces().observation)},
+                                {"action_space", space_value(seat.spaces().action)},
                                 {"masked", seat.masked},
                                 {"return_mean", mean}});
   }
@@ -122,14 +114,6 @@ Metrics try_function(const JobSettings& settings, int episodes, const SamplingTo
 }
 
 }  // namespace
-
-EnvSpec describe_hosted_env(const JobSettings& settings) {
-  const auto env = environment_of(settings.evaluation.env, kPastSchedules);
-  Pulse note = note_of_waiting(env->id);
-  return EnvFactory().describe(
-      *env, static_cast<std::uint64_t>(settings.seed),
-      {[&](const wire::BlobRefT&) { return settings.env.source->sealed; }, std::ref(note)});
-}
 
 EnvCheck check_hosted_env(JobSettings settings, int episodes) {
   attach_source(settings.env, settings.evaluation.env,

@@ -16,7 +16,4 @@ struct EnvCheck {
 /// what it finds. Throws Error at the environment's first fault.
 EnvCheck check_hosted_env(JobSettings settings, int episodes);
 
-/// Starts the environment on this machine, from the source that `settings` have attached.
-EnvSpec describe_hosted_env(const JobSettings& settings);
-
 }  // namespace rollq

@@ -7,10 +7,12 @@
 #include "lib/core/periodic.h"
 #include "lib/core/text.h"
 #include "lib/estimate/estimate.h"
+#include "lib/hosted/env_source.h"
 #include "lib/job/job_file.h"
 #include "lib/job/job_keys.h"
 #include "lib/logs/log_reader.h"
 #include "lib/rollout/seat_model.h"
+#include "lib/tracking/local_description.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/table.h"
 
@@ -42,9 +44,28 @@ void override_estimate_inputs(JobSettings& settings, const std::vector<std::stri
   }
 }
 
+/// For a checkpoint that holds only the rows of its spaces.
+Seat as_declared_now(const Seat& saved, const Checkpoint& checkpoint, JobSettings settings) {
+  if (!is_python(settings.env)) return saved.with_spaces_declared();
+  if (checkpoint.sections.contains(kEnvSourceSection)) {
+    attach_source(settings.env, settings.evaluation.env, checkpoint.section(kEnvSourceSection));
+  }
+  try {
+    for (const Seat& seat : describe_env_here(settings).seats) {
+      if (seat.agent == saved.agent && seat.has_rows_of(saved)) return seat;
+    }
+  } catch (const Error& error) {
+    say("the environment cannot be asked for its spaces here, so the log must hold the policy's "
+        "rows: {}",
+        error.what());
+  }
+  return saved.with_spaces_declared();
+}
+
 Seat seat_to_judge(const PolicySlot& slot, const Checkpoint& checkpoint,
                    const JobSettings& settings) {
   Seat seat = seat_of_slot(slot, checkpoint, settings);
+  if (!seat.declared && !is_offline(settings)) seat = as_declared_now(seat, checkpoint, settings);
   if (seat.action.kind == FlatSpace::Kind::discrete) return seat;
   throw InputError(fmt::format(
       "estimates need one discrete action, and this policy's is {}; run it with `rollq eval`",
@@ -118,7 +139,7 @@ Output estimate_output(const Estimate& estimate, const CheckpointFile& file,
 
 Output estimate_command(const Options& options) {
   const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
-  JobSettings settings = parse_job(file.checkpoint.settings, file.path.string());
+  JobSettings settings = parse_stored_job(file.checkpoint.settings, file.path.string());
   const PolicySlot slot = slot_named(options.policy, settings, file.checkpoint.updates);
   const Seat seat = seat_to_judge(slot, file.checkpoint, settings);
   override_estimate_inputs(settings, options.overrides);
@@ -127,12 +148,13 @@ Output estimate_command(const Options& options) {
   say_notes(log);
   const Policy policy = decode_policy(file.checkpoint.section(slot.section));
   require_fit(policy.model, log.seat, "the log");
-  Estimate estimate = estimate_aloud(policy, log, settings);
-  if (seat.masked && !log.seat.masked) {
-    estimate.warnings.emplace_back(
-        "the policy plays with action masks and the log has none, so it is judged as if every "
-        "action were legal");
+  if (seat.masked && !log.seat.masked && !holds(settings.data.columns.mask, "none")) {
+    throw InputError(
+        "the policy plays with action masks and the log has none; name their column with --set "
+        "data.columns.mask=NAME, or judge it as if every action were legal with --set "
+        "data.columns.mask=none");
   }
+  const Estimate estimate = estimate_aloud(policy, log, settings);
   for (const std::string& warning : estimate.warnings) say("warning: {}", warning);
   return estimate_output(estimate, file, settings);
 }

@@ -6,7 +6,6 @@
 #include "lib/core/setting_value.h"
 #include "lib/core/statistics.h"
 #include "lib/core/text.h"
-#include "lib/hosted/env_source.h"
 #include "lib/job/checkpoint_files.h"
 #include "lib/job/job_file.h"
 #include "lib/job/policies.h"
@@ -14,7 +13,7 @@
 #include "lib/tracking/sampling_requests.h"
 #include "producer/cli/episode_video.h"
 #include "producer/cli/job_view.h"
-#include "producer/cli/offline_policy.h"
+#include "producer/cli/policy_environment.h"
 #include "producer/cli/table.h"
 
 namespace rollq {
@@ -118,13 +117,11 @@ std::filesystem::path chosen_checkpoint(const Options& options) {
 Output eval_command(const Options& options) {
   CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
   Checkpoint& checkpoint = file.checkpoint;
-  JobSettings settings = parse_job(checkpoint.settings, file.path.string(), options.overrides);
+  JobSettings settings =
+      parse_stored_job(checkpoint.settings, file.path.string(), options.overrides);
   refuse_idle_overrides(options.overrides);
   settings.evaluation.episodes = options.episodes.value_or(settings.evaluation.episodes);
-  if (is_offline(settings)) move_into_environment(checkpoint, settings);
-  if (checkpoint.sections.contains(kEnvSourceSection)) {
-    attach_source(settings.env, settings.evaluation.env, checkpoint.section(kEnvSourceSection));
-  }
+  move_into_environment(checkpoint, settings);
   std::optional<EpisodeVideo> video;
   if (!options.video.empty()) video.emplace(options.video, settings);
   Output output = evaluation_output(evaluate_here(checkpoint, settings), file, settings.evaluation);

@@ -18,7 +18,7 @@ namespace {
 
 std::optional<JobSettings> settings_of(const JobEntry& entry) {
   try {
-    return parse_job(entry.job.settings, "job");
+    return parse_stored_job(entry.job.settings, "job");
   } catch (const InputError&) {
     // It may come from a newer rollq. The learner that refuses it says why.
     return std::nullopt;

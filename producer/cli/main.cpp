@@ -355,10 +355,13 @@ class CommandLine {
     file("--safetensors", export_.safetensors, "The weights");
     file("--mlp", export_.mlp, "For the C library rollq_policy");
 
-    add_for_policy("act", "Answer observations on standard input with a run's actions",
-                   [this](const Options& options) { return act_command(options, seed_); })
-        .add_option("--seed", seed_, "For actions that are not greedy (default: 1)")
+    CLI::App& act = add_for_policy(
+        "act", "Answer observations on standard input with a run's actions",
+        [this](const Options& options) { return act_command(options, seed_, spaces_); });
+    act.add_option("--seed", seed_, "For actions that are not greedy (default: 1)")
         ->option_text("N");
+    act.add_option("--spaces", spaces_, "The observation space and action space to play in")
+        ->option_text("JSON");
   }
 
   void add_script_commands() {
@@ -395,6 +398,7 @@ class CommandLine {
   CollectOptions collect_;
   BrokerOptions broker_;
   ExportOptions export_;
+  std::string spaces_;
   std::uint64_t seed_ = 1;
   bool evaluations_ = false;
   int port_ = kDashboardPort;

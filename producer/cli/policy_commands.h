@@ -14,6 +14,8 @@ struct ExportOptions {
   std::string mlp;
 };
 
+inline Json space_value(const Space& space) { return Json::parse(space_json(space)); }
+
 struct SavedPolicy {
   SeatedPolicy seated;
   std::filesystem::path checkpoint;
@@ -27,10 +29,11 @@ PolicySlot slot_named(const std::string& wanted, const JobSettings& settings, st
 Seat seat_of_slot(const PolicySlot& slot, const Checkpoint& checkpoint,
                   const JobSettings& settings);
 
-/// The one that the argument, --best and --policy choose. Throws InputError.
-SavedPolicy saved_policy(const Options& options);
+/// The one that the argument, --best and --policy choose. `spaces`, unless it is empty, is a JSON
+/// list of an observation space and an action space that it is to play in. Throws InputError.
+SavedPolicy saved_policy(const Options& options, const std::string& spaces = "");
 
 Output export_command(const Options& options, const ExportOptions& files);
-Output act_command(const Options& options, std::uint64_t seed);
+Output act_command(const Options& options, std::uint64_t seed, const std::string& spaces);
 
 }  // namespace rollq

@@ -36,6 +36,9 @@ Policy actor_alone(Policy policy, const std::filesystem::path& checkpoint) {
 Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
   const ModelSpec& model = seated.policy.model;
   const bool is_discrete = model.head == Head::categorical;
+  const auto declared = [&](Space DeclaredSpaces::* space) {
+    return seated.seat.declared ? space_value(*seated.seat.declared.*space) : Json();
+  };
   return {{"checkpoint", file.path.string()},
           {"updates", file.checkpoint.updates},
           {"policy", seated.notes.at("policy")},
@@ -47,7 +50,19 @@ Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
           {"discrete", is_discrete},
           {"choices", is_discrete ? std::vector{model.outputs} : model.parts},
           {"continuous", model.gaussians()},
-          {"state_size", model.state_size()}};
+          {"state_size", model.state_size()},
+          {"observation_space", declared(&DeclaredSpaces::observation)},
+          {"action_space", declared(&DeclaredSpaces::action)}};
+}
+
+Seat seat_in_spaces(const std::string& text, const Seat& learnt, const JobSettings& settings) {
+  const Json both = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!both.is_array() || both.size() != 2) {
+    throw InputError("--spaces takes a JSON list of an observation space and an action space");
+  }
+  DeclaredSpaces spaces{parse_space(both[0].dump()), parse_space(both[1].dump())};
+  drop_large_bounds(spaces.action, settings.env.unbounded_from);
+  return Seat::of(learnt.agent, std::move(spaces), learnt.frame_stack, learnt.masked);
 }
 
 }  // namespace
@@ -83,18 +98,26 @@ Seat seat_of_slot(const PolicySlot& slot, const Checkpoint& checkpoint,
       fmt::format("the policy '{}' plays no agent, so its spaces are not known", slot.policy));
 }
 
-SavedPolicy saved_policy(const Options& options) {
-  const CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
-  const Checkpoint& checkpoint = file.checkpoint;
-  const JobSettings settings = parse_job(checkpoint.settings, file.path.string());
+SavedPolicy saved_policy(const Options& options, const std::string& spaces) {
+  CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
+  Checkpoint& checkpoint = file.checkpoint;
+  const JobSettings settings = parse_stored_job(checkpoint.settings, file.path.string());
   const PolicySlot slot = slot_named(options.policy, settings, checkpoint.updates);
+  const Seat learnt = seat_of_slot(slot, checkpoint, settings);
+  const Seat seat = spaces.empty() ? learnt : seat_in_spaces(spaces, learnt, settings);
+  if (!spaces.empty()) fit_policy(checkpoint, slot.section, learnt, seat, is_offline(settings));
   SeatedPolicy seated{actor_alone(decode_policy(checkpoint.section(slot.section)), file.path),
-                      seat_of_slot(slot, checkpoint, settings)};
+                      seat};
   require_fit(seated.policy.model, seated.seat);
   seated.notes = {{"job", checkpoint.job},
                   {"policy", name_of_slot(slot)},
                   {"updates", std::to_string(checkpoint.updates)},
                   {"model", describe_actor(seated.policy.model)}};
+  // Only a Python environment or a log can have more to its spaces than their rows.
+  if (seat.declared || !(is_python(settings.env) || is_offline(settings))) {
+    seated.notes["observation_space"] = space_json(seat.spaces().observation);
+    seated.notes["action_space"] = space_json(seat.spaces().action);
+  }
   return {seated, file.path, description_of(seated, file)};
 }
 

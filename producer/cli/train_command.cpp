@@ -18,16 +18,31 @@ std::filesystem::path job_file_of(const Options& options) {
       "{} is a run folder; add --resume to continue it, or name a job file", options.target));
 }
 
+std::filesystem::path folder_to_resume(const Options& options) {
+  if (!options.out.empty()) return options.out;
+  std::filesystem::path beside = job_file_of(options).parent_path();
+  if (beside.empty()) beside = ".";
+  if (RunFolder::holds_run(beside)) return beside;
+  throw InputError("--resume needs the run's folder: add --out DIR");
+}
+
+/// A resumed run keeps the defaults that it started with.
+JobSettings job_of(const Options& options) {
+  const int defaults =
+      options.resume ? defaults_in(folder_to_resume(options) / "job.toml") : kNewestDefaults;
+  return read_job_file(job_file_of(options), options.overrides, defaults);
+}
+
 /// The job file, with where and how it is to run. Making it checks all that can be checked.
 class TrainRun {
  public:
   explicit TrainRun(const Options& options)
       : options_(options),
-        settings_(read_job_file(job_file_of(options), options.overrides)),
+        settings_(job_of(options)),
         wait_limit_(wait_limit_of(options, Patience::endless)),
         profile_(configured_broker(options)) {
     Timing::from_environment();
-    if (options.resume) folder_ = RunFolder::open(folder_to_resume());
+    if (options.resume) folder_ = RunFolder::open(folder_to_resume(options));
     submission_ = folder_ ? resumed_submission(settings_, *folder_) : new_submission(settings_);
     if (!profile_) plan_ = plan_local_run(settings_, options);
     // From here on there is something to clear up, so a signal must not just end the process.
@@ -62,14 +77,6 @@ class TrainRun {
  private:
   const std::string& job() const { return submission_.job.id; }
 
-  std::filesystem::path folder_to_resume() const {
-    if (!options_.out.empty()) return options_.out;
-    std::filesystem::path beside = job_file_of(options_).parent_path();
-    if (beside.empty()) beside = ".";
-    if (RunFolder::holds_run(beside)) return beside;
-    throw InputError("--resume needs the run's folder: add --out DIR");
-  }
-
   /// Whether the folder's own job on this broker is the one to watch: it is still going, or is done
   /// and has nothing new to do. Otherwise whatever the folder lacks of it is copied first.
   bool rejoin(Client& client) {
@@ -78,7 +85,7 @@ class TrainRun {
     client.patiently([&] { earlier = read_job(client.broker(), folder_->job()); });
     if (!earlier) return false;
     const wire::JobStatusT status = status_of(*earlier, std::nullopt, client.broker().timing());
-    const JobSettings its_settings = parse_job(earlier->job.settings, status.job);
+    const JobSettings its_settings = parse_stored_job(earlier->job.settings, status.job);
     const bool is_same = resolved_job(its_settings) == submission_.job.settings;
     const bool is_over = has_ended(status) || earlier->cancel;
     if (is_over || is_same)

@@ -135,7 +135,7 @@ Output TrainJobs::cancel(Client& client, const JobEntry& entry) const {
 Output TrainJobs::fetch(Client& client, const JobEntry& entry, const Options& options) const {
   if (!entry.damage.empty()) throw FormatError(fmt::format("{}: {}", entry.job.id, entry.damage));
   const wire::JobStatusT status = current_status(client, entry);
-  const JobSettings settings = parse_job(entry.job.settings, status.job);
+  const JobSettings settings = parse_stored_job(entry.job.settings, status.job);
   const std::filesystem::path path = options.out.empty()
                                          ? default_run_folder(status.name, status.job)
                                          : std::filesystem::path(options.out);

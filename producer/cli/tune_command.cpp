@@ -2,6 +2,7 @@
 #include "lib/core/files.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
+#include "lib/job/job_file.h"
 #include "lib/study/journal.h"
 #include "lib/study/study_file.h"
 #include "lib/study/trial_job.h"
@@ -30,6 +31,13 @@ std::filesystem::path study_folder_of(const Options& options) {
   if (beside.empty()) beside = ".";
   if (StudyFolder::holds_study(beside)) return beside;
   throw InputError("--resume needs the study's folder: add --out DIR");
+}
+
+/// A resumed study's trials keep the defaults that it started with.
+StudySettings study_of(const Options& options) {
+  const int defaults =
+      options.resume ? defaults_in(study_folder_of(options) / "job.toml") : kNewestDefaults;
+  return read_study_file(study_file_of(options), options.overrides, defaults);
 }
 
 LocalPlan plan_local_study(const StudySettings& study, const Options& options) {
@@ -143,7 +151,7 @@ class TuneRun {
  public:
   explicit TuneRun(const Options& options)
       : options_(options),
-        study_(read_study_file(study_file_of(options), options.overrides)),
+        study_(study_of(options)),
         wait_limit_(wait_limit_of(options, Patience::endless)),
         profile_(configured_broker(options)) {
     Timing::from_environment();

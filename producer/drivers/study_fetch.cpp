@@ -28,7 +28,8 @@ void fetch_training_run(Broker& broker, const std::string& id, const std::filesy
   if (!entry) return;
   if (entry->status.epoch > 0) {
     RunFolder folder = trial_run_folder(path, id);
-    RunMirror(broker, id, parse_job(entry->job.settings, id), folder).catch_up(entry->status);
+    RunMirror(broker, id, parse_stored_job(entry->job.settings, id), folder)
+        .catch_up(entry->status);
   }
   if (!is_needed) mark_job(broker, id, JobMark::fetched);
 }

@@ -47,8 +47,15 @@ class Policy:
     def __init__(self, program: Conversation, spaces: tuple[Any, Any] | None) -> None:
         self._program = program
         self.info = program.ask({})
+        self._has_given_spaces = spaces is not None
+        if spaces is not None:
+            saved, given = Spaces.saved_in(self.info), Spaces.given(spaces, self.info).argument()
+            if saved is None or saved.argument() != given:
+                program.words = [*program.words, "--spaces", given]
+                program.close()
+                self.info = program.ask({})
         self._shape = tuple(self.info["observation_shape"])
-        self._spaces = spaces and Spaces(*spaces, self.info)
+        self._spaces = Spaces.given(spaces, self.info) if spaces else Spaces.saved_in(self.info)
         # What the last call left, for a model with memory. None stands for zeros.
         self.state: Array | None = None
 
@@ -60,8 +67,7 @@ class Policy:
 
     def __call__(self, observation: Any, mask: Any = None, *, greedy: bool = True) -> Any:
         """The action for one observation, or the actions for a batch. It carries `state` along."""
-        if self._spaces is not None:
-            observation, mask = self._spaces.read(observation, mask)
+        observation, mask = self._as_rows(observation, mask)
         rows = _array("observation", observation)
         is_single = rows.shape == self._shape
         if is_single:
@@ -74,10 +80,21 @@ class Policy:
         decision = self.act(rows, mask, self.state, greedy=greedy)
         self.state = decision.next_state if self.info["state_size"] else None
         if self._spaces is not None:
-            return self._spaces.action(decision.action[0])
+            if is_single:
+                return self._spaces.action(decision.action[0])
+            return self._spaces.actions(decision.action)
         if not is_single:
             return decision.action
         return int(decision.action[0]) if self.info["discrete"] else decision.action[0]
+
+    def _as_rows(self, observation: Any, mask: Any) -> tuple[Any, Any]:
+        spaces = self._spaces
+        if spaces is None or (not self._has_given_spaces and spaces.is_row(observation)):
+            return observation, mask
+        batch = spaces.batch_in(observation)
+        if batch is None:
+            return spaces.read(observation, mask)
+        return [spaces.read(one, None)[0] for one in batch], mask
 
     def reset(self, rows: ArrayLike | None = None) -> None:
         """Forgets the past as episodes start: of all rows, or of those that `rows` picks."""
@@ -126,17 +143,18 @@ def load_policy(
 ) -> Policy:
     """Of a run folder's newest or best checkpoint, or of a checkpoint file.
 
-    `policy` names one of several. `seed` decides the actions that are not greedy. With `spaces`,
-    an environment's observation space and action space, a call takes one observation as that
-    environment gives it, and returns an action that its `step` takes.
+    `policy` names one of several. `seed` decides the actions that are not greedy. A call takes
+    observations as the environment gave them, and returns actions that its `step` takes. `spaces`
+    are an environment's observation space and action space, for a policy that learnt from logs.
     """
+    chosen = Path(run).absolute()
     words = ["act", *flags({"policy": policy, "seed": seed})]
-    wanted = [*flags({"best": best}), str(Path(run).absolute())]
-    program = Conversation(find_program("rollq", programs), [*words, *wanted])
-    loaded = Policy(program, spaces)
+    program = Conversation(
+        find_program("rollq", programs), [*words, *flags({"best": best}), str(chosen)]
+    )
     # It starts again after an interrupted call, and must not then take a newer checkpoint.
-    program.words = [*words, loaded.info["checkpoint"]]
-    return loaded
+    program.words = [*words, program.ask({})["checkpoint"]]
+    return Policy(program, spaces)
 
 
 def export(

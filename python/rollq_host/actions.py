@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .observations import Array, kind_of, members_of
+from .spaces import Array, Space
 
 _Reader = Callable[[Array, Array], Any]
 
 
 class ActionForm:
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: Space) -> None:
         self.choices: list[int] = []
         self.low: list[float] = []
         self.high: list[float] = []
         self._read = self._reader_of(space)
-        self._is_plain_choice = kind_of(space) == "Discrete" and getattr(space, "start", 0) == 0
+        self._is_plain_choice = space.kind == "Discrete" and space.start[0] == 0
         self.size = len(self.choices) + len(self.low)
 
     def read(self, row: Array) -> Any:
@@ -27,32 +27,31 @@ class ActionForm:
             return list(rows.astype(np.int64))
         return [self.read(row) for row in rows.reshape(-1, self.size)]
 
-    def _reader_of(self, space: Any) -> _Reader:
+    def _reader_of(self, space: Space) -> _Reader:
         """Also adds the space's parts to those of this form."""
-        kind = kind_of(space)
-        if kind == "Box":
+        if space.kind == "Box":
             return self._box_reader(space)
-        if kind not in ("Tuple", "Dict"):
+        if not space.has_members:
             return self._choice_reader(space)
-        readers = {key: self._reader_of(member) for key, member in members_of(space)}
-        if kind == "Tuple":
+        readers = {key: self._reader_of(member) for key, member in space.members_in_row_order()}
+        if space.kind == "Tuple":
             return lambda *row: tuple(read(*row) for read in readers.values())
-        return lambda *row: {key: readers[key](*row) for key in space.spaces}
+        return lambda *row: {key: readers[key](*row) for key in space.members}
 
-    def _choice_reader(self, space: Any) -> _Reader:
-        kind, at, first = kind_of(space), len(self.choices), getattr(space, "start", 0)
-        if kind == "Discrete":
-            self.choices.append(int(space.n))
-            return lambda choices, _: int(choices[at]) + int(first)
-        counts = space.nvec if kind == "MultiDiscrete" else np.full(space.shape, 2)
-        self.choices += counts.ravel().tolist()
+    def _choice_reader(self, space: Space) -> _Reader:
+        at, start = len(self.choices), space.start
+        self.choices += space.counts.tolist()
+        if space.kind == "Discrete":
+            first = int(start[0])
+            return lambda choices, _: int(choices[at]) + first
         part = slice(at, len(self.choices))
-        return lambda choices, _: (choices[part].reshape(space.shape) + first).astype(space.dtype)
+        return lambda choices, _: (choices[part] + start).reshape(space.shape).astype(space.dtype)
 
-    def _box_reader(self, space: Any) -> _Reader:
+    def _box_reader(self, space: Space) -> _Reader:
         part = slice(len(self.low), len(self.low) + space.low.size)
-        self.low += space.low.astype(np.float32).ravel().tolist()
-        self.high += space.high.astype(np.float32).ravel().tolist()
+        with np.errstate(over="ignore"):
+            self.low += space.low.astype(np.float32).ravel().tolist()
+            self.high += space.high.astype(np.float32).ravel().tolist()
         if space.dtype == np.float32:
             return lambda _, numbers: numbers[part].reshape(space.shape).copy()
 

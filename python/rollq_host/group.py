@@ -69,6 +69,7 @@ class Group(ABC):
         env = request["env"]
         self.maker = Maker(env)
         self.params = read_params(env.get("params", ""))
+        self.channels = ("auto", "first", "last")[env.get("channels", 0)]
         self.callbacks = Callbacks(env["callbacks"]) if env.get("callbacks") else None
         places = zip(request["seeds"], request["folders"], strict=True)
         first, host = request.get("first_number", 0), int(os.environ.get("ROLLQ_HOST_INDEX", 1))

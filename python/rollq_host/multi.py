@@ -59,7 +59,10 @@ class MultiGroup(Group):
         game = self._ready(0)
         info_masks = any(holds_mask(info) for info in turn.infos.values())
         self._places = {agent: place for place, agent in enumerate(game.agents())}
-        return [Seat(agent, game.spaces(agent), self.count, info_masks) for agent in self._places]
+        return [
+            Seat(agent, game.spaces(agent), self.count, info_masks, self.channels)
+            for agent in self._places
+        ]
 
     def start_all(self, seeds: Sequence[int]) -> None:
         for env, seed in enumerate(seeds):

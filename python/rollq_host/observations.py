@@ -1,41 +1,17 @@
 """Any observation as one row of numbers, and its action mask as one row of bytes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .faults import BadValueError, FatalError
+from .spaces import Array, Keys, Space, field_name
+
+__all__ = ["MASK", "Array", "ObservationForm", "write_mask"]
 
 MASK = "action_mask"
-Array = NDArray[Any]
-Keys = tuple[Any, ...]
-
-
-def kind_of(space: Any) -> str:
-    """By name, so that subclasses and the spaces of the older `gym` count too."""
-    kinds = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
-    for base in type(space).__mro__:
-        if base.__name__ in kinds:
-            return base.__name__
-    raise FatalError(f"{space!r} is no space that rollq takes; those are {', '.join(kinds)}")
-
-
-def members_of(space: Any) -> list[tuple[Any, Any]]:
-    """Of a Tuple, or of a Dict by its sorted keys, so that their order does not matter."""
-    if kind_of(space) == "Tuple":
-        return list(enumerate(space.spaces))
-    return sorted(space.spaces.items(), key=lambda item: str(item[0]))
-
-
-def _leaves_of(space: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
-    if kind_of(space) not in ("Tuple", "Dict"):
-        yield keys, space
-        return
-    for key, member in members_of(space):
-        yield from _leaves_of(member, (*keys, key))
 
 
 @dataclass
@@ -52,15 +28,19 @@ class _Field:
     offsets: Any = 0
 
     @staticmethod
-    def of(keys: Keys, space: Any) -> "_Field":
-        name = "observation" + "".join(f"[{key!r}]" for key in keys)
-        shape = tuple(int(extent) for extent in space.shape)
-        if kind_of(space) in ("Box", "MultiBinary"):
-            return _Field(keys, name, shape, int(np.prod(shape)))
-        counts = np.ravel(space.n if kind_of(space) == "Discrete" else space.nvec).astype(np.int64)
-        firsts = np.ravel(getattr(space, "start", 0))
+    def of(keys: Keys, space: Space) -> "_Field":
+        name = field_name("observation", keys)
+        if space.kind in ("Box", "MultiBinary"):
+            return _Field(keys, name, space.shape, space.size)
+        counts = space.counts
         return _Field(
-            keys, name, shape, int(counts.sum()), counts, firsts, counts.cumsum() - counts
+            keys,
+            name,
+            space.shape,
+            int(counts.sum()),
+            counts,
+            space.start,
+            counts.cumsum() - counts,
         )
 
     def value_in(self, observation: Any) -> Array:
@@ -91,29 +71,23 @@ class _Field:
         row[self.offsets + choices.astype(np.int64)] = 1
 
 
-def _has_channels_last(shape: tuple[int, ...]) -> bool:
-    first, middle, last = shape
-    return not (middle == last != first or first < min(middle, last))
-
-
 class ObservationForm:
     """A lone grid keeps its shape, with channels first. All else is flattened, choices one-hot."""
 
-    def __init__(self, space: Any) -> None:
-        self.holds_mask = kind_of(space) == "Dict" and MASK in space.spaces
-        leaves = [leaf for leaf in _leaves_of(space) if leaf[0][:1] != (MASK,)]
+    def __init__(self, space: Space) -> None:
+        self.holds_mask = space.kind == "Dict" and MASK in space.members
+        leaves = [leaf for leaf in space.leaves() if leaf[0][:1] != (MASK,)]
         if not leaves:
-            raise FatalError(f"the observation space {space} has nothing to see but a mask")
+            raise FatalError("the observation space has nothing to see but a mask")
         self.fields = [_Field.of(keys, leaf) for keys, leaf in leaves]
         only, leaf = self.fields[0], leaves[0][1]
         is_array = len(leaves) == 1 and only.counts is None
-        self._is_grid = is_array and len(only.shape) in (2, 3)
-        self._transposes = self._is_grid and len(only.shape) == 3 and _has_channels_last(only.shape)
-        self.image = bool(self._is_grid and leaf.dtype == np.uint8 and np.max(leaf.high) == 255)
+        self.grid = leaf if is_array and len(only.shape) in (2, 3) else None
+        self.image = bool(self.grid and leaf.dtype == np.uint8 and leaf.high.max(initial=0) == 255)
         self.shape: tuple[int, ...] = (sum(field.size for field in self.fields),)
-        if self._transposes:
+        if self.grid and leaf.channels_last:
             self.shape = (only.shape[2], *only.shape[:2])
-        elif self._is_grid:
+        elif self.grid:
             self.shape = (1, *only.shape)[-3:]
         # Whether an observation can be a row as it stands.
         self.is_plain = (
@@ -124,11 +98,11 @@ class ObservationForm:
         return np.zeros((count, *self.shape), np.uint8 if self.image else np.float32)
 
     def write(self, observation: Any, row: Array) -> None:
-        if self._is_grid:
+        if self.grid:
             grid = self.fields[0].value_in(observation)
             if self.image and grid.dtype != np.uint8 and not np.array_equal(grid, _bytes_of(grid)):
                 raise BadValueError(f"{self.fields[0].name} has pixels that are not 0 to 255")
-            row[:] = grid.transpose(2, 0, 1) if self._transposes else grid
+            row[:] = grid.transpose(2, 0, 1) if self.grid.channels_last else grid
             return
         start = 0
         for field in self.fields:
@@ -143,13 +117,17 @@ class ObservationForm:
                 raise BadValueError(f"observation['{MASK}'] is missing")
             row[:] = 1
             return
-        mask = _flat_mask(holder[MASK])
-        if mask.size != row.size or mask.dtype.kind not in "biuf" or np.isnan(mask).any():
-            raise BadValueError(
-                f"{'observation' if self.holds_mask else 'info'}['{MASK}'] must be {row.size} "
-                f"numbers, 0 or 1 for each choice, and is {mask.size}: {holder[MASK]!r:.80}"
-            )
-        row[:] = mask != 0
+        write_mask(holder[MASK], f"{'observation' if self.holds_mask else 'info'}['{MASK}']", row)
+
+
+def write_mask(given: Any, name: str, row: Array) -> None:
+    mask = _flat_mask(given)
+    if mask.size != row.size or mask.dtype.kind not in "biuf" or np.isnan(mask).any():
+        raise BadValueError(
+            f"{name} must be {row.size} numbers, 0 or 1 for each choice, and is {mask.size}: "
+            f"{given!r:.80}"
+        )
+    row[:] = mask != 0
 
 
 def _bytes_of(grid: Array) -> Array:

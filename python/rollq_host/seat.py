@@ -1,5 +1,6 @@
 """One agent's rows of a reply, for every environment of a group."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from .actions import ActionForm
 from .faults import BadValueError
 from .observations import MASK, ObservationForm
+from .spaces import Space
 from .wire import Message
 
 ACTS, TERMINATED, TRUNCATED = 1, 2, 4
@@ -18,10 +20,13 @@ def holds_mask(info: Any) -> bool:
 
 
 class Seat:
-    def __init__(self, agent: Any, spaces: tuple[Any, Any], envs: int, info_masks: bool) -> None:
+    def __init__(
+        self, agent: Any, spaces: tuple[Any, Any], envs: int, info_masks: bool, channels: str
+    ) -> None:
         self.agent = agent
-        self.observation = ObservationForm(spaces[0])
-        self.action = ActionForm(spaces[1])
+        self._spaces = Space.of(spaces[0], "observation", channels), Space.of(spaces[1], "action")
+        self.observation = ObservationForm(self._spaces[0])
+        self.action = ActionForm(self._spaces[1])
         self.masked = self.observation.holds_mask or (info_masks and bool(self.action.choices))
         self.frame_stack = 1
         self.rows = self.observation.new_rows(envs)
@@ -50,4 +55,6 @@ class Seat:
             "masked": self.masked,
             "field_names": [field.name for field in self.observation.fields],
             "field_sizes": [field.size for field in self.observation.fields],
+            "observation_space": json.dumps(self._spaces[0].json()),
+            "action_space": json.dumps(self._spaces[1].json()),
         }

@@ -74,7 +74,11 @@ class SingleGroup(Group):
         _, info = self.patiently(0, partial(self._reset, 0, seed))
         first = self.slots[0].env
         seat = Seat(
-            AGENT, (first.observation_space, first.action_space), self.count, holds_mask(info)
+            AGENT,
+            (first.observation_space, first.action_space),
+            self.count,
+            holds_mask(info),
+            self.channels,
         )
         seat.frame_stack = getattr(first, "rollq_frame_stack", 1)
         self.scales_rewards = hasattr(first, UNSCALED)

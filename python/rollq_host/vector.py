@@ -96,7 +96,7 @@ class VectorGroup(SingleGroup):
         _, infos = self.patiently(0, partial(self._reset_all, [seed] * self.count))
         masked = self._masks_of is not None or holds_mask(info_of(infos, 0))
         self.scales_rewards = hasattr(self.slots[0].env.env, UNSCALED)
-        return [Seat(AGENT, self.slots[0].env.spaces, self.count, masked)]
+        return [Seat(AGENT, self.slots[0].env.spaces, self.count, masked, self.channels)]
 
     def start_all(self, seeds: Sequence[int]) -> None:
         def start(attempt: int) -> None:

@@ -23,7 +23,7 @@ TABLES = {
     "Environment": "id:string params:string kind:ubyte arguments:[string] source:BlobRef "
     "python:string requirements:[string] callbacks:string function:string vector:bool "
     "save_state:bool frame_stack:int timeout_seconds:double start_timeout_seconds:double "
-    "atari:string first_number:int first_release:bool",
+    "atari:string first_number:int first_release:bool channels:ubyte unbounded_from:double",
     "BlobRef": "hash:string size:long content:[ubyte]",
     "HostReply": "format_version:ushort error:string flags:[ubyte] rewards:[float] "
     "observations:[ubyte] masks:[ubyte] endings:[ubyte] final_observations:[ubyte] "
@@ -32,7 +32,8 @@ TABLES = {
     "policy:int greedy:bool memory:[float] normalizers:[Normalizer] scales_rewards:bool "
     "unscaled_rewards:[float]",
     "Seat": "agent:string observation_shape:[int] choices:[int] low:[float] high:[float] "
-    "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool",
+    "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool "
+    "observation_space:string action_space:string",
 }
 _CODES = dict(
     zip(
