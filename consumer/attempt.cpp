@@ -38,6 +38,14 @@ void Attempt::fetch_files(Shelf& shelf, const std::function<void()>& on_part) {
   with_file(*command_.parcel, [&](const auto& file) {
     parcel = decode_parcel(InputFile(file).read_at(0, kMaxTransferBytes));
   });
+  std::vector<wire::BlobRefT> small_files;
+  for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
+    const std::int64_t size = parcel.sizes[index];
+    if (size > 0 && std::cmp_less_equal(size, kLargestPart))
+      small_files.push_back(blob_of_file(parcel, index));
+  }
+  host_.cache().fill(
+      small_files, [&](auto wanted, const auto& store) { shelf.get_each(wanted, store, on_part); });
   // Copies, since a program may change its files.
   working_folder_ = lay_out(parcel, folder_ / "files", [&](std::size_t index, const auto& target) {
     on_part();

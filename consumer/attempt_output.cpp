@@ -94,7 +94,10 @@ bool AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
   for (std::size_t index = 0; index < spools_.size(); ++index) {
     Tail& spool = spools_[index];
     const std::int64_t before = spool.offset;
-    *streams[index] = read_lines(spool, is_backed_up() ? 0 : whole * 2 / 5, match);
+    // Each report costs a round trip, so one stream takes most of what the other leaves.
+    const std::size_t share =
+        index > 0 ? room - whole / 5 : whole * (spools_[1].is_read ? 15 : 8) / 20;
+    *streams[index] = read_lines(spool, is_backed_up() ? 0 : share, match);
     spend(room, streams[index]->size());
     release_between(spool.path, before, spool.offset);
   }

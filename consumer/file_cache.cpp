@@ -1,6 +1,7 @@
 #include "consumer/file_cache.h"
 
 #include "lib/core/error.h"
+#include "lib/core/file_streams.h"
 #include "lib/core/text.h"
 
 namespace rollq {
@@ -20,37 +21,85 @@ void FileCache::lend(const wire::BlobRefT& blob, const WithFile& download, const
     waiting();
     lock.lock();
   }
-  Entry& entry = entries_[blob.hash];
-  ++entry.users;
-  idle_.erase(entry.last_use);
-  // Something that tidies temporary folders may have taken it.
-  const bool is_here = entry.size >= 0 && std::filesystem::exists(file);
-  entry.downloading = !is_here;
-  if (!is_here) held_ -= std::max<std::int64_t>(std::exchange(entry.size, -1), 0);
+  bool downloading = take(blob.hash);
   lock.unlock();
 
-  const auto end_download = [&](std::int64_t size) {
-    const std::lock_guard ending(mutex_);
-    entry.size = size;
-    held_ += std::max<std::int64_t>(size, 0);
-    entry.downloading = false;
-    downloaded_.notify_all();
-  };
-  bool downloading = !is_here;
   try {
     if (downloading) {
       std::filesystem::create_directories(folder_);
       download(file);
       downloading = false;
-      end_download(blob.size);
+      end_download(blob.hash, blob.size);
     }
     use(file);
+  } catch (const UnavailableError&) {
+    if (downloading) end_download(blob.hash, std::nullopt);
+    give_back(blob.hash);
+    throw;
   } catch (...) {
-    if (downloading) end_download(-1);
+    // Only a cut is worth going on from, and part of a file must not keep a disk full.
+    std::error_code ignored;
+    if (downloading) std::filesystem::remove(file, ignored);
+    if (downloading) end_download(blob.hash, std::nullopt);
     give_back(blob.hash);
     throw;
   }
   give_back(blob.hash);
+}
+
+void FileCache::fill(std::span<const wire::BlobRefT> blobs, const DownloadAll& download) {
+  std::vector<wire::BlobRefT> wanted;
+  std::unique_lock lock(mutex_);
+  for (std::int64_t room = limit_ / 2; const wire::BlobRefT& blob : blobs) {
+    if (!is_word(blob.hash) || blob.size < 0 || blob.size > room) continue;
+    const Entry& entry = entries_[blob.hash];
+    if (entry.is_whole || entry.downloading) continue;
+    take(blob.hash);
+    wanted.push_back(blob);
+    room -= blob.size;
+  }
+  lock.unlock();
+  if (wanted.empty()) return;
+
+  std::size_t stored = 0;
+  const auto end_next = [&](std::optional<std::int64_t> size) {
+    end_download(wanted[stored].hash, size);
+    give_back(wanted[stored++].hash);
+  };
+  try {
+    std::filesystem::create_directories(folder_);
+    download(wanted, [&](const wire::BlobRefT& blob, ByteView content) {
+      OutputFile(folder_ / blob.hash).write(content);
+      end_next(blob.size);
+    });
+  } catch (...) {
+    while (stored < wanted.size()) end_next(std::nullopt);
+    throw;
+  }
+}
+
+bool FileCache::take(const std::string& hash) {
+  Entry& entry = entries_[hash];
+  ++entry.users;
+  idle_.erase(entry.last_use);
+  // Something that tidies temporary folders may have taken it.
+  entry.is_whole = entry.is_whole && std::filesystem::exists(folder_ / hash);
+  entry.downloading = !entry.is_whole;
+  return entry.downloading;
+}
+
+void FileCache::end_download(const std::string& hash, std::optional<std::int64_t> size) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = entries_.at(hash);
+  entry.is_whole = size.has_value();
+  if (!size) {
+    std::error_code missing;
+    const std::uintmax_t written = std::filesystem::file_size(folder_ / hash, missing);
+    size = missing ? 0 : static_cast<std::int64_t>(written);
+  }
+  held_ += *size - std::exchange(entry.size, *size);
+  entry.downloading = false;
+  downloaded_.notify_all();
 }
 
 void FileCache::give_back(const std::string& hash) {
@@ -58,11 +107,11 @@ void FileCache::give_back(const std::string& hash) {
   const auto drop = [&](const std::string& dropped) {
     std::error_code ignored;
     std::filesystem::remove(folder_ / dropped, ignored);
-    held_ -= std::max<std::int64_t>(entries_.extract(dropped).mapped().size, 0);
+    held_ -= entries_.extract(dropped).mapped().size;
   };
   Entry& entry = entries_.at(hash);
   if (--entry.users > 0) return;
-  if (entry.size < 0 || entry.size > limit_) return drop(hash);
+  if ((entry.size == 0 && !entry.is_whole) || entry.size > limit_) return drop(hash);
   entry.last_use = ++uses_;
   idle_[entry.last_use] = hash;
   while (held_ > limit_ && !idle_.empty()) drop(idle_.extract(idle_.begin()).mapped());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 
 #include "consumer/scheduler.h"
 #include "lib/broker/broker.h"
@@ -33,6 +34,8 @@ class Held {
 
   /// Its queue is no longer listed.
   virtual void hear_of_closing() {}
+  /// Nobody waits for these copies of tasks any more: see name_of_copy.
+  virtual void hear_of_withdrawals(const std::set<std::string>& /*copies*/) {}
   /// Somebody has asked for one of this worker's commands to be stopped.
   virtual void hear_of_stop() {}
 

@@ -136,7 +136,7 @@ void HeldCommand::run_attempt(const std::function<void()>& computed) {
   if (has_run) attempt->output().finish(ended.last);
   while (has_run) {
     pending_ = history_.next_entry(ReportKind::progress);
-    attempt->output().fill(*pending_, broker_.bulk().part_size());
+    attempt->output().fill(*pending_, broker_.bulk().paced_size());
     if (attempt->output().is_exhausted()) break;
     insist([&] { send_pending(); });
   }
@@ -194,7 +194,7 @@ void HeldCommand::attend(Attempt& attempt) {
 /// Whether so much was sent that more is likely waiting.
 bool HeldCommand::exchange_news(AttemptOutput& output) {
   if (is_nudged_ || Clock::now() - caught_up_ >= broker_.timing().renewal()) catch_up();
-  const std::size_t room = broker_.bulk().part_size();
+  const std::size_t room = broker_.bulk().paced_size();
   if (!pending_) {
     wire::ReportT progress = history_.next_entry(ReportKind::progress);
     if (output.fill(progress, room)) {
@@ -232,7 +232,7 @@ bool HeldCommand::catch_up() {
     if (!is_challenged_) pending_.reset();
     if (entry->kind == ReportKind::ended) return true;
   }
-  if (history_.position() == before && !History(broker_, command_).skip_to_end()) throw Replaced();
+  if (history_.position() == before && !history_.is_stored()) throw Replaced();
   caught_up_ = Clock::now();
   return history_.position() != before;
 }

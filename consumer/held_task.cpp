@@ -1,6 +1,7 @@
 #include "consumer/held_task.h"
 
 #include "lib/broker/blobs.h"
+#include "lib/broker/queues.h"
 #include "lib/broker/results.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
@@ -9,6 +10,12 @@ namespace rollq {
 namespace {
 
 constexpr std::size_t kLongestTaskError = 2000;
+
+/// Ends a slow transfer for a copy that nobody waits for, since others may need the link.
+class Withdrawn : public UnavailableError {
+ public:
+  Withdrawn() : UnavailableError("another copy of the task has been answered") {}
+};
 
 }  // namespace
 
@@ -33,7 +40,14 @@ void HeldTask::perform(const std::function<void()>& computed) {
   answer(std::move(result));
 }
 
+void HeldTask::hear_of_withdrawals(const std::set<std::string>& copies) {
+  if (copies.empty() || !copies.contains(name_of_copy(task_.results, task_.id, task_.attempt)))
+    return;
+  is_withdrawn_ = true;
+}
+
 wire::ResultT HeldTask::run() {
+  if (is_withdrawn_) return handed_back(Withdrawn().what());
   if (!slot_) return handed_back("the worker could not take it when it came");
   wire::StartedT started;
   started.task = task_.id;
@@ -65,22 +79,46 @@ wire::ResultT HeldTask::run() {
 
 void HeldTask::answer(wire::ResultT result) {
   phase_ = Phase::sending;
-  const Bytes encoded = encode(std::move(result));
+  if (!send(encode(std::move(result)))) send(encode(handed_back(Withdrawn().what())));
+}
+
+/// Results that shared a thin link would all come late, so they take turns.
+void HeldTask::wait_for_uplink() {
+  while (broker_.bulk().sending().is_congested(Clock::now()) && stop_ == Stop::no) {
+    if (is_withdrawn_) throw Withdrawn();
+    ++parts_;
+    stopped_.wait_for(broker_.timing().heartbeat() / 50);
+  }
+}
+
+bool HeldTask::send(Bytes result) {
   Reminder trouble(broker_.timing().reminder());
-  for (bool is_first_try = true; stop_ != Stop::drop; is_first_try = false) {
+  const bool is_large = result.size() > Flow::kLeastWindow;
+  std::optional<ResultSender> sender;
+  while (stop_ != Stop::drop) {
     try {
-      // Sending the same parts again is no progress.
-      send_result(broker_, task_.results, encoded, [&] { parts_ += is_first_try ? 1 : 0; });
+      if (!sender && is_large) wait_for_uplink();
+      if (!sender) sender.emplace(broker_, task_.results, std::exchange(result, {}));
+      sender->send([&] {
+        ++parts_;
+        if (is_large && sender->is_slow() && (is_withdrawn_ || stop_ == Stop::drop)) {
+          throw Withdrawn();
+        }
+      });
       answer_broker(Acknowledgement::done);
-      return;
+      break;
+    } catch (const Withdrawn&) {
+      return false;
     } catch (const Error& error) {
       trouble.say(
           fmt::format("waiting: a result of {} cannot be sent: {}", task_.job, error.what()));
       // Unacknowledged, the task goes to another worker when its lease ends.
-      if (stop_ != Stop::no) return;
-      stopped_.wait_for(broker_.timing().heartbeat());
+      if (stop_ != Stop::no) break;
+      const bool is_refused = dynamic_cast<const BrokerRefused*>(&error) != nullptr;
+      stopped_.wait_for(broker_.timing().heartbeat() / (is_refused ? 1 : 4));
     }
   }
+  return true;
 }
 
 wire::ResultT HeldTask::handed_back(const std::string& why) const {
@@ -110,6 +148,7 @@ Bytes HeldTask::fetch(const wire::BlobRefT& blob) {
   Bytes content = Shelf::of_inputs(broker_, task_.job, task_.epoch).get(blob, [&] {
     ++parts_;
     throw_if_stopped();
+    if (is_withdrawn_ && Clock::now() - start > broker_.timing().heartbeat()) throw Withdrawn();
   });
   phase_ = Phase::running;
   fetch_seconds_ += seconds_since(start);

@@ -1,3 +1,4 @@
+// A rollout, evaluation or description in a worker.
 #pragma once
 
 #include "consumer/handler.h"
@@ -18,6 +19,7 @@ class HeldTask : public Held, private TaskContext {
   Duration time_to_stop() const override { return broker_.timing().heartbeat(); }
   void abandon() override { answer(handed_back("the worker is stopping")); }
   void hear_of_closing() override { stop(false); }
+  void hear_of_withdrawals(const std::set<std::string>& copies) override;
 
  private:
   /// Tells the driver, and runs it.
@@ -25,6 +27,10 @@ class HeldTask : public Held, private TaskContext {
 
   /// Stores the result and acknowledges the task, trying until that works or the task is stopped.
   void answer(wire::ResultT result);
+
+  /// False if it has broken off, because the copy was withdrawn.
+  bool send(Bytes result);
+  void wait_for_uplink();
 
   wire::ResultT handed_back(const std::string& why) const;
   wire::ActivityT identity() const override;
@@ -40,6 +46,7 @@ class HeldTask : public Held, private TaskContext {
   /// Null for an unknown kind.
   Handler* handler_ = nullptr;
   double fetch_seconds_ = 0;
+  std::atomic<bool> is_withdrawn_ = false;
 };
 
 }  // namespace rollq

@@ -11,6 +11,7 @@ namespace {
 /// Besides twice as many as one task has.
 constexpr std::size_t kSparePolicies = 2;
 constexpr std::size_t kSpareActors = 6;
+constexpr auto kPolicyWaitPeriod = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -71,14 +72,19 @@ void PolicyCache::clear() {
 
 PolicyCache::SharedPolicy PolicyCache::policy_of(const wire::BlobRefT& blob, TaskContext& context) {
   std::unique_lock lock(mutex_);
-  if (const auto cached = std::ranges::find(policies_, blob.hash, &CachedPolicy::hash);
-      cached != policies_.end()) {
+  while (true) {
+    const auto cached = std::ranges::find(policies_, blob.hash, &CachedPolicy::hash);
+    if (cached == policies_.end()) break;
     const std::shared_future<SharedPolicy> coming = cached->policy;
     std::rotate(cached, std::next(cached), policies_.end());
     lock.unlock();
+    // If the download stands still, the task that makes it says so.
+    while (coming.wait_for(kPolicyWaitPeriod) != std::future_status::ready) {
+      context.pause(/*is_sign=*/true);
+    }
     if (SharedPolicy policy = coming.get()) return policy;
-    // The other task was stopped or failed, which says nothing about this one.
-    return std::make_shared<const Policy>(decode_policy(context.fetch(blob)));
+    // The other task was stopped or failed, so one of those that waited goes on with its download.
+    lock.lock();
   }
   std::promise<SharedPolicy> promise;
   policies_.push_back({blob.hash, promise.get_future().share()});
@@ -89,9 +95,9 @@ PolicyCache::SharedPolicy PolicyCache::policy_of(const wire::BlobRefT& blob, Tas
     promise.set_value(policy);
     return policy;
   } catch (...) {
-    promise.set_value(nullptr);
     lock.lock();
     std::erase_if(policies_, [&](const CachedPolicy& cached) { return cached.hash == blob.hash; });
+    promise.set_value(nullptr);
     throw;
   }
 }

@@ -1,3 +1,4 @@
+// The policies that a worker has fetched.
 #pragma once
 
 #include <deque>

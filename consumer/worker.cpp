@@ -13,7 +13,8 @@ namespace rollq {
 namespace {
 
 constexpr std::size_t kMostActivities = 64;
-constexpr int kNothingToPull = 408;
+constexpr std::size_t kMostWithdrawals = 4096;
+constexpr std::size_t kLongestCopyName = 200;
 
 }  // namespace
 
@@ -45,6 +46,11 @@ Worker::Worker(Broker& broker, wire::PresenceT self, const std::string& exec, Ha
                                                  inbox_.post(
                                                      WorkNotice{last_token(message.subject)});
                                                })),
+      withdrawals_(broker.control().subscribe(
+          broker.names().withdrawal_notice(),
+          [this](const Message& message) {
+            inbox_.post(Withdrawal{std::string(text_of(message.data).substr(0, kLongestCopyName))});
+          })),
       stop_notices_(
           broker.control().subscribe(broker.names().stop_notice(self_.id),
                                      [this](const Message&) { inbox_.post(StopNotice{}); })),
@@ -55,8 +61,11 @@ void Worker::run() {
   while (!self_.draining || !held_.empty()) {
     const Time now = Clock::now();
     if (give_up_at_ && now >= *give_up_at_) break;
+    const Duration heartbeat = broker_.timing().heartbeat();
+    const Time deadline = scheduler_.next_deadline(now);
+    // A pull that is overdue stays open until the link has caught up.
     const Time wake =
-        std::min(scheduler_.next_deadline(now), now + broker_.timing().heartbeat() / 2);
+        deadline > now ? std::min(deadline, now + heartbeat / 2) : now + heartbeat / 100;
     for (Event& event : inbox_.take_all(wake)) handle(event);
     if (exec_.update(self_.capabilities)) update_queues();
     send_pulls();
@@ -76,6 +85,7 @@ void Worker::handle(Event& event) {
                  [&](StopNotice) {
                    for (const Shared& task : held_) task->hear_of_stop();
                  },
+                 [&](Withdrawal& withdrawal) { withdraw(std::move(withdrawal.copy)); },
                  [&](const Computed& computed) {
                    if (const auto& slot = computed.task->slot()) {
                      scheduler_.release(slot->id, Clock::now());
@@ -97,7 +107,7 @@ void Worker::on_delivery(const Message& message) {
   const std::optional<Receipt> receipt = parse_receipt(message.reply);
   if (!receipt) {
     // After any other status the pull ends at its deadline, so that it is not repeated at once.
-    if (message.status == kNothingToPull) {
+    if (message.status == kPullExpired) {
       scheduler_.end_pull(std::strtoull(last_token(message.subject).c_str(), nullptr, 10), now);
     }
     return;
@@ -130,11 +140,18 @@ void Worker::start(const Shared& task) {
     say("working for {} ({})", slot->queue->job, printable(slot->queue->job_name));
   }
   held_.push_back(task);
+  task->hear_of_withdrawals(withdrawn_);
   if (give_up_at_) task->stop(true);
   threads_.start([this, task] {
     task->perform([&] { inbox_.post(Computed{task}); });
     inbox_.post(Answered{task});
   });
+}
+
+void Worker::withdraw(std::string copy) {
+  if (withdrawn_.size() == kMostWithdrawals) withdrawn_.clear();
+  withdrawn_.insert(std::move(copy));
+  for (const Shared& task : held_) task->hear_of_withdrawals(withdrawn_);
 }
 
 void Worker::update_queues() {
@@ -173,6 +190,15 @@ void Worker::begin_leaving(bool hand_back) {
   give_up_at_ = Clock::now() + allowed;
 }
 
+/// On a thin link a task may still be on its way, and one more pull would fetch a second.
+void Worker::end_lost_pulls() {
+  const Time now = Clock::now();
+  const Time deadline = scheduler_.next_deadline(now);
+  if (deadline <= now && broker_.control().has_caught_up_to(deadline)) {
+    scheduler_.end_overdue_pulls(deadline);
+  }
+}
+
 void Worker::send_pulls() {
   Connection& link = broker_.control();
   const std::uint64_t dial = link.is_up() ? link.dials() : 0;
@@ -183,7 +209,7 @@ void Worker::send_pulls() {
   // On a slow uplink, more tasks would only pile their results up here.
   const bool backed_up = sending_ > static_cast<std::size_t>(self_.millicpus / kWhole);
   const Duration round_trip = from_seconds(heartbeat_.round_trip());
-  scheduler_.end_overdue_pulls(Clock::now());
+  end_lost_pulls();
   if (dial == 0 || backed_up) return;
   for (const Scheduler::Pull& wanted : scheduler_.plan(Clock::now(), round_trip)) {
     const Names& names = broker_.names();

@@ -41,6 +41,9 @@ class Worker {
   };
   struct QueuesChanged {};
   struct StopNotice {};
+  struct Withdrawal {
+    std::string copy;
+  };
   struct Computed {
     Shared task;
   };
@@ -49,15 +52,17 @@ class Worker {
   };
   struct StopAsked {};
   struct DrainAsked {};
-  using Event = std::variant<Message, WorkNotice, QueuesChanged, StopNotice, Computed, Answered,
-                             StopAsked, DrainAsked>;
+  using Event = std::variant<Message, WorkNotice, QueuesChanged, StopNotice, Withdrawal, Computed,
+                             Answered, StopAsked, DrainAsked>;
 
   void handle(Event& event);
   void on_delivery(const Message& message);
   Shared hold(const Message& delivery, const Receipt& receipt);
   void start(const Shared& task);
+  void withdraw(std::string copy);
   void update_queues();
   void begin_leaving(bool hand_back);
+  void end_lost_pulls();
   void send_pulls();
   void keep_house();
   wire::PresenceT describe();
@@ -73,6 +78,8 @@ class Worker {
   std::list<Shared> held_;
   std::set<std::string> jobs_;
   std::set<std::string> command_queues_;
+  /// A copy may still be in its queue when it is withdrawn.
+  std::set<std::string> withdrawn_;
   std::size_t sending_ = 0;
   std::uint64_t pulled_on_dial_ = 0;
   Time renewed_;
@@ -88,6 +95,7 @@ class Worker {
   Heartbeat heartbeat_;
   Subscription deliveries_;
   Subscription work_notices_;
+  Subscription withdrawals_;
   Subscription stop_notices_;
   Subscription drain_notices_;
 };

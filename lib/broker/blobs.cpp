@@ -1,6 +1,8 @@
 #include "lib/broker/blobs.h"
 
 #include "lib/broker/jetstream.h"
+#include "lib/broker/subjects.h"
+#include "lib/broker/upload.h"
 #include "lib/core/file_streams.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
@@ -8,7 +10,8 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kPartsInFlight = 8;
+/// It costs less to send so few bytes again than to ask whether they are there.
+constexpr std::int64_t kFewBytes = 4096;
 constexpr std::size_t kHashLength = 64;
 
 void check_ref(const wire::BlobRefT& ref) {
@@ -24,6 +27,15 @@ void check_ref(const wire::BlobRefT& ref) {
 void check_hash(const std::string& found, const wire::BlobRefT& ref) {
   if (found == ref.hash) return;
   throw FormatError(fmt::format("damaged blob: its content does not have the hash {}", ref.hash));
+}
+
+std::size_t total_size(std::span<const wire::BlobRefT> refs) {
+  std::size_t total = 0;
+  for (const wire::BlobRefT& ref : refs) {
+    check_ref(ref);
+    total += static_cast<std::size_t>(ref.size);
+  }
+  return total;
 }
 
 }  // namespace
@@ -44,7 +56,11 @@ wire::BlobRefT blob_ref(ByteView content) {
 }
 
 Shelf::Shelf(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk)
-    : link_(broker.bulk()), stream_(stream), root_(stream.subject(owner)), on_disk_(on_disk) {}
+    : broker_(broker),
+      link_(broker.bulk()),
+      stream_(stream),
+      root_(stream.subject(owner)),
+      on_disk_(on_disk) {}
 
 Shelf Shelf::of_inputs(Broker& broker, const std::string& job, std::int64_t epoch) {
   return {broker, broker.names().inputs, fmt::format("{}.{}", job, epoch), false};
@@ -58,23 +74,68 @@ std::string Shelf::part_subject(const std::string& hash, std::size_t part) const
   return fmt::format("{}.{}.{}", root_, hash, part);
 }
 
-Upload Shelf::start_upload(const wire::BlobRefT& ref) {
-  check_ref(ref);
+void Shelf::report(const Flow::Transfer& transfer, const OnProgress& on_progress) const {
+  if (on_progress) on_progress();
+  if (transfer.is_slow(Clock::now())) broker_.while_transfer_is_slow();
+}
+
+void Shelf::note_sequences(const std::string& hash, std::vector<std::uint64_t> sequences) {
   // A broker that was restarted may have given the same numbers to other messages.
   if (std::exchange(sequences_dial_, link_.dials()) != link_.dials()) sequences_.clear();
-  return Upload(link_, [this, hash = ref.hash](std::uint64_t sequence) {
-    if (on_disk_) sequences_[hash].push_back(sequence);
-  });
+  if (on_disk_) sequences_[hash] = std::move(sequences);
+}
+
+/// The broker is asked, since it may have lost or removed what it had confirmed.
+std::vector<std::string> Shelf::parts_sent_before(std::span<const wire::BlobRefT> refs) {
+  if (std::cmp_less_equal(total_size(refs), kFewBytes)) return {};
+  const std::string first = fmt::format("{}.{}.*", root_, refs.front().hash);
+  if (!broker_.unfinished().begin_upload(first)) return {};
+  return subjects_in(link_, stream_, refs.size() == 1 ? first : root_ + ".>");
+}
+
+void Shelf::upload(std::span<const wire::BlobRefT> refs, const ReadPart& read) {
+  struct Part {
+    std::size_t blob, offset, size;
+    std::string subject;
+  };
+  const std::vector<std::string> stored = parts_sent_before(refs);
+  const std::size_t part_size = link_.part_size();
+  std::vector<Part> missing;
+  std::size_t kept = 0;
+  for (std::size_t blob = 0; blob < refs.size(); ++blob) {
+    const auto size = static_cast<std::size_t>(refs[blob].size);
+    for (std::size_t offset = 0; offset < size; offset += part_size) {
+      Part part{blob, offset, std::min(part_size, size - offset),
+                part_subject(refs[blob].hash, offset / part_size)};
+      if (std::ranges::binary_search(stored, part.subject)) {
+        kept += part.size;
+      } else {
+        missing.push_back(std::move(part));
+      }
+    }
+  }
+
+  std::vector<std::vector<std::uint64_t>> sequences(refs.size());
+  Flow::Transfer transfer(link_.sending(), total_size(refs), kept, Clock::now());
+  Upload upload(link_, transfer, kept, [&] { report(transfer, {}); });
+  for (const Part& part : missing) {
+    upload.send(part.subject, read(part.blob, part.offset, part.size), part.size,
+                [&numbers = sequences[part.blob]](std::optional<std::uint64_t> sequence) {
+                  if (sequence) numbers.push_back(*sequence);
+                });
+  }
+  upload.finish();
+  for (std::size_t blob = 0; blob < refs.size(); ++blob) {
+    const bool knows_all =
+        std::cmp_greater_equal(sequences[blob].size() * part_size, refs[blob].size);
+    if (knows_all) note_sequences(refs[blob].hash, std::move(sequences[blob]));
+  }
 }
 
 void Shelf::put(const wire::BlobRefT& ref, ByteView content) {
-  const std::size_t part_size = link_.part_size();
-  Upload upload = start_upload(ref);
-  for (std::size_t offset = 0; offset < content.size(); offset += part_size) {
-    upload.send(part_subject(ref.hash, offset / part_size),
-                content.subspan(offset, std::min(part_size, content.size() - offset)));
-  }
-  upload.finish();
+  upload(std::span(&ref, 1), [&](std::size_t, std::size_t offset, std::size_t size) {
+    return content.subspan(offset, size);
+  });
 }
 
 void Shelf::put_soon(const wire::BlobRefT& ref, ByteView content) {
@@ -82,58 +143,115 @@ void Shelf::put_soon(const wire::BlobRefT& ref, ByteView content) {
   link_.publish(part_subject(ref.hash, 0), content);
 }
 
-void Shelf::put_file(const wire::BlobRefT& ref, const std::filesystem::path& file) {
-  const std::size_t part_size = link_.part_size();
-  const InputFile input(file);
-  Upload upload = start_upload(ref);
-  for (std::size_t offset = 0; std::cmp_less(offset, ref.size); offset += part_size) {
-    upload.send(part_subject(ref.hash, offset / part_size),
-                input.read_at(static_cast<std::int64_t>(offset), part_size));
-  }
-  upload.finish();
+void Shelf::put_files(std::span<const BlobFile> files) {
+  std::vector<wire::BlobRefT> refs;
+  for (const auto& [ref, path] : files) refs.push_back(ref);
+  Bytes part;
+  upload(refs, [&](std::size_t blob, std::size_t offset, std::size_t size) -> ByteView {
+    return part = InputFile(files[blob].second).read_at(static_cast<std::int64_t>(offset), size);
+  });
 }
 
-void Shelf::download(const wire::BlobRefT& ref, const std::function<void(ByteView)>& take) {
+void Shelf::download_rest(const wire::BlobRefT& ref, PartialDownload& partial,
+                          const std::function<void(ByteView)>& take,
+                          const OnProgress& on_progress) {
   const auto size = static_cast<std::size_t>(ref.size);
+  Flow::Transfer transfer(link_.receiving(), size, partial.size, Clock::now());
+  std::vector<std::uint64_t> sequences;
   std::deque<Reply> asked;
-  // The first part's size tells how many there are.
-  std::size_t parts = 1;
-  for (std::size_t next = 0, got = 0, taken = 0; got < parts && taken < size; ++got) {
-    while (next < parts && asked.size() < kPartsInFlight) {
+  for (std::size_t next = partial.parts; partial.size < size;) {
+    // Until the first part tells, they are taken to be as large as this process would make them.
+    const std::size_t part_size = partial.parts > 0 ? partial.part_size : link_.part_size();
+    while (next * part_size < size && asked.size() < kMostPartsInFlight &&
+           asked.size() * part_size < link_.receiving().window()) {
       asked.push_back(ask_for_last(link_, stream_, part_subject(ref.hash, next++)));
     }
-    const std::optional<Message> part = found(asked.front().get());
+    if (asked.empty()) return;
+    std::size_t coming = 0;
+    const std::optional<Message> part = found(asked.front().get_part([&](std::size_t bytes) {
+      coming = std::min(coming + bytes, part_size);
+      transfer.reach(partial.size + coming);
+      report(transfer, on_progress);
+    }));
     asked.pop_front();
     if (!part) throw MissingBlob(ref.hash);
     if (part->data.empty()) return;
-    if (got == 0) parts = (size + part->data.size() - 1) / part->data.size();
-    taken += part->data.size();
     take(part->data);
+    if (partial.parts++ == 0) partial.part_size = part->data.size();
+    partial.size += part->data.size();
+    sequences.push_back(part->sequence);
+    transfer.reach(partial.size);
+    report(transfer, on_progress);
+  }
+  if (sequences.size() == partial.parts) note_sequences(ref.hash, std::move(sequences));
+}
+
+void Shelf::download(const wire::BlobRefT& ref, const std::string& name, PartialDownload& partial,
+                     const std::function<void(ByteView)>& take, const OnProgress& on_progress) {
+  try {
+    download_rest(ref, partial, take, on_progress);
+  } catch (const MissingBlob&) {
+    throw;
+  } catch (...) {
+    if (partial.parts > 0) broker_.unfinished().keep(name, std::move(partial), Clock::now());
+    throw;
   }
 }
 
-Bytes Shelf::get(const wire::BlobRefT& ref, const std::function<void()>& on_part) {
+Bytes Shelf::get(const wire::BlobRefT& ref, const OnProgress& on_progress) {
   check_ref(ref);
   Bytes content = ref.content;
   if (content.empty()) {
-    download(ref, [&](ByteView part) {
-      content.insert(content.end(), part.begin(), part.end());
-      if (on_part) on_part();
-    });
+    const std::string name = part_subject(ref.hash, 0);
+    PartialDownload partial = broker_.unfinished().take(name);
+    const auto append = [&held = partial.content](ByteView part) {
+      held.insert(held.end(), part.begin(), part.end());
+    };
+    download(ref, name, partial, append, on_progress);
+    content = std::move(partial.content);
   }
   check_hash(content_hash(content), ref);
   return content;
 }
 
 void Shelf::get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
-                     const std::function<void()>& on_part) {
+                     const OnProgress& on_progress) {
   check_ref(ref);
-  OutputFile output(file);
-  download(ref, [&](ByteView part) {
-    output.write(part);
-    on_part();
-  });
+  const std::string name = part_subject(ref.hash, 0) + file.string();
+  PartialDownload partial = broker_.unfinished().take(name);
+  std::error_code missing;
+  if (std::filesystem::file_size(file, missing) != partial.size) partial = {};
+  OutputFile output(file, partial.parts > 0 ? OutputFile::Mode::append : OutputFile::Mode::replace);
+  download(ref, name, partial, [&](ByteView part) { output.write(part); }, on_progress);
   check_hash(file_hash(file), ref);
+}
+
+void Shelf::get_each(std::span<const wire::BlobRefT> refs,
+                     const std::function<void(const wire::BlobRefT&, ByteView)>& take,
+                     const OnProgress& on_progress) {
+  Flow::Transfer transfer(link_.receiving(), total_size(refs), 0, Clock::now());
+  std::deque<Reply> asked;
+  std::size_t next = 0;
+  std::size_t asked_bytes = 0;
+  std::size_t done = 0;
+  for (const wire::BlobRefT& ref : refs) {
+    for (; next < refs.size() && asked.size() < kMostPartsInFlight &&
+           asked_bytes - done < link_.receiving().window();
+         ++next) {
+      asked.push_back(ask_for_last(link_, stream_, part_subject(refs[next].hash, 0)));
+      asked_bytes += static_cast<std::size_t>(refs[next].size);
+    }
+    std::optional<Message> part =
+        found(asked.front().get_part([&](std::size_t) { report(transfer, on_progress); }));
+    asked.pop_front();
+    if (!part) throw MissingBlob(ref.hash);
+    if (std::ssize(part->data) < ref.size) part->data = get(ref, on_progress);
+    check_hash(content_hash(part->data), ref);
+    take(ref, part->data);
+    done += part->data.size();
+    transfer.reach(done);
+    report(transfer, on_progress);
+  }
 }
 
 bool Shelf::holds(const wire::BlobRefT& ref) {
@@ -158,21 +276,6 @@ void Shelf::clear() {
   const std::string all = fmt::format("{}.>", root_);
   if (on_disk_) delete_matching(link_, stream_, all);
   purge(link_, stream_, all);
-}
-
-void Upload::send(const std::string& subject, ByteView data) {
-  if (unconfirmed_.size() == kPartsInFlight) confirm_oldest();
-  unconfirmed_.push_back(link_.request(subject, data));
-}
-
-void Upload::finish() {
-  while (!unconfirmed_.empty()) confirm_oldest();
-}
-
-void Upload::confirm_oldest() {
-  const std::optional<std::uint64_t> sequence = stored_as(unconfirmed_.front().get());
-  if (sequence && on_stored_) on_stored_(*sequence);
-  unconfirmed_.pop_front();
 }
 
 }  // namespace rollq

@@ -1,9 +1,9 @@
 // Content of any size, stored in parts and named by its hash.
 #pragma once
 
-#include <deque>
 #include <filesystem>
 #include <map>
+#include <span>
 
 #include "lib/broker/broker.h"
 #include "lib/core/error.h"
@@ -22,11 +22,15 @@ class MissingBlob : public UnavailableError {
 
 wire::BlobRefT blob_ref(ByteView content);
 
-class Upload;
+using BlobFile = std::pair<wire::BlobRefT, std::filesystem::path>;
 
-/// The blobs of one owner. Each call throws UnavailableError if the broker is away.
+/// The blobs of one owner. Each call throws UnavailableError if the broker is away. To repeat a
+/// `put` or `get` then, on any Shelf of this process, moves only the parts that are missing.
 class Shelf {
  public:
+  /// Runs whenever bytes have come, and may throw.
+  using OnProgress = std::function<void()>;
+
   /// What the tasks of one epoch read, in the broker's memory.
   static Shelf of_inputs(Broker& broker, const std::string& job, std::int64_t epoch);
   /// A job's checkpoints and files, on the broker's disk.
@@ -36,12 +40,18 @@ class Shelf {
   void put(const wire::BlobRefT& ref, ByteView content);
   /// For content of one part. It does not wait, and so does not learn of a refusal.
   void put_soon(const wire::BlobRefT& ref, ByteView content);
-  void put_file(const wire::BlobRefT& ref, const std::filesystem::path& file);
+  /// It does not wait between one file and the next.
+  void put_files(std::span<const BlobFile> files);
 
   /// Throws MissingBlob, or FormatError if the content does not have its hash.
-  Bytes get(const wire::BlobRefT& ref, const std::function<void()>& on_part = {});
+  Bytes get(const wire::BlobRefT& ref, const OnProgress& on_progress = {});
+  /// To go on after a cut, leave the file as it is.
   void get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
-                const std::function<void()>& on_part);
+                const OnProgress& on_progress);
+  /// Passes each blob to `take` in turn. Those of one part do not wait for each other.
+  void get_each(std::span<const wire::BlobRefT> refs,
+                const std::function<void(const wire::BlobRefT&, ByteView)>& take,
+                const OnProgress& on_progress);
 
   /// Whether its first part is there.
   bool holds(const wire::BlobRefT& ref);
@@ -51,39 +61,28 @@ class Shelf {
   void clear();
 
  private:
-  Shelf(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk);
-  Upload start_upload(const wire::BlobRefT& ref);
-  std::string part_subject(const std::string& hash, std::size_t part) const;
-  void download(const wire::BlobRefT& ref, const std::function<void(ByteView)>& take);
+  /// Gives `size` bytes of a blob from `offset` on. They stay valid until its next call.
+  using ReadPart = std::function<ByteView(std::size_t blob, std::size_t offset, std::size_t size)>;
 
+  Shelf(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk);
+  std::string part_subject(const std::string& hash, std::size_t part) const;
+  std::vector<std::string> parts_sent_before(std::span<const wire::BlobRefT> refs);
+  void upload(std::span<const wire::BlobRefT> refs, const ReadPart& read);
+  void download(const wire::BlobRefT& ref, const std::string& name, PartialDownload& partial,
+                const std::function<void(ByteView)>& take, const OnProgress& on_progress);
+  void download_rest(const wire::BlobRefT& ref, PartialDownload& partial,
+                     const std::function<void(ByteView)>& take, const OnProgress& on_progress);
+  void report(const Flow::Transfer& transfer, const OnProgress& on_progress) const;
+  void note_sequences(const std::string& hash, std::vector<std::uint64_t> sequences);
+
+  Broker& broker_;
   Connection& link_;
   const Stream& stream_;
   std::string root_;
-  /// Parts on a disk are deleted one by one, by their sequence numbers: see delete_matching.
+  /// Parts on a disk are deleted by their sequence numbers, if all are known: see delete_matching.
   bool on_disk_;
   std::map<std::string, std::vector<std::uint64_t>> sequences_;
   std::uint64_t sequences_dial_ = 0;
-};
-
-/// Keeps a few messages on their way to a stream: enough to fill a long link, and too few to make
-/// the broker take a slow one for dead.
-class Upload {
- public:
-  /// `on_stored` gets the sequence number of each message that was new.
-  explicit Upload(Connection& link, std::function<void(std::uint64_t)> on_stored = {})
-      : link_(link), on_stored_(std::move(on_stored)) {}
-
-  void send(const std::string& subject, ByteView data);
-
-  /// Returns once all are stored.
-  void finish();
-
- private:
-  void confirm_oldest();
-
-  Connection& link_;
-  std::function<void(std::uint64_t)> on_stored_;
-  std::deque<Reply> unconfirmed_;
 };
 
 }  // namespace rollq

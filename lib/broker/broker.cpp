@@ -1,7 +1,7 @@
 #include "lib/broker/broker.h"
 
-#include "lib/broker/jetstream.h"
 #include "lib/broker/session.h"
+#include "lib/broker/streams.h"
 
 namespace rollq {
 
@@ -11,7 +11,7 @@ Broker::Broker(const Profile& profile, Party party, const Timing& timing, const 
       timing_(timing),
       names_(profile.prefix),
       control_(profile, timing, fmt::format("rollq {} control", name), names_.inbox(party)),
-      bulk_(profile, timing, fmt::format("rollq {} bulk", name), names_.inbox(party)) {}
+      bulk_(profile, timing, fmt::format("rollq {} bulk", name), names_.inbox(party), &control_) {}
 
 void Broker::require_ready(Duration patience) {
   const Time deadline = Clock::now() + patience;
@@ -26,8 +26,9 @@ void Broker::require_ready(Duration patience) {
   // A server that was restarted has lost the streams in its memory, and a person may delete one.
   const std::uint64_t dial = control_.dials();
   if (checked_dial_ == dial && Clock::now() - checked_.load() < 3 * timing_.lease) return;
-  require_jetstream(control_);
-  if (party_ != Party::worker) create_streams(control_, names_);
+  party_ == Party::worker ? require_jetstream(control_) : create_streams(control_, names_);
+  // Only time with a broker counts, so a transfer outlives an outage of any length.
+  if (checked_dial_ == dial) unfinished_.forget_before(checked_);
   checked_dial_ = dial;
   checked_ = Clock::now();
 }
@@ -40,12 +41,16 @@ bool Broker::is_dialling() const {
 bool Broker::is_authenticated() {
   if (!profile_.has_credentials()) return false;
   // An open server accepts any credentials, so having some proves nothing.
-  const Profile anonymous{.server = profile_.server, .ca = profile_.ca, .source = profile_.source};
+  const Profile anonymous{.server = profile_.server,
+                          .ca = profile_.ca,
+                          .proxy = profile_.proxy,
+                          .source = profile_.source};
+  const Duration limit = timing_.request();
   bool refused = false;
   std::exception_ptr unreachable;
   for (const Profile& node : anonymous.nodes()) {
     try {
-      const Session probe(node, "rollq probe", timing_, {});
+      const Session probe(node, "rollq probe", timing_, {limit, limit}, {});
       return false;
     } catch (const CredentialsRefused&) {
       refused = true;

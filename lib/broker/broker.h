@@ -1,3 +1,4 @@
+// A process's two links to the broker, and what it says when they are down.
 #pragma once
 
 #include <atomic>
@@ -5,6 +6,7 @@
 
 #include "lib/broker/connection.h"
 #include "lib/broker/names.h"
+#include "lib/broker/unfinished.h"
 #include "lib/core/log.h"
 
 namespace rollq {
@@ -22,6 +24,12 @@ class Broker {
   /// Leases and heartbeats have a link of their own, so that no upload can hold them up.
   Connection& control() { return control_; }
   Connection& bulk() { return bulk_; }
+
+  UnfinishedTransfers& unfinished() { return unfinished_; }
+
+  /// Runs on the thread of a blob's transfer while that takes long, and may throw to end it.
+  /// Set it before any transfer.
+  std::function<void()> while_transfer_is_slow = [] {};
 
   /// Throws UnavailableError, saying why, unless both links are up and the server has JetStream.
   /// Waits up to `patience` for a dial. A learner or submitter makes missing streams.
@@ -43,6 +51,7 @@ class Broker {
   Timing timing_;
   Names names_;
   Time made_ = Clock::now();
+  UnfinishedTransfers unfinished_;
   Connection control_;
   Connection bulk_;
   std::atomic<std::uint64_t> checked_dial_ = 0;

@@ -1,7 +1,6 @@
 #include "lib/broker/chunks.h"
 
 #include "lib/broker/blobs.h"
-#include "lib/core/hash.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "schema/chunk_generated.h"
@@ -34,18 +33,15 @@ Bytes joined(const std::map<std::int64_t, Bytes>& parts, std::int64_t size) {
 
 }  // namespace
 
-void for_each_chunk(ByteView whole, std::size_t part_size,
-                    const std::function<void(ByteView)>& send) {
-  const std::string transfer = random_hex(8);
-  for (std::size_t offset = 0; offset < whole.size(); offset += part_size) {
-    const ByteView part = whole.subspan(offset, std::min(part_size, whole.size() - offset));
-    wire::ChunkT chunk;
-    chunk.transfer = transfer;
-    chunk.size = std::ssize(whole);
-    chunk.offset = static_cast<std::int64_t>(offset);
-    chunk.data.assign(part.begin(), part.end());
-    send(encode(std::move(chunk)));
-  }
+Bytes encode_chunk(const std::string& transfer, ByteView whole, std::size_t offset,
+                   std::size_t size) {
+  const ByteView part = whole.subspan(offset, size);
+  wire::ChunkT chunk;
+  chunk.transfer = transfer;
+  chunk.size = std::ssize(whole);
+  chunk.offset = static_cast<std::int64_t>(offset);
+  chunk.data.assign(part.begin(), part.end());
+  return encode(std::move(chunk));
 }
 
 std::optional<Bytes> ChunkJoiner::add(ByteView encoded, Time now) {

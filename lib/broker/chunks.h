@@ -1,7 +1,6 @@
 // Cuts a result into messages, and joins them in whatever order and however often they come.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,9 +10,10 @@
 
 namespace rollq {
 
-/// Calls `send` with each encoded Chunk of `whole`.
-void for_each_chunk(ByteView whole, std::size_t part_size,
-                    const std::function<void(ByteView)>& send);
+/// The encoded Chunk with `size` bytes of `whole` from `offset` on. `transfer` is a word that all
+/// chunks of this sending share. Chunks may differ in size, and must not overlap.
+Bytes encode_chunk(const std::string& transfer, ByteView whole, std::size_t offset,
+                   std::size_t size);
 
 class ChunkJoiner {
  public:

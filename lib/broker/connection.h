@@ -1,3 +1,4 @@
+// A lasting link to the broker, with requests and subscriptions that outlive one TCP connection.
 #pragma once
 
 #include <future>
@@ -5,40 +6,58 @@
 #include <optional>
 #include <thread>
 
+#include "lib/broker/flow.h"
 #include "lib/broker/message.h"
 #include "lib/broker/profile.h"
-#include "lib/broker/timing.h"
 
 namespace rollq {
 
 struct ConnectionState;
 struct Route;
 
+/// A cut loses the message that is on its way, and nothing else on the link can overtake it.
+constexpr std::size_t kLargestPart = std::size_t{256} << 10;
+
+/// The most messages that one transfer has on their way, however small they are.
+constexpr std::size_t kMostPartsInFlight = 256;
+
 /// Its handler is called until it is destroyed, across reconnections.
 class Subscription {
  public:
-  explicit Subscription(std::shared_ptr<Route> route) : route_(std::move(route)) {}
+  Subscription(std::shared_ptr<ConnectionState> state, std::shared_ptr<Route> route)
+      : state_(std::move(state)), route_(std::move(route)) {}
   Subscription(Subscription&&) noexcept = default;
   Subscription& operator=(Subscription&&) = delete;
   ~Subscription();
 
  private:
+  std::shared_ptr<ConnectionState> state_;
   std::shared_ptr<Route> route_;
 };
 
-/// The answer to a request that has been sent.
+/// The answer to a request that has been sent. Get it once.
 class Reply {
  public:
+  /// With how many more bytes have come over the link.
+  using OnBytes = std::function<void(std::size_t)>;
+
   Reply(std::shared_ptr<ConnectionState> state, std::uint64_t number, std::future<Message> answer);
   Reply(Reply&&) noexcept = default;
   Reply& operator=(Reply&&) = delete;
   ~Reply();
 
-  /// Call once. Throws UnavailableError if the link breaks, or after Timing::request from now, and
-  /// InputError if the credentials do not allow the request.
-  Message get();
+  /// Throws UnavailableError if the link breaks, or if the broker is silent for Timing::request,
+  /// not counting the time that messages queue on the link. Throws InputError if the credentials
+  /// do not allow the request.
+  Message get() { return wait(false, {}); }
+
+  /// The same for a part of a transfer, which may also queue unseen at a leaf node.
+  Message get_part(const OnBytes& on_bytes = {}) { return wait(true, on_bytes); }
 
  private:
+  Message wait(bool is_part, const OnBytes& on_bytes);
+  bool is_ready(Duration limit) const;
+
   std::shared_ptr<ConnectionState> state_;
   std::uint64_t number_;
   std::future<Message> answer_;
@@ -48,17 +67,23 @@ class Reply {
 /// Nothing is kept for later while it is down: an old acknowledgement could name a new message.
 class Connection {
  public:
-  /// Returns at once. Replies come to subjects under `inbox`.
+  /// Returns at once. Replies come to subjects under `inbox`. A link whose writes may take long
+  /// names as `control` one whose writes do not, through which it learns that it is alive.
   Connection(const Profile& profile, const Timing& timing, const std::string& name,
-             const std::string& inbox);
+             const std::string& inbox, const Connection* control = nullptr);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
+
+  const Timing& timing() const;
 
   bool is_up() const;
 
   /// Whether the profile lists several servers, which it dials in turn.
   bool is_to_cluster() const;
+
+  /// False if the server that it has dialled is known to have JetStream itself.
+  bool may_pass_a_leaf() const;
 
   /// Whether it is up, once it is, or a dial has failed, or `limit` has passed.
   bool wait_until_up(Duration limit) const;
@@ -75,7 +100,6 @@ class Connection {
   /// Throws UnavailableError if the link is down.
   Reply request(const std::string& subject, ByteView data, const Headers& headers = {});
 
-  /// Make few: the broker goes on sending until the link ends.
   [[nodiscard]] Subscription subscribe(const std::string& subject, MessageHandler handler);
 
   /// A subject that only this link hears, to put tokens under.
@@ -84,8 +108,22 @@ class Connection {
   /// Empty if the broker does not answer.
   std::optional<Duration> round_trip();
 
+  /// Whether all that the broker had sent by `time` has arrived or is lost. If that is not known,
+  /// it asks, so that a later call can tell.
+  bool has_caught_up_to(Time time);
+
+  /// Requests and their answers count by themselves.
+  Flow& sending();
+  Flow& receiving();
+
+  /// How far its transfers are, if they take long. Otherwise it is empty.
+  std::string progress() const;
+
   /// The most bytes to put in one message.
   std::size_t part_size() const;
+
+  /// The same, but no more than lets `count` messages pass in good time at the link's rate.
+  std::size_t paced_size(std::size_t count = 1) const;
 
  private:
   std::shared_ptr<ConnectionState> state_;

@@ -17,14 +17,14 @@ class BrokerRefused : public UnavailableError {
   using UnavailableError::UnavailableError;
 };
 
+/// The broker has as many consumers as it allows.
+class TooManyQueues : public BrokerRefused {
+ public:
+  using BrokerRefused::BrokerRefused;
+};
+
 /// The most tasks that one queue holds; the broker refuses more.
 constexpr std::int64_t kMaxQueueLength = 100'000;
-
-/// Throws UnavailableError, saying how to turn it on, if the server has no JetStream.
-void require_jetstream(Connection& link);
-
-/// Makes those that are missing.
-void create_streams(Connection& link, const Names& names);
 
 struct StreamState {
   std::int64_t messages = 0;
@@ -34,9 +34,6 @@ struct StreamState {
 
 /// Empty if there is no such stream.
 std::optional<StreamState> stream_state(Connection& link, const Stream& stream);
-
-/// Those that hold a message.
-std::vector<std::string> subjects_in(Connection& link, const Stream& stream);
 
 /// Removes the messages that match. The stream must have no consumer with a wider filter, which
 /// old servers would break.
@@ -48,8 +45,7 @@ void purge_soon(Connection& link, const Stream& stream, const std::string& filte
 /// Does not wait to hear how it went.
 void delete_soon(Connection& link, const Stream& stream, std::uint64_t sequence);
 
-/// One by one, since old servers go on counting what was purged from a disk against their limit,
-/// until nothing more can be stored.
+/// As `purge`, for messages on a disk. With an old server it reads and deletes them one by one.
 void delete_matching(Connection& link, const Stream& stream, const std::string& filter);
 
 /// The sequence number in the answer to a publish. Empty if the subject must not be overwritten,
@@ -69,12 +65,15 @@ Reply ask_for_last(Connection& link, const Stream& stream, const std::string& su
 std::optional<Message> found(Message answer);
 
 /// The first match with a sequence number above `after`.
+Reply ask_for_next(Connection& link, const Stream& stream, const std::string& filter,
+                   std::uint64_t after);
 std::optional<Message> read_next(Connection& link, const Stream& stream, const std::string& filter,
                                  std::uint64_t after);
 
 /// A shared pull consumer of one subject, whose messages come again after `lease` of silence.
-void add_consumer(Connection& link, const Stream& stream, const std::string& name,
-                  const std::string& subject, Duration lease);
+/// Returns how many it may hand out at once, which the server can limit. Throws TooManyQueues.
+std::int64_t add_consumer(Connection& link, const Stream& stream, const std::string& name,
+                          const std::string& subject, Duration lease);
 void delete_consumer(Connection& link, const Stream& stream, const std::string& name);
 
 struct ConsumerLevel {
@@ -82,6 +81,7 @@ struct ConsumerLevel {
   std::int64_t waiting = 0;
   /// Handed out, and not yet acknowledged.
   std::int64_t held = 0;
+  std::int64_t most_held = 0;
 };
 
 /// Empty if there is no such consumer.
@@ -92,6 +92,9 @@ std::optional<ConsumerLevel> consumer_level(Connection& link, const Stream& stre
 /// server sometimes sends neither, so keep a deadline too. False if the link is down.
 bool pull(Connection& link, const Stream& stream, const std::string& consumer, int count,
           Duration expires, const std::string& reply);
+
+/// The number at the end of the server's words, such as "Exceeded MaxRequestBatch of 8".
+std::int64_t limit_named_in(const std::string& refusal);
 
 /// What a pulled message's reply subject tells.
 struct Receipt {

@@ -7,6 +7,7 @@
 #include "lib/broker/jetstream.h"
 #include "lib/broker/leftovers.h"
 #include "lib/broker/study_ids.h"
+#include "lib/broker/subjects.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
@@ -160,7 +161,7 @@ void JobIndex::forget_removed() {
   if (stream_state(broker_.control(), stream).value_or(StreamState()).messages == records) return;
   std::set<std::string> subjects;
   std::set<std::string> ids;
-  for (const std::string& subject : subjects_in(broker_.control(), stream)) {
+  for (const std::string& subject : subjects_in(broker_.bulk(), stream)) {
     subjects.insert(subject);
     ids.insert(last_token(subject));
   }

@@ -5,6 +5,7 @@
 #include "lib/broker/blobs.h"
 #include "lib/broker/jetstream.h"
 #include "lib/broker/job_store.h"
+#include "lib/broker/subjects.h"
 #include "lib/core/text.h"
 
 namespace rollq {
@@ -27,13 +28,13 @@ Census take_census(Broker& broker) {
   const Names& names = broker.names();
   Census census;
   const std::size_t start = names.blobs.root.size() + 1;
-  for (const std::string& subject : subjects_in(broker.control(), names.blobs)) {
+  for (const std::string& subject : subjects_in(broker.bulk(), names.blobs)) {
     const std::string id = subject.substr(start, subject.find('.', start) - start);
     if (!is_word(id)) continue;
     ++(subject == sweep_mark(broker, id) ? census.marks : census.unowned[id]);
   }
   std::set<std::string> jobs;
-  for (const std::string& subject : subjects_in(broker.control(), names.jobs)) {
+  for (const std::string& subject : subjects_in(broker.bulk(), names.jobs)) {
     const std::string id = last_token(subject);
     if (subject == spec_subject(broker, id)) jobs.insert(id);
     if (is_word(id)) ++census.unowned[id];

@@ -1,3 +1,4 @@
+// A message from the broker, and the statuses that the server itself sends.
 #pragma once
 
 #include <cstdint>
@@ -17,11 +18,14 @@ struct Message {
   Bytes data;
   /// Of an answer from the server itself, such as 404; otherwise 0.
   int status = 0;
+  std::string description;
   /// Of a message read straight from a stream: its place and its subject there.
   std::uint64_t sequence = 0;
   std::string stored_subject;
 };
 
+constexpr int kPullExpired = 408;
+constexpr int kPullRefused = 409;
 constexpr int kNoResponders = 503;
 
 using Headers = std::vector<std::pair<std::string, std::string>>;

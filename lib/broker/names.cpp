@@ -52,6 +52,8 @@ std::string Names::work_notice(std::string_view queue) const {
   return fmt::format("{}.notice.work.{}", prefix_, queue);
 }
 
+std::string Names::withdrawal_notice() const { return fmt::format("{}.notice.withdrawn", prefix_); }
+
 std::string Names::job_notice(std::string_view job) const {
   return fmt::format("{}.notice.job.{}", prefix_, job);
 }

@@ -53,6 +53,7 @@ class Names {
   std::string roll_call() const;
   std::string queue_notice() const;
   std::string work_notice(std::string_view queue) const;
+  std::string withdrawal_notice() const;
   std::string job_notice(std::string_view job) const;
   std::string report_notice(std::string_view job) const;
   std::string stop_notice(std::string_view worker) const;

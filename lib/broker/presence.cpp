@@ -1,6 +1,7 @@
 #include "lib/broker/presence.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "lib/broker/host_flags.h"
 #include "lib/core/error.h"
@@ -10,7 +11,9 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kRoundTripsKept = 5;
+constexpr std::size_t kRoundTripsKept = 30;
+constexpr std::size_t kRecentRoundTrips = 5;
+constexpr std::size_t kLongestProgress = 200;
 constexpr std::size_t kLargestHeartbeat = std::size_t{64} << 10;
 
 /// Its subject gives its role and id, since credentials can be limited to subjects.
@@ -24,6 +27,7 @@ wire::PresenceT presence_in(const Message& message, const Names& names) {
     presence.version = fmt::format("unknown ({})", error.what());
   }
   presence.name = shortened(presence.name, kLongestHostName);
+  presence.transfers = shortened(presence.transfers, kLongestProgress);
   presence.id = last_token(message.subject);
   const bool is_learner = message.subject == names.presence("learner", presence.id);
   presence.role = is_learner ? wire::Role::learner : wire::Role::worker;
@@ -35,11 +39,10 @@ wire::PresenceT presence_in(const Message& message, const Names& names) {
 Heartbeat::Heartbeat(Broker& broker, std::function<wire::PresenceT()> describe)
     : broker_(broker),
       describe_(std::move(describe)),
+      measurements_(broker.timing().heartbeat(), [this] { measure_round_trip(); }),
       beats_(broker.timing().heartbeat(),
              [this] {
-               if (!broker_.control().wait_until_up(broker_.timing().heartbeat())) return;
-               send(false);
-               measure_round_trip();
+               if (broker_.control().wait_until_up(broker_.timing().heartbeat())) send(false);
              }),
       roll_calls_(broker.control().subscribe(broker.names().roll_call(),
                                              [this](const Message&) { beats_.hurry(); })) {}
@@ -47,6 +50,7 @@ Heartbeat::Heartbeat(Broker& broker, std::function<wire::PresenceT()> describe)
 void Heartbeat::stop() {
   if (std::exchange(stopped_, true)) return;
   beats_.stop();
+  measurements_.stop();
   send(true);
   broker_.control().round_trip();
 }
@@ -54,17 +58,23 @@ void Heartbeat::stop() {
 void Heartbeat::send(bool leaving) {
   wire::PresenceT self = describe_();
   self.round_trip_seconds = round_trip_;
+  self.slowest_round_trip_seconds = slowest_round_trip_;
+  self.transfers = broker_.bulk().progress();
   self.leaving = leaving;
   const std::string subject = broker_.names().presence(wire::EnumNameRole(self.role), self.id);
   broker_.control().publish(subject, encode(std::move(self)));
 }
 
 void Heartbeat::measure_round_trip() {
-  const std::optional<Duration> taken = broker_.control().round_trip();
-  if (!taken) return;
-  round_trips_.push_back(seconds(*taken));
-  if (round_trips_.size() > kRoundTripsKept) round_trips_.pop_front();
-  round_trip_ = std::ranges::min(round_trips_);
+  Connection& link = broker_.control();
+  if (!link.wait_until_up(broker_.timing().heartbeat())) return;
+  const Time start = Clock::now();
+  // One that timed out took at least that long.
+  if (!link.round_trip() && !link.is_up()) return;
+  round_trips_.push_front(seconds_since(start));
+  if (round_trips_.size() > kRoundTripsKept) round_trips_.pop_back();
+  round_trip_ = std::ranges::min(round_trips_ | std::views::take(kRecentRoundTrips));
+  slowest_round_trip_ = std::ranges::max(round_trips_);
 }
 
 Roster::Roster(Broker& broker)

@@ -35,6 +35,9 @@ class Heartbeat {
   bool stopped_ = false;
   std::deque<double> round_trips_;
   std::atomic<double> round_trip_ = 0;
+  std::atomic<double> slowest_round_trip_ = 0;
+  /// Apart from the beats, which must not wait for an answer over a congested link.
+  Periodic measurements_;
   Periodic beats_;
   Subscription roll_calls_;
 };

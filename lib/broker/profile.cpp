@@ -36,6 +36,7 @@ SettingKeys profile_keys(Profile& profile, const std::filesystem::path& folder) 
   add("ca", text_field(profile.ca, kLongestPem));
   add("cert", path_field(profile.cert, folder));
   add("key", path_field(profile.key, folder));
+  add("proxy", text_field(profile.proxy, kLongestSecret));
   return keys;
 }
 
@@ -50,6 +51,18 @@ std::string percent_decoded(std::string_view text) {
     if (escaped) at += 2;
   }
   return decoded;
+}
+
+std::pair<std::string_view, std::string_view> host_and_port(std::string_view address,
+                                                            std::string_view default_port) {
+  if (address.ends_with('/')) address.remove_suffix(1);
+  const std::size_t colon = address.ends_with(']') ? std::string_view::npos : address.rfind(':');
+  return {address.substr(0, colon),
+          colon == std::string_view::npos ? default_port : address.substr(colon + 1)};
+}
+
+std::string without_brackets(std::string_view host) {
+  return std::string(host.starts_with('[') ? host.substr(1, host.size() - 2) : host);
 }
 
 /// Moves any credentials out of `url`. Errors never repeat it, since it may hold a password.
@@ -80,10 +93,7 @@ std::string take_address(Profile& profile, std::string_view url, const std::stri
     }
     url.remove_prefix(at + 1);
   }
-  if (url.ends_with('/')) url.remove_suffix(1);
-  const std::size_t colon = url.ends_with(']') ? std::string_view::npos : url.rfind(':');
-  const std::string_view host = url.substr(0, colon);
-  const std::string_view port = colon == std::string_view::npos ? "4222" : url.substr(colon + 1);
+  const auto [host, port] = host_and_port(url, "4222");
   if (!is_host(host) || !is_port(port)) {
     throw InputError(fmt::format(
         "{}: write the broker's address as nats://HOST:PORT, with a port from 1 to 65535", source));
@@ -265,8 +275,28 @@ std::vector<Profile> Profile::nodes() const {
 
 std::string Profile::host() const {
   const std::size_t start = server.find("://") + 3;
-  const std::string name = server.substr(start, server.rfind(':') - start);
-  return name.starts_with('[') ? name.substr(1, name.size() - 2) : name;
+  return without_brackets(server.substr(start, server.rfind(':') - start));
+}
+
+Proxy parse_proxy(std::string_view url, const std::string& source) {
+  constexpr std::string_view kScheme = "http://";
+  if (url.starts_with(kScheme)) url.remove_prefix(kScheme.size());
+  const bool has_other_scheme = url.find("://") != std::string_view::npos;
+  Proxy proxy;
+  if (const std::size_t at = url.rfind('@'); at != std::string_view::npos) {
+    proxy.login = percent_decoded(url.substr(0, at));
+    url.remove_prefix(at + 1);
+  }
+  const auto [host, port] = host_and_port(url, "80");
+  if (has_other_scheme || !is_host(host) || !is_port(port)) {
+    throw InputError(fmt::format(
+        "{}: proxy takes an HTTP proxy, as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT",
+        source));
+  }
+  proxy.address = fmt::format("{}:{}", host, port);
+  proxy.host = without_brackets(host);
+  proxy.port = port;
+  return proxy;
 }
 
 std::optional<Profile> find_profile(const BrokerFlags& flags) {
@@ -306,6 +336,7 @@ Profile parse_profile(std::string_view text, const std::string& source,
   }
   set_address(profile, std::string(profile.server), keys.origin("server"));
   check_credentials(profile);
+  if (!profile.proxy.empty()) parse_proxy(profile.proxy, keys.origin("proxy"));
   for (const std::string& path : {profile.nkey_seed, profile.creds, profile.cert, profile.key}) {
     // A missing file is an error now, and not a reason to retry for ever.
     if (!path.empty()) read_file(path, kLongestPem);

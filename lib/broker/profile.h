@@ -36,6 +36,9 @@ struct Profile {
   std::string cert;
   std::string key;
 
+  /// An HTTP proxy to dial through, as parse_proxy reads it. It may hold a password.
+  std::string proxy;
+
   /// Where it came from, for messages: "--server", "ROLLQ_SERVER" or a file's path.
   std::string source;
 
@@ -46,7 +49,20 @@ struct Profile {
   std::vector<Profile> nodes() const;
   /// Of a profile with one address.
   std::string host() const;
+  std::string port() const { return server.substr(server.rfind(':') + 1); }
 };
+
+struct Proxy {
+  /// "HOST:PORT", which may be shown.
+  std::string address;
+  std::string host;
+  std::string port;
+  /// "USER:PASSWORD", or empty.
+  std::string login;
+};
+
+/// From "http://[USER:PASSWORD@]HOST[:PORT]". Throws InputError, which never repeats it.
+Proxy parse_proxy(std::string_view url, const std::string& source);
 
 /// The flags that every program has. Empty where not given.
 struct BrokerFlags {

@@ -16,11 +16,12 @@ std::string task_subject(const Names& names, const wire::QueueT& queue) {
 
 }  // namespace
 
-void open_queue(Broker& broker, const wire::QueueT& queue) {
+std::int64_t open_queue(Broker& broker, const wire::QueueT& queue) {
   const Names& names = broker.names();
-  add_consumer(broker.control(), names.tasks, queue.name, task_subject(names, queue),
-               broker.timing().lease);
+  const std::int64_t most_held = add_consumer(broker.control(), names.tasks, queue.name,
+                                              task_subject(names, queue), broker.timing().lease);
   list_queue(broker, queue);
+  return most_held;
 }
 
 void list_queue(Broker& broker, const wire::QueueT& queue) {
@@ -46,6 +47,14 @@ void publish_task(Broker& broker, const wire::QueueT& queue, ByteView task, bool
 
 std::optional<ConsumerLevel> queue_level(Broker& broker, const wire::QueueT& queue) {
   return consumer_level(broker.bulk(), broker.names().tasks, queue.name);
+}
+
+void withdraw_copy(Broker& broker, const std::string& copy) {
+  broker.control().publish(broker.names().withdrawal_notice(), bytes_of(copy));
+}
+
+std::string name_of_copy(const std::string& token, std::int64_t task, int attempt) {
+  return fmt::format("{} {} {}", token, task, attempt);
 }
 
 bool is_listed(Broker& broker, const wire::QueueT& queue) {

@@ -9,8 +9,8 @@
 namespace rollq {
 
 /// Give each a name that was never used: sequence numbers start again in a rebuilt stream, and an
-/// old acknowledgement must not remove a new task.
-void open_queue(Broker& broker, const wire::QueueT& queue);
+/// old acknowledgement must not remove a new task. Returns how many of its tasks may run at once.
+std::int64_t open_queue(Broker& broker, const wire::QueueT& queue);
 
 /// Replaces the listing, and tells workers.
 void list_queue(Broker& broker, const wire::QueueT& queue);
@@ -24,6 +24,12 @@ void publish_task(Broker& broker, const wire::QueueT& queue, ByteView task, bool
 
 /// Empty if the broker has lost the queue.
 std::optional<ConsumerLevel> queue_level(Broker& broker, const wire::QueueT& queue);
+
+/// Tells workers that nobody waits for this copy of a task any more.
+void withdraw_copy(Broker& broker, const std::string& copy);
+
+/// Tells a copy from all others. `token` is its task's `results`.
+std::string name_of_copy(const std::string& token, std::int64_t task, int attempt);
 
 bool is_listed(Broker& broker, const wire::QueueT& queue);
 

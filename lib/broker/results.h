@@ -1,6 +1,7 @@
 // The way back from workers to the driver that gave them their tasks.
 #pragma once
 
+#include <deque>
 #include <mutex>
 
 #include "lib/broker/broker.h"
@@ -13,9 +14,28 @@ namespace rollq {
 /// `token` is the task's `results`.
 void send_started(Broker& broker, const std::string& token, wire::StartedT started);
 
-/// Returns once the broker has stored the encoded Result. Throws UnavailableError.
-void send_result(Broker& broker, const std::string& token, ByteView result,
-                 const std::function<void()>& on_part = {});
+/// Sends one encoded Result, and remembers how far it has come.
+class ResultSender {
+ public:
+  ResultSender(Broker& broker, const std::string& token, Bytes result);
+
+  /// Returns once the broker has stored it. After UnavailableError, a next call goes on from there.
+  /// `on_progress` runs after each chunk but the last, and may throw.
+  void send(const std::function<void()>& on_progress);
+
+  bool is_slow() const { return transfer_.is_slow(Clock::now()); }
+
+ private:
+  Broker& broker_;
+  std::string subject_;
+  Bytes result_;
+  Flow::Transfer transfer_;
+  std::string name_;
+  std::size_t stored_ = 0;
+  Time last_stored_;
+  /// The sizes of the chunks after those. Each may have arrived, so it is sent again as it was.
+  std::deque<std::size_t> unconfirmed_;
+};
 
 /// Removes the consumer behind `token`, and what waits for it.
 void close_results(Broker& broker, const std::string& token);
@@ -41,6 +61,7 @@ class ResultInbox {
  private:
   void on_started(const Message& message) const;
   void on_delivery(const Message& message);
+  void on_status(const Message& message);
   void pull_more();
 
   Broker& broker_;
@@ -54,9 +75,16 @@ class ResultInbox {
   /// How many the open pull may still bring, and when to stop believing that it will.
   int expected_ = 0;
   Time deadline_;
+  Flow::Mark pulled_;
+  /// The most that the server lets one pull ask for.
+  std::int64_t most_in_pull_;
+  std::size_t largest_chunk_ = 0;
+  bool has_backlog_ = false;
+  std::uint64_t dial_ = 0;
+  Time dialled_;
 
   Subscription deliveries_;
-  std::vector<Subscription> notices_;
+  std::optional<Subscription> notices_;
 };
 
 }  // namespace rollq

@@ -3,9 +3,13 @@
 #include <fmt/format.h>
 #include <nats/nats.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <optional>
+
+#include "lib/broker/socket.h"
 
 namespace rollq {
 namespace {
@@ -16,6 +20,10 @@ struct NatsDeleter {
 };
 template <class T, void (*Destroy)(T*)>
 using Owned = std::unique_ptr<T, NatsDeleter<T, Destroy>>;
+
+constexpr int kMostPingsOut = 150;
+/// A server greets at once, unless it waits for the TLS handshake first.
+constexpr auto kGreetingTime = std::chrono::milliseconds(100);
 
 using Options = Owned<natsOptions, natsOptions_Destroy>;
 using NatsMessage = Owned<natsMsg, natsMsg_Destroy>;
@@ -78,6 +86,7 @@ void on_message(natsConnection* /*connection*/, natsSubscription* /*subscription
       .reply = reply == nullptr ? "" : reply,
       .data = Bytes(data, data + natsMsg_GetDataLength(raw)),
       .status = static_cast<int>(std::strtol(header_of(raw, "Status"), nullptr, 10)),
+      .description = header_of(raw, "Description"),
       .sequence = std::strtoull(header_of(raw, "Nats-Sequence"), nullptr, 10),
       .stored_subject = header_of(raw, "Nats-Subject"),
   });
@@ -139,8 +148,8 @@ natsStatus set_credentials(natsOptions* options, const Profile& profile) {
 
 natsStatus set_tls(natsOptions* options, const Profile& profile) {
   if (!profile.uses_tls()) return NATS_OK;
-  // Old clients take neither of these from a tls:// address.
   natsStatus status = natsOptions_SetSecure(options, true);
+  // Without it, whether the name is checked would depend on how the client was built.
   if (status == NATS_OK) status = natsOptions_SetExpectedHostname(options, profile.host().c_str());
   if (status == NATS_OK && !profile.ca.empty()) {
     status = natsOptions_SetCATrustedCertificates(options, profile.ca.c_str());
@@ -151,7 +160,8 @@ natsStatus set_tls(natsOptions* options, const Profile& profile) {
   return status;
 }
 
-Options options_for(const Profile& profile, const std::string& name, const Timing& timing) {
+Options options_for(const Profile& profile, const std::string& name, const Timing& timing,
+                    const Session::Limits& limits) {
   natsOptions* raw = nullptr;
   if (natsOptions_Create(&raw) != NATS_OK) throw std::bad_alloc();
   Options options(raw);
@@ -160,10 +170,12 @@ Options options_for(const Profile& profile, const std::string& name, const Timin
   natsOptions_SetAllowReconnect(raw, false);
   // Otherwise each message waits a millisecond for company.
   natsOptions_SetSendAsap(raw, true);
-  natsOptions_SetTimeout(raw, milliseconds(timing.request()));
-  natsOptions_SetWriteDeadline(raw, milliseconds(2 * timing.request()));
-  natsOptions_SetPingInterval(raw, milliseconds(timing.request() / 2));
-  natsOptions_SetMaxPingsOut(raw, 2);
+  natsOptions_SetTimeout(raw, milliseconds(limits.login));
+  natsOptions_SetWriteDeadline(raw, milliseconds(limits.write));
+  // Pings make an idle link show signs of life. Their answers may queue for minutes.
+  const Duration between_pings = timing.request() * 2 / 5;
+  natsOptions_SetPingInterval(raw, milliseconds(between_pings));
+  natsOptions_SetMaxPingsOut(raw, kMostPingsOut);
   natsStatus status = set_credentials(raw, profile);
   if (status == NATS_OK) status = set_tls(raw, profile);
   if (status != NATS_OK) {
@@ -173,8 +185,20 @@ Options options_for(const Profile& profile, const std::string& name, const Timin
   return options;
 }
 
-[[noreturn]] void explain_failure(natsStatus status, const Profile& profile) {
-  const std::string words = client_words(status);
+natsStatus hand_over_socket(natsSock* descriptor, char* /*host*/, int /*port*/, void* socket) {
+  *descriptor = static_cast<const Socket*>(socket)->duplicate();
+  return *descriptor < 0 ? NATS_SYS_ERROR : NATS_OK;
+}
+
+[[noreturn]] void explain_no_greeting(const Profile& profile) {
+  throw UnavailableError(fmt::format(
+      "the broker at {} is unreachable (it sent no greeting); check that it runs, and that the "
+      "port is its own{}",
+      profile.server, profile.uses_tls() ? "" : ". If it expects TLS first, write tls://"));
+}
+
+[[noreturn]] void explain_failure(natsStatus status, const std::string& words,
+                                  const Profile& profile) {
   const std::string broker = fmt::format("the broker at {}", profile.server);
   if (status == NATS_CONNECTION_AUTH_FAILED || words.find("uthoriz") != std::string::npos ||
       words.find("uthenticat") != std::string::npos) {
@@ -205,50 +229,113 @@ Options options_for(const Profile& profile, const std::string& name, const Timin
 }  // namespace
 
 struct Session::State {
+  struct Subscribed {
+    Owned<natsSubscription, natsSubscription_Destroy> subscription;
+    void* ticket = nullptr;
+  };
+
+  struct Failure {
+    natsStatus status = NATS_OK;
+    std::string words;
+  };
+
+  std::optional<Socket> socket;
+  bool has_own_jetstream = false;
+  /// Kept here, since asking the client would wait for a write.
+  std::size_t max_payload = 0;
+  std::shared_ptr<std::atomic<std::uint64_t>> messages =
+      std::make_shared<std::atomic<std::uint64_t>>(0);
+  void* ticket = nullptr;
   Owned<natsConnection, natsConnection_Destroy> connection;
   std::mutex mutex;
-  std::vector<Owned<natsSubscription, natsSubscription_Destroy>> subscriptions;
-  std::vector<void*> tickets;
+  std::map<const void*, Subscribed> subscriptions;
 
   State() = default;
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    for (void* ticket : tickets) CallbackTable::instance().remove(ticket);
+    CallbackTable::instance().remove(ticket);
+    for (const auto& [key, each] : subscriptions) CallbackTable::instance().remove(each.ticket);
     if (connection) natsConnection_Close(connection.get());
+  }
+
+  std::optional<Failure> log_in(const Options& options, Duration limit) {
+    natsOptions_SetProxyConnHandler(options.get(), hand_over_socket, &socket.value());
+    natsOptions_SetErrorHandler(options.get(), on_error, ticket);
+    natsOptions_SetClosedCB(options.get(), on_closed, ticket);
+    const Time start = Clock::now();
+    natsConnection* made = nullptr;
+    const natsStatus status = natsConnection_Connect(&made, options.get());
+    connection.reset(made);
+    if (status == NATS_OK) {
+      max_payload = static_cast<std::size_t>(natsConnection_GetMaxPayload(made));
+      return std::nullopt;
+    }
+    // The client reports a TLS handshake that stalls as it does one that fails.
+    const bool has_stalled = Clock::now() - start >= limit * 9 / 10;
+    return Failure{has_stalled ? NATS_TIMEOUT : status, client_words(status)};
   }
 };
 
 Session::Session(const Profile& profile, const std::string& name, const Timing& timing,
-                 Listeners listeners)
+                 Limits limits, Listeners listeners)
     : state_(std::make_unique<State>()) {
-  const Options options = options_for(profile, name, timing);
-  void* ticket = CallbackTable::instance().add({.listeners = std::move(listeners)});
-  state_->tickets.push_back(ticket);
-  natsOptions_SetClosedCB(options.get(), on_closed, ticket);
-  natsOptions_SetErrorHandler(options.get(), on_error, ticket);
-  natsConnection* connection = nullptr;
-  const natsStatus status = natsConnection_Connect(&connection, options.get());
-  state_->connection.reset(connection);
-  if (status != NATS_OK) explain_failure(status, profile);
+  const Options options = options_for(profile, name, timing, limits);
+  state_->ticket = CallbackTable::instance().add({.listeners = std::move(listeners)});
+  const Time start = Clock::now();
+  const Time deadline = start + limits.login;
+  const Socket* socket = &state_->socket.emplace(profile, start + timing.request());
+
+  std::optional<State::Failure> tls_first;
+  const Time dialled = Clock::now();
+  if (profile.uses_tls() && socket->peek(dialled + 2 * (dialled - start) + kGreetingTime).empty()) {
+    const Options eager = options_for(profile, name, timing, limits);
+    natsOptions_TLSHandshakeFirst(eager.get());
+    tls_first = state_->log_in(eager, limits.login);
+    if (!tls_first) return;
+    if (tls_first->status != NATS_SSL_ERROR) {
+      explain_failure(tls_first->status, tls_first->words, profile);
+    }
+    // The greeting may only have been late.
+    socket = &state_->socket.emplace(profile, Clock::now() + timing.request());
+  }
+  const std::string greeting = socket->peek(deadline);
+  if (greeting.empty() && tls_first) explain_failure(tls_first->status, tls_first->words, profile);
+  if (greeting.empty()) explain_no_greeting(profile);
+  state_->has_own_jetstream = greeting.find(R"("jetstream":true)") != std::string::npos;
+  if (const auto failure = state_->log_in(options, limits.login)) {
+    explain_failure(failure->status, failure->words, profile);
+  }
 }
 
 Session::~Session() = default;
 
-void Session::subscribe(const std::string& subject, MessageHandler handler) {
+void Session::subscribe(const void* key, const std::string& subject, MessageHandler handler) {
   const std::lock_guard lock(state_->mutex);
-  state_->tickets.push_back(CallbackTable::instance().add({.message = std::move(handler)}));
+  State::Subscribed& entry = state_->subscriptions[key];
+  entry.ticket = CallbackTable::instance().add(
+      {.message = [handler = std::move(handler), count = state_->messages](Message message) {
+        ++*count;
+        handler(std::move(message));
+      }});
   natsSubscription* subscription = nullptr;
   if (natsConnection_Subscribe(&subscription, state_->connection.get(), subject.c_str(), on_message,
-                               state_->tickets.back()) == NATS_OK) {
-    state_->subscriptions.emplace_back(subscription);
+                               entry.ticket) == NATS_OK) {
+    entry.subscription.reset(subscription);
   } else {
     natsConnection_Close(state_->connection.get());
   }
 }
 
+void Session::unsubscribe(const void* key) {
+  const std::lock_guard lock(state_->mutex);
+  if (const auto entry = state_->subscriptions.extract(key)) {
+    CallbackTable::instance().remove(entry.mapped().ticket);
+  }
+}
+
 void Session::confirm_subscriptions(const Profile& profile, Duration limit) {
-  if (!flush(limit)) explain_failure(NATS_TIMEOUT, profile);
+  if (!flush(limit)) explain_failure(NATS_TIMEOUT, "", profile);
   const char* words = nullptr;
   if (natsConnection_GetLastError(state_->connection.get(), &words) != NATS_NOT_PERMITTED) return;
   throw UnavailableError(
@@ -288,8 +375,14 @@ bool Session::flush(Duration limit) {
   return natsConnection_FlushTimeout(state_->connection.get(), milliseconds(limit)) == NATS_OK;
 }
 
-std::size_t Session::max_payload() const {
-  return static_cast<std::size_t>(natsConnection_GetMaxPayload(state_->connection.get()));
-}
+std::size_t Session::max_payload() const { return state_->max_payload; }
+
+bool Session::has_own_jetstream() const { return state_->has_own_jetstream; }
+
+std::uint64_t Session::bytes_received() const { return state_->socket.value().bytes_received(); }
+
+std::uint64_t Session::signs_of_life() const { return bytes_received() + *state_->messages; }
+
+void Session::cut() { state_->socket.value().shut_down(); }
 
 }  // namespace rollq

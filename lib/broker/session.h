@@ -25,15 +25,22 @@ class Session {
     std::function<void(const std::string&)> not_permitted;
   };
 
+  struct Limits {
+    /// For the TLS handshake and the login together.
+    Duration login;
+    Duration write;
+  };
+
   /// Throws UnavailableError that says what failed and what to check.
-  Session(const Profile& profile, const std::string& name, const Timing& timing,
+  Session(const Profile& profile, const std::string& name, const Timing& timing, Limits limits,
           Listeners listeners);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  /// For the life of the session: old clients can crash when a subscription ends.
-  void subscribe(const std::string& subject, MessageHandler handler);
+  /// `key` is any address that names this subscription alone.
+  void subscribe(const void* key, const std::string& subject, MessageHandler handler);
+  void unsubscribe(const void* key);
 
   /// Throws UnavailableError if the server has refused a subscription, or does not answer.
   void confirm_subscriptions(const Profile& profile, Duration limit);
@@ -45,7 +52,17 @@ class Session {
   /// Whether the server confirmed in time that it has read all that was written.
   bool flush(Duration limit);
 
+  /// From here on, no call waits for a write.
   std::size_t max_payload() const;
+
+  /// Whether the server was heard to say that it has JetStream itself.
+  bool has_own_jetstream() const;
+
+  std::uint64_t bytes_received() const;
+  /// Grows whenever anything arrives.
+  std::uint64_t signs_of_life() const;
+  /// Closes it.
+  void cut();
 
  private:
   struct State;

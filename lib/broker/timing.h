@@ -1,3 +1,4 @@
+// How long the programs wait for each other and for the broker.
 #pragma once
 
 #include <algorithm>
@@ -17,6 +18,8 @@ struct Timing {
   Duration silence() const { return lease / 2; }
   /// For an answer from the broker. A short lease does not make a busy broker any faster.
   Duration request() const { return std::max<Duration>(lease / 2, std::chrono::seconds(2)); }
+  /// How long a transfer's messages may queue on a link.
+  Duration queueing() const { return request() / 5; }
   /// Between repeats of a reason for waiting.
   Duration reminder() const { return lease * 3; }
 

@@ -4,6 +4,7 @@
 
 #include "lib/broker/jetstream.h"
 #include "lib/broker/placement.h"
+#include "lib/broker/subjects.h"
 #include "lib/command/command_settings.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"

@@ -23,11 +23,27 @@ std::string slow_start_on(const wire::PresenceT& worker, const std::string& job,
     if (activity->job == job && activity->phase == "fetching" &&
         activity->seconds > seconds(timing.silence())) {
       return fmt::format(
-          "worker {} on host {} has been fetching its files for {}; it keeps them for later runs",
-          worker.name, worker.host, format_duration(activity->seconds));
+          "worker {} on host {} has been fetching its files for {}{}; it keeps them for later runs",
+          worker.name, worker.host, format_duration(activity->seconds),
+          worker.transfers.empty() ? "" : fmt::format(" ({})", worker.transfers));
+    }
+    if (activity->job == job && activity->phase == "sending" && !worker.transfers.empty()) {
+      return fmt::format("worker {} on host {} returns its files ({})", worker.name, worker.host,
+                         worker.transfers);
     }
   }
   return "";
+}
+
+std::string why_passed_over(Broker& broker, const wire::CommandT& command) {
+  const auto level =
+      consumer_level(broker.control(), broker.names().commands, queue_of(command).name);
+  if (level && level->held >= level->most_held) {
+    return fmt::format("the broker's max_ack_pending lets only {} such programs run at once",
+                       level->most_held);
+  }
+  return "workers that have room are keeping it for larger work that is ahead in line; add a "
+         "worker, or submit this job again with a higher priority";
 }
 
 wire::ReportT vanished(const History& history) {
@@ -119,20 +135,24 @@ void Dispatcher::poll(const OnReport& on_report) {
 }
 
 void Dispatcher::look_at_all(const OnReport& on_report) {
-  const Stream& stream = broker_.names().reports;
-  std::vector<std::pair<std::int64_t, Reply>> asked;
+  // To ask for the last entry would fetch it again at each look, which can fill a thin link.
+  std::vector<std::tuple<std::int64_t, Reply, Reply>> asked;
   asked.reserve(watched_.size());
+  std::unique_lock lock(mutex_);
+  const std::set<std::int64_t> about_to_be_read = changed_;
+  lock.unlock();
   for (const auto& [task, watched] : watched_) {
-    asked.emplace_back(task, ask_for_last(broker_.bulk(), stream, watched.history.subject()));
+    if (about_to_be_read.contains(task)) continue;
+    const History& history = watched.history;
+    asked.emplace_back(task, history.ask_for_entry_after(0),
+                       history.ask_for_entry_after(history.position()));
   }
-  for (auto& [task, reply] : asked) {
-    const std::optional<Message> newest = found(reply.get());
-    const History& history = watched_.at(task).history;
-    if (!newest) {
-      const wire::ReportT ended = vanished(history);
+  for (auto& [task, first, next] : asked) {
+    if (!found(first.get())) {
+      const wire::ReportT ended = vanished(watched_.at(task).history);
       watched_.erase(task);
       on_report(ended);
-    } else if (newest->sequence != history.position()) {
+    } else if (found(next.get())) {
       hear(task);
     }
   }
@@ -159,6 +179,7 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
   Waiting queued;
   Waiting slow;
   bool any_runs = false;
+  const wire::CommandT* passed_over = nullptr;
   for (auto& [task, watched] : watched_) {
     const wire::ReportT& latest = watched.history.latest();
     if (!is_running(latest)) {
@@ -166,9 +187,7 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
       if (queued.blocked) blocked_ = Clock::now();
       if (!queued.blocked &&
           Clock::now() - std::max(moved_, blocked_) > broker_.timing().silence()) {
-        queued.why =
-            "workers that have room are keeping it for larger work that is ahead in line; add a "
-            "worker, or submit this job again with a higher priority";
+        passed_over = &watched.command;
       }
     } else if (is_present(latest.worker, fleet)) {
       any_runs = true;
@@ -186,7 +205,10 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
   }
   if (!slow.why.empty() || !slow.working.empty()) return slow;
   // To wait for room behind one's own tasks is the way of things.
-  return any_runs ? Waiting() : queued;
+  if (any_runs) return {};
+  if (passed_over != nullptr && !queued.blocked)
+    queued.why = why_passed_over(broker_, *passed_over);
+  return queued;
 }
 
 void stop_commands(Broker& broker, const std::string& job) {

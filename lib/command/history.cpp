@@ -114,6 +114,12 @@ bool History::skip_to_end() {
   return message.has_value();
 }
 
+Reply History::ask_for_entry_after(std::uint64_t position) const {
+  return ask_for_next(broker_.bulk(), broker_.names().reports, subject_, position);
+}
+
+bool History::is_stored() const { return found(ask_for_entry_after(0).get()).has_value(); }
+
 wire::ReportT History::next_entry(Kind kind) const { return carried_on(latest_, kind); }
 
 bool History::append(const wire::ReportT& entry) {

@@ -37,6 +37,11 @@ class History {
   /// Moves to the newest entry. False if the broker has none.
   bool skip_to_end();
 
+  /// Whether the broker has it. This reads only the first entry, since the last may be large.
+  bool is_stored() const;
+  /// Pass the answer to `found`.
+  Reply ask_for_entry_after(std::uint64_t position) const;
+
   /// An entry of that kind, with the fields that are carried on from the latest.
   wire::ReportT next_entry(wire::ReportKind kind) const;
 

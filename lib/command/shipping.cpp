@@ -20,11 +20,13 @@ std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job
         with_commas(total / kMegabyte));
   }
   Shelf shelf = Shelf::of_job(broker, job);
-  std::set<std::string> sent;
+  std::set<std::string> distinct;
+  std::vector<BlobFile> files;
   for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
-    if (parcel.sizes[index] == 0 || !sent.insert(parcel.hashes[index]).second) continue;
-    shelf.put_file(blob_of_file(parcel, index), packed.sources[index]);
+    if (parcel.sizes[index] == 0 || !distinct.insert(parcel.hashes[index]).second) continue;
+    files.emplace_back(blob_of_file(parcel, index), packed.sources[index]);
   }
+  shelf.put_files(files);
   const Bytes list = encode(parcel);
   wire::BlobRefT ref = blob_ref(list);
   shelf.put(ref, list);

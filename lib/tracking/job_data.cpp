@@ -135,12 +135,13 @@ JobData fetch_data(Broker& broker, const wire::JobT& job, const std::filesystem:
     throw FormatError("damaged job: it does not say where its data is");
   }
   Shelf shelf = Shelf::of_job(broker, owner);
-  const double size = data_megabytes(job.data->size);
-  std::int64_t got = 0;
+  const std::string fetching =
+      fmt::format("fetching {:.1f} MB of data from the broker", data_megabytes(job.data->size));
+  bool has_begun = false;
   const auto on_part = [&] {
-    if (got == 0) say("fetching {:.1f} MB of data from the broker", size);
-    got = std::min(got + static_cast<std::int64_t>(broker.bulk().part_size()), job.data->size);
-    on_progress(fmt::format("fetching its data: {:.0f} of {:.0f} MB", data_megabytes(got), size));
+    if (std::exchange(has_begun, true)) return;
+    say_line(fetching);
+    on_progress(fetching);
   };
   try {
     return decode_data(cache.empty() ? shelf.get(*job.data, on_part)

@@ -103,14 +103,27 @@ void Reporter::pack_history() {
   }
 }
 
+/// The thread that would say why the job waits may be the one that is busy with a transfer.
+void Reporter::explain_transfers(wire::JobStatusT& status) {
+  if (std::exchange(updates_, status.updates) != status.updates) updated_ = Clock::now();
+  if (status.state != wire::JobState::running || status.blocked ||
+      Clock::now() - updated_ < broker_.timing().request()) {
+    return;
+  }
+  if (const std::string progress = broker_.bulk().progress(); !progress.empty()) {
+    status.waiting = fmt::format("its learner {} is {}", status.learner_name, progress);
+  }
+}
+
 bool Reporter::flush() {
   const std::lock_guard writing(writing_);
   if (lost_) return false;
   broker_.require_ready();
   std::unique_lock lock(mutex_);
-  const wire::JobStatusT status = status_;
+  wire::JobStatusT status = status_;
   pack_history();
   lock.unlock();
+  explain_transfers(status);
   for (; !unsent_.empty(); unsent_.pop_front()) append_events(broker_, job_, unsent_.front());
   return write(status);
 }

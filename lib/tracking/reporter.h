@@ -46,6 +46,7 @@ class Reporter {
 
  private:
   void pack_history();
+  void explain_transfers(wire::JobStatusT& status);
   bool write(const wire::JobStatusT& status);
   void beat();
   void look_for_cancel();
@@ -69,6 +70,9 @@ class Reporter {
   std::deque<wire::JobEventsT> unsent_;
   std::int64_t events_made_ = 0;
   std::uint64_t revision_;
+  /// The last count of updates that was written, and since when it has stood.
+  std::int64_t updates_ = -1;
+  Time updated_;
   std::atomic<bool> lost_ = false;
   Reminder trouble_;
 

@@ -70,15 +70,6 @@ void add_replay(Submission& submission, const CheckpointFile& from, const RunFol
   }
 }
 
-void send_replay(Broker& broker, const Submission& submission) {
-  Shelf shelf = Shelf::of_job(broker, submission.job.id);
-  ReplayProgress progress(broker, "to the broker", submission.replay.size());
-  for (const auto& [blob, file] : submission.replay) {
-    progress.next();
-    shelf.put_file(blob, file);
-  }
-}
-
 /// Of a policy that trains. The spaces of logs or of a hosted environment are not known here, so
 /// the learner compares those.
 void check_weights_fit(Checkpoint start, const JobSettings& settings, const PolicySettings& own) {
@@ -195,7 +186,7 @@ void submit(Broker& broker, const Submission& submission) {
   send_data(broker, job.id, submission);
   if (job.scripts) Shelf::of_job(broker, job.id).put(*job.scripts, submission.scripts);
   if (job.env_source) Shelf::of_job(broker, job.id).put(*job.env_source, submission.env_source);
-  send_replay(broker, submission);
+  Shelf::of_job(broker, job.id).put_files(submission.replay);
   submit_job(broker, job);
 }
 

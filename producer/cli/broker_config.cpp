@@ -21,6 +21,9 @@ constexpr std::string_view kApiRoot = "$JS.API.";
 constexpr const char* kEveryCall = "$JS.API.>";
 /// The server's 2 s are too few for a busy machine far away.
 constexpr int kLoginSeconds = 10;
+/// The server cuts off a client that takes longer than this over what it is sent. With its own
+/// 10 s, a part would need 200 kbit/s.
+constexpr std::string_view kWriteDeadline = "write_deadline: \"5m\"\n";
 
 std::string config_list(const std::vector<std::string>& items) {
   std::string text = "[\n";
@@ -124,6 +127,7 @@ std::string server_config(const ServerSetup& setup, const std::vector<Credential
       "# rollq broker writes this file anew at each start and each change of credentials.\n"
       "listen: {}\njetstream {{ store_dir: {}, domain: {} }}\nauthorization {{ timeout: {} }}\n",
       config_text(setup.listen.text()), config_text(setup.store.string()), kDomain, kLoginSeconds);
+  text += kWriteDeadline;
   if (setup.identity) text += tls_block(*setup.identity) + "\n";
   if (setup.websocket) {
     // The server takes leaf nodes over WebSocket only if it has a port of their own as well.
@@ -148,11 +152,12 @@ std::string leaf_config(const BrokerState& state, const Credentials& holder) {
   }
   return fmt::format(
       "# In this folder, run: nats-server -c leaf.conf\n"
-      "listen: {0}\n"
+      "listen: {0}\n{5}"
       "leafnodes {{ remotes: [ {{\n  url: {2}\n  account: {1}\n{3}}} ] }}\naccounts {{\n{4}}}\n",
       config_text(kLeafAddress), kAccount, config_text(url), tls,
       account_block(kAccount, fmt::format("  mappings {{\n{}  }}\n", mapping_to_domain(kEveryCall)),
-                    user_entry(holder, "STANDARD")));
+                    user_entry(holder, "STANDARD")),
+      kWriteDeadline);
 }
 
 }  // namespace rollq

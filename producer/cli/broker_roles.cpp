@@ -27,6 +27,13 @@ void allow_pulling(Permissions& permissions, const Stream& stream) {
   permissions.publish.push_back(fmt::format("$JS.ACK.*.*.{}.*.*.*.*.*.>", stream.name));
 }
 
+/// Behind a leaf node, a long list of subjects is read through a consumer.
+void allow_listing(Permissions& permissions, const Stream& stream) {
+  for (const char* call : {"CONSUMER.DURABLE.CREATE", "CONSUMER.MSG.NEXT", "CONSUMER.DELETE"}) {
+    allow_call(permissions, call, {stream}, ".*");
+  }
+}
+
 void allow_reporting(Permissions& permissions, const Names& names) {
   permissions.publish.push_back(names.reports.subject("*.*"));
   permissions.publish.push_back(names.report_notice("*"));
@@ -57,7 +64,8 @@ Permissions of_worker(const Names& names) {
   Permissions allowed{
       .publish = {names.results.subject("*"), names.started("*"), names.presence("worker", "*")},
       .subscribe = {names.inbox(Party::worker) + ".>", names.roll_call(), names.queue_notice(),
-                    names.work_notice("*"), names.stop_notice("*"), names.drain_notice("*")}};
+                    names.work_notice("*"), names.withdrawal_notice(), names.stop_notice("*"),
+                    names.drain_notice("*")}};
   allow_call(allowed, "STREAM.INFO", {names.queues, names.commands});
   allow_call(allowed, "DIRECT.GET", {names.queues, names.inputs, names.blobs});
   allow_pulling(allowed, names.tasks);
@@ -72,13 +80,15 @@ Permissions of_learner(const Names& names) {
       .publish = {names.tasks.subject(">"), names.queues.subject("*"), names.inputs.subject(">"),
                   names.jobs.subject("status.*"), names.events.subject("*"),
                   names.blobs.subject(">"), names.presence("learner", "*"), names.roll_call(),
-                  names.queue_notice(), names.job_notice("*")},
+                  names.queue_notice(), names.withdrawal_notice(), names.job_notice("*")},
       .subscribe = {names.inbox(Party::learner) + ".>", names.started("*"),
                     names.presence("*", "*"), names.roll_call(), names.job_notice("*")}};
   allow_on_every_stream(allowed, "STREAM.CREATE", names);
   allow_on_every_stream(allowed, "STREAM.PURGE", names);
   allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
-  allow_call(allowed, "STREAM.INFO", {names.queues, names.jobs, names.blobs});
+  allow_on_every_stream(allowed, "STREAM.INFO", names);
+  for (const Stream& stream : {names.jobs, names.blobs, names.inputs})
+    allow_listing(allowed, stream);
   allow_call(allowed, "DIRECT.GET", {names.queues, names.jobs, names.events, names.blobs});
   for (const char* call : {"CONSUMER.DURABLE.CREATE", "CONSUMER.DELETE", "CONSUMER.INFO"}) {
     allow_call(allowed, call, {names.tasks, names.results}, ".*");
@@ -96,10 +106,11 @@ Permissions of_submitter(const Names& names) {
       .subscribe = {names.inbox(Party::submitter) + ".>", names.presence("*", "*"),
                     names.job_notice("*")}};
   allow_on_every_stream(allowed, "STREAM.CREATE", names);
-  allow_call(allowed, "STREAM.INFO", {names.jobs, names.blobs, names.queues, names.commands});
+  allow_on_every_stream(allowed, "STREAM.INFO", names);
+  for (const Stream& stream : {names.jobs, names.blobs}) allow_listing(allowed, stream);
   allow_call(allowed, "CONSUMER.INFO", {names.tasks}, ".*");
   allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
-  allow_call(allowed, "STREAM.PURGE", {names.jobs, names.events, names.blobs});
+  allow_call(allowed, "STREAM.PURGE", {names.jobs, names.events, names.blobs, names.reports});
   allow_call(allowed, "DIRECT.GET", {names.jobs, names.events, names.blobs, names.queues});
   allow_driving_studies(allowed, names);
   return allowed;

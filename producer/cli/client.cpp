@@ -57,6 +57,9 @@ Client::Client(const Profile& profile, SignalWatch& signals, std::optional<Durat
         bell_.ring();
       }) {
   say("broker {} (from {})", profile.server, profile.source);
+  broker_.while_transfer_is_slow = [this, owner = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() == owner) throw_if_interrupted();
+  };
 }
 
 void Client::patiently(const std::function<void()>& work) {

@@ -39,6 +39,10 @@ std::string describe_task(const Sighting& sighting, bool stuck) {
   const wire::ActivityT& task = *sighting.activity;
   const std::string where = fmt::format("one {} on worker {} (host {})", task.kind,
                                         sighting.host->name, sighting.host->host);
+  if (!stuck && !sighting.host->transfers.empty() && task.phase != "running") {
+    return fmt::format("{} waits for that worker's link, which is {}", where,
+                       sighting.host->transfers);
+  }
   if (stuck) {
     return fmt::format(
         "{} is alive but has made no progress for {}, in the phase {}, after {}; {}", where,

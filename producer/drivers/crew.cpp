@@ -144,6 +144,21 @@ bool Crew::is_gone(const std::string& id, Time now) const {
   return member == nullptr || (fleet_.complete && now - member->heard > 2 * timing_.heartbeat());
 }
 
+Duration Crew::slowest_round_trip() const {
+  double slowest = 0;
+  for (const wire::PresenceT& host : fleet_.members) {
+    const Member* member = find(host.id);
+    if (member == nullptr || !member->is_on_time()) continue;
+    slowest = std::fmax(slowest, host.slowest_round_trip_seconds);
+  }
+  return from_seconds(std::min(slowest, seconds(timing_.lease)));
+}
+
+void Crew::pardon(const std::string& id) {
+  if (const auto member = members_.find(id); member != members_.end())
+    member->second.failure.clear();
+}
+
 std::vector<std::string> Crew::late() const {
   std::vector<std::string> ids;
   for (const auto& [id, member] : members_) {

@@ -58,6 +58,12 @@ class Crew {
   /// The mean pace of those on time; empty until one has answered.
   std::optional<double> usual_pace() const { return usual_pace_; }
 
+  /// The longest that a message to one of those on time, and its answer, have lately taken.
+  Duration slowest_round_trip() const;
+
+  /// Takes back the failure that set it aside.
+  void pardon(const std::string& id);
+
   std::vector<std::string> late() const;
   std::vector<std::string> barred() const;
 

@@ -52,13 +52,20 @@ struct QueueEmpty {
   bool idle = false;
 };
 
+/// The broker will not open one more queue, and this one was for invited workers alone. Its tasks
+/// are dropped.
+struct QueueRefused {
+  std::string queue;
+  std::string reason;
+};
+
 /// Comes every few milliseconds.
 struct Tick {};
 
 }  // namespace event
 
-using Event = std::variant<event::BrokerEmpty, event::Fleet, event::QueueEmpty, event::Tick,
-                           wire::StartedT, wire::ResultT>;
+using Event = std::variant<event::BrokerEmpty, event::Fleet, event::QueueEmpty, event::QueueRefused,
+                           event::Tick, wire::StartedT, wire::ResultT>;
 
 namespace action {
 
@@ -82,6 +89,12 @@ struct Publish {
   int attempt = 0;
 };
 
+/// Another copy of the task has been answered, so this one need not take up a thin link.
+struct Withdraw {
+  std::int64_t task = 0;
+  int attempt = 0;
+};
+
 struct Say {
   std::string line;
 };
@@ -93,8 +106,8 @@ struct Fail {
 
 }  // namespace action
 
-using Action =
-    std::variant<action::ListQueue, action::CloseQueue, action::Publish, action::Say, action::Fail>;
+using Action = std::variant<action::ListQueue, action::CloseQueue, action::Publish,
+                            action::Withdraw, action::Say, action::Fail>;
 using Actions = std::vector<Action>;
 
 struct DriverStatus {

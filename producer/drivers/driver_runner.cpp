@@ -80,6 +80,9 @@ void DriverRunner::take(Actions actions) {
       listeners_.say(said->line);
     } else if (const auto* failed = std::get_if<action::Fail>(&action)) {
       listeners_.fail(failed->error);
+    } else if (const auto* copy = std::get_if<action::Withdraw>(&action)) {
+      if (outlet_)
+        withdraw_copy(broker_, name_of_copy(outlet_->token(), copy->task, copy->attempt));
     } else {
       outbox_.push_back(std::move(action));
     }
@@ -134,7 +137,7 @@ void DriverRunner::inspect_outlet() {
 void DriverRunner::flush() {
   for (; !outbox_.empty(); outbox_.pop_front()) {
     if (const auto* listing = std::get_if<action::ListQueue>(&outbox_.front())) {
-      outlet_->list(*listing);
+      list(*listing);
       continue;
     }
     if (const auto* closing = std::get_if<action::CloseQueue>(&outbox_.front())) {
@@ -147,6 +150,16 @@ void DriverRunner::flush() {
   }
 }
 
+void DriverRunner::list(const action::ListQueue& listing) {
+  try {
+    outlet_->list(listing);
+  } catch (const TooManyQueues& error) {
+    // The job can do without a queue that is for some of its workers only.
+    if (!listing.invited) throw;
+    receive(event::QueueRefused{listing.queue, error.what()});
+  }
+}
+
 void DriverRunner::look_around(Time now) {
   looked_ = now;
   results_.keep_pulling();
@@ -154,6 +167,11 @@ void DriverRunner::look_around(Time now) {
   DriverStatus status = driver_.status(now);
   // Enough to reach every worker, though each may take as many in a row as it has room for.
   copies_to_carry_ = status.workers > 1 ? std::max(status.workers, status.slots) : 1;
+  if (outlet_ && outlet_->most_running() < status.slots) {
+    status.notes.push_back(fmt::format(
+        "the workers have room for {} tasks, and the broker's max_ack_pending lets only {} run",
+        status.slots, outlet_->most_running()));
+  }
   if (!broker_problem_.empty()) {
     status.waiting = broker_problem_;
     status.blocked = true;

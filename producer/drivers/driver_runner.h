@@ -44,6 +44,7 @@ class DriverRunner {
   void open_outlet();
   void inspect_outlet();
   void flush();
+  void list(const action::ListQueue& listing);
   void look_around(Time now);
 
   Broker& broker_;

@@ -47,20 +47,23 @@ PinnedBoard::PinnedBoard(BoardSettings settings, const Timing& timing, Accept ac
     : Board(std::move(settings), timing, std::move(accept)), shares_(crew_, settings_.pipeline) {}
 
 void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
-  std::visit(Overloaded{
-                 [&](event::BrokerEmpty) { restart(); },
-                 [&](const event::Fleet& fleet) {
-                   crew_.see(fleet, now);
-                   release_absent(now, actions);
-                   release_stalled(now, actions);
-                   fail_if_all_failed(now, actions);
-                 },
-                 [&](const event::QueueEmpty& empty) { on_queue_empty(empty); },
-                 [&](event::Tick) { warm_idle_workers(now, actions); },
-                 [&](const wire::StartedT& started) { on_started(started, now); },
-                 [&](const wire::ResultT& result) { on_result(result, now, actions); },
-             },
-             event);
+  std::visit(
+      Overloaded{
+          [&](event::BrokerEmpty) { restart(); },
+          [&](const event::Fleet& fleet) {
+            crew_.see(fleet, now);
+            pardon_refused(now);
+            release_absent(now, actions);
+            release_stalled(now, actions);
+            fail_if_all_failed(now, actions);
+          },
+          [&](const event::QueueEmpty& empty) { on_queue_empty(empty); },
+          [&](const event::QueueRefused& refused) { on_queue_refused(refused, now, actions); },
+          [&](event::Tick) { warm_idle_workers(now, actions); },
+          [&](const wire::StartedT& started) { on_started(started, now); },
+          [&](const wire::ResultT& result) { on_result(result, now, actions); },
+      },
+      event);
   publish_waiting(now, actions);
 }
 
@@ -135,6 +138,31 @@ void PinnedBoard::on_queue_empty(const event::QueueEmpty& empty) {
                               flight->second.published < oldest;
     flight = has_vanished ? land(flight) : std::next(flight);
   }
+}
+
+void PinnedBoard::on_queue_refused(const event::QueueRefused& refused, Time now, Actions& actions) {
+  const auto station = std::ranges::find(stations_, refused.queue,
+                                         [](const auto& entry) { return entry.second.queue; });
+  if (station == stations_.end()) return;
+  const std::string worker = station->first;
+  Crew::Member& member = crew_.meet(worker, worker, now);
+  member.failure = refused.reason;
+  refused_[worker] = now;
+  if (!std::exchange(has_told_of_refusal_, true)) {
+    actions.emplace_back(action::Say{fmt::format(
+        "worker {} is set aside until it can have a queue: {}", member.name, refused.reason)});
+  }
+  // None of its lanes has begun there, so no episode is truncated.
+  shares_.take_from(worker);
+  release(worker, "", actions);
+}
+
+void PinnedBoard::pardon_refused(Time now) {
+  std::erase_if(refused_, [&](const auto& entry) {
+    if (now - entry.second < timing_.lease) return false;
+    crew_.pardon(entry.first);
+    return true;
+  });
 }
 
 std::map<std::int64_t, PinnedBoard::Flight>::iterator PinnedBoard::land(

@@ -43,6 +43,9 @@ class PinnedBoard final : public Board {
   void time_worker(const wire::ResultT& result, const TaskTimes& times, Time now);
   void on_queue_empty(const event::QueueEmpty& empty);
 
+  void on_queue_refused(const event::QueueRefused& refused, Time now, Actions& actions);
+  void pardon_refused(Time now);
+
   void shut_out(Time now, Actions& actions) override { release_absent(now, actions); }
   void release_absent(Time now, Actions& actions);
   void release_stalled(Time now, Actions& actions);
@@ -60,6 +63,9 @@ class PinnedBoard final : public Board {
   LaneShares shares_;
   std::map<std::string, Station> stations_;
   std::map<std::int64_t, Flight> flights_;
+  /// The workers that are set aside for want of a queue, and since when.
+  std::map<std::string, Time> refused_;
+  bool has_told_of_refusal_ = false;
   /// What warm-ups are made from.
   std::shared_ptr<const TaskOrder> latest_;
   std::int64_t warm_ups_ = 0;

@@ -28,7 +28,9 @@ void TaskBoard::on(const Event& event, Time now, Actions& actions) {
                    drop_lost_flights(now, actions);
                    fail_if_all_failed(now, actions);
                  },
-                 [&](const event::QueueEmpty& empty) { on_queue_empty(empty); },
+                 [&](const event::QueueEmpty& empty) { on_queue_empty(empty, now); },
+                 // Late workers then go without spare copies, which holds nothing up.
+                 [](const event::QueueRefused&) {},
                  [&](event::Tick) {
                    if (settings_.pipeline.lanes == 0) return;
                    repeat_late_tasks(now, actions);
@@ -96,17 +98,28 @@ void TaskBoard::on_result(const wire::ResultT& result, Time now, Actions& action
       crew_.time(member, times.taken);
       if (member.times.size() == 1 && crew_.members().size() <= kSmallCrew)
         judge_crew(now, actions);
+    } else if (flight.started && !tasks_.contains(result.task)) {
+      // A copy that was withdrawn would have taken at least as long.
+      Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
+      if (member.pace && times.taken > *member.pace) crew_.time(member, times.taken);
     }
     if (!flight.spare) newest_started_ = std::max(newest_started_, flight.number);
     land(entry);
   }
-  if (const auto task = tasks_.find(result.task); task != tasks_.end()) {
-    task->second.written_off.erase(result.attempt);
-  }
+  const auto task = tasks_.find(result.task);
+  if (task == tasks_.end()) return settle(result, times, now, actions);
+  task->second.written_off.erase(result.attempt);
+  std::set<int> others = task->second.written_off;
   settle(result, times, now, actions);
+  if (tasks_.contains(result.task)) return;
+  // A spare copy is there to time its worker, so it runs to its end.
+  for (auto [entry, last] = copies_of(flights_, result.task); entry != last; ++entry) {
+    if (!entry->second.spare) others.insert(entry->first.second);
+  }
+  for (const int attempt : others) actions.emplace_back(action::Withdraw{result.task, attempt});
 }
 
-void TaskBoard::on_queue_empty(const event::QueueEmpty& empty) {
+void TaskBoard::on_queue_empty(const event::QueueEmpty& empty, Time now) {
   if (empty.queue != settings_.queue && empty.queue != spare_queue()) return;
   const bool spare = empty.queue != settings_.queue;
   // A newer one may still be on its way to the broker.
@@ -114,13 +127,14 @@ void TaskBoard::on_queue_empty(const event::QueueEmpty& empty) {
   for (auto entry = flights_.begin(); entry != flights_.end();) {
     Flight& flight = entry->second;
     const bool has_left = flight.spare == spare && flight.published < oldest;
-    if (has_left) flight.missed = flight.missed.value_or(empty.time);
+    if (has_left) flight.missed = flight.missed.value_or(now);
     entry = has_left && empty.idle ? land(entry) : std::next(entry);
   }
 }
 
 void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
   std::set<std::string> lost;
+  const Duration notice_time = timing_.heartbeat() / 2 + crew_.slowest_round_trip();
   for (auto entry = flights_.begin(); entry != flights_.end();) {
     const Flight& flight = entry->second;
     const auto task = tasks_.find(entry->first.first);
@@ -130,8 +144,7 @@ void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
       count_loss(task->second, flight.worker, actions);
     }
     // By now a worker that had taken it would have said so.
-    const bool vanished =
-        !flight.started && flight.missed && now - *flight.missed > timing_.heartbeat() / 2;
+    const bool vanished = !flight.started && flight.missed && now - *flight.missed > notice_time;
     if ((gone || vanished) && task != tasks_.end() && !flight.spare) {
       task->second.written_off.insert(entry->first.second);
     }

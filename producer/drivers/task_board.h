@@ -35,7 +35,7 @@ class TaskBoard final : public Board {
   void restart(Actions& actions);
   void on_started(const wire::StartedT& started, Time now);
   void on_result(const wire::ResultT& result, Time now, Actions& actions);
-  void on_queue_empty(const event::QueueEmpty& empty);
+  void on_queue_empty(const event::QueueEmpty& empty, Time now);
   void drop_lost_flights(Time now, Actions& actions);
 
   Flights::iterator land(Flights::iterator flight);

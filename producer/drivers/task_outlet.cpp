@@ -26,7 +26,7 @@ void TaskOutlet::list(const action::ListQueue& wanted) {
   if (queues_.contains(wanted.queue)) {
     list_queue(broker_, queue);
   } else {
-    open_queue(broker_, queue);
+    most_running_ = open_queue(broker_, queue);
   }
   queues_[wanted.queue] = std::move(queue);
 }
@@ -53,6 +53,7 @@ bool TaskOutlet::take_copy(const SharedBlob& blob, int copies) {
 }
 
 void TaskOutlet::publish(const action::Publish& wanted, bool wake, int copies) {
+  if (!queues_.contains(wanted.queue)) return;
   const TaskOrder& order = *wanted.task;
   wire::TaskT task;
   task.job = owner_.job;

@@ -27,9 +27,13 @@ class TaskOutlet {
   /// Under which results come back.
   const std::string& token() const { return token_; }
 
+  /// The most tasks of one queue that the broker lets run at once.
+  std::int64_t most_running() const { return most_running_; }
+
   void list(const action::ListQueue& wanted);
   void close(const action::CloseQueue& wanted);
-  /// A blob travels inside at most `copies` tasks. Later ones only name it.
+  /// A blob travels inside at most `copies` tasks. Later ones only name it. A task for a queue
+  /// that could not be opened is dropped.
   void publish(const action::Publish& wanted, bool wake, int copies);
 
   /// The next task that names it uploads it again.
@@ -56,6 +60,7 @@ class TaskOutlet {
   QueueOwner owner_;
   std::string token_;
   Shelf inputs_;
+  std::int64_t most_running_ = kMaxQueueLength;
   std::map<std::string, wire::QueueT> queues_;
   std::map<std::string, std::set<std::weak_ptr<const void>, std::owner_less<>>> uploaded_;
   std::map<std::string, Carried> carried_;

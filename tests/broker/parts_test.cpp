@@ -49,9 +49,12 @@ TEST_CASE("chunks of several results join in any order, with repeats") {
     std::set<Bytes> sent;
     std::vector<Bytes> chunks;
     for (const std::size_t size : {1, 64, 65, 640, 999}) {
-      for_each_chunk(*sent.insert(random_bytes(size, random)).first, 64, [&](ByteView chunk) {
-        chunks.insert(chunks.end(), 1 + random.below(2), Bytes(chunk.begin(), chunk.end()));
-      });
+      const Bytes& whole = *sent.insert(random_bytes(size, random)).first;
+      for (std::size_t offset = 0, length = 0; offset < size; offset += length) {
+        length = std::min<std::size_t>(1 + random.below(100), size - offset);
+        chunks.insert(chunks.end(), 1 + random.below(2),
+                      encode_chunk(std::to_string(size), whole, offset, length));
+      }
     }
     random.shuffle(std::span(chunks));
     ChunkJoiner joiner;

@@ -159,7 +159,8 @@ void Simulation::take(Actions actions) {
   for (Action& action : actions) {
     if (const auto* failed = std::get_if<action::Fail>(&action)) {
       if (failure_.empty()) failure_ = failed->error;
-    } else if (!std::holds_alternative<action::Say>(action)) {
+    } else if (!std::holds_alternative<action::Say>(action) &&
+               !std::holds_alternative<action::Withdraw>(action)) {
       if (const auto* publish = std::get_if<action::Publish>(&action)) note_published(*publish);
       outbox_.push_back(std::move(action));
     }

@@ -147,12 +147,7 @@ void read_presence(const Bytes& input) {
   place_on(needs, worker);
 }
 
-Bytes first_chunk() {
-  std::vector<Bytes> chunks;
-  for_each_chunk(bytes_of("abcdef"), 4,
-                 [&](ByteView chunk) { chunks.emplace_back(chunk.begin(), chunk.end()); });
-  return chunks.front();
-}
+Bytes first_chunk() { return encode_chunk("transfer", bytes_of("abcdef"), 0, 4); }
 
 void read_chunk(const Bytes& input) {
   ChunkJoiner joiner;
