@@ -198,7 +198,8 @@ TEST_CASE("a clone of continuous actions does the same between other bounds") {
   CHECK(before == Approx(3).margin(0.15));
 
   const FlatSpace bounded = FlatSpace::box({-2}, {6});
-  convert_action_units(cloned, kDefaultPolicy, log.seat.action, bounded);
+  fit_policy(cloned, policy_section(kDefaultPolicy), log.seat,
+             {"agent", log.seat.observation, bounded}, /*from_logs=*/true);
   std::array<float, 1> after{};
   scale_action(bounded, scores_at(cloned, 1), after);
   CHECK(after[0] == Approx(before));
