@@ -47,7 +47,7 @@ rollq_library(broker lib/broker PUBLIC rollq_core
               PRIVATE NatsClient OpenSSL::Crypto nlohmann_json::nlohmann_json)
 rollq_library(parcel lib/parcel PUBLIC rollq_core)
 rollq_library(command lib/command PUBLIC rollq_broker rollq_parcel
-              PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_json)
+              PRIVATE PkgConfig::re2 PkgConfig::sodium nlohmann_json::nlohmann_json)
 rollq_library(env lib/env PUBLIC rollq_core PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(lib/hosted)
 rollq_library(model lib/model PUBLIC rollq_core)

@@ -1,13 +1,29 @@
 #include "consumer/attempt.h"
 
+#include <numeric>
+
 #include "consumer/kept_program.h"
 #include "lib/broker/resources.h"
 #include "lib/command/command_settings.h"
 #include "lib/command/shipping.h"
 #include "lib/core/duration.h"
+#include "lib/core/memory.h"
 #include "lib/core/program.h"
 
 namespace rollq {
+namespace {
+
+/// With less, a disk counts as full.
+constexpr std::int64_t kLeastRoom = std::int64_t{256} << 10;
+
+std::int64_t room_in(const std::filesystem::path& folder) {
+  std::error_code unknown;
+  const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
+  // Some network and FUSE file systems keep no count.
+  return unknown || space.capacity == 0 ? INT64_MAX : static_cast<std::int64_t>(space.available);
+}
+
+}  // namespace
 
 Attempt::Attempt(CommandHost& host, const wire::CommandT& command)
     : host_(host),
@@ -28,7 +44,19 @@ Attempt::~Attempt() {
   remove_folder(folder_);
 }
 
+bool Attempt::is_disk_full() const { return room_in(folder_) < kLeastRoom; }
+
+void Attempt::require_room(std::int64_t bytes) const {
+  const std::int64_t room = room_in(folder_);
+  if (room - kLeastRoom >= bytes) return;
+  throw Error(
+      fmt::format("{} has {} free, and it needs {}; give the worker a TMPDIR with more room",
+                  folder_.parent_path().parent_path().string(), format_bytes(room),
+                  format_bytes(bytes + kLeastRoom)));
+}
+
 void Attempt::fetch_files(Shelf& shelf, const std::function<void()>& on_part) {
+  require_room(0);
   if (!command_.parcel) return;
   const auto with_file = [&](const wire::BlobRefT& blob, const FileCache::WithFile& use) {
     host_.cache().lend(
@@ -38,6 +66,7 @@ void Attempt::fetch_files(Shelf& shelf, const std::function<void()>& on_part) {
   with_file(*command_.parcel, [&](const auto& file) {
     parcel = decode_parcel(InputFile(file).read_at(0, kMaxTransferBytes));
   });
+  require_room(std::reduce(parcel.sizes.begin(), parcel.sizes.end()));
   std::vector<wire::BlobRefT> small_files;
   for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
     const std::int64_t size = parcel.sizes[index];
@@ -94,7 +123,7 @@ void Attempt::start(const wire::ReportT& report) {
   ready.pattern = command_.pattern;
   keeper_ = host_.borrow_keeper();
   keeper_->start(folder_, ready);
-  active_ = Clock::now();
+  silence_.restart();
 }
 
 void Attempt::stop() {
@@ -117,8 +146,8 @@ bool Attempt::wait_for(Duration limit) {
 void Attempt::look_for_stall() {
   if (!(command_.stall_limit > 0) || is_stopping_) return;
   const std::int64_t activity = output_.activity();
-  if (std::exchange(activity_, activity) != activity) active_ = Clock::now();
-  has_stalled_ = seconds_since(active_) >= command_.stall_limit;
+  if (std::exchange(activity_, activity) != activity) silence_.restart();
+  has_stalled_ = seconds(silence_.elapsed()) >= command_.stall_limit;
   if (has_stalled_) stop();
 }
 

@@ -1,12 +1,13 @@
+// One try at a command on this machine: its folder, its files and its process.
 #pragma once
 
 #include "consumer/attempt_output.h"
 #include "consumer/command_host.h"
 #include "lib/broker/blobs.h"
+#include "lib/core/awake_clock.h"
 
 namespace rollq {
 
-/// One try at a command on this machine: its folder, its files and its process.
 class Attempt {
  public:
   /// Throws Error if its folder cannot be made.
@@ -29,10 +30,14 @@ class Attempt {
   /// Fills in how it ended.
   void describe_ending(wire::ReportT& ended);
 
+  /// Whether the disk under its folder is full, which is the machine's fault and not the program's.
+  bool is_disk_full() const;
+
   AttemptOutput& output() { return output_; }
 
  private:
   std::vector<std::string> variables(const wire::ReportT& report) const;
+  void require_room(std::int64_t bytes) const;
   void look_for_stall();
 
   CommandHost& host_;
@@ -45,7 +50,7 @@ class Attempt {
   bool is_stopping_ = false;
   bool has_stalled_ = false;
   std::int64_t activity_ = 0;
-  Time active_;
+  AwakeClock silence_{std::chrono::milliseconds(100)};
   wire::ReportT ending_;
 };
 

@@ -61,6 +61,7 @@ std::int64_t AttemptOutput::activity() {
 
 void AttemptOutput::finish(bool files) {
   is_finished_ = true;
+  for (Tail& spool : spools_) spool.is_read = false;
   std::error_code error;
   if (!files) return;
   if (!std::filesystem::is_directory(std::filesystem::symlink_status(folder_, error))) {
@@ -86,7 +87,7 @@ void AttemptOutput::read_metrics() {
   }
 }
 
-bool AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
+void AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
   const std::size_t whole = room;
   LineSplitter::OnLine match;
   if (pattern_) match = [&](std::string_view line) { pattern_->read(line, readings_); };
@@ -103,14 +104,13 @@ bool AttemptOutput::fill(wire::ReportT& report, std::size_t room) {
   }
   read_metrics();
   take_readings(report, room);
-  take_files(report, room);
-  is_exhausted_ = is_finished_ && spools_[0].is_read && spools_[1].is_read && !has_more_metrics_ &&
-                  readings_.values.empty() && next_file_ == end(next_file_);
+  if (is_output_read()) take_files(report, room);
+  is_exhausted_ = is_output_read() && !has_more_metrics_ && readings_.values.empty() &&
+                  next_file_ == end(next_file_);
   report.notes = std::exchange(readings_.notes, {});
   for (std::string& note : std::exchange(about_files_.notes, {}))
     report.notes.push_back(std::move(note));
   report.metric_error = std::exchange(readings_.error, {});
-  return room < whole || !report.notes.empty() || !report.metric_error.empty();
 }
 
 void AttemptOutput::take_readings(wire::ReportT& report, std::size_t& room) {

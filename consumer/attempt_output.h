@@ -32,8 +32,11 @@ class AttemptOutput {
   /// The program is gone. With `files`, what it left in {dir} follows its output.
   void finish(bool files);
 
-  /// Moves about `room` bytes at most into the report. False if there was nothing.
-  bool fill(wire::ReportT& report, std::size_t room);
+  /// Moves about `room` bytes at most into the report.
+  void fill(wire::ReportT& report, std::size_t room);
+
+  /// Whether, after `finish`, no output is left. Only then do files follow.
+  bool is_output_read() const { return is_finished_ && spools_[0].is_read && spools_[1].is_read; }
 
   /// Whether, after `finish`, the last `fill` took all that was left.
   bool is_exhausted() const { return is_exhausted_; }

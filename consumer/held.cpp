@@ -12,13 +12,13 @@ void Held::stop(bool wanted) {
 wire::ActivityT Held::describe(Time now) {
   constexpr std::array kPhases = {"fetching", "running", "sending", "checking"};
   const std::int64_t signs = steps_ + parts_;
-  if (std::exchange(last_signs_, signs) != signs) last_sign_ = now;
+  if (std::exchange(last_signs_, signs) != signs) still_.restart(now);
   wire::ActivityT activity = identity();
   activity.job_name = shortened(activity.job_name, 100);
-  activity.phase = kPhases.at(static_cast<std::size_t>(phase_.load()));
-  activity.seconds = seconds(now - arrived_);
+  activity.phase = is_refused_ ? "refused" : kPhases.at(static_cast<std::size_t>(phase_.load()));
+  activity.seconds = seconds(held_.elapsed(now));
   activity.steps = steps_;
-  activity.still_seconds = seconds(now - last_sign_);
+  activity.still_seconds = seconds(still_.elapsed(now));
   return activity;
 }
 

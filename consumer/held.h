@@ -7,6 +7,7 @@
 #include "consumer/scheduler.h"
 #include "lib/broker/broker.h"
 #include "lib/broker/jetstream.h"
+#include "lib/core/awake_clock.h"
 #include "lib/core/mailbox.h"
 
 namespace rollq {
@@ -39,6 +40,9 @@ class Held {
   /// Somebody has asked for one of this worker's commands to be stopped.
   virtual void hear_of_stop() {}
 
+  /// Once it is computed: whether to leave its queue to other workers for a moment.
+  bool makes_way() const { return makes_way_; }
+
   /// Keeps its lease.
   void renew() { answer_broker(Acknowledgement::still_working); }
 
@@ -57,6 +61,10 @@ class Held {
 
   void answer_broker(Acknowledgement kind) { acknowledge(broker_.control(), receipt_, kind); }
 
+  void hand_back_after(Duration delay) {
+    acknowledge_again_after(broker_.control(), receipt_, delay);
+  }
+
   /// Throws UnavailableError.
   void throw_if_stopped() const;
 
@@ -65,6 +73,9 @@ class Held {
   std::atomic<Phase> phase_ = Phase::running;
   std::atomic<Stop> stop_ = Stop::no;
   Bell stopped_;
+  std::atomic<bool> makes_way_ = false;
+  /// The broker has no room for what it has to store.
+  std::atomic<bool> is_refused_ = false;
   /// Signs of progress: steps of the work itself, and parts of a transfer.
   std::atomic<std::int64_t> steps_ = 0;
   std::atomic<std::int64_t> parts_ = 0;
@@ -72,9 +83,9 @@ class Held {
  private:
   std::string receipt_;
   std::string queue_;
-  Time arrived_ = Clock::now();
   std::int64_t last_signs_ = 0;
-  Time last_sign_ = arrived_;
+  AwakeClock held_{broker_.timing().heartbeat()};
+  AwakeClock still_{broker_.timing().heartbeat()};
 };
 
 }  // namespace rollq

@@ -1,9 +1,12 @@
 #include "consumer/held_command.h"
 
+#include <csignal>
+
 #include "lib/broker/placement.h"
 #include "lib/command/command_settings.h"
 #include "lib/core/hash.h"
 #include "lib/core/program.h"
+#include "lib/core/text.h"
 
 namespace rollq {
 namespace {
@@ -14,6 +17,13 @@ using wire::ReportKind;
 constexpr auto kOutputPeriod = std::chrono::milliseconds(50);
 constexpr std::size_t kLongestCommandError = 4000;
 
+/// As a shell counts them, so that a script which passes its child's status on is included.
+bool may_be_preempted(const wire::ReportT& ended) {
+  constexpr int kSignalBase = 128;
+  return ended.ending == wire::CommandEnding::lost ||
+         holds(std::array{SIGTERM, SIGHUP, SIGINT, SIGKILL}, ended.exit_status - kSignalBase);
+}
+
 }  // namespace
 
 HeldCommand::HeldCommand(Broker& broker, const Message& delivery, std::string queue,
@@ -22,7 +32,8 @@ HeldCommand::HeldCommand(Broker& broker, const Message& delivery, std::string qu
       command_(decode_command(delivery.data)),
       host_(host),
       history_(broker, command_),
-      trouble_(broker.timing().reminder()) {
+      trouble_(broker.timing().reminder()),
+      has_others_behind_(parse_receipt(delivery.reply).value_or(Receipt()).waiting > 0) {
   signature_.claim = random_hex(8);
   signature_.worker = worker.id;
   signature_.worker_name = worker.name;
@@ -61,10 +72,12 @@ void HeldCommand::perform(const std::function<void()>& computed) {
 bool HeldCommand::try_broker(const std::function<void()>& work) {
   try {
     work();
+    is_refused_ = false;
     return true;
-  } catch (const MissingBlob&) {
-    throw;
   } catch (const UnavailableError& error) {
+    // A command of the first release waits for its files: see migrate_parcel.
+    if (dynamic_cast<const MissingBlob*>(&error) != nullptr && !command_.secret.empty()) throw;
+    is_refused_ = dynamic_cast<const BrokerRefused*>(&error) != nullptr;
     if (stop_ == Stop::no) {
       trouble_.say(
           fmt::format("waiting: a command of {} cannot report: {}", command_.job, error.what()));
@@ -88,7 +101,11 @@ bool HeldCommand::claim() {
   while (!is_claimed) {
     if (!is_free && !is_free_to_claim()) return history_.latest().claim == signature_.claim;
     wire::ReportT started = history_.next_entry(ReportKind::started);
-    ++started.attempt;
+    // One whose program never started was no attempt.
+    const wire::ReportT& before = history_.latest();
+    if (before.ending != wire::CommandEnding::not_started && !before.is_preparing)
+      ++started.attempt;
+    started.is_preparing = started.is_paused = false;
     started.claim = signature_.claim;
     started.worker = signature_.worker;
     started.worker_name = signature_.worker_name;
@@ -110,6 +127,10 @@ bool HeldCommand::is_free_to_claim() {
       answer_broker(Acknowledgement::done);
       return false;
     }
+    if (holds(history_.latest().set_aside, signature_.worker) && !is_running(history_.latest())) {
+      leave_to_others();
+      return false;
+    }
     if (!is_running(history_.latest())) return true;
     if (history_.latest().claim == signature_.claim) return false;
     auto verdict = Challenge::Verdict::open;
@@ -119,137 +140,152 @@ bool HeldCommand::is_free_to_claim() {
   }
 }
 
+/// The broker hands such a command out first, so it must step aside for this worker to get on.
+void HeldCommand::leave_to_others() {
+  makes_way_ = !has_others_behind_;
+  if (has_others_behind_) return hand_back_after(broker_.timing().heartbeat());
+  answer_broker(Acknowledgement::again);
+}
+
 void HeldCommand::run_attempt(const std::function<void()>& computed) {
-  caught_up_ = Clock::now();
-  is_challenged_ = history_.latest().kind != ReportKind::started;
+  AttemptReporter reporter(broker_, command_, history_);
   std::optional<Attempt> attempt;
   wire::ReportT ended = history_.next_entry(ReportKind::ended);
-  const bool has_run = prepare(attempt, ended);
+  const bool has_run = prepare(attempt, reporter, ended);
   if (has_run) {
-    attend(*attempt);
+    attend(*attempt, reporter);
     attempt->describe_ending(ended);
   }
+  settle(ended, has_run && ended.ending != wire::CommandEnding::not_started ? &*attempt : nullptr);
   computed();
   phase_ = Phase::sending;
-  insist([&] { send_pending(); });
-  settle(ended, has_run);
-  if (has_run) attempt->output().finish(ended.last);
-  while (has_run) {
-    pending_ = history_.next_entry(ReportKind::progress);
-    attempt->output().fill(*pending_, broker_.bulk().paced_size());
-    if (attempt->output().is_exhausted()) break;
-    insist([&] { send_pending(); });
+  bool is_whole = deliver(reporter);
+  if (has_run && is_whole) {
+    attempt->output().finish(ended.last);
+    is_whole = send_rest(attempt->output(), reporter);
   }
-  if (!pending_) pending_ = ended;
-  pending_->kind = ReportKind::ended;
-  pending_->ending = ended.ending;
-  pending_->exit_status = ended.exit_status;
-  pending_->error = shortened(ended.error, kLongestCommandError);
-  pending_->seconds = ended.seconds;
-  pending_->failures = ended.failures;
-  pending_->losses = ended.losses;
-  pending_->last = ended.last;
-  insist([&] { send_pending(); });
+  do {
+    wire::ReportT& last = reporter.pending();
+    last.kind = ReportKind::ended;
+    last.ending = is_whole ? ended.ending : wire::CommandEnding::stopped;
+    last.exit_status = is_whole ? ended.exit_status : kExitFailed;
+    last.error = is_whole ? shortened(ended.error, kLongestCommandError)
+                          : "it was stopped while the broker had no room for its output and files";
+    last.seconds = ended.seconds;
+    last.failures = ended.failures;
+    last.losses = ended.losses;
+    last.set_aside = ended.set_aside;
+    last.last = ended.last;
+    if (!is_whole) last.claim.clear();
+  } while (!(is_whole = deliver(reporter)));
   answer_broker(is_over(history_.latest()) ? Acknowledgement::done : Acknowledgement::again);
 }
 
-/// Whether the program was started. If not, `ended` says why.
-bool HeldCommand::prepare(std::optional<Attempt>& attempt, wire::ReportT& ended) {
+/// Whether its program was handed to a keeper. If not, `ended` says why.
+bool HeldCommand::prepare(std::optional<Attempt>& attempt, AttemptReporter& reporter,
+                          wire::ReportT& ended) {
   phase_ = Phase::fetching;
-  const auto on_part = [&] {
+  const Time start = Clock::now();
+  const auto report = [&](bool is_preparing) {
+    if (is_preparing != history_.latest().is_preparing)
+      reporter.pending().is_preparing = is_preparing;
     ++parts_;
     throw_if_stopped();
-    if (is_nudged_ || Clock::now() - caught_up_ >= broker_.timing().renewal()) catch_up();
-    if (is_challenged_) send_pending();
+    exchange(reporter);
     if (history_.latest().stopping) throw Error("it was stopped");
   };
+  // An entry for it costs two round trips, which only a long fetch is worth.
+  const auto on_part = [&] { report(Clock::now() - start > broker_.timing().heartbeat()); };
   try {
     attempt.emplace(host_, command_);
-    Shelf shelf = Shelf::of_job(broker_, command_.job);
+    Shelf shelf = Shelf::of_program(broker_, command_.job);
     insist([&] {
-      attempt->fetch_files(shelf, on_part);
       on_part();
+      attempt->fetch_files(shelf, on_part);
+    });
+    insist([&] {
+      // The last try may have left an entry that is stored, though its answer was lost.
+      exchange(reporter);
+      report(/*is_preparing=*/false);
     });
     attempt->start(history_.latest());
     phase_ = Phase::running;
     return true;
   } catch (const std::exception& error) {
-    const bool is_asked = stop_ != Stop::no || history_.latest().stopping;
-    ended.ending = is_asked ? wire::CommandEnding::stopped : wire::CommandEnding::not_started;
+    ended.ending = is_ending() ? wire::CommandEnding::stopped : wire::CommandEnding::not_started;
     ended.exit_status = kExitFailed;
     ended.error = fmt::format("on host {}, it could not be set up: {}", ended.host, error.what());
     return false;
   }
 }
 
-void HeldCommand::attend(Attempt& attempt) {
+void HeldCommand::exchange(AttemptReporter& reporter) {
+  reporter.listen(is_nudged_.exchange(false));
+  if (reporter.send()) ++parts_;
+}
+
+void HeldCommand::attend(Attempt& attempt, AttemptReporter& reporter) {
   for (Duration pause = kOutputPeriod; !attempt.wait_for(pause);) {
-    bool has_sent = false;
-    try_broker([&] { has_sent = exchange_news(attempt.output()); });
-    if (stop_ != Stop::no || history_.latest().stopping) attempt.stop();
-    pause = has_sent ? Duration() : kOutputPeriod;
+    const bool has_more = reporter.gather(attempt.output(), is_ending());
+    const std::int64_t parts = parts_;
+    const bool is_sent = try_broker([&] { exchange(reporter); });
+    if (parts_ != parts) ++steps_;
+    if (is_ending()) attempt.stop();
+    pause = has_more && is_sent ? Duration() : kOutputPeriod;
   }
 }
 
-/// Whether so much was sent that more is likely waiting.
-bool HeldCommand::exchange_news(AttemptOutput& output) {
-  if (is_nudged_ || Clock::now() - caught_up_ >= broker_.timing().renewal()) catch_up();
-  const std::size_t room = broker_.bulk().paced_size();
-  if (!pending_) {
-    wire::ReportT progress = history_.next_entry(ReportKind::progress);
-    if (output.fill(progress, room)) {
-      pending_ = std::move(progress);
-      ++steps_;
-    }
-  }
-  constexpr std::size_t kManyValues = 500;
-  const bool is_much = pending_ && (pending_->output.size() + pending_->errors.size() > room / 4 ||
-                                    pending_->metric_names.size() > kManyValues);
-  send_pending();
-  return is_much;
-}
-
-void HeldCommand::settle(wire::ReportT& ended, bool has_run) const {
+/// Decides whose fault the ending is, and whether another attempt follows. `run` is null if the
+/// program never started.
+void HeldCommand::settle(wire::ReportT& ended, const Attempt* run) {
   ended.stopping = history_.latest().stopping;
-  if (ended.ending != wire::CommandEnding::stopped || ended.stopping) {
+  if (has_succeeded(ended) || ended.stopping) return count_attempt(command_, ended);
+  // A scheduler signals a job's processes one by one, and the program's turn may come first.
+  if (run != nullptr && stop_ == Stop::no && may_be_preempted(ended)) {
+    stopped_.wait_for(broker_.timing().heartbeat() / 2);
+  }
+  if (stop_ != Stop::no) {
+    ended.ending = wire::CommandEnding::lost;
+    ended.exit_status = kExitFailed;
+    ended.error =
+        fmt::format("its worker {} on host {} was shut down", ended.worker_name, ended.host);
+  } else if (run == nullptr || run->is_disk_full()) {
+    if (run != nullptr) ended.error += ". The worker's disk is full";
+    ended.set_aside.push_back(signature_.worker);
+    makes_way_ = true;
+    trouble_.say(fmt::format("set aside for a command of {}: {}", command_.job, ended.error));
+  } else {
     return count_attempt(command_, ended);
   }
-  // The worker is stopping, which costs no try. But without any retries a command runs only once.
-  ended.ending = wire::CommandEnding::lost;
-  ended.error =
-      fmt::format("its worker {} on host {} was shut down", ended.worker_name, ended.host);
-  ended.last = has_run && command_.retries == 0 && command_.loss_retries == 0;
+  excuse_attempt(command_, run != nullptr, ended);
 }
 
-/// Reads what others have written. Returns whether there was anything.
-bool HeldCommand::catch_up() {
-  is_nudged_ = false;
-  const std::uint64_t before = history_.position();
-  while (const std::optional<wire::ReportT> entry = history_.read_next()) {
-    if (entry->claim != signature_.claim) throw Replaced();
-    is_challenged_ = entry->kind == ReportKind::challenge || entry->kind == ReportKind::stop;
-    // Its own, so only the broker's answer was lost.
-    if (!is_challenged_) pending_.reset();
-    if (entry->kind == ReportKind::ended) return true;
+/// Leaves the last of it pending, to go with the ending. False if not all could be stored.
+bool HeldCommand::send_rest(AttemptOutput& output, AttemptReporter& reporter) {
+  while (true) {
+    const bool has_more = reporter.gather(output, is_ending());
+    if (output.is_exhausted() && !reporter.has_tail()) return true;
+    if (!deliver(reporter)) return false;
+    if (output.is_exhausted()) break;
+    if (!has_more && history_.latest().is_paused) stopped_.wait_for(kOutputPeriod);
   }
-  if (history_.position() == before && !history_.is_stored()) throw Replaced();
-  caught_up_ = Clock::now();
-  return history_.position() != before;
+  reporter.gather_tail();
+  return true;
 }
 
-void HeldCommand::send_pending() {
-  while (pending_ || is_challenged_) {
-    if (!pending_) pending_ = history_.next_entry(ReportKind::progress);
-    pending_->stopping = history_.latest().stopping;
-    pending_->last |= pending_->kind == ReportKind::ended && pending_->stopping;
-    if (history_.append(*pending_)) {
-      pending_.reset();
-      is_challenged_ = false;
-      ++parts_;
-    } else if (!catch_up()) {
-      throw Replaced();
+/// Stores what is pending. False if that was dropped, so that a full broker holds up no stop.
+bool HeldCommand::deliver(AttemptReporter& reporter) {
+  const Time start = Clock::now();
+  while (!try_broker([&] { exchange(reporter); })) {
+    throw_if_stopped();
+    if (is_refused_ && history_.latest().stopping &&
+        Clock::now() - start > broker_.timing().silence()) {
+      reporter.drop_payload();
+      return false;
     }
+    stopped_.wait_for(broker_.timing().heartbeat() / 4);
   }
+  return true;
 }
 
 }  // namespace rollq

@@ -1,8 +1,9 @@
+// A command in a worker, from its delivery to the end of one attempt.
 #pragma once
 
 #include "consumer/attempt.h"
+#include "consumer/attempt_reporter.h"
 #include "consumer/held.h"
-#include "lib/command/history.h"
 
 namespace rollq {
 
@@ -19,9 +20,6 @@ class HeldCommand : public Held {
   void hear_of_stop() override { is_nudged_ = true; }
 
  private:
-  /// The history has gone on without this attempt.
-  struct Replaced {};
-
   wire::ActivityT identity() const override;
 
   bool try_broker(const std::function<void()>& work);
@@ -29,13 +27,15 @@ class HeldCommand : public Held {
 
   bool claim();
   bool is_free_to_claim();
+  void leave_to_others();
   void run_attempt(const std::function<void()>& computed);
-  bool prepare(std::optional<Attempt>& attempt, wire::ReportT& ended);
-  void attend(Attempt& attempt);
-  bool exchange_news(AttemptOutput& output);
-  void settle(wire::ReportT& ended, bool has_run) const;
-  bool catch_up();
-  void send_pending();
+  bool prepare(std::optional<Attempt>& attempt, AttemptReporter& reporter, wire::ReportT& ended);
+  void attend(Attempt& attempt, AttemptReporter& reporter);
+  void settle(wire::ReportT& ended, const Attempt* run);
+  bool send_rest(AttemptOutput& output, AttemptReporter& reporter);
+  bool deliver(AttemptReporter& reporter);
+  void exchange(AttemptReporter& reporter);
+  bool is_ending() const { return stop_ != Stop::no || history_.latest().stopping; }
 
   wire::CommandT command_;
   CommandHost& host_;
@@ -43,12 +43,10 @@ class HeldCommand : public Held {
   wire::ReportT signature_;
   History history_;
   Challenge challenge_;
-  /// Made, but not known to be stored.
-  std::optional<wire::ReportT> pending_;
   Reminder trouble_;
   std::atomic<bool> is_nudged_ = false;
-  bool is_challenged_ = false;
-  Time caught_up_;
+  /// Whether commands that no worker has seen wait behind it.
+  bool has_others_behind_;
 };
 
 }  // namespace rollq

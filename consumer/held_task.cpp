@@ -3,6 +3,7 @@
 #include "lib/broker/blobs.h"
 #include "lib/broker/queues.h"
 #include "lib/broker/results.h"
+#include "lib/core/memory.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 
@@ -70,7 +71,10 @@ wire::ResultT HeldTask::run() {
     result = handed_back(error.what());
   } catch (const std::exception& error) {
     result.outcome = wire::Outcome::failed;
-    result.error = shortened(error.what(), kLongestTaskError);
+    result.error = shortened(explain(error,
+                                     "one task's environments, model and samples; raise "
+                                     "rollout.lanes, or lower rollout.steps"),
+                             kLongestTaskError);
     say("a {} of {} failed: {}", task_.kind, task_.job, result.error);
   }
   result.run_seconds = seconds_since(start) - fetch_seconds_;

@@ -16,6 +16,7 @@
 #include "consumer/program_start.h"
 #include "lib/broker/resources.h"
 #include "lib/broker/timing.h"
+#include "lib/core/awake_clock.h"
 #include "lib/core/descendants.h"
 #include "lib/core/duration.h"
 #include "lib/core/program.h"
@@ -32,6 +33,15 @@ constexpr int kSignalStatusBase = 128;
 /// From SIGTERM to SIGKILL.
 Duration time_to_obey() {
   return std::min<Duration>(std::chrono::seconds(3), Timing::from_environment().silence());
+}
+
+/// Reads all the signals that have come.
+bool was_told_to_end(int signals) {
+  bool was_told = false;
+  for (signalfd_siginfo signal{}; read(signals, &signal, sizeof signal) > 0;) {
+    was_told |= signal.ssi_signo != SIGCHLD;
+  }
+  return was_told;
 }
 
 /// As pipe2, for a pseudo-terminal that passes every byte unchanged.
@@ -112,7 +122,7 @@ class KeptProgram {
       for (int turn = 0; turn < 1000 && move(drain); ++turn) {
       }
     }
-    report_.seconds = seconds_since(started_);
+    report_.seconds = seconds(running_.elapsed());
     return report_;
   }
 
@@ -141,7 +151,8 @@ class KeptProgram {
 
   void hold_to_limits() {
     const Time now = Clock::now();
-    if (command_.time_limit > 0 && seconds(now - started_) >= command_.time_limit) {
+    const double ran = seconds(running_.elapsed(now));
+    if (command_.time_limit > 0 && ran >= command_.time_limit) {
       end_as(CommandEnding::time_limit, kExitAtLimit,
              fmt::format("ran past its time limit of {}", format_duration(command_.time_limit)));
     }
@@ -172,8 +183,10 @@ class KeptProgram {
     poll(watched.data(), watched.size(), kLookPeriod.count());
     if (watched[0].revents != 0) move(drains_[0]);
     if (watched[1].revents != 0) move(drains_[1]);
-    signalfd_siginfo signal{};
-    while (watched[2].revents != 0 && read(links_.signals, &signal, sizeof signal) > 0) {
+    // A scheduler signals all of a job's processes, and a program may answer with status 0.
+    if (watched[2].revents != 0 && was_told_to_end(links_.signals)) {
+      end_as(CommandEnding::lost, kExitFailed,
+             "was ended by a signal to all of its worker's processes");
     }
     if (watched[3].revents == 0) return;
     if (!links_.hear_worker()) links_.worker = -1;
@@ -197,8 +210,8 @@ class KeptProgram {
   std::array<Drain, 2> drains_;
   std::optional<CoreClaim> cores_;
   pid_t id_ = 0;
-  Time started_ = Clock::now();
-  Time weighed_ = started_;
+  AwakeClock running_{kLookPeriod};
+  Time weighed_ = Clock::now();
   std::optional<Time> kill_at_;
   /// The program has ended, or has been told to. All that is left must go.
   bool has_ending_ = false;
@@ -218,6 +231,8 @@ Descriptor keeper_signals() {
 wire::ReportT keep_program(const wire::CommandT& command, const std::filesystem::path& folder,
                            const KeeperLinks& links) {
   try {
+    // Those that came while it was idle are not about this program.
+    was_told_to_end(links.signals);
     return KeptProgram(command, folder, links).see_out();
   } catch (const NotStarted& failure) {
     wire::ReportT report;

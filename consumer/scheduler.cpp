@@ -57,6 +57,13 @@ void Scheduler::hear_of_work(const std::string& queue) {
   ++entry->second.notices;
   entry->second.expected = std::max<std::int64_t>(entry->second.expected, 1);
   entry->second.patience = {};
+  entry->second.shunned_until = {};
+}
+
+void Scheduler::make_way(const std::string& queue, Time now) {
+  const auto entry = queues_.find(queue);
+  if (entry == queues_.end()) return;
+  entry->second.look_at = entry->second.shunned_until = now + timing_.heartbeat();
 }
 
 void Scheduler::hear_of_no_work(const std::string& queue) {
@@ -81,6 +88,7 @@ std::int64_t Scheduler::open_pulls(const std::string& queue) const {
 }
 
 bool Scheduler::wants_pull(const std::string& name, const Queue& queue, Time now) const {
+  if (now < queue.shunned_until) return false;
   if (queues_.size() == 1) return true;
   const std::int64_t open = open_pulls(name);
   if (queue.expected > 0) return open < queue.expected;

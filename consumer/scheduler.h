@@ -37,6 +37,9 @@ class Scheduler {
   void hear_of_work(const std::string& queue);
   void hear_of_no_work(const std::string& queue);
 
+  /// Leaves the queue to other workers for a heartbeat, or until it hears of new work there.
+  void make_way(const std::string& queue, Time now);
+
   /// The pulls to send now.
   std::vector<Pull> plan(Time now, Duration round_trip);
 
@@ -67,6 +70,7 @@ class Scheduler {
     /// When to look although none is expected: a task that comes again brings no notice.
     Time look_at;
     Duration patience{};
+    Time shunned_until;
     double usage = 0;
   };
 

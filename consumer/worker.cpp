@@ -90,6 +90,8 @@ void Worker::handle(Event& event) {
                    if (const auto& slot = computed.task->slot()) {
                      scheduler_.release(slot->id, Clock::now());
                    }
+                   if (computed.task->makes_way())
+                     scheduler_.make_way(computed.task->queue(), Clock::now());
                    ++sending_;
                  },
                  [&](const Answered& answered) {

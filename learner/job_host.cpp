@@ -4,6 +4,7 @@
 #include "lib/broker/queues.h"
 #include "lib/core/error.h"
 #include "lib/core/files.h"
+#include "lib/core/memory.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/job/job_file.h"
@@ -13,7 +14,6 @@
 namespace rollq {
 namespace {
 
-constexpr int kSweepsInKeep = 10;
 constexpr int kLeasesToStop = 6;
 constexpr int kTurnsInHeartbeat = 20;
 constexpr std::size_t kMostJobsDescribed = 64;
@@ -30,8 +30,7 @@ JobHost::JobHost(Broker& broker, wire::PresenceT self, const std::string& exec,
       unreadable_(broker.timing().reminder()),
       index_(broker),
       keep_(keep),
-      leftovers_(broker),
-      next_sweep_(Clock::now() + keep / kSweepsInKeep),
+      housekeeper_(broker, keep),
       description_(self_),
       exec_(broker, exec),
       heartbeat_(broker,
@@ -47,10 +46,7 @@ void JobHost::run(SignalWatch& signals) {
   while (signals.stop_requests() == 0) {
     exec_.update(self_.capabilities);
     next_look_ = Clock::now() + broker_.timing().heartbeat() / 2;
-    broker_watch_.attempt([&] {
-      look_at_jobs();
-      sweep_leftovers();
-    });
+    broker_watch_.attempt([&] { look_at_jobs(); });
     publish_description();
     bell_.wait_for(next_look_ - Clock::now());
   }
@@ -81,7 +77,7 @@ void JobHost::look_at_jobs() {
         is_attached(entry.job)) {
       const bool old = now - watched.changed > keep_;
       if (!entry.fetched || !old) continue;
-      remove_job(broker_, id);
+      housekeeper_.remove(entry);
       gone_.insert(id);
     } else if (!entry.damage.empty()) {
       // It may be for a newer learner.
@@ -92,6 +88,8 @@ void JobHost::look_at_jobs() {
       close_job(entry, wire::JobState::cancelled, "");
     } else if (!watched.outline) {
       close_job(entry, wire::JobState::failed, watched.refusal);
+    } else if (holds(entry.status.set_aside, self_.id)) {
+      fail_if_all_set_aside(entry, *watched.outline);
     } else {
       candidates.push_back({&entry, &*watched.outline});
     }
@@ -103,17 +101,11 @@ void JobHost::look_at_jobs() {
   }
 }
 
-void JobHost::sweep_leftovers() {
-  if (Clock::now() < next_sweep_) return;
-  const Duration quiet = std::max(keep_, shortest_quiet(broker_.timing()));
-  next_sweep_ = Clock::now() + quiet / kSweepsInKeep;
-  try {
-    for (const std::string& id : leftovers_.sweep(quiet)) {
-      say("removed what was left of {}, which has no job", id);
-    }
-  } catch (const InputError& refusal) {
-    say("cannot look for files that belong to no job: {}", refusal.what());
-    next_sweep_ += quiet;
+void JobHost::fail_if_all_set_aside(const JobEntry& entry, const Outline& outline) {
+  if (!roster_) roster_.emplace(broker_);
+  if (roster_->is_complete() && are_all_set_aside(outline.requirements, wire::Role::learner,
+                                                  roster_->members(), entry.status.set_aside)) {
+    close_job(entry, wire::JobState::failed, entry.status.set_aside_reason);
   }
 }
 
@@ -162,6 +154,7 @@ JobHost::Watched& JobHost::watch(const JobEntry& entry) {
     watched.changed = Clock::now();
   }
   if (!is_new || has_ended(entry.status)) return watched;
+  if (entry.job.kind == capability::kCommand && !entry.fetched) housekeeper_.migrate(entry.job);
   try {
     watched.outline = outline_of(entry.job);
   } catch (const InputError& error) {
@@ -192,10 +185,12 @@ void JobHost::note_crash(const std::string& job, const Hosted& hosted, const std
   const std::string what = fmt::format("its process on learner {} {}", self_.name, ending);
   say("{}: {}", job, what);
   if (++entry->status.crashes >= kMaxJobCrashes) {
-    return close_job(*entry, wire::JobState::failed,
-                     fmt::format("given up after {} tries; the last time, {}. See that learner's "
-                                 "log, and its system's log for a lack of memory",
-                                 kMaxJobCrashes, what));
+    entry->status.crashes = 0;
+    entry->status.set_aside.push_back(self_.id);
+    entry->status.set_aside_reason = fmt::format(
+        "given up after {} tries; the last time, {}. See that learner's log, and its "
+        "system's log for a lack of memory, of which it has {}",
+        kMaxJobCrashes, what, format_bytes(usable_memory()));
   }
   entry->status.state = wire::JobState::queued;
   write_status(broker_, entry->status, entry->revision);
@@ -205,7 +200,7 @@ void JobHost::close_job(const JobEntry& entry, wire::JobState state, const std::
   wire::JobStatusT status = entry.status;
   status.state = state;
   status.error = error;
-  status.bad_input = state == wire::JobState::failed && status.crashes == 0;
+  status.bad_input = state == wire::JobState::failed && status.set_aside.empty();
   status.waiting.clear();
   status.blocked = false;
   // A new epoch, so that an owner who wakes up finds that it has lost the job.

@@ -1,12 +1,13 @@
+// The learner's own process, which claims jobs and runs each in a child.
 #pragma once
 
 #include <map>
 #include <set>
 
+#include "learner/housekeeper.h"
 #include "learner/study_data.h"
 #include "lib/broker/exec_policy.h"
 #include "lib/broker/job_store.h"
-#include "lib/broker/leftovers.h"
 #include "lib/broker/presence.h"
 #include "lib/broker/resources.h"
 #include "lib/core/process.h"
@@ -14,7 +15,8 @@
 
 namespace rollq {
 
-/// A job whose process dies this often without a checkpoint in between has failed.
+/// A learner is set aside for a job whose process has died this often without a checkpoint in
+/// between.
 constexpr int kMaxJobCrashes = 5;
 
 /// The learner itself: claims the jobs that fit, by priority and then by age, runs each in a child
@@ -65,7 +67,7 @@ class JobHost {
   };
 
   void look_at_jobs();
-  void sweep_leftovers();
+  void fail_if_all_set_aside(const JobEntry& entry, const Outline& outline);
   void claim_what_fits(std::vector<Candidate> candidates);
   static Outline outline_of(const wire::JobT& job);
   void reap();
@@ -87,8 +89,9 @@ class JobHost {
   Reminder unreadable_;
   JobIndex index_;
   Duration keep_;
-  Leftovers leftovers_;
-  Time next_sweep_;
+  Housekeeper housekeeper_;
+  /// Only once it has been set aside for a job, since it hears every heartbeat of the fleet.
+  std::optional<Roster> roster_;
   std::map<std::string, Watched> watched_;
   /// Those that it is done with, or that others have removed.
   std::set<std::string> gone_;

@@ -63,11 +63,12 @@ class JobProcess {
     Ending ending;
     try {
       ending = entry_.job.kind == capability::kCollect ? collect() : train(submitted_settings());
-    } catch (const InputError& error) {
-      reporter_.change([](wire::JobStatusT& status) { status.bad_input = true; });
-      ending = {Ending::Kind::failed, error.what()};
     } catch (const std::exception& error) {
-      ending = {Ending::Kind::failed, error.what()};
+      ending = ending_by(error, "the job's model, replay or logs");
+      if (ending.kind == Ending::Kind::failed &&
+          dynamic_cast<const InputError*>(&error) != nullptr) {
+        reporter_.change([](wire::JobStatusT& status) { status.bad_input = true; });
+      }
     }
     if (ending.kind == Ending::Kind::lost) return say("stopping: {}", ending.detail);
     conclude(ending);
@@ -233,6 +234,9 @@ class JobProcess {
     } else if (ending.kind == Kind::cancelled) {
       state = wire::JobState::cancelled;
       reporter_.log("cancelled");
+    } else if (ending.kind == Kind::set_aside) {
+      reporter_.log(
+          fmt::format("learner {} is set aside: {}", entry_.status.learner_name, ending.detail));
     } else {
       reporter_.log(fmt::format("learner {} is stopping, and leaves the job to another",
                                 entry_.status.learner_name));
@@ -246,6 +250,10 @@ class JobProcess {
       status.blocked = false;
       if (ending.kind == Kind::done) status.stopped_by = ending.detail;
       if (ending.kind == Kind::failed) status.error = shortened(ending.detail, kLongestJobError);
+      if (ending.kind != Kind::set_aside) return;
+      status.set_aside.push_back(status.learner);
+      status.set_aside_reason = fmt::format("on learner {}, {}", status.learner_name,
+                                            shortened(ending.detail, kLongestJobError));
     });
     until_available(broker_, [&] { return reporter_.flush(); });
   }

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "lib/core/mailbox.h"
+#include "lib/core/memory.h"
 #include "producer/drivers/rollout_driver.h"
 
 namespace rollq {
@@ -17,6 +18,8 @@ struct Ending {
     cancelled,
     /// Its learner is stopping, and another may go on.
     released,
+    /// Its learner lacks the memory, as `detail` says, and a larger one may go on.
+    set_aside,
     /// It is another learner's now, or nobody's.
     lost,
   };
@@ -24,6 +27,12 @@ struct Ending {
   Kind kind = Kind::done;
   std::string detail;
 };
+
+/// `what` is what was being made, in case that was too large.
+inline Ending ending_by(const std::exception& error, std::string_view what) {
+  return {is_out_of_memory(error) ? Ending::Kind::set_aside : Ending::Kind::failed,
+          explain(error, what)};
+}
 
 using JobSignal = std::variant<Batch, Evaluated, EnvSpec, Ending>;
 using JobInbox = Mailbox<JobSignal>;

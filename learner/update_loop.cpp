@@ -32,7 +32,8 @@ Ending UpdateLoop::run() {
     ending = train();
     if (ending.kind == Ending::Kind::done) ending = await_evaluations(ending);
   } catch (const std::exception& error) {
-    ending = {Ending::Kind::failed, error.what()};
+    ending = ending_by(
+        error, "a batch and its update; lower rollout.envs, rollout.steps or train.minibatch");
     const Evaluations::Shared last_good = proven_ ? proven_ : unproven_;
     report_end();
     if (last_good && saved_update_ < last_good->updates) save(*last_good);

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "lib/core/error.h"
+#include "lib/core/memory.h"
 #include "lib/rollout/rows.h"
 
 namespace rollq {
@@ -84,6 +84,12 @@ void Replay::make_room_for(const Columns& batch) {
   const std::int64_t entries = std::ssize(batch.at(replay_batch::kRole).bytes());
   const std::size_t bytes = TransitionStore::bytes_for(batch);
   while (!has_room(entries, bytes) && !store_.empty()) weigh(store_.drop_oldest());
+  // The system would kill the process without a word. The rest of the job needs room as well.
+  const auto held = static_cast<std::int64_t>(store_.bytes() + priorities_.bytes() + bytes);
+  if (held > usable_memory() / 5 * 4) {
+    throw_out_of_memory(fmt::format(
+        "a replay of {}; lower train.replay_rows or train.replay_megabytes", format_bytes(held)));
+  }
   if (has_room(entries, bytes)) return;
   throw InputError(fmt::format(
       "one batch takes {} rows and {:.3f} MB of replay, and train.replay_rows is {} and "

@@ -70,6 +70,10 @@ Shelf Shelf::of_job(Broker& broker, const std::string& job) {
   return {broker, broker.names().blobs, job, true};
 }
 
+Shelf Shelf::of_program(Broker& broker, const std::string& job) {
+  return {broker, broker.names().files, job, true};
+}
+
 std::string Shelf::part_subject(const std::string& hash, std::size_t part) const {
   return fmt::format("{}.{}.{}", root_, hash, part);
 }

@@ -33,8 +33,10 @@ class Shelf {
 
   /// What the tasks of one epoch read, in the broker's memory.
   static Shelf of_inputs(Broker& broker, const std::string& job, std::int64_t epoch);
-  /// A job's checkpoints and files, on the broker's disk.
+  /// A job's checkpoints, samples and logs, on the broker's disk.
   static Shelf of_job(Broker& broker, const std::string& job);
+  /// The files that travel with a job's programs: all that workers may read of the broker's blobs.
+  static Shelf of_program(Broker& broker, const std::string& job);
 
   /// A part that is already there stays as it is.
   void put(const wire::BlobRefT& ref, ByteView content);

@@ -72,6 +72,21 @@ GpuShare parse_share(const std::string& entry) {
   return {entry.substr(0, colon), is_share ? demand_of(0, share).milligpus() : 0};
 }
 
+/// A scheduler gives a job its GPUs by CUDA_VISIBLE_DEVICES. A number counts among those, as in
+/// CUDA.
+std::string visible_name_of(const std::string& name) {
+  const char* variable = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (variable == nullptr) return name;
+  const std::vector<std::string> visible = visible_gpus();
+  if (!is_number(name) && holds(visible, name)) return name;
+  const std::size_t index = std::strtoull(name.c_str(), nullptr, 10);
+  if (is_number(name) && index < visible.size()) return visible[index];
+  throw InputError(fmt::format(
+      "--devices names the GPU {}, and CUDA_VISIBLE_DEVICES='{}' leaves {} to choose among, "
+      "numbered from 0; name only those, or leave --devices out to use them all",
+      name, variable, counted(std::ssize(visible), "GPU")));
+}
+
 }  // namespace
 
 std::vector<GpuShare> gpu_shares_of(const HostFlags& flags) {
@@ -82,13 +97,13 @@ std::vector<GpuShare> gpu_shares_of(const HostFlags& flags) {
   }
   if (*flags.devices == "none") return gpus;
   for (const std::string& entry : split_at_commas(*flags.devices)) {
-    const GpuShare gpu = parse_share(entry);
+    GpuShare gpu = parse_share(entry);
+    if (names_gpu(gpu.name)) gpu.name = visible_name_of(gpu.name);
     if (!names_gpu(gpu.name) || gpu.milligpus == 0 ||
         std::ranges::count(gpus, gpu.name, &GpuShare::name) > 0) {
       throw InputError(
           fmt::format("--devices takes GPU numbers, each once, such as 0,1, or none; or a share of "
-                      "one, such as "
-                      "0:0.5; not '{}'",
+                      "one, such as 0:0.5; not '{}'",
                       *flags.devices));
     }
     gpus.push_back(gpu);
@@ -118,11 +133,11 @@ wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
   const std::vector<std::string> gpus = gpus_of(flags);
   const std::vector<GpuShare> shares = gpu_shares_of(flags);
   setenv("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(gpus, ",")).c_str(), 1);
-  const int cores = flags.cpus > 0 ? flags.cpus : static_cast<int>(usable_cores().size());
-  if (const auto usable = std::ssize(usable_cores()); cores > usable && !flags.no_pin) {
+  const int cores = flags.cpus > 0 ? flags.cpus : usable_core_count();
+  if (const int usable = usable_core_count(); cores > usable && !flags.no_pin) {
     say("note: --cpus is {}, and there are only {} to run on", cores, counted(usable, "core"));
   }
-  if (!flags.no_pin) confine_to_cores(cores);
+  if (flags.cpus > 0 && !flags.no_pin) confine_to_cores(cores);
 
   wire::PresenceT self;
   self.role = role;

@@ -27,7 +27,7 @@ struct GpuShare {
   int milligpus = 0;
 };
 
-/// The GPUs of --devices, else those of CUDA_VISIBLE_DEVICES, else all that the driver has.
+/// Those that --devices chooses among CUDA_VISIBLE_DEVICES, or else among all that the driver has.
 /// Throws InputError for a bad list.
 std::vector<GpuShare> gpu_shares_of(const HostFlags& flags);
 /// Their names.

@@ -15,8 +15,15 @@ using Json = nlohmann::json;
 
 constexpr int kNoSuchMessage = 404;
 
-Reply ask_to_purge(Connection& link, const Stream& stream, const std::string& filter) {
-  return ask(link, fmt::format("STREAM.PURGE.{}", stream.name), {{"filter", filter}});
+Reply ask_to_purge(Connection& link, const Stream& stream, const std::string& filter,
+                   std::uint64_t before = 0) {
+  return ask(link, fmt::format("STREAM.PURGE.{}", stream.name),
+             {{"filter", filter}, {"seq", before}});
+}
+
+void await_purge(Reply reply) {
+  const Answer answer = api::parse(reply.get());
+  if (answer.code != api::kStreamNotFound) answer.require("remove messages");
 }
 
 /// Any replica may answer a direct read, even one that is behind, so a cluster's leader is asked.
@@ -54,12 +61,12 @@ std::optional<StreamState> stream_state(Connection& link, const Stream& stream) 
   const Answer answer = api::parse(ask(link, fmt::format("STREAM.INFO.{}", stream.name)).get());
   if (answer.code == api::kStreamNotFound) return std::nullopt;
   const Json& info = answer.require("describe a stream");
-  return StreamState{info.at("state").at("messages"), info.at("created")};
+  return StreamState{info.at("state").at("messages"), info.at("state").at("bytes"),
+                     info.at("created")};
 }
 
 void purge(Connection& link, const Stream& stream, const std::string& filter) {
-  const Answer answer = api::parse(ask_to_purge(link, stream, filter).get());
-  if (answer.code != api::kStreamNotFound) answer.require("remove messages");
+  await_purge(ask_to_purge(link, stream, filter));
 }
 
 void purge_soon(Connection& link, const Stream& stream, const std::string& filter) {
@@ -71,12 +78,14 @@ void delete_soon(Connection& link, const Stream& stream, std::uint64_t sequence)
       {{"seq", sequence}, {"no_erase", true}});
 }
 
-void delete_matching(Connection& link, const Stream& stream, const std::string& filter) {
-  if (purges_soundly(link)) return purge(link, stream, filter);
+void delete_matching(Connection& link, const Stream& stream, const std::string& filter,
+                     std::uint64_t before) {
+  if (purges_soundly(link)) return await_purge(ask_to_purge(link, stream, filter, before));
   // Reading a message is the only way to learn its number.
   std::uint64_t after = 0;
   while (const auto message = read_next(link, stream, filter, after)) {
     after = message->sequence;
+    if (before != 0 && after >= before) return;
     delete_soon(link, stream, after);
   }
 }
@@ -190,6 +199,10 @@ std::optional<Receipt> parse_receipt(const std::string& reply) {
 void acknowledge(Connection& link, const std::string& reply, Acknowledgement kind) {
   constexpr std::array<std::string_view, 3> kWords = {"+ACK", "+WPI", "-NAK"};
   link.publish(reply, bytes_of(kWords.at(static_cast<std::size_t>(kind))));
+}
+
+void acknowledge_again_after(Connection& link, const std::string& reply, Duration delay) {
+  link.publish(reply, bytes_of(fmt::format(R"(-NAK {{"delay":{}}})", api::nanoseconds(delay))));
 }
 
 }  // namespace rollq

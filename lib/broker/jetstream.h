@@ -28,6 +28,7 @@ constexpr std::int64_t kMaxQueueLength = 100'000;
 
 struct StreamState {
   std::int64_t messages = 0;
+  std::int64_t bytes = 0;
   /// Differs for a stream that was made again.
   std::string created;
 };
@@ -46,7 +47,9 @@ void purge_soon(Connection& link, const Stream& stream, const std::string& filte
 void delete_soon(Connection& link, const Stream& stream, std::uint64_t sequence);
 
 /// As `purge`, for messages on a disk. With an old server it reads and deletes them one by one.
-void delete_matching(Connection& link, const Stream& stream, const std::string& filter);
+/// Unless `before` is 0, those from that sequence number on stay.
+void delete_matching(Connection& link, const Stream& stream, const std::string& filter,
+                     std::uint64_t before = 0);
 
 /// The sequence number in the answer to a publish. Empty if the subject must not be overwritten,
 /// or its last message is not the one that the publish expected.
@@ -110,5 +113,8 @@ std::optional<Receipt> parse_receipt(const std::string& reply);
 enum class Acknowledgement : std::uint8_t { done, still_working, again };
 
 void acknowledge(Connection& link, const std::string& reply, Acknowledgement kind);
+
+/// As `again`, but others pass it in its queue for so long.
+void acknowledge_again_after(Connection& link, const std::string& reply, Duration delay);
 
 }  // namespace rollq

@@ -6,6 +6,7 @@
 #include "lib/broker/blobs.h"
 #include "lib/broker/jetstream.h"
 #include "lib/broker/leftovers.h"
+#include "lib/broker/storage.h"
 #include "lib/broker/study_ids.h"
 #include "lib/broker/subjects.h"
 #include "lib/core/hash.h"
@@ -86,6 +87,7 @@ void JobSubmitter::take_room() {
   if (room_ <= 0 || Clock::now() > room_until_) {
     const StreamState state =
         stream_state(broker_.control(), broker_.names().jobs).value_or(StreamState());
+    stock_reserve(broker_);
     room_ = std::min(kMaxJobRecords - state.messages, kJobsBetweenCounts);
     room_until_ = Clock::now() + broker_.timing().heartbeat();
   }
@@ -134,14 +136,15 @@ std::optional<std::uint64_t> write_status(Broker& broker, const wire::JobStatusT
 }
 
 void mark_job(Broker& broker, const std::string& id, JobMark mark) {
-  store(broker.control(),
-        record_subject(broker, mark == JobMark::cancel ? kCancelRecord : kFetchedRecord, id),
-        bytes_of("1"));
+  const std::string subject =
+      record_subject(broker, mark == JobMark::cancel ? kCancelRecord : kFetchedRecord, id);
+  draw_on_reserve(broker, [&] { store(broker.control(), subject, bytes_of("1")); });
   announce(broker, id);
 }
 
 void remove_job(Broker& broker, const std::string& id) {
   Shelf::of_job(broker, id).clear();
+  Shelf::of_program(broker, id).clear();
   remove_history(broker, id);
   remove_records(broker, id, kJobRecords);
 }

@@ -5,6 +5,7 @@
 #include "lib/broker/blobs.h"
 #include "lib/broker/jetstream.h"
 #include "lib/broker/job_store.h"
+#include "lib/broker/study_ids.h"
 #include "lib/broker/subjects.h"
 #include "lib/core/text.h"
 
@@ -19,7 +20,7 @@ std::string sweep_mark(const Broker& broker, std::string_view id) {
 }
 
 struct Census {
-  /// Blob parts and records, by the id that has no job.
+  /// Blob parts, histories and records, by the id that has no job.
   std::map<std::string, std::int64_t> unowned;
   std::int64_t marks = 0;
 };
@@ -27,11 +28,17 @@ struct Census {
 Census take_census(Broker& broker) {
   const Names& names = broker.names();
   Census census;
-  const std::size_t start = names.blobs.root.size() + 1;
-  for (const std::string& subject : subjects_in(broker.bulk(), names.blobs)) {
-    const std::string id = subject.substr(start, subject.find('.', start) - start);
-    if (!is_word(id)) continue;
-    ++(subject == sweep_mark(broker, id) ? census.marks : census.unowned[id]);
+  for (const Stream* stream : {&names.blobs, &names.files, &names.reports}) {
+    const std::size_t start = stream->root.size() + 1;
+    for (const std::string& subject : subjects_in(broker.bulk(), *stream)) {
+      const std::string id = subject.substr(start, subject.find('.', start) - start);
+      if (!is_word(id)) continue;
+      ++(subject == sweep_mark(broker, id) ? census.marks : census.unowned[id]);
+    }
+  }
+  for (const std::string& subject : subjects_in(broker.bulk(), names.events)) {
+    const std::string id = last_token(subject);
+    if (is_word(id) && subject == events_subject(names, id)) ++census.unowned[id];
   }
   std::set<std::string> jobs;
   for (const std::string& subject : subjects_in(broker.bulk(), names.jobs)) {
@@ -53,6 +60,11 @@ void drop_oldest_marks(Broker& broker, std::int64_t count) {
   }
 }
 
+void clear_upload(Broker& broker, const std::string& id) {
+  Shelf::of_program(broker, id).clear();
+  Shelf::of_job(broker, id).clear();
+}
+
 /// The mark's sequence number; empty if another sweep or the job has got there first.
 std::optional<std::uint64_t> store_sweep_mark(Broker& broker, const std::string& id) {
   Connection& link = broker.bulk();
@@ -60,17 +72,15 @@ std::optional<std::uint64_t> store_sweep_mark(Broker& broker, const std::string&
   const std::string mark = sweep_mark(broker, id);
   // The mark of an earlier sweep would not cover what has come since.
   delete_matching(link, blobs, mark);
-  for (std::uint64_t after = 0;;) {
-    try {
-      return stored_as(link.request(mark, bytes_of("1")).get());
-    } catch (const BrokerRefused&) {
-      // A full broker takes no job either, so this upload's submitter must send all again anyway.
-      if (read_job(broker, id)) return std::nullopt;
-      const auto part = read_next(link, blobs, blobs.subject(id + ".>"), after);
-      if (!part) return std::nullopt;
-      after = part->sequence;
-      delete_soon(link, blobs, after);
-    }
+  const auto try_to_store = [&] { return stored_as(link.request(mark, bytes_of("1")).get()); };
+  try {
+    return try_to_store();
+  } catch (const BrokerRefused&) {
+    // A full broker takes no job either, so this upload's submitter must send all again anyway.
+    if (read_job(broker, id)) return std::nullopt;
+    clear_upload(broker, id);
+    remove_traces(broker, id);
+    return try_to_store();
   }
 }
 
@@ -78,19 +88,17 @@ std::optional<std::uint64_t> store_sweep_mark(Broker& broker, const std::string&
 bool remove_unowned(Broker& broker, const std::string& id) {
   Connection& link = broker.bulk();
   const Stream& blobs = broker.names().blobs;
+  const Stream& files = broker.names().files;
+  // What comes after the mark may be the new start of a submitter that has seen it.
+  const auto last_file = found(ask_for_last(link, files, files.subject(id + ".>")).get());
   const std::optional<std::uint64_t> marked = store_sweep_mark(broker, id);
   if (!marked) return false;
   if (read_job(broker, id)) {
     delete_soon(link, blobs, *marked);
     return false;
   }
-  // What comes after the mark may be the new start of a submitter that has seen it.
-  std::uint64_t after = 0;
-  while (const auto part = read_next(link, blobs, blobs.subject(id + ".>"), after)) {
-    after = part->sequence;
-    if (after >= *marked) break;
-    delete_soon(link, blobs, after);
-  }
+  delete_matching(link, blobs, blobs.subject(id + ".>"), *marked);
+  if (last_file) delete_matching(link, files, files.subject(id + ".>"), last_file->sequence + 1);
   if (!read_job(broker, id)) remove_traces(broker, id);
   return true;
 }
@@ -125,7 +133,7 @@ Reply ask_if_swept(Broker& broker, const std::string& id) {
 }
 
 void start_upload_over(Broker& broker, const std::string& id) {
-  Shelf::of_job(broker, id).clear();
+  clear_upload(broker, id);
   throw UnavailableError(fmt::format(
       "the upload of {} stood still for so long that its files were removed; sending them again",
       id));

@@ -28,6 +28,7 @@ Names::Names(const std::string& prefix)
       jobs(stream_of(prefix, "JOBS", "job")),
       events(stream_of(prefix, "EVENTS", "event")),
       blobs(stream_of(prefix, "BLOBS", "blob")),
+      files(stream_of(prefix, "FILES", "file")),
       commands(stream_of(prefix, "COMMANDS", "command")),
       reports(stream_of(prefix, "REPORTS", "report")),
       prefix_(prefix) {}

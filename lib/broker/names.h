@@ -38,8 +38,10 @@ class Names {
   Stream jobs;
   /// JOB
   Stream events;
-  /// JOB.HASH.PART: checkpoints, and the files of commands.
+  /// JOB.HASH.PART: checkpoints, samples, logs, and what else only learners and submitters read.
   Stream blobs;
+  /// JOB.HASH.PART: the files that travel with programs, which workers read.
+  Stream files;
   /// CLASS.MILLICPUS.MILLIGPUS.PRIORITY: commands that wait or run.
   Stream commands;
   /// JOB.TASK: each command's history.

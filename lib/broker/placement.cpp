@@ -115,7 +115,7 @@ int slots_for(const wire::Demand& demand, const wire::PresenceT& host) {
 }
 
 Placement place(const wire::RequirementsT& requirements, wire::Role role,
-                std::span<const wire::PresenceT> fleet) {
+                std::span<const wire::PresenceT> fleet, std::span<const std::string> set_aside) {
   const std::string noun = role == wire::Role::worker ? "worker" : "learner";
   Placement placement;
   Hosts of_other_classes;
@@ -128,6 +128,8 @@ Placement place(const wire::RequirementsT& requirements, wire::Role role,
       of_other_classes.push_back(&host);
     } else if (const std::string why = obstacle(requirements, host); !why.empty()) {
       obstacles.push_back(fmt::format("{} {}", host.name, why));
+    } else if (holds(set_aside, host.id)) {
+      obstacles.push_back(fmt::format("{} is set aside", host.name));
     } else {
       placement.able.push_back(&host);
       room |= Resources{host.free_millicpus, host.free_milligpus}.has_room(requirements.demand);
@@ -143,6 +145,17 @@ Placement place(const wire::RequirementsT& requirements, wire::Role role,
     placement.problem = "no learner is connected; start one with: learner";
   }
   return placement;
+}
+
+bool are_all_set_aside(const wire::RequirementsT& requirements, wire::Role role,
+                       std::span<const wire::PresenceT> fleet,
+                       std::span<const std::string> set_aside) {
+  // Trouble with the broker keeps a sound one back only for now.
+  const auto is_about_to = [&](const wire::PresenceT& host) {
+    return host.role == role && !host.problem.empty() && !holds(set_aside, host.id);
+  };
+  return !set_aside.empty() && place(requirements, role, fleet, set_aside).able.empty() &&
+         !place(requirements, role, fleet).able.empty() && std::ranges::none_of(fleet, is_about_to);
 }
 
 }  // namespace rollq

@@ -39,8 +39,15 @@ struct Placement {
   std::string problem;
 };
 
-/// Among the members of `fleet` that have this role.
+/// Among the members of `fleet` that have this role, other than those whose ids are `set_aside`.
 Placement place(const wire::RequirementsT& requirements, wire::Role role,
-                std::span<const wire::PresenceT> fleet);
+                std::span<const wire::PresenceT> fleet,
+                std::span<const std::string> set_aside = {});
+
+/// Whether every one there that could run it is set aside. One that has left proves nothing, since
+/// the next may be sound.
+bool are_all_set_aside(const wire::RequirementsT& requirements, wire::Role role,
+                       std::span<const wire::PresenceT> fleet,
+                       std::span<const std::string> set_aside);
 
 }  // namespace rollq

@@ -99,7 +99,10 @@ void Roster::call_roll_after_dial() {
   const std::uint64_t dial = broker_.control().dials();
   {
     const std::lock_guard lock(mutex_);
-    if (called_on_dial_ == dial) return;
+    // A process that was frozen has heard nobody, which says nothing about them.
+    const Time now = Clock::now();
+    const bool was_frozen = now - std::exchange(asked_, now) > broker_.timing().silence();
+    if (called_on_dial_ == dial && !was_frozen) return;
     called_on_dial_ = dial;
     called_ = Clock::now();
   }

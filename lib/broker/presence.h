@@ -73,6 +73,7 @@ class Roster {
   std::map<std::string, Member> members_;
   std::uint64_t called_on_dial_ = 0;
   Time called_;
+  Time asked_ = Clock::now();
   Subscription heartbeats_;
 };
 

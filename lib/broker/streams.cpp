@@ -53,8 +53,9 @@ std::vector<StreamPlan> stream_plans(const Names& names) {
       plan_stream(names.commands, "file", 2, work_queue),
       plan_stream(names.jobs, "file", 3, latest_only),
       plan_stream(names.events, "file", 5, {{"allow_direct", true}}),
+      plan_stream(names.files, "file", 10, write_once),
       plan_stream(names.reports, "file", 20, {{"allow_direct", true}}),
-      plan_stream(names.blobs, "file", 45, write_once),
+      plan_stream(names.blobs, "file", 35, write_once),
   };
 }
 

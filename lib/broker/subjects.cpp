@@ -1,7 +1,5 @@
 #include "lib/broker/subjects.h"
 
-#include <set>
-
 #include "lib/broker/jetstream_api.h"
 #include "lib/core/hash.h"
 #include "lib/core/mailbox.h"
@@ -23,12 +21,12 @@ nlohmann::json page_of_subjects(Connection& link, const Stream& stream, const st
 }
 
 void list_subjects(Connection& link, const Stream& stream, const std::string& filter,
-                   std::set<std::string>& subjects) {
+                   SubjectCounts& subjects) {
   for (std::size_t offset = 0, total = 1; offset < total;) {
     const nlohmann::json page = page_of_subjects(link, stream, filter, offset);
     if (page.is_null() || !page.at("state").contains("subjects")) return;
     const nlohmann::json& counts = page.at("state").at("subjects");
-    for (const auto& item : counts.items()) subjects.insert(item.key());
+    for (const auto& item : counts.items()) subjects[item.key()] = item.value();
     offset += std::max<std::size_t>(counts.size(), 1);
     total = page.value("total", std::size_t{0});
   }
@@ -36,7 +34,7 @@ void list_subjects(Connection& link, const Stream& stream, const std::string& fi
 
 /// Has a consumer of its own deliver each message without its content.
 void walk_subjects(Connection& link, const Stream& stream, const std::string& filter,
-                   const Timing& timing, std::set<std::string>& subjects) {
+                   const Timing& timing, SubjectCounts& subjects) {
   const std::string name = "subjects_" + random_hex(8);
   const nlohmann::json made =
       api::create_consumer(link, stream,
@@ -65,7 +63,7 @@ void walk_subjects(Connection& link, const Stream& stream, const std::string& fi
     if (message && message->status == kPullExpired) break;
     const std::optional<Receipt> receipt = parse_receipt(message ? message->reply : "");
     if (!message || !receipt) throw UnavailableError("the broker broke off a list of subjects");
-    subjects.insert(message->subject);
+    ++subjects[message->subject];
     left = std::min(left - 1, receipt->waiting);
   }
   delete_consumer(link, stream, name);
@@ -73,8 +71,7 @@ void walk_subjects(Connection& link, const Stream& stream, const std::string& fi
 
 }  // namespace
 
-std::vector<std::string> subjects_in(Connection& link, const Stream& stream,
-                                     const std::string& filter) {
+SubjectCounts count_subjects(Connection& link, const Stream& stream, const std::string& filter) {
   // A leaf node drops its link to the broker at an answer over its max_payload, and the size of a
   // page cannot be chosen. A page past the end gives only the count.
   bool fits = !link.may_pass_a_leaf();
@@ -84,13 +81,21 @@ std::vector<std::string> subjects_in(Connection& link, const Stream& stream,
     if (total == 0) return {};
     fits = total * kBytesForSubject <= 2 * link.part_size();
   }
-  std::set<std::string> subjects;
+  SubjectCounts subjects;
   if (fits) {
     list_subjects(link, stream, filter, subjects);
   } else {
     walk_subjects(link, stream, filter, link.timing(), subjects);
   }
-  return {subjects.begin(), subjects.end()};
+  return subjects;
+}
+
+std::vector<std::string> subjects_in(Connection& link, const Stream& stream,
+                                     const std::string& filter) {
+  std::vector<std::string> subjects;
+  for (const auto& [subject, count] : count_subjects(link, stream, filter))
+    subjects.push_back(subject);
+  return subjects;
 }
 
 }  // namespace rollq

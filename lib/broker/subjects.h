@@ -1,10 +1,18 @@
 // Which subjects of a stream hold a message, however many there are.
 #pragma once
 
+#include <map>
+
 #include "lib/broker/connection.h"
 #include "lib/broker/names.h"
 
 namespace rollq {
+
+/// How many messages each holds.
+using SubjectCounts = std::map<std::string, std::int64_t>;
+
+/// Of those that match `filter`. Throws UnavailableError.
+SubjectCounts count_subjects(Connection& link, const Stream& stream, const std::string& filter);
 
 /// Those that match `filter`, in sorted order. Throws UnavailableError.
 std::vector<std::string> subjects_in(Connection& link, const Stream& stream,

@@ -38,7 +38,7 @@ void CommandFolder::add_without_output(const wire::ReportT& report) {
 }
 
 void CommandFolder::drop_files_of_lost_attempt(const wire::ReportT& report) {
-  // Only someone who writes a worker off stores an ending without a claim.
+  // An ending without a claim may have cut a file short.
   if (report.kind != wire::ReportKind::ended || !report.claim.empty()) return;
   if (!open_file_.empty()) std::filesystem::remove(std::exchange(open_file_, {}));
   if (report.last) return;

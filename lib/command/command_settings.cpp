@@ -10,6 +10,7 @@
 #include "lib/broker/resources.h"
 #include "lib/command/output_metrics.h"
 #include "lib/core/error.h"
+#include "lib/core/hash.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 
@@ -112,7 +113,7 @@ wire::CommandT command_of(const CommandSettings& settings, const std::string& jo
   command.time_limit = settings.time_limit;
   command.stall_limit = settings.stall_limit;
   command.retries = settings.retries;
-  command.loss_retries = settings.loss_retries;
+  command.loss_retries = settings.retries > 0 ? kLossesForgiven : settings.loss_retries;
   command.grace = settings.grace;
   command.pattern = settings.pattern;
   command.pattern_metric = settings.pattern_metric;
@@ -123,6 +124,16 @@ wire::CommandT decode_command(ByteView bytes) {
   auto command = decode<wire::CommandT>(bytes);
   if (!is_word(command.job) || !is_word(command.resource_class) || command.arguments.empty()) {
     throw FormatError("damaged command: it needs a program, and one word each for job and class");
+  }
+  return command;
+}
+
+wire::CommandT stored_command(const wire::JobT& job, std::int64_t task) {
+  wire::CommandT command = job.study ? wire::CommandT() : decode_command(job.command);
+  command.job = job.id;
+  command.task = task;
+  if (job.study && !job.study->secret.empty()) {
+    command.secret = content_hash(bytes_of(fmt::format("{}.{}", job.study->secret, task)));
   }
   return command;
 }

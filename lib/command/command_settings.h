@@ -8,6 +8,7 @@
 
 #include "lib/parcel/parcel.h"
 #include "schema/command_generated.h"
+#include "schema/job_generated.h"
 
 namespace rollq {
 
@@ -16,6 +17,10 @@ constexpr char kOutputFolderMark = '\0';
 
 /// Arguments and variables together.
 constexpr std::size_t kLongestCommand = std::size_t{128} << 10;
+
+/// A program that may run again is given up once it has been lost with so many workers, since it
+/// may be what kills them.
+constexpr int kLossesForgiven = 10;
 
 /// schema/command.fbs says what each member means.
 struct CommandSettings {
@@ -53,6 +58,10 @@ wire::CommandT command_of(const CommandSettings& settings, const std::string& jo
 
 /// Throws FormatError unless it can be read and run, and its names are safe in subjects.
 wire::CommandT decode_command(ByteView bytes);
+
+/// What a job's record says of one of its commands, which is enough to read its history. Of a
+/// study's it is no more than that. Throws FormatError.
+wire::CommandT stored_command(const wire::JobT& job, std::int64_t task = 0);
 
 wire::RequirementsT requirements_of(const wire::CommandT& command);
 

@@ -2,6 +2,7 @@
 
 #include "lib/broker/jetstream.h"
 #include "lib/broker/placement.h"
+#include "lib/broker/storage.h"
 #include "lib/command/command_queues.h"
 #include "lib/command/command_settings.h"
 #include "lib/core/duration.h"
@@ -12,6 +13,23 @@ namespace {
 
 /// So that one flood of output holds up neither other tasks nor a Ctrl-C.
 constexpr int kReportsInTurn = 64;
+
+/// One program's output may take an eighth of the broker's storage, or this much if that is
+/// unknown.
+constexpr std::int64_t kOutputsInStorage = 8;
+constexpr std::int64_t kUsualOutputLimit = std::int64_t{1} << 30;
+
+std::string refusal_among(std::span<const wire::PresenceT> fleet, const std::string& job) {
+  for (const wire::PresenceT& worker : fleet) {
+    for (const auto& activity : worker.activities) {
+      if (activity->job != job || activity->phase != "refused") continue;
+      return fmt::format(
+          "the broker could not store a message from worker {}, who keeps it until there is room",
+          worker.name);
+    }
+  }
+  return "";
+}
 
 bool is_present(const std::string& worker, std::span<const wire::PresenceT> fleet) {
   return std::ranges::count(fleet, worker, &wire::PresenceT::id) > 0;
@@ -63,12 +81,17 @@ bool Launcher::launch(const wire::CommandT& command, History& history) {
   if (open_queues_[queue.name] != dial) open_command_queue(broker_, queue);
   open_queues_[queue.name] = dial;
 
+  if (!output_limit_) {
+    const std::optional<std::int64_t> storage = storage_limit(broker_);
+    output_limit_ = storage ? *storage / kOutputsInStorage : kUsualOutputLimit;
+  }
   const bool is_new = history.append(history.next_entry(wire::ReportKind::queued));
   if (!is_new) history.skip_to_end();
   // Once a worker has had it, it stays in its queue until it is over. A second copy does no harm.
   if (history.latest().kind == wire::ReportKind::queued) {
     wire::CommandT queued = command;
     queued.queued_at = history.position();
+    if (queued.output_limit == 0) queued.output_limit = *output_limit_;
     queue_command(broker_, queued);
   }
   return is_new;
@@ -77,8 +100,11 @@ bool Launcher::launch(const wire::CommandT& command, History& history) {
 Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
                    std::span<const wire::PresenceT> fleet, const Timing& timing) {
   if (is_over(latest)) return {};
+  if (std::string refusal = refusal_among(fleet, command.job); !refusal.empty())
+    return {refusal, true};
   if (!is_running(latest)) {
-    const Placement placement = place(requirements_of(command), wire::Role::worker, fleet);
+    const Placement placement =
+        place(requirements_of(command), wire::Role::worker, fleet, latest.set_aside);
     return {placement.problem, !placement.problem.empty()};
   }
   const auto worker = std::ranges::find(fleet, latest.worker, &wire::PresenceT::id);
@@ -86,6 +112,17 @@ Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
   return {fmt::format("its worker {} on host {} has gone quiet, and has {} to come back in",
                       latest.worker_name, latest.host,
                       format_duration(seconds(grace_of(command, timing))))};
+}
+
+void fail_if_all_set_aside(const wire::CommandT& command, History& history,
+                           std::span<const wire::PresenceT> fleet) {
+  wire::ReportT ended = history.latest();
+  if (is_running(ended) || is_over(ended) ||
+      !are_all_set_aside(requirements_of(command), wire::Role::worker, fleet, ended.set_aside)) {
+    return;
+  }
+  ended.last = true;
+  history.append(ended);
 }
 
 Dispatcher::Dispatcher(Broker& broker, const std::string& job, std::function<void()> wake)
@@ -132,6 +169,11 @@ void Dispatcher::poll(const OnReport& on_report) {
   lock.unlock();
   // Those that an exception leaves unread are found at the next look at all.
   for (const std::int64_t task : changed) read_reports(task, on_report);
+  for (auto& [task, watched] : watched_) {
+    const wire::ReportT& latest = watched.history.latest();
+    if (watched.command.is_followed && latest.is_paused && is_running(latest))
+      watched.history.take_output();
+  }
 }
 
 void Dispatcher::look_at_all(const OnReport& on_report) {
@@ -182,6 +224,12 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
   const wire::CommandT* passed_over = nullptr;
   for (auto& [task, watched] : watched_) {
     const wire::ReportT& latest = watched.history.latest();
+    if (!is_running(latest) && !latest.set_aside.empty()) {
+      // On a copy, so that its last entry is read and passed on as any other.
+      History own = watched.history;
+      fail_if_all_set_aside(watched.command, own, fleet);
+      if (is_over(own.latest())) continue;
+    }
     if (!is_running(latest)) {
       if (!queued.blocked) queued = waiting_of(watched.command, latest, fleet, broker_.timing());
       if (queued.blocked) blocked_ = Clock::now();

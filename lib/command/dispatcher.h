@@ -1,3 +1,4 @@
+// Queues commands, and follows them through their histories.
 #pragma once
 
 #include <map>
@@ -23,6 +24,11 @@ struct Waiting {
 Waiting waiting_of(const wire::CommandT& command, const wire::ReportT& latest,
                    std::span<const wire::PresenceT> fleet, const Timing& timing);
 
+/// Ends a command that every worker which could run it has been set aside for. `history` stands on
+/// its newest entry.
+void fail_if_all_set_aside(const wire::CommandT& command, History& history,
+                           std::span<const wire::PresenceT> fleet);
+
 /// Queues commands of any job, and does not follow them.
 class Launcher {
  public:
@@ -36,6 +42,7 @@ class Launcher {
   Broker& broker_;
   /// By name, with the dial on which each was last seen to be there.
   std::map<std::string, std::uint64_t> open_queues_;
+  std::optional<std::int64_t> output_limit_;
 };
 
 /// Queues one job's commands and follows them. Workers see to retries, so a command goes on without

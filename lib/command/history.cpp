@@ -2,6 +2,8 @@
 
 #include "lib/broker/host_flags.h"
 #include "lib/broker/jetstream.h"
+#include "lib/broker/storage.h"
+#include "lib/command/sealing.h"
 #include "lib/core/duration.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
@@ -25,6 +27,11 @@ wire::ReportT carried_on(const wire::ReportT& before, Kind kind) {
   entry.failures = before.failures;
   entry.losses = before.losses;
   entry.stopping = before.stopping;
+  entry.set_aside = before.set_aside;
+  entry.is_preparing = before.is_preparing;
+  entry.output_bytes = before.output_bytes;
+  entry.file_bytes = before.file_bytes;
+  entry.is_paused = before.is_paused;
   return entry;
 }
 
@@ -46,7 +53,8 @@ wire::ReportT written_off(const History& history, const wire::CommandT& command,
   ended.exit_status = kExitFailed;
   ended.error = fmt::format("its worker {} on host {} was lost, and was not back within {}",
                             ended.worker_name, ended.host, format_duration(seconds(grace)));
-  count_attempt(command, ended);
+  ended.is_preparing ? excuse_attempt(command, /*has_run=*/false, ended)
+                     : count_attempt(command, ended);
   return ended;
 }
 
@@ -63,6 +71,10 @@ bool has_succeeded(const wire::ReportT& entry) {
          entry.exit_status == 0;
 }
 
+bool has_set_aside(const wire::ReportT& entry) {
+  return entry.kind == Kind::ended && holds(entry.set_aside, entry.worker);
+}
+
 wire::ReportT without_payload(const wire::ReportT& entry) {
   wire::ReportT bare = carried_on(entry, entry.kind);
   bare.ending = entry.ending;
@@ -77,6 +89,7 @@ History::History(Broker& broker, const wire::CommandT& command)
     : broker_(broker),
       job_(command.job),
       subject_(broker.names().reports.subject(fmt::format("{}.{}", command.job, command.task))),
+      secret_(command.secret),
       position_(command.queued_at) {
   latest_.task = command.task;
 }
@@ -86,31 +99,33 @@ void History::stand_on(const wire::ReportT& entry, std::uint64_t position) {
   position_ = position;
 }
 
-wire::ReportT History::move_to(const Message& message) {
-  wire::ReportT entry;
+std::optional<wire::ReportT> History::move_to(const Message& message) {
   try {
-    entry = decode_report(message.data);
+    wire::ReportT entry = decode_report(unseal(message.data, secret_));
     entry.task = latest_.task;
+    stand_on(entry, message.sequence);
+    return entry;
   } catch (const FormatError& error) {
-    // What else it said is unknown, so it stands as one more entry of the attempt.
-    entry = next_entry(is_running(latest_) ? Kind::progress : latest_.kind);
-    entry.last = latest_.last;
-    entry.notes = {fmt::format("part of its history was refused: {}", error.what())};
+    say("refused a message about {}: {}", job_, error.what());
+    return std::nullopt;
   }
-  stand_on(entry, message.sequence);
-  return entry;
 }
 
 std::optional<wire::ReportT> History::read_next() {
-  const auto message =
-      rollq::read_next(broker_.bulk(), broker_.names().reports, subject_, position_);
-  if (!message) return std::nullopt;
-  return move_to(*message);
+  while (const auto message =
+             rollq::read_next(broker_.bulk(), broker_.names().reports, subject_, position_)) {
+    if (auto entry = move_to(*message)) return entry;
+    position_ = message->sequence;
+  }
+  return std::nullopt;
 }
 
 bool History::skip_to_end() {
   const auto message = found(ask_for_last(broker_.bulk(), broker_.names().reports, subject_).get());
-  if (message && message->sequence != position_) move_to(*message);
+  if (message && message->sequence != position_ && !move_to(*message)) {
+    while (read_next()) {
+    }
+  }
   return message.has_value();
 }
 
@@ -123,13 +138,23 @@ bool History::is_stored() const { return found(ask_for_entry_after(0).get()).has
 wire::ReportT History::next_entry(Kind kind) const { return carried_on(latest_, kind); }
 
 bool History::append(const wire::ReportT& entry) {
-  const auto position = store_after(broker_.bulk(), subject_, encode(entry), position_);
+  const auto position =
+      store_after(broker_.bulk(), subject_, seal(encode(entry), secret_), position_);
   if (!position) return false;
   stand_on(entry, *position);
   if (entry.kind == Kind::queued) return true;
   broker_.control().publish(broker_.names().report_notice(job_),
                             bytes_of(std::to_string(entry.task)));
   return true;
+}
+
+void History::take_output() {
+  delete_matching(broker_.bulk(), broker_.names().reports, subject_, position_);
+  wire::ReportT taken = next_entry(Kind::taken);
+  taken.output_bytes = 0;
+  taken.is_paused = false;
+  taken.notes = {"the output before this was passed on by `rollq run`, and is no longer kept"};
+  if (append(taken)) broker_.control().publish(broker_.names().stop_notice(taken.worker), {});
 }
 
 void History::stop() {
@@ -142,7 +167,9 @@ void History::stop() {
       entry.error = "it was stopped while it waited for a worker";
       entry.last = true;
     }
-    if (!append(entry)) continue;
+    bool is_stored = false;
+    draw_on_reserve(broker_, [&] { is_stored = append(entry); });
+    if (!is_stored) continue;
     if (entry.kind == Kind::stop) {
       broker_.control().publish(broker_.names().stop_notice(entry.worker), {});
     }
@@ -158,6 +185,13 @@ void count_attempt(const wire::CommandT& command, wire::ReportT& ended) {
   } else {
     ended.last = ++ended.failures > command.retries;
   }
+}
+
+void excuse_attempt(const wire::CommandT& command, bool has_run, wire::ReportT& ended) {
+  // Each entry names them all, and so many tries leave little doubt.
+  constexpr std::size_t kMostSetAside = 256;
+  const bool runs_once = command.retries == 0 && command.loss_retries == 0;
+  ended.last = ended.stopping || (has_run && runs_once) || ended.set_aside.size() >= kMostSetAside;
 }
 
 Duration grace_of(const wire::CommandT& command, const Timing& timing) {

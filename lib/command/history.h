@@ -15,6 +15,9 @@ bool is_over(const wire::ReportT& entry);
 
 bool has_succeeded(const wire::ReportT& entry);
 
+/// Whether its program could not start on the worker, or lacked room there.
+bool has_set_aside(const wire::ReportT& entry);
+
 /// Without output, metrics, files and notes.
 wire::ReportT without_payload(const wire::ReportT& entry);
 
@@ -31,7 +34,7 @@ class History {
 
   const std::string& subject() const { return subject_; }
 
-  /// Moves on by one entry, if there is one.
+  /// Moves on by one entry, if there is one. It passes over those that are forged or damaged.
   std::optional<wire::ReportT> read_next();
 
   /// Moves to the newest entry. False if the broker has none.
@@ -48,22 +51,30 @@ class History {
   /// Stores it and moves to it. False if the latest is not the newest, and then stores nothing.
   bool append(const wire::ReportT& entry);
 
+  /// Removes the output that has been read, and lets the worker send more.
+  void take_output();
+
   /// Ends a command that waits, and tells the worker of one that runs to end it.
   void stop();
 
  private:
-  wire::ReportT move_to(const Message& message);
+  /// Empty, and leaves this as it is, if the message is no entry.
+  std::optional<wire::ReportT> move_to(const Message& message);
   void stand_on(const wire::ReportT& entry, std::uint64_t position);
 
   Broker& broker_;
   std::string job_;
   std::string subject_;
+  std::string secret_;
   wire::ReportT latest_;
   std::uint64_t position_;
 };
 
 /// Counts an attempt that has `ended` against the command's retries, and sets `last`.
 void count_attempt(const wire::CommandT& command, wire::ReportT& ended);
+
+/// The same for one that its worker's machine has ended, which uses up no retry.
+void excuse_attempt(const wire::CommandT& command, bool has_run, wire::ReportT& ended);
 
 /// Asks a worker that seems to be gone whether it is, and ends its attempt if it does not answer
 /// within the command's grace. Only time in touch with the broker counts.

@@ -19,7 +19,7 @@ std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job
     say("sending {}, {} MB", counted(std::ssize(parcel.paths), "file"),
         with_commas(total / kMegabyte));
   }
-  Shelf shelf = Shelf::of_job(broker, job);
+  Shelf shelf = Shelf::of_program(broker, job);
   std::set<std::string> distinct;
   std::vector<BlobFile> files;
   for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
@@ -31,6 +31,19 @@ std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job
   wire::BlobRefT ref = blob_ref(list);
   shelf.put(ref, list);
   return ref;
+}
+
+void migrate_parcel(Broker& broker, const std::string& job, const wire::BlobRefT& parcel) {
+  Shelf before = Shelf::of_job(broker, job);
+  Shelf now = Shelf::of_program(broker, job);
+  if (now.holds(parcel) || !before.holds(parcel)) return;
+  const Bytes list = before.get(parcel);
+  const wire::ParcelT files = decode_parcel(list);
+  for (std::size_t index = 0; index < files.paths.size(); ++index) {
+    const wire::BlobRefT blob = blob_of_file(files, index);
+    if (blob.size > 0) now.put(blob, before.get(blob));
+  }
+  now.put(parcel, list);
 }
 
 std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed,

@@ -8,10 +8,20 @@
 
 namespace rollq {
 
-/// Stores the files and their list among the job's blobs, and returns the list's name; nothing if
-/// there are no files. Throws UnavailableError, and can be repeated.
+/// Stores the files and their list where workers can read them, and returns the list's name;
+/// nothing if there are no files. Throws UnavailableError, and can be repeated.
 std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job,
                                           const Packed& packed);
+
+/// Brings the files of a job that the first release stored to where workers now read them. Throws
+/// UnavailableError, and can be repeated.
+void migrate_parcel(Broker& broker, const std::string& job, const wire::BlobRefT& parcel);
+
+/// The same for a command, if it is of that release and has files.
+inline void migrate_command(Broker& broker, const wire::CommandT& command) {
+  if (command.secret.empty() && command.parcel)
+    migrate_parcel(broker, command.job, *command.parcel);
+}
 
 /// The files under `base` that the command names and that were not shipped, which is why most
 /// commands work in a shell and not on a worker.

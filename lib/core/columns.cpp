@@ -9,7 +9,7 @@
 #include <new>
 #include <numeric>
 
-#include "lib/core/error.h"
+#include "lib/core/memory.h"
 
 namespace rollq {
 namespace {
@@ -42,8 +42,15 @@ std::string describe(DType dtype, const Shape& shape) {
 Column::Column(DType dtype, Shape shape, Codec codec)
     : dtype_(dtype), codec_(codec), shape_(std::move(shape)), size_(product(shape_)) {
   if (shape_.empty()) throw Error("a column needs at least one dimension");
-  data_.reset(static_cast<std::uint8_t*>(std::calloc(size_ + 1, size_of(dtype))), std::free);
-  if (!data_) throw std::bad_alloc();
+  const auto bytes = static_cast<std::int64_t>(size_ * size_of(dtype));
+  // The system would grant more than a cgroup allows, and kill the process once it is used.
+  constexpr std::int64_t kSurelyFitting = std::int64_t{16} << 20;
+  if (bytes < kSurelyFitting || bytes < usable_memory()) {
+    data_.reset(static_cast<std::uint8_t*>(std::calloc(size_ + 1, size_of(dtype))), std::free);
+  }
+  if (data_) return;
+  throw_out_of_memory(
+      fmt::format("an array {} of {}", describe(dtype, shape_), format_bytes(bytes)));
 }
 
 std::size_t Column::row_size() const { return product(std::span(shape_).subspan(1)); }

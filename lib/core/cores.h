@@ -1,3 +1,4 @@
+// The cores that a process may use, and how processes on one host share them out.
 #pragma once
 
 #include <vector>
@@ -8,6 +9,9 @@ namespace rollq {
 
 /// The cores that this process may run on.
 std::vector<int> usable_cores();
+
+/// How many of those it can keep busy, which a cgroup's quota may lower.
+int usable_core_count();
 
 /// `count` of this process's usable cores: those that other rollq processes of this host claim
 /// least.

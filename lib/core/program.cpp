@@ -10,13 +10,14 @@
 
 #include "lib/core/error.h"
 #include "lib/core/log.h"
+#include "lib/core/memory.h"
 
 namespace rollq {
 namespace {
 
 int status_of_running(const std::string& name, const std::function<int()>& body) {
   const auto report = [&](const std::exception& error, int status) {
-    fmt::print(stderr, "{}: {}\n", name, printable_lines(error.what()));
+    fmt::print(stderr, "{}: {}\n", name, printable_lines(explain(error, "its input")));
     return status;
   };
   // A closed pipe or a file past its size limit is then an error that can be explained.

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstring>
 
+#include "lib/core/awake_clock.h"
 #include "lib/core/cpu_time.h"
 #include "lib/core/duration.h"
 #include "lib/core/process.h"
@@ -116,16 +117,17 @@ std::string HostProcess::scratch_folder(int instance) const {
 const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLimit& limit,
                                         const Pulse& pulse) {
   const wire::HostCall call = request.call;
-  Time asked = Clock::now();
+  AwakeClock waited(std::chrono::microseconds(2 * kPulsePeriod.tv_usec));
   const OnWait on_wait = [&] {
-    if (limit.seconds > 0 && seconds_since(asked) > limit.seconds + limit.slack) lose(call, &limit);
+    if (limit.seconds > 0 && seconds(waited.elapsed()) > limit.seconds + limit.slack)
+      lose(call, &limit);
     if (pulse) pulse(limit.is_long);
   };
   // A host that has failed and gone may have left its reason to be read.
   send_message(socket_.get(), encode(std::move(request)), on_wait);
   while (true) {
     const wire::HostReply& reply = receive(call, on_wait);
-    asked = Clock::now();
+    waited.restart();
     if (reply.working()) continue;
     const std::string error = flatbuffers::GetString(reply.error());
     if (!error.empty()) throw Error(with_own_paths(error));

@@ -29,11 +29,13 @@ struct RunRecord {
   std::string job;
   /// An object, once the job has ended.
   nlohmann::json result;
+  std::string broker;
 };
 
 void write_record(const fs::path& folder, const RunRecord& record) {
-  const nlohmann::json json{
+  nlohmann::json json{
       {"format_version", kRunFormatVersion}, {"job", record.job}, {"result", record.result}};
+  if (!record.broker.empty()) json["broker"] = record.broker;
   write_file(folder / kRunFile, bytes_of(json.dump(2) + "\n"));
 }
 
@@ -55,7 +57,8 @@ RunRecord read_record(const fs::path& folder) {
         R"(with {{"format_version": {}, "job": ""}}; metrics and checkpoints do not depend on it)",
         file.string(), kRunFormatVersion));
   }
-  return {json["job"].get<std::string>(), std::move(json["result"])};
+  return {json["job"].get<std::string>(), std::move(json["result"]),
+          json["broker"].is_string() ? json["broker"].get<std::string>() : ""};
 }
 
 void refuse_unless_empty(const fs::path& path) {
@@ -151,8 +154,11 @@ const fs::path& RunFolder::path() const { return state_->path; }
 
 const std::string& RunFolder::job() const { return state_->record.job; }
 
-void RunFolder::begin(const std::string& job, const JobSettings& settings) {
-  const RunRecord record{.job = job};
+const std::string& RunFolder::broker() const { return state_->record.broker; }
+
+void RunFolder::begin(const std::string& job, const JobSettings& settings,
+                      const std::string& broker) {
+  const RunRecord record{.job = job, .broker = job == this->job() ? this->broker() : broker};
   write_file(path() / kJobFile, bytes_of(resolved_job(settings)));
   write_record(path(), record);
   state_->record = record;

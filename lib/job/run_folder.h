@@ -1,7 +1,7 @@
 // The folder that keeps one run. Nothing in it depends on where it is.
 //
 //   job.toml            the resolved job file
-//   run.json            format version, the job that last wrote here, and its result
+//   run.json            format version, the job that last wrote here, its broker and its result
 //   metrics.jsonl       one line for each update
 //   evaluations.jsonl   one line for each evaluation
 //   log.txt             what the job said
@@ -44,8 +44,12 @@ class RunFolder {
   /// The id of the job that last wrote here; empty if none has.
   const std::string& job() const;
 
+  /// The address of the shared broker that this job was submitted to; empty if none is known.
+  const std::string& broker() const;
+
   /// Records the job that writes from now on, and forgets an earlier result. Call before the rest.
-  void begin(const std::string& job, const JobSettings& settings);
+  /// The same job keeps its broker.
+  void begin(const std::string& job, const JobSettings& settings, const std::string& broker = "");
 
   /// Drops the metrics and evaluations of updates after `update`, and any half-written line, so
   /// that a job which goes back to a checkpoint leaves no repeat, in TensorBoard either.

@@ -17,6 +17,14 @@ namespace {
 constexpr std::size_t kDeepestList = 24;
 constexpr std::string_view kDigits = "0123456789";
 
+/// Enough for the largest cell with each of its numbers in a list of its own.
+constexpr std::size_t kMostMarks = 3 * kLargestCell;
+
+[[noreturn]] void refuse_long_cell() {
+  throw BadCell(fmt::format("it has over {} numbers for one step, which is the limit",
+                            with_commas(kLargestCell)));
+}
+
 bool is_any_of(std::string_view text, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view word) {
     return std::ranges::equal(text, word, {}, [](unsigned char c) { return std::tolower(c); });
@@ -173,6 +181,7 @@ void Cell::add_outline(std::vector<std::int64_t>& outline) const {
 }
 
 void Nesting::mark(Cell::Mark::Kind kind) {
+  if (cell_.marks.size() == kMostMarks) refuse_long_cell();
   cell_.marks.push_back({kind, static_cast<std::uint32_t>(cell_.numbers.size())});
 }
 
@@ -210,6 +219,7 @@ void Nesting::add(double number, bool is_integer) {
   cell_.is_ragged |= depth() != cell_.shape.size();
   depth_of_numbers_ = depth();
   if (!counts_.empty()) ++counts_.back();
+  if (cell_.numbers.size() == kLargestCell) refuse_long_cell();
   cell_.numbers.push_back(number);
   cell_.integers &= is_integer;
 }

@@ -42,6 +42,12 @@ class JsonFile {
   }
 
   JsonValue parse(std::string_view text) {
+    if (has_overlong_list(text)) {
+      refuse(
+          fmt::format("a list has over {} items, which is the limit for an observation and for the "
+                      "steps in a line",
+                      with_commas(kLargestCell)));
+    }
     JsonValue record;
     if (parser_.parse(text.data(), text.size()).get(record) == simdjson::SUCCESS) return record;
     const std::string mended = with_odd_numbers_quoted(text);

@@ -73,6 +73,18 @@ bool JsonRecords::read_more() {
   return !block.empty();
 }
 
+bool has_overlong_list(std::string_view record) {
+  if (record.size() <= 2 * kLargestCell) return false;
+  // Only lists of plain values count, whose commas lie between one bracket or quote and the next.
+  for (std::size_t at = 0; at < record.size();) {
+    const std::size_t end = std::min(record.find_first_of("[]{}\"", at), record.size());
+    const std::string_view run = record.substr(at, end - at);
+    if (std::cmp_greater_equal(std::ranges::count(run, ','), kLargestCell)) return true;
+    at = end + 1;
+  }
+  return false;
+}
+
 std::string with_odd_numbers_quoted(std::string_view record) {
   constexpr std::size_t kMostDigits = 19;
   std::string mended;

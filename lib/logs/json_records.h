@@ -31,6 +31,9 @@ class JsonRecords {
   std::int64_t open_arrays_ = 0;
 };
 
+/// Whether a list in it has over kLargestCell items. Parsing takes some 15 times a record's size.
+bool has_overlong_list(std::string_view record);
+
 /// The same record with quotes around what Python writes and JSON cannot hold: NaN, Infinity and
 /// integers past 64 bits.
 std::string with_odd_numbers_quoted(std::string_view record);

@@ -97,7 +97,6 @@ void add_entry(Packed& packed, const std::string& path, const fs::path& source) 
   parcel.paths.push_back(is_folder ? path + "/" : path);
   parcel.modes.push_back(
       static_cast<std::uint16_t>(fs::status(source).permissions() & fs::perms::all));
-  parcel.hashes.push_back(is_folder ? "" : file_hash(source));
   parcel.sizes.push_back(static_cast<std::int64_t>(size));
   packed.sources.push_back(source);
 }
@@ -111,7 +110,7 @@ bool stays_inside(std::string_view path) {
                       [](const fs::path& name) { return name == "." || name == ".."; });
 }
 
-Packed pack_files(std::span<const std::string> paths, const fs::path& base) {
+Packed pack_files(std::span<const std::string> paths, const fs::path& base, std::int64_t limit) {
   const fs::path from = without_end_slash(fs::weakly_canonical(base.empty() ? "." : base));
   Found found;
   std::ptrdiff_t ups = 0;
@@ -127,24 +126,27 @@ Packed pack_files(std::span<const std::string> paths, const fs::path& base) {
 
   Packed packed;
   packed.parcel.start = start;
-  for (const auto& [path, source] : placed) add_entry(packed, path, source);
+  std::int64_t total = 0;
+  for (const auto& [path, source] : placed) {
+    add_entry(packed, path, source);
+    total += packed.parcel.sizes.back();
+    if (total <= limit) continue;
+    refuse_to_ship(source,
+                   fmt::format("with it the files are over their limit of {} bytes; put large "
+                               "data on the workers",
+                               with_commas(limit)));
+  }
+  for (const fs::path& source : packed.sources) {
+    packed.parcel.hashes.push_back(fs::is_directory(source) ? "" : file_hash(source));
+  }
   return packed;
 }
 
-Bytes seal_parcel(const Packed& packed, std::size_t limit) {
+Bytes seal_parcel(const Packed& packed) {
   wire::ParcelT parcel = packed.parcel;
-  std::size_t total = 0;
-  for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
-    total += static_cast<std::size_t>(parcel.sizes[index]);
-    if (total <= limit) continue;
-    refuse_to_ship(packed.sources[index],
-                   fmt::format("with it the files are over their limit of {} bytes; put large "
-                               "data on the workers",
-                               with_commas(static_cast<std::int64_t>(limit))));
-  }
   for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
     if (parcel.paths[index].ends_with('/')) continue;
-    const Bytes content = read_file(packed.sources[index], limit);
+    const Bytes content = read_file(packed.sources[index]);
     parcel.hashes[index] = content_hash(content);
     parcel.sizes[index] = std::ssize(content);
     parcel.contents.insert(parcel.contents.end(), content.begin(), content.end());

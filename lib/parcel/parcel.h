@@ -21,11 +21,13 @@ struct Packed {
 };
 
 /// These files, and all in these folders, with the paths that lead to them from `base`, which may
-/// go up. Links are followed. Throws InputError, naming the path, for one that cannot travel.
-Packed pack_files(std::span<const std::string> paths, const std::filesystem::path& base);
+/// go up. Links are followed. Throws InputError, naming the path, for one that cannot travel or
+/// if all hold over `limit` bytes. It reads none before it has seen the sizes of all.
+Packed pack_files(std::span<const std::string> paths, const std::filesystem::path& base,
+                  std::int64_t limit = INT64_MAX);
 
-/// An encoded Parcel that stands alone. Throws InputError if the files hold over `limit` bytes.
-Bytes seal_parcel(const Packed& packed, std::size_t limit);
+/// An encoded Parcel that stands alone.
+Bytes seal_parcel(const Packed& packed);
 
 /// Throws FormatError unless its parts add up and each path stays inside its folder.
 wire::ParcelT decode_parcel(ByteView bytes);

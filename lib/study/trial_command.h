@@ -9,9 +9,6 @@
 
 namespace rollq {
 
-/// A run that loses more workers than this may well be what ends them.
-constexpr int kLossesForgiven = 10;
-
 CommandSettings command_for(const StudySettings& study, const Point& point, std::int64_t run);
 
 /// What travels to the workers. Throws InputError.

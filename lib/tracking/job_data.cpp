@@ -9,6 +9,7 @@
 #include "lib/core/file_streams.h"
 #include "lib/core/files.h"
 #include "lib/core/log.h"
+#include "lib/core/memory.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/env/environment.h"
@@ -47,6 +48,15 @@ Bytes cached_blob(Shelf& shelf, const wire::BlobRefT& blob, const std::filesyste
   return read_file(file);
 }
 
+JobData read_whole_data(const DataSettings& settings, const Seat* known) {
+  try {
+    return read_data(settings, known);
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory(
+        fmt::format("the logs in {}; use fewer files, or fewer steps in a line", settings.train));
+  }
+}
+
 Seat seat_of_logged_env(const JobSettings& settings) {
   const EnvSpec spec = describe_env_here(settings);
   Seat seat = spec.seats.front();
@@ -76,7 +86,7 @@ JobData checked_data(const JobSettings& settings, const Checkpoint* resumed) {
   } else if (!settings.env.id.empty()) {
     known = seat_of_logged_env(settings);
   }
-  JobData data = read_data(settings.data, known ? &*known : nullptr);
+  JobData data = read_whole_data(settings.data, known ? &*known : nullptr);
   // Values are bootstrapped past a time limit, and not past a true end.
   if (settings.algorithm != AlgorithmKind::bc && !data.train.time_limit_doubt.empty()) {
     throw InputError(fmt::format("data.train: {}", data.train.time_limit_doubt));

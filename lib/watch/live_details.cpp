@@ -2,6 +2,7 @@
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/placement.h"
+#include "lib/command/command_settings.h"
 #include "lib/study/journal.h"
 #include "lib/study/study_file.h"
 
@@ -10,9 +11,7 @@ namespace rollq {
 LiveDetails::LiveDetails(Broker& broker, wire::JobT job)
     : broker_(broker), job_(std::move(job)), events_(broker, job_.id) {
   if (job_.kind == capability::kCommand) {
-    wire::CommandT command;
-    command.job = job_.id;
-    history_.emplace(broker, command);
+    history_.emplace(broker, stored_command(job_));
   } else {
     details_.settings = job_.settings;
   }

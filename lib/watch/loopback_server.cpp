@@ -35,6 +35,7 @@ void send_answer(WebAnswer answer, httplib::Response& response) {
   response.set_header("Allow", "GET");
   response.set_header("Cache-Control", "no-store");
   response.set_header("Cross-Origin-Resource-Policy", "same-origin");
+  response.set_header("Referrer-Policy", "no-referrer");
   response.set_header("X-Content-Type-Options", "nosniff");
   response.set_header("X-Frame-Options", "DENY");
   // The library compresses a plain body with Brotli, which takes seconds a megabyte.

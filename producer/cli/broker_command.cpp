@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "lib/command/command_settings.h"
 #include "lib/core/files.h"
 #include "lib/core/mailbox.h"
+#include "lib/core/memory.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 #include "producer/cli/broker_config.h"
@@ -91,9 +93,29 @@ std::optional<ServerIdentity> identity_for(const std::vector<Door>& doors, const
   return certify(folder.server_folder(), names);
 }
 
+/// The limit is chosen once. The server's own would shrink at each start by what it has stored.
+std::int64_t storage_for(const BrokerFolder& folder, const std::string& flag, std::int64_t last) {
+  constexpr std::int64_t kLeastStorage = std::int64_t{1} << 20;
+  if (flag.empty() && last > 0) return last;
+  std::uintmax_t stored = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.server_folder())) {
+    if (entry.is_regular_file()) stored += entry.file_size();
+  }
+  const auto most =
+      static_cast<std::int64_t>(stored + std::filesystem::space(folder.path()).available);
+  const std::int64_t storage =
+      flag.empty() ? most - (most - static_cast<std::int64_t>(stored)) / 4 : parse_bytes(flag);
+  if (storage >= kLeastStorage && storage <= most) return storage;
+  throw InputError(fmt::format(
+      "the broker would keep up to {} on a disk that has {} for it; give --storage a size from 1M "
+      "up to that, or choose another --dir",
+      format_bytes(storage), format_bytes(most)));
+}
+
 /// Checks the flags, and saves what follows from them.
-ServerSetup prepare(const BrokerFolder& folder, const ListenFlags& given,
+ServerSetup prepare(const BrokerFolder& folder, const BrokerOptions& options,
                     const ServerVersion& version) {
+  const ListenFlags& given = options.flags;
   const FileLock editing(folder.editing_lock());
   editing.take();
   BrokerState state = folder.read();
@@ -104,9 +126,12 @@ ServerSetup prepare(const BrokerFolder& folder, const ListenFlags& given,
   }
   const std::vector<Door> doors = doors_of(state.flags);
   require_sound_server(doors, version);
+  state.storage = storage_for(folder, options.storage, state.storage);
   ServerSetup setup{.listen = doors[0].inside,
                     .identity = identity_for(doors, state.flags, folder),
-                    .store = folder.server_folder()};
+                    .store = folder.server_folder(),
+                    .storage = state.storage,
+                    .syncs = version >= ServerVersion{2, 10, 0}};
   state.server = fmt::format("{}://{}", setup.identity ? "tls" : "nats", doors[0].outside.text());
   state.ca = setup.identity ? setup.identity->ca : "";
   state.websocket.clear();
@@ -204,7 +229,7 @@ void run_broker(const BrokerOptions& options, const std::function<void(const Out
                     folder.path().string()));
   }
   const ServerVersion version = nats_server_version();
-  RunningBroker broker(folder, prepare(folder, options.flags, version), version);
+  RunningBroker broker(folder, prepare(folder, options, version), version);
   on_ready(welcome(folder, broker.state()));
   say("the broker is ready, and Ctrl-C stops it; the server's log is {}", broker.log().string());
   while (signals.stop_requests() == 0) {

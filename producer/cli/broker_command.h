@@ -24,6 +24,8 @@ struct ListenFlags {
 struct BrokerOptions {
   std::string folder;
   ListenFlags flags;
+  /// A size as the user typed it; empty to keep the last.
+  std::string storage;
 
   /// Of the credentials to issue or revoke.
   std::string name;

@@ -98,7 +98,7 @@ std::string imports_of_workers(const Permissions& allowed) {
                      mapping_to_domain(kEveryCall), mapping_to_domain(domain_form(kEveryCall)));
 }
 
-std::string server_accounts(const std::vector<Credentials>& users) {
+std::string server_accounts(const std::vector<Credentials>& users, std::int64_t storage) {
   const std::string worker(name_of(Party::worker));
   // A server without users lets everyone in, so there is always one, whose password nobody gets.
   std::string workers = user_entry({"(nobody)", worker, random_hex(24)}, "STANDARD");
@@ -108,10 +108,11 @@ std::string server_accounts(const std::vector<Credentials>& users) {
         user_entry(user, user.leaf ? "LEAFNODE_WS" : "STANDARD");
   }
   const Permissions allowed = permissions_of(worker, Names(Profile().prefix)).value();
-  return fmt::format(
-      "accounts {{\n{}{}}}\n",
-      account_block(kAccount, "  jetstream: enabled\n" + exports_to_workers(allowed), others),
-      account_block(kWorkerAccount, imports_of_workers(allowed), workers));
+  // Clients can ask for an account's limit, and not for the server's.
+  const std::string limit = fmt::format("  jetstream {{ max_file: {} }}\n", storage);
+  return fmt::format("accounts {{\n{}{}}}\n",
+                     account_block(kAccount, limit + exports_to_workers(allowed), others),
+                     account_block(kWorkerAccount, imports_of_workers(allowed), workers));
 }
 
 std::string tls_block(const ServerIdentity& identity) {
@@ -125,8 +126,11 @@ std::string tls_block(const ServerIdentity& identity) {
 std::string server_config(const ServerSetup& setup, const std::vector<Credentials>& users) {
   std::string text = fmt::format(
       "# rollq broker writes this file anew at each start and each change of credentials.\n"
-      "listen: {}\njetstream {{ store_dir: {}, domain: {} }}\nauthorization {{ timeout: {} }}\n",
-      config_text(setup.listen.text()), config_text(setup.store.string()), kDomain, kLoginSeconds);
+      "listen: {}\n"
+      "jetstream {{ store_dir: {}, domain: {}, max_file_store: {}, max_memory_store: {}{} }}\n"
+      "authorization {{ timeout: {} }}\n",
+      config_text(setup.listen.text()), config_text(setup.store.string()), kDomain, setup.storage,
+      memory_for_streams(), setup.syncs ? ", sync_interval: always" : "", kLoginSeconds);
   text += kWriteDeadline;
   if (setup.identity) text += tls_block(*setup.identity) + "\n";
   if (setup.websocket) {
@@ -137,7 +141,7 @@ std::string server_config(const ServerSetup& setup, const std::vector<Credential
         config_text(setup.websocket->text()),
         setup.identity ? tls_block(*setup.identity) : "no_tls: true");
   }
-  return text + server_accounts(users);
+  return text + server_accounts(users, setup.storage);
 }
 
 std::string leaf_config(const BrokerState& state, const Credentials& holder) {

@@ -18,6 +18,10 @@ struct ServerSetup {
   /// Empty for no TLS.
   std::optional<ServerIdentity> identity;
   std::filesystem::path store;
+  /// The most bytes to keep there.
+  std::int64_t storage = 0;
+  /// Whether the server can sync each write, as those from 2.10 on can.
+  bool syncs = true;
 };
 
 /// Both hold passwords.

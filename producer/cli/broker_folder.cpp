@@ -20,7 +20,8 @@ namespace rollq {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ListenFlags, listen, advertise, websocket, advertise_websocket,
                                    cert, key, ca)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Credentials, name, role, password, leaf)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BrokerState, revision, flags, server, websocket, ca, credentials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BrokerState, revision, flags, server, websocket, ca, credentials,
+                                   storage)
 
 namespace {
 
@@ -111,7 +112,10 @@ BrokerState BrokerFolder::read() const {
         state_file().string()));
   };
   try {
-    auto state = nlohmann::json::parse(read_file(state_file())).get<BrokerState>();
+    nlohmann::json stored = nlohmann::json::parse(read_file(state_file()));
+    // The first release left the limit to the server.
+    stored.emplace("storage", 0);
+    auto state = stored.get<BrokerState>();
     if (!std::ranges::all_of(state.credentials, is_sound)) throw damaged();
     return state;
   } catch (const nlohmann::json::exception&) {

@@ -31,6 +31,8 @@ struct BrokerState {
   std::string websocket;
   std::string ca;
   std::vector<Credentials> credentials;
+  /// In bytes; 0 until a start has chosen it.
+  std::int64_t storage = 0;
 
   const Credentials* find(const std::string& name) const;
   Profile profile_of(const Credentials& holder) const;

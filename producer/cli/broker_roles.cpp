@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "lib/broker/storage.h"
+
 namespace rollq {
 namespace {
 
@@ -17,7 +19,7 @@ void allow_call(Permissions& permissions, std::string_view call, Streams streams
 void allow_on_every_stream(Permissions& permissions, std::string_view call, const Names& names) {
   allow_call(permissions, call,
              {names.tasks, names.queues, names.inputs, names.results, names.jobs, names.events,
-              names.blobs, names.commands, names.reports});
+              names.blobs, names.files, names.commands, names.reports});
 }
 
 void allow_pulling(Permissions& permissions, const Stream& stream) {
@@ -58,6 +60,21 @@ void allow_driving_studies(Permissions& permissions, const Names& names) {
                              {names.jobs.subject("study.*.*"), names.events.subject("study.*")});
 }
 
+/// To store jobs' files, draw on the reserve, and remove jobs and what is left without one.
+void allow_keeping_house(Permissions& permissions, const Names& names) {
+  permissions.publish.insert(
+      permissions.publish.end(),
+      {names.blobs.subject(">"), names.files.subject(">"), reserve_subjects(names)});
+  allow_on_every_stream(permissions, "STREAM.CREATE", names);
+  allow_on_every_stream(permissions, "STREAM.INFO", names);
+  allow_call(permissions, "STREAM.MSG.DELETE", {names.blobs, names.files, names.events});
+  allow_call(permissions, "DIRECT.GET",
+             {names.queues, names.jobs, names.events, names.blobs, names.files});
+  for (const Stream& stream : {names.jobs, names.events, names.blobs, names.files, names.reports}) {
+    allow_listing(permissions, stream);
+  }
+}
+
 /// These subjects are also all that crosses between the workers' account and the others'. A
 /// worker's request gets one answer at most, so it pulls one message at a time.
 Permissions of_worker(const Names& names) {
@@ -67,7 +84,7 @@ Permissions of_worker(const Names& names) {
                     names.work_notice("*"), names.withdrawal_notice(), names.stop_notice("*"),
                     names.drain_notice("*")}};
   allow_call(allowed, "STREAM.INFO", {names.queues, names.commands});
-  allow_call(allowed, "DIRECT.GET", {names.queues, names.inputs, names.blobs});
+  allow_call(allowed, "DIRECT.GET", {names.queues, names.inputs, names.files});
   allow_pulling(allowed, names.tasks);
   allow_pulling(allowed, names.commands);
   allow_call(allowed, "CONSUMER.INFO", {names.commands}, ".*");
@@ -79,17 +96,13 @@ Permissions of_learner(const Names& names) {
   Permissions allowed{
       .publish = {names.tasks.subject(">"), names.queues.subject("*"), names.inputs.subject(">"),
                   names.jobs.subject("status.*"), names.events.subject("*"),
-                  names.blobs.subject(">"), names.presence("learner", "*"), names.roll_call(),
-                  names.queue_notice(), names.withdrawal_notice(), names.job_notice("*")},
+                  names.presence("learner", "*"), names.roll_call(), names.queue_notice(),
+                  names.withdrawal_notice(), names.job_notice("*")},
       .subscribe = {names.inbox(Party::learner) + ".>", names.started("*"),
                     names.presence("*", "*"), names.roll_call(), names.job_notice("*")}};
-  allow_on_every_stream(allowed, "STREAM.CREATE", names);
+  allow_keeping_house(allowed, names);
   allow_on_every_stream(allowed, "STREAM.PURGE", names);
-  allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
-  allow_on_every_stream(allowed, "STREAM.INFO", names);
-  for (const Stream& stream : {names.jobs, names.blobs, names.inputs})
-    allow_listing(allowed, stream);
-  allow_call(allowed, "DIRECT.GET", {names.queues, names.jobs, names.events, names.blobs});
+  allow_listing(allowed, names.inputs);
   for (const char* call : {"CONSUMER.DURABLE.CREATE", "CONSUMER.DELETE", "CONSUMER.INFO"}) {
     allow_call(allowed, call, {names.tasks, names.results}, ".*");
   }
@@ -101,17 +114,14 @@ Permissions of_learner(const Names& names) {
 Permissions of_submitter(const Names& names) {
   Permissions allowed{
       .publish = {names.jobs.subject("spec.*"), names.jobs.subject("cancel.*"),
-                  names.jobs.subject("fetched.*"), names.blobs.subject(">"), names.roll_call(),
-                  names.queue_notice(), names.job_notice("*"), names.drain_notice("*")},
+                  names.jobs.subject("fetched.*"), names.roll_call(), names.queue_notice(),
+                  names.job_notice("*"), names.drain_notice("*")},
       .subscribe = {names.inbox(Party::submitter) + ".>", names.presence("*", "*"),
                     names.job_notice("*")}};
-  allow_on_every_stream(allowed, "STREAM.CREATE", names);
-  allow_on_every_stream(allowed, "STREAM.INFO", names);
-  for (const Stream& stream : {names.jobs, names.blobs}) allow_listing(allowed, stream);
+  allow_keeping_house(allowed, names);
   allow_call(allowed, "CONSUMER.INFO", {names.tasks}, ".*");
-  allow_call(allowed, "STREAM.MSG.DELETE", {names.blobs});
-  allow_call(allowed, "STREAM.PURGE", {names.jobs, names.events, names.blobs, names.reports});
-  allow_call(allowed, "DIRECT.GET", {names.jobs, names.events, names.blobs, names.queues});
+  allow_call(allowed, "STREAM.PURGE",
+             {names.jobs, names.events, names.blobs, names.files, names.reports});
   allow_driving_studies(allowed, names);
   return allowed;
 }

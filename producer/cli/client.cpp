@@ -2,10 +2,12 @@
 
 #include <fmt/ranges.h>
 
+#include "lib/broker/storage.h"
 #include "lib/core/duration.h"
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
 #include "producer/cli/job_kind.h"
+#include "producer/cli/storage_view.h"
 
 namespace rollq {
 
@@ -63,7 +65,7 @@ Client::Client(const Profile& profile, SignalWatch& signals, std::optional<Durat
 }
 
 void Client::patiently(const std::function<void()>& work) {
-  const Time start = Clock::now();
+  const AwakeClock since_start(broker_.timing().request());
   for (bool waited = false;; waited = true) {
     try {
       broker_.require_ready(broker_.timing().heartbeat() / 2);
@@ -74,7 +76,7 @@ void Client::patiently(const std::function<void()>& work) {
       throw_if_interrupted();
       broker_.doubt();
       if (broker_.is_dialling()) continue;
-      blocked_since_ = blocked_since_.value_or(start);
+      if (!blocked_) blocked_ = since_start;
       blocked(error.what());
     }
     pause();
@@ -82,16 +84,25 @@ void Client::patiently(const std::function<void()>& work) {
 }
 
 void Client::blocked(const std::string& reason) {
-  blocked_since_ = blocked_since_.value_or(Clock::now());
-  if (wait_limit_ && Clock::now() - *blocked_since_ >= *wait_limit_) {
-    blocked_since_.reset();
-    throw WaitedTooLong(reason);
+  if (!blocked_) blocked_.emplace(broker_.timing().request());
+  if (wait_limit_ && blocked_->elapsed() >= *wait_limit_) {
+    blocked_.reset();
+    throw WaitedTooLong(in_full(reason));
   }
-  if (!is_starting()) reminder_.say(fmt::format("waiting: {}", reason));
+  if (!is_starting()) reminder_.say(fmt::format("waiting: {}", in_full(reason)));
+}
+
+std::string Client::in_full(const std::string& reason) {
+  if (!tells_of_full_broker(reason)) return reason;
+  if (storage_.empty() || Clock::now() - storage_seen_ > broker_.timing().reminder()) {
+    storage_ = what_fills(broker_, flags);
+    storage_seen_ = Clock::now();
+  }
+  return storage_.empty() ? reason : fmt::format("{}. {}", reason, storage_);
 }
 
 void Client::unblocked() {
-  blocked_since_.reset();
+  blocked_.reset();
   reminder_.clear();
 }
 

@@ -2,6 +2,7 @@
 
 #include "lib/broker/job_store.h"
 #include "lib/broker/presence.h"
+#include "lib/core/awake_clock.h"
 #include "lib/core/error.h"
 #include "lib/core/signals.h"
 #include "producer/cli/commands.h"
@@ -82,6 +83,9 @@ class Client {
   std::function<void()> while_waiting = [] {};
 
  private:
+  /// With what fills the broker, if that is the reason.
+  std::string in_full(const std::string& reason);
+
   SignalWatch& signals_;
   std::optional<Duration> wait_limit_;
   Broker broker_;
@@ -89,7 +93,9 @@ class Client {
   Roster roster_;
   Bell bell_;
   Reminder reminder_;
-  std::optional<Time> blocked_since_;
+  std::optional<AwakeClock> blocked_;
+  std::string storage_;
+  Time storage_seen_;
   int forgiven_ = 0;
   std::atomic<bool> ctrl_c_ = false;
   SignalWatch::Listener listener_;

@@ -6,10 +6,31 @@
 #include <cstring>
 
 #include "lib/command/command_queues.h"
+#include "lib/command/shipping.h"
 #include "lib/core/file_streams.h"
+#include "lib/core/program.h"
 #include "lib/core/text.h"
 
 namespace rollq {
+namespace {
+
+/// A job's record has only their names.
+bool lacks_variables(const wire::CommandT& command) {
+  return !command.variables.empty() && !holds(command.variables.front(), '=');
+}
+
+void end_unqueued(Broker& broker, const wire::CommandT& command) {
+  History history(broker, command);
+  wire::ReportT ended = history.next_entry(wire::ReportKind::ended);
+  ended.ending = wire::CommandEnding::not_started;
+  ended.exit_status = kExitFailed;
+  ended.error =
+      "its submitter ended before it was queued, and alone knew its --env; submit it again";
+  ended.last = true;
+  history.append(ended);
+}
+
+}  // namespace
 
 CommandFollower::CommandFollower(Client& client, wire::CommandT command,
                                  Dispatcher::OnReport on_report)
@@ -24,10 +45,21 @@ void CommandFollower::launch() {
 }
 
 void CommandFollower::join() {
+  Broker& broker = client_.broker();
   bool is_known = false;
-  client_.patiently([&] { is_known = History(client_.broker(), command_).skip_to_end(); });
+  const auto look = [&] {
+    client_.patiently([&] { is_known = History(broker, command_).skip_to_end(); });
+  };
+  client_.patiently([&] { migrate_command(broker, command_); });
+  look();
   // Its submitter may have died between storing the job and queueing it.
-  is_known ? dispatcher_.watch(command_) : launch();
+  if (!is_known && !lacks_variables(command_)) return launch();
+  for (const Time end = Clock::now() + broker.timing().request(); !is_known; look()) {
+    client_.throw_if_interrupted();
+    if (Clock::now() > end) client_.patiently([&] { end_unqueued(broker, command_); });
+    client_.pause();
+  }
+  dispatcher_.watch(command_);
 }
 
 void CommandFollower::take(const wire::ReportT& report) {
@@ -98,7 +130,10 @@ std::vector<std::string> remarks_on(const wire::ReportT& report) {
   std::vector<std::string> remarks;
   remarks.reserve(report.notes.size());
   for (const std::string& note : report.notes) remarks.push_back("note: " + printable(note));
-  if (report.kind == wire::ReportKind::ended && !report.last) {
+  if (has_set_aside(report) && !report.last) {
+    remarks.push_back(fmt::format("worker {} is set aside: {}", printable(report.worker_name),
+                                  printable(report.error)));
+  } else if (report.kind == wire::ReportKind::ended && !report.last) {
     remarks.push_back(
         fmt::format("attempt {}: {}. Trying again", report.attempt, printable(report.error)));
   }

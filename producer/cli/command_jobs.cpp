@@ -1,5 +1,7 @@
 // The commands that take a JOB, for one that `rollq run` submitted.
+#include "lib/broker/storage.h"
 #include "lib/command/command_settings.h"
+#include "lib/command/shipping.h"
 #include "lib/core/text.h"
 #include "producer/cli/command_follower.h"
 #include "producer/cli/command_view.h"
@@ -11,12 +13,6 @@ namespace rollq {
 namespace {
 
 constexpr std::size_t kMostOutputInJson = std::size_t{64} << 20;
-
-wire::CommandT command_in(const JobEntry& entry) {
-  wire::CommandT command = decode_command(entry.job.command);
-  command.job = entry.job.id;
-  return command;
-}
 
 wire::ReportT newest_report(Client& client, const wire::CommandT& command) {
   History history(client.broker(), command);
@@ -33,7 +29,7 @@ class CommandJobs : public JobKind {
   std::string name(const JobEntry& entry) const override { return entry.job.settings; }
 
   bool has_ended(Client& client, const JobEntry& entry) const override {
-    const wire::ReportT latest = newest_report(client, command_in(entry));
+    const wire::ReportT latest = newest_report(client, stored_command(entry.job));
     return is_over(latest) || latest.stopping;
   }
 
@@ -45,10 +41,21 @@ class CommandJobs : public JobKind {
   }
 
   Output status(Client& client, const JobEntry& entry) const override {
-    const wire::CommandT command = command_in(entry);
-    const wire::ReportT latest = newest_report(client, command);
+    const wire::CommandT command = stored_command(entry.job);
+    History history(client.broker(), command);
+    client.patiently([&] { history.skip_to_end(); });
+    const wire::ReportT& latest = history.latest();
     if (is_over(latest)) return command_output(command, latest, {});
     client.roster().wait_for_answers();
+    // Workers cannot tell who else there is, so this is left to whoever asks.
+    client.patiently([&] {
+      migrate_command(client.broker(), command);
+      if (!is_running(latest) && !latest.set_aside.empty()) {
+        while (!client.roster().is_complete() && client.broker().control().is_up()) client.pause();
+        client.broker().require_ready();
+        fail_if_all_set_aside(command, history, client.roster().members());
+      }
+    });
     const Timing& timing = client.broker().timing();
     return command_output(command, latest,
                           waiting_of(command, latest, client.roster().members(), timing));
@@ -56,7 +63,7 @@ class CommandJobs : public JobKind {
 
   Output logs(Client& client, const JobEntry& entry, const Options& options) const override {
     std::array<std::string, 2> streams;
-    CommandFollower follower(client, command_in(entry), [&](const wire::ReportT& report) {
+    CommandFollower follower(client, stored_command(entry.job), [&](const wire::ReportT& report) {
       if (options.json) {
         streams[0] += text_of(report.output);
         streams[1] += text_of(report.errors);
@@ -78,21 +85,29 @@ class CommandJobs : public JobKind {
   }
 
   Output wait(Client& client, const JobEntry& entry) const override {
-    CommandFollower follower(client, command_in(entry), say_remarks);
+    CommandFollower follower(client, stored_command(entry.job), say_remarks);
     follower.join();
     follower.follow();
-    return command_output(command_in(entry), follower.latest(), {});
+    return command_output(stored_command(entry.job), follower.latest(), {});
   }
 
   Output cancel(Client& client, const JobEntry& entry) const override {
-    if (is_over(newest_report(client, command_in(entry)))) {
+    if (is_over(newest_report(client, stored_command(entry.job)))) {
       say("{} had already ended", entry.job.id);
       return status(client, entry);
     }
-    CommandFollower follower(client, command_in(entry), [](const wire::ReportT&) {});
+    CommandFollower follower(client, stored_command(entry.job), [](const wire::ReportT&) {});
     follower.join();
-    follower.stop();
-    return command_output(command_in(entry), follower.latest(), {});
+    try {
+      follower.stop();
+    } catch (const WaitedTooLong& waited) {
+      if (!tells_of_full_broker(waited.what()) || !has_ended(client, entry)) throw;
+      say("it is stopping, and the broker is too full to record its end; `rollq clean {}{}` "
+          "removes it",
+          entry.job.id, client.flags);
+      return status(client, entry);
+    }
+    return command_output(stored_command(entry.job), follower.latest(), {});
   }
 
   Output fetch(Client& client, const JobEntry& entry, const Options& options) const override {
@@ -101,10 +116,11 @@ class CommandJobs : public JobKind {
             ? default_run_folder(std::filesystem::path(name(entry)).filename(), entry.job.id)
             : std::filesystem::path(options.out);
     CommandOut out(path, entry.job.id);
-    CommandFollower follower(client, command_in(entry),
+    out.claim();
+    CommandFollower follower(client, stored_command(entry.job),
                              [&](const wire::ReportT& report) { out.add(report, true); });
     follower.catch_up();
-    Output output = command_output(command_in(entry), follower.latest(), {});
+    Output output = command_output(stored_command(entry.job), follower.latest(), {});
     out.finish(output, follower.metrics(), true);
     output.text += render_table({{"out    ", path.string()}});
     if (is_over(follower.latest())) {

@@ -1,5 +1,9 @@
 #include "producer/cli/command_view.h"
 
+#include <unistd.h>
+
+#include <cstring>
+
 #include "lib/command/command_settings.h"
 #include "lib/command/history.h"
 #include "lib/core/duration.h"
@@ -75,11 +79,23 @@ Output command_output(const wire::CommandT& command, const wire::ReportT& latest
 }
 
 CommandOut::CommandOut(std::filesystem::path path, std::string job)
-    : path_(std::move(path)), job_(std::move(job)), folder_(path_ / kRecordsFolder, path_) {
-  namespace fs = std::filesystem;
-  if (!fs::exists(path_) || (fs::is_directory(path_) && fs::is_empty(path_))) return;
-  if (fs::is_directory(path_) && is_folder_of(path_, job_)) return;
-  throw InputError(fmt::format("{} is not an empty folder; give --out a new one", path_.string()));
+    : path_(std::move(path)), job_(std::move(job)), folder_(path_ / kRecordsFolder, path_) {}
+
+CommandOut::~CommandOut() {
+  if (lock_) remove_if_empty(made_);
+}
+
+void CommandOut::claim() {
+  made_ = make_missing_folders(path_);
+  // Looked into only under the lock, so that of two commands that start together one is refused.
+  lock_.emplace(path_);
+  if (!std::filesystem::is_empty(path_) && !is_folder_of(path_, job_)) {
+    throw InputError(
+        fmt::format("{} is not an empty folder; give --out a new one", path_.string()));
+  }
+  if (access(path_.c_str(), W_OK | X_OK) == 0) return;
+  throw InputError(fmt::format("cannot write {}: {}; choose another folder with --out",
+                               path_.string(), std::strerror(errno)));
 }
 
 void CommandOut::record(const Json& result) {

@@ -5,6 +5,7 @@
 
 #include "lib/command/command_folder.h"
 #include "lib/command/dispatcher.h"
+#include "lib/job/file_steps.h"
 #include "producer/cli/commands.h"
 #include "schema/command_generated.h"
 
@@ -20,8 +21,15 @@ Output command_output(const wire::CommandT& command, const wire::ReportT& latest
 /// The folder of --out: what the program left in {dir}, with rollq's own records in _rollq/.
 class CommandOut {
  public:
-  /// Throws InputError unless `path` is new, empty, or this job's own. Writes nothing yet.
   CommandOut(std::filesystem::path path, std::string job);
+  CommandOut(const CommandOut&) = delete;
+  CommandOut& operator=(const CommandOut&) = delete;
+  /// A folder that it has made and left empty goes again.
+  ~CommandOut();
+
+  /// Makes the folder and keeps other commands out of it. Throws InputError unless it can be
+  /// written, and is new, empty, or this job's own.
+  void claim();
 
   /// With `output`, its two streams too.
   void add(const wire::ReportT& report, bool output);
@@ -36,6 +44,8 @@ class CommandOut {
   std::filesystem::path path_;
   std::string job_;
   CommandFolder folder_;
+  std::vector<std::filesystem::path> made_;
+  std::optional<FolderLock> lock_;
   bool is_begun_ = false;
 };
 

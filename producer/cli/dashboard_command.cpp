@@ -18,7 +18,16 @@ class DashboardSite {
  public:
   DashboardSite(Broker& broker, const DashboardFeed& feed) : broker_(broker), feed_(feed) {}
 
+  /// Starts every path but that of the metrics. Other users of this machine can reach the port too.
+  const std::string& root() const { return root_; }
+
   WebAnswer answer(WebRequest request) {
+    if (request.path != "/metrics") {
+      if (sha256(bytes_of(request.path.substr(0, root_.size()))) != sha256(bytes_of(root_))) {
+        return {.body = "open the whole address that `rollq dashboard` printed\n", .status = 403};
+      }
+      request.path.erase(0, root_.size() - 1);
+    }
     if (request.path == "/") return {dashboard_page(), "text/html; charset=utf-8"};
     if (request.path == "/api/overview") return json_answer(feed_.view()->overview());
     if (request.path == "/api/job") {
@@ -28,7 +37,7 @@ class DashboardSite {
       return {prometheus_text(feed_.view()->overview()),
               "text/plain; version=0.0.4; charset=utf-8"};
     }
-    return {.body = "there is no such page; the dashboard is at /\n", .status = 404};
+    return {.body = "there is no such page\n", .status = 404};
   }
 
  private:
@@ -90,6 +99,7 @@ class DashboardSite {
 
   Broker& broker_;
   const DashboardFeed& feed_;
+  std::string root_ = fmt::format("/{}/", random_hex(16));
   std::mutex mutex_;
   /// The most recently asked for come first.
   std::list<Followed> followed_;
@@ -127,9 +137,11 @@ void run_dashboard(const Options& options, int port,
   DashboardSite site(client.broker(), feed);
   const LoopbackServer server(port,
                               [&](const WebRequest& request) { return site.answer(request); });
-  const std::string url = fmt::format("http://127.0.0.1:{}/", server.port());
+  const std::string origin = fmt::format("http://127.0.0.1:{}", server.port());
+  const std::string url = origin + site.root();
   on_ready({{{"url", url}}, url + "\n"});
-  say("the dashboard is at {0}, and Prometheus's metrics at {0}metrics; Ctrl-C ends it", url);
+  say("the dashboard is at {}, and Prometheus's metrics at {}/metrics; Ctrl-C ends it", url,
+      origin);
   keep_feeding(client, feed, wait_limit);
 }
 

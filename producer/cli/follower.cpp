@@ -1,5 +1,6 @@
 #include "producer/cli/follower.h"
 
+#include "lib/broker/storage.h"
 #include "lib/core/text.h"
 #include "producer/cli/job_view.h"
 
@@ -48,6 +49,11 @@ wire::JobStatusT Follower::cancel() {
       return status;
     }
     if (Clock::now() - start > client_.broker().timing().silence()) {
+      if (tells_of_full_broker(status.waiting)) {
+        say("the broker is too full to record its end; `rollq clean {}{}` removes it", job_,
+            client_.flags);
+        return status;
+      }
       slowness_.say(fmt::format("waiting: {}", status.waiting.empty()
                                                    ? "the job is saving its last checkpoint"
                                                    : printable(status.waiting)));

@@ -1,9 +1,11 @@
 // The commands that look at or act on jobs in a broker.
 #include "lib/broker/leftovers.h"
 #include "lib/broker/placement.h"
+#include "lib/broker/storage.h"
 #include "lib/core/duration.h"
 #include "lib/core/text.h"
 #include "producer/cli/job_kind.h"
+#include "producer/cli/storage_view.h"
 #include "producer/cli/table.h"
 #include "producer/drivers/study_job.h"
 
@@ -22,6 +24,12 @@ std::vector<JobEntry> all_jobs(Client& client) {
   return jobs;
 }
 
+bool is_broker_full(Client& client) {
+  bool is_it = false;
+  client.patiently([&] { is_it = is_full(client.broker()); });
+  return is_it;
+}
+
 Output job_list(Client& client) {
   Output output;
   Json& listed = output.data["jobs"] = Json::array();
@@ -37,6 +45,8 @@ Output job_list(Client& client) {
         {entry.job.id, shortened(job.name, 40), job.state, job.steps, job.score, job.note});
   }
   output.text = listed.empty() ? "no jobs\n" : render_table(rows);
+  if (is_broker_full(client))
+    say("the broker is full. {}", what_fills(client.broker(), client.flags));
   return output;
 }
 
@@ -133,7 +143,8 @@ Output clean_command(const Options& options) {
   for (const JobEntry& entry :
        options.target.empty() ? all_jobs(client) : std::vector{client.find_job(options.target)}) {
     const bool ended = kind_of(entry).has_ended(client, entry);
-    if (!options.target.empty() && !ended && entry.damage.empty()) {
+    // On a full broker a job cannot record its end. It stops when it finds itself removed.
+    if (!options.target.empty() && !ended && entry.damage.empty() && !is_broker_full(client)) {
       throw InputError(fmt::format("{0} has not ended; first run: rollq cancel {0}{1}",
                                    entry.job.id, client.flags));
     }
@@ -153,6 +164,7 @@ Output clean_command(const Options& options) {
   }
   const auto abandoned =
       options.target.empty() ? clean_leftovers(client) : std::vector<std::string>();
+  client.patiently([&] { stock_reserve(client.broker()); });
   output.data["abandoned"] = abandoned;
   if (!abandoned.empty()) {
     output.text += fmt::format("removed what was left of {}\n",

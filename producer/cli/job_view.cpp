@@ -27,7 +27,12 @@ std::optional<JobSettings> settings_of(const JobEntry& entry) {
 
 void explain_queued(const JobSettings& settings, std::span<const wire::PresenceT> fleet,
                     wire::JobStatusT& status) {
-  status.waiting = place(learner_requirements(settings), wire::Role::learner, fleet).problem;
+  status.waiting =
+      place(learner_requirements(settings), wire::Role::learner, fleet, status.set_aside).problem;
+  // The learner that was set aside last is about to end the job, with its reason.
+  if (are_all_set_aside(learner_requirements(settings), wire::Role::learner, fleet,
+                        status.set_aside))
+    status.waiting.clear();
   status.blocked = !status.waiting.empty();
   const Placement workers =
       place(worker_requirements(settings, capability::kRollout), wire::Role::worker, fleet);

@@ -23,13 +23,21 @@ namespace rollq {
 namespace {
 
 constexpr auto kLongestStart = std::chrono::seconds(8);
-constexpr std::size_t kCoresForBrokerThread = 4;
+constexpr int kCoresForBrokerThread = 4;
 
 void require_fit(const wire::RequirementsT& requirements, wire::PresenceT machine,
                  wire::Role role) {
   machine.role = role;
   const Placement placement = place(requirements, role, std::span(&machine, 1));
   if (placement.able.empty()) throw UnavailableError(placement.problem);
+}
+
+/// As the run's own processes number them, which see only the GPUs that it was given.
+std::vector<GpuShare> local_gpus(const Options& options) {
+  std::vector<GpuShare> gpus = gpu_shares_of(options.host);
+  for (std::size_t index = 0; index < gpus.size(); ++index)
+    gpus[index].name = std::to_string(index);
+  return gpus;
 }
 
 std::vector<std::string> resource_flags(int cpus, const std::vector<GpuShare>& gpus) {
@@ -83,7 +91,7 @@ std::optional<Profile> configured_broker(const Options& options) {
 }
 
 LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Options& options) {
-  const std::vector<GpuShare> gpus = gpu_shares_of(options.host);
+  const std::vector<GpuShare> gpus = local_gpus(options);
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
   machine.name = "this machine";
   machine.classes = {requirements.resource_class};
@@ -110,7 +118,7 @@ LocalPlan plan_local_commands(const wire::RequirementsT& requirements, const Opt
 }
 
 LocalPlan plan_local_run(const JobSettings& settings, const Options& options, int jobs) {
-  const std::vector<GpuShare> gpus = gpu_shares_of(options.host);
+  const std::vector<GpuShare> gpus = local_gpus(options);
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
   machine.name = "this machine";
   machine.classes = {settings.rollout.resource_class};
@@ -138,14 +146,13 @@ LocalFleet::LocalFleet(const LocalPlan& plan)
   write_file(config,
              bytes_of(fmt::format("host: 127.0.0.1\n"
                                   "port: -1\n"
-                                  "jetstream {{ store_dir: {} }}\n"
+                                  "jetstream {{ store_dir: {}, max_memory_store: {} }}\n"
                                   "authorization {{ user: {}, password: {} }}\n",
-                                  config_text(folder_->path().string()), config_text(profile_.user),
-                                  config_text(profile_.password))),
+                                  config_text(folder_->path().string()), memory_for_streams(),
+                                  config_text(profile_.user), config_text(profile_.password))),
              0600);
   // Go's idle threads spin at each message, on cores that the learner and the workers need.
-  const std::size_t threads =
-      std::max<std::size_t>(usable_cores().size() / kCoresForBrokerThread, 1);
+  const int threads = std::max(usable_core_count() / kCoresForBrokerThread, 1);
   server_.emplace(config, folder_->path(), SIGKILL,
                   std::vector{fmt::format("GOMAXPROCS={}", threads)});
   profile_.server = fmt::format("nats://127.0.0.1:{}", server_->port());

@@ -1,4 +1,5 @@
 #include "lib/broker/flags.h"
+#include "lib/core/memory.h"
 #include "lib/core/text.h"
 #include "lib/hosted/host_main.h"
 #include "lib/study/study_file.h"
@@ -91,7 +92,7 @@ class CommandLine {
       say_line(error.what());
       return kExitInterrupted;
     } catch (const std::exception& error) {
-      print_error(error);
+      print_error(Error(explain(error, "its input")));
       throw;
     }
   }
@@ -329,6 +330,10 @@ class CommandLine {
         address("--websocket", flags.websocket, "Also take leaf nodes over WebSocket there");
     address("--advertise-websocket", flags.advertise_websocket, "What leaf nodes dial")
         ->needs(websocket);
+    parser
+        .add_option("--storage", broker_.storage,
+                    "The most to keep on disk (default: 3/4 of what is free)")
+        ->type_name("SIZE");
     CLI::Option* cert = file("--cert", flags.cert, "Your own certificate, with its chain");
     cert->needs(file("--key", flags.key, "Its private key")->needs(cert));
     file("--ca", flags.ca, "Its authority, unless that is a public one")->needs(cert);

@@ -38,9 +38,7 @@ void add_updates(Client& client, const std::string& job, const Options& options,
 }
 
 void add_readings(Client& client, const JobEntry& entry, const Options& options, JsonLines& lines) {
-  wire::CommandT command = decode_command(entry.job.command);
-  command.job = entry.job.id;
-  CommandFollower follower(client, command, [&](const wire::ReportT& report) {
+  CommandFollower follower(client, stored_command(entry.job), [&](const wire::ReportT& report) {
     std::istringstream text(metric_lines(report));
     for (std::string line; std::getline(text, line);) lines.add(Json::parse(line));
   });

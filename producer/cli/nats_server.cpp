@@ -7,6 +7,7 @@
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "lib/core/log.h"
+#include "lib/core/memory.h"
 #include "lib/core/program.h"
 #include "lib/tracking/status_json.h"
 
@@ -56,6 +57,8 @@ bool has_published_faults(const ServerVersion& version) {
   const bool is_mended_2_12 = version >= ServerVersion{2, 12, 12} && version[1] == 12;
   return version < ServerVersion{2, 14, 3} && !is_mended_2_12;
 }
+
+std::int64_t memory_for_streams() { return usable_memory() / 2; }
 
 std::string config_text(std::string_view text) {
   std::string quoted = "\"";

@@ -21,6 +21,10 @@ ServerVersion nats_server_version();
 /// Whether a caller without credentials can crash it, by faults that have been published.
 bool has_published_faults(const ServerVersion& version);
 
+/// The most that a server here is to keep in memory. It would go by the machine's, and not a
+/// cgroup's.
+std::int64_t memory_for_streams();
+
 /// A string as a configuration file holds it.
 std::string config_text(std::string_view text);
 

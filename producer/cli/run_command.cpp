@@ -1,13 +1,15 @@
 #include "lib/broker/placement.h"
+#include "lib/command/sealing.h"
 #include "lib/command/shipping.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
-#include "lib/job/file_steps.h"
 #include "producer/cli/command_follower.h"
 #include "producer/cli/command_view.h"
+#include "producer/cli/job_kind.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
+#include "producer/cli/rescue.h"
 #include "producer/cli/run_options.h"
 
 namespace rollq {
@@ -15,6 +17,8 @@ namespace {
 
 /// From here on, a status says that something could not be run.
 constexpr int kLeastShellStatus = 126;
+/// Nobody else can read a private broker, so it need hold only the output that is on its way.
+constexpr std::int64_t kLocalOutputLimit = std::int64_t{16} << 20;
 
 std::string program_of(const CommandSettings& settings) {
   return with_output_folder(settings.arguments.front(), "{dir}");
@@ -36,7 +40,12 @@ class CommandRun {
     if (options.detach && !options.out.empty()) {
       throw InputError("with --detach, give --out to `rollq fetch` instead");
     }
-    if (!options.out.empty()) make_folder(options.out);
+    // A program that is not told of {dir} most likely leaves nothing, and may run in any folder.
+    const auto names_folder = [](const std::string& word) {
+      return holds(word, kOutputFolderMark);
+    };
+    const bool has_results = std::ranges::any_of(settings_.arguments, names_folder);
+    if (!options.out.empty() || (has_results && !options.detach)) out_.claim();
   }
 
   Output run() {
@@ -46,7 +55,9 @@ class CommandRun {
     RunLink link(profile_, plan, signals, wait_limit_);
     Client& client = link.client();
 
-    const wire::CommandT command = store_command(client, job_, settings_, packed_);
+    wire::CommandT command = store_command(client, job_, settings_, packed_);
+    command.is_followed = !options_.detach;
+    if (!profile_) command.output_limit = kLocalOutputLimit;
     CommandFollower follower(client, command, [this](const auto& report) { show(report); });
     follower.launch();
     if (!options_.detach) return attend(client, command, follower);
@@ -61,13 +72,38 @@ class CommandRun {
       say("{} runs on worker {}, host {}{}", job_, printable(report.worker_name),
           printable(report.host), report.device.empty() ? "" : ", GPU " + printable(report.device));
     }
-    out_.add(report, !options_.out.empty());
+    write_out([&] { out_.add(report, !options_.out.empty()); });
     if (!is_output_closed_) {
       is_output_closed_ = true;
       pass_output_on(report, options_.json);
       is_output_closed_ = false;
     }
+    // There is no other machine to try, so its last report is about to say the same.
+    if (!profile_ && has_set_aside(report) && !report.last) return;
     for (const std::string& remark : remarks_on(report)) say_line(remark);
+  }
+
+  /// The program runs on after a failure, since the broker still gets its results.
+  void write_out(const std::function<void()>& write) {
+    try {
+      if (write_failure_.empty()) write();
+    } catch (const std::exception& error) {
+      if (!is_failure_to_write(error)) throw;
+      write_failure_ = error.what();
+    }
+  }
+
+  [[noreturn]] void keep_elsewhere(Client& client) const {
+    if (profile_) {
+      throw Error(fmt::format("{}. Get its results with: rollq fetch {} --out FOLDER{}",
+                              write_failure_, job_, flags_for_broker(options_, profile_)));
+    }
+    const JobEntry entry = client.find_job(job_);
+    rescue(client, job_, write_failure_, [&](const std::filesystem::path& folder) {
+      Options into;
+      into.out = folder;
+      command_jobs().fetch(client, entry, into);
+    });
   }
 
   Output attend(Client& client, const wire::CommandT& command, CommandFollower& follower) {
@@ -95,7 +131,8 @@ class CommandRun {
     wire::ReportT ended = follower.latest();
     if (!error.empty()) ended.error = error;
     Output output = command_output(command, ended, {});
-    out_.finish(output, follower.metrics(), !options_.out.empty());
+    write_out([&] { out_.finish(output, follower.metrics(), !options_.out.empty()); });
+    if (!write_failure_.empty()) keep_elsewhere(client);
     if (profile_) client.patiently([&] { mark_job(client.broker(), job_, JobMark::fetched); });
     say_how_it_went(ended, output);
     output.text.clear();
@@ -126,6 +163,7 @@ class CommandRun {
   Packed packed_;
   std::string job_ = new_job_id();
   CommandOut out_;
+  std::string write_failure_;
   bool is_output_closed_ = false;
 };
 
@@ -134,14 +172,18 @@ class CommandRun {
 wire::CommandT store_command(Client& client, const std::string& id, const CommandSettings& settings,
                              const Packed& packed) {
   wire::CommandT command;
+  const std::string secret = new_secret();
   wire::JobT job;
   job.id = id;
   job.kind = capability::kCommand;
   job.settings = program_of(settings);
   client.patiently([&] {
     command = command_of(settings, id, 0, ship_parcel(client.broker(), id, packed));
+    command.secret = secret;
+    wire::CommandT recorded = command;
+    for (std::string& variable : recorded.variables) variable.erase(variable.find('='));
     job.submitted = wall_time();
-    job.command = encode(command);
+    job.command = encode(std::move(recorded));
     client.throw_if_interrupted();
     client.submitter().submit(job, !packed.parcel.paths.empty());
   });

@@ -6,6 +6,7 @@
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
+#include "producer/cli/rescue.h"
 
 namespace rollq {
 namespace {
@@ -43,6 +44,7 @@ class TrainRun {
         profile_(configured_broker(options)) {
     Timing::from_environment();
     if (options.resume) folder_ = RunFolder::open(folder_to_resume(options));
+    if (folder_ && !profile_) require_own_broker();
     submission_ = folder_ ? resumed_submission(settings_, *folder_) : new_submission(settings_);
     if (!profile_) plan_ = plan_local_run(settings_, options);
     // From here on there is something to clear up, so a signal must not just end the process.
@@ -71,11 +73,37 @@ class TrainRun {
     if (!rejoin(client)) start(client);
     is_left_running_ = profile_.has_value();
     if (options_.detach) return detached();
-    return attend(client, folder_.value());
+    try {
+      return attend(client, folder_.value());
+    } catch (const std::exception& error) {
+      if (profile_ || !is_failure_to_write(error)) throw;
+      rescue_run(client, error.what());
+    }
   }
 
  private:
   const std::string& job() const { return submission_.job.id; }
+
+  [[noreturn]] void rescue_run(Client& client, const std::string& cause) const {
+    const wire::JobStatusT status = Follower(client, job()).cancel();
+    rescue(client, job(), cause, [&](const std::filesystem::path& path) {
+      RunFolder folder =
+          RunFolder::holds_run(path) ? RunFolder::open(path) : RunFolder::create(path);
+      RunMirror(client.broker(), job(), settings_, folder).catch_up(status);
+    });
+  }
+
+  /// The folder's job may have results on the broker that it was sent to, which only it leads to.
+  void require_own_broker() const {
+    const std::string& broker = folder_->broker();
+    if (broker.empty() || folder_->is_finished() || options_.local) return;
+    if (profile_ && profile_->server == broker) return;
+    throw InputError(fmt::format(
+        "the run in {0} was left to the broker at {1} as {2}, and has not been fetched; name that "
+        "broker with --profile or --server. If it is gone, add --local to go on from the folder's "
+        "last checkpoint on this machine, or remove \"broker\" from {0}/run.json to use another",
+        folder_->path().string(), printable(broker), printable(folder_->job())));
+  }
 
   /// Whether the folder's own job on this broker is the one to watch: it is still going, or is done
   /// and has nothing new to do. Otherwise whatever the folder lacks of it is copied first.
@@ -83,7 +111,10 @@ class TrainRun {
     if (!options_.resume || !folder_ || !profile_ || folder_->is_finished()) return false;
     std::optional<JobEntry> earlier;
     client.patiently([&] { earlier = read_job(client.broker(), folder_->job()); });
-    if (!earlier) return false;
+    if (!earlier) {
+      require_own_broker();
+      return false;
+    }
     const wire::JobStatusT status = status_of(*earlier, std::nullopt, client.broker().timing());
     const JobSettings its_settings = parse_stored_job(earlier->job.settings, status.job);
     const bool is_same = resolved_job(its_settings) == submission_.job.settings;
@@ -127,7 +158,7 @@ class TrainRun {
     }
     client.patiently([&] { submit(client.broker(), submission_); });
     if (samples_) samples_->begin();
-    if (folder_) folder_->begin(job(), settings_);
+    if (folder_) folder_->begin(job(), settings_, profile_ ? profile_->server : "");
     say("{} ({}) is submitted{}", job(), printable(settings_.name),
         options_.resume ? fmt::format(", to go on from update {}", submission_.first_update) : "");
   }

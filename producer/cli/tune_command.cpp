@@ -9,6 +9,7 @@
 #include "producer/cli/client.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
+#include "producer/cli/rescue.h"
 #include "producer/cli/study_view.h"
 #include "producer/drivers/study_fetch.h"
 #include "producer/drivers/study_job.h"
@@ -201,12 +202,15 @@ class TuneRun {
     if (options_.detach) return detached();
     try {
       return attend(client);
-    } catch (...) {
+    } catch (const std::exception& error) {
       if (is_left_running_) {
         say("its running trials go on; stop them with `rollq cancel {}{}`", job(), flags());
       }
       say_how_to_go_on();
-      throw;
+      if (profile_ || !is_failure_to_write(error)) throw;
+      rescue(client, job(), error.what(), [&](const std::filesystem::path& folder) {
+        fetch_runs(client.broker(), submission_.job, study_, folder);
+      });
     }
   }
 

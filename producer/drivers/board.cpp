@@ -6,6 +6,8 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/core/wire.h"
+#include "schema/fragment_generated.h"
 
 namespace rollq {
 namespace {
@@ -20,6 +22,16 @@ double within(double reported, double most) {
 }
 
 }  // namespace
+
+double start_seconds_of(const wire::ResultT& result) {
+  try {
+    const double reported = verified<wire::Fragment>(result.payload).start_seconds();
+    return std::isfinite(reported) ? std::max(reported, 0.0) : 0;
+  } catch (const FormatError&) {
+    // Accept refuses it, and says why.
+    return 0;
+  }
+}
 
 Board::Board(BoardSettings settings, const Timing& timing, Accept accept)
     : settings_(std::move(settings)),
@@ -38,6 +50,11 @@ void Board::add(TaskOrder order, Time now, Actions& actions) {
 void Board::time_update(double seconds) {
   double& usual = settings_.pipeline.update_seconds;
   usual += (seconds - usual) / 4;
+}
+
+void Board::see(const event::Fleet& fleet, Time now) {
+  crew_.see(fleet, now);
+  crew_.find_hanging(settings_.job, seconds(timing_.silence()) / 2 + 2 * longest_start_);
 }
 
 std::optional<Time> Board::waiting_since() const {

@@ -17,6 +17,7 @@ struct BoardSettings {
   std::string queue;
   wire::RequirementsT requirements;
   Pipeline pipeline;
+  std::string job;
 };
 
 /// Seconds in the life of one copy of a task.
@@ -26,6 +27,9 @@ struct TaskTimes {
   /// From a worker's taking it to its result's arrival.
   double taken = 0;
 };
+
+/// What a rollout's worker says that it needed to set the lane's environments up.
+double start_seconds_of(const wire::ResultT& result);
 
 class Board {
  public:
@@ -42,6 +46,9 @@ class Board {
 
   /// Tells it how long the learner took over a batch.
   void time_update(double seconds);
+
+  /// Tells it how long a worker has needed to set the job's environments up.
+  void time_start(double seconds) { longest_start_ = std::max(longest_start_, seconds); }
 
   const Crew& crew() const { return crew_; }
 
@@ -75,6 +82,8 @@ class Board {
   static TaskTimes times_of(const wire::ResultT& result, Time published,
                             std::optional<Time> started, Time now);
 
+  void see(const event::Fleet& fleet, Time now);
+
   /// Accepts the result, or notes why not.
   void settle(const wire::ResultT& result, const TaskTimes& times, Time now, Actions& actions);
   void set_aside(const wire::ResultT& result, const std::string& error, Time now, Actions& actions);
@@ -91,6 +100,7 @@ class Board {
   std::map<std::int64_t, Task> tasks_;
   /// Those that need a copy.
   std::set<std::int64_t> unpublished_;
+  double longest_start_ = 0;
 
  private:
   /// Keeps blobs that the next tasks name too, such as frozen policies, in the broker.

@@ -81,6 +81,24 @@ void Crew::see(const event::Fleet& fleet, Time now) {
   });
 }
 
+void Crew::find_hanging(const std::string& job, double patience) {
+  const auto is_stuck = [&](const auto& task) {
+    return task->job == job && task->phase == "running" && task->steps == 0 &&
+           task->seconds > patience;
+  };
+  for (auto& [id, member] : members_) member.hangs = false;
+  for (const wire::PresenceT& host : fleet_.members) {
+    const auto member = members_.find(host.id);
+    if (member == members_.end() || member->second.pace) continue;
+    member->second.hangs = std::ranges::any_of(host.activities, is_stuck);
+  }
+  // If all take that long, it is the environment that is slow to start.
+  const bool has_relief = std::ranges::any_of(
+      members_, [](const auto& entry) { return entry.second.is_trusted() && !entry.second.hangs; });
+  any_hangs_ = false;
+  for (auto& [id, member] : members_) any_hangs_ |= member.hangs &= has_relief;
+}
+
 Crew::Member& Crew::meet(const std::string& id, const std::string& name, Time now) {
   const auto [entry, is_new] = members_.try_emplace(id);
   Member& member = entry->second;
@@ -96,6 +114,7 @@ void Crew::time(Member& member, double seconds) {
   member.times.push_back(std::max(seconds, 1e-9));
   if (member.times.size() > kTimesKept) member.times.erase(member.times.begin());
   member.pace = median_of(member.times);
+  member.hangs = false;
 }
 
 void Crew::forget_times(const std::string& id) {
@@ -170,7 +189,7 @@ std::vector<std::string> Crew::late() const {
 std::vector<std::string> Crew::barred() const {
   std::vector<std::string> ids;
   for (const auto& [id, member] : members_) {
-    if (member.late_since || !member.failure.empty()) ids.push_back(id);
+    if (member.late_since || member.hangs || !member.failure.empty()) ids.push_back(id);
   }
   return ids;
 }

@@ -24,17 +24,23 @@ class Crew {
     std::optional<double> pace;
     /// It would hold batches up, so it gets only spare copies.
     std::optional<Time> late_since;
+    /// It has never answered, and is taking long to start, while another worker is not.
+    bool hangs = false;
     /// The error that set it aside for this job.
     std::string failure;
     Time heard;
 
     bool is_trusted() const { return slots > 0 && failure.empty(); }
-    bool is_on_time() const { return is_trusted() && !late_since; }
+    bool is_on_time() const { return is_trusted() && !late_since && !hangs; }
   };
 
   Crew(wire::RequirementsT requirements, const Timing& timing);
 
   void see(const event::Fleet& fleet, Time now);
+
+  /// Decides who hangs: those on whom a task of `job` has made no step within `patience` seconds.
+  void find_hanging(const std::string& job, double patience);
+  bool any_hangs() const { return any_hangs_; }
 
   /// A worker may take a task before its first heartbeat is heard.
   Member& meet(const std::string& id, const std::string& name, Time now);
@@ -73,6 +79,7 @@ class Crew {
   event::Fleet fleet_;
   std::map<std::string, Member> members_;
   std::optional<double> usual_pace_;
+  bool any_hangs_ = false;
 };
 
 }  // namespace rollq

@@ -31,16 +31,6 @@ TaskOrder warm_up_like(const TaskOrder& task, std::int64_t id, int place) {
   return {id, task.kind, task.blobs, task.carries_blobs, encode(std::move(request))};
 }
 
-double start_seconds_of(const wire::ResultT& result) {
-  try {
-    const double reported = verified<wire::Fragment>(result.payload).start_seconds();
-    return std::isfinite(reported) ? std::max(reported, 0.0) : 0;
-  } catch (const FormatError&) {
-    // Accept refuses it, and says why.
-    return 0;
-  }
-}
-
 }  // namespace
 
 PinnedBoard::PinnedBoard(BoardSettings settings, const Timing& timing, Accept accept)
@@ -51,7 +41,7 @@ void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
       Overloaded{
           [&](event::BrokerEmpty) { restart(); },
           [&](const event::Fleet& fleet) {
-            crew_.see(fleet, now);
+            see(fleet, now);
             pardon_refused(now);
             release_absent(now, actions);
             release_stalled(now, actions);
@@ -122,7 +112,7 @@ void PinnedBoard::on_result(const wire::ResultT& result, Time now, Actions& acti
 
 void PinnedBoard::time_worker(const wire::ResultT& result, const TaskTimes& times, Time now) {
   const double start = std::min(start_seconds_of(result), times.taken);
-  longest_start_ = std::max(longest_start_, start);
+  time_start(start);
   crew_.time(crew_.meet(result.worker, result.worker_name, now), times.taken - start);
   if (const auto station = stations_.find(result.worker); station != stations_.end()) {
     station->second.progress = now;
@@ -298,7 +288,10 @@ void PinnedBoard::warm_idle_workers(Time now, Actions& actions) {
         pipeline.max_tasks > 0 && shares_.slots_in_use() + warming >= pipeline.max_tasks;
     const bool has_no_place = !stations_.contains(worker) && stations_.size() > 2 * shares_.lanes();
     const bool is_new = member.times.size() < kFirstWarmUps;
-    if (is_capped || has_no_place || !has_room() || !(is_new || is_slow(member))) continue;
+    // Lanes leave a worker that hangs only for one that has been timed.
+    const bool is_needed = crew_.any_hangs() && !shares_.best_pace() && warming == 0;
+    if (!is_needed && (is_capped || has_no_place || !has_room() || !(is_new || is_slow(member))))
+      continue;
     Station& station = station_of(worker, now, actions);
     if (now - station.warmed < timing_.heartbeat() / (is_new ? 8 : 1)) continue;
     station.warmed = now;

@@ -70,8 +70,6 @@ class PinnedBoard final : public Board {
   std::shared_ptr<const TaskOrder> latest_;
   std::int64_t warm_ups_ = 0;
   int queues_made_ = 0;
-  /// The longest that a worker has needed to set a lane's environments up.
-  double longest_start_ = 0;
 };
 
 }  // namespace rollq

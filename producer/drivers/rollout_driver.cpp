@@ -65,7 +65,7 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
     source_ = make_blob(source->sealed);
   }
   const BoardSettings board{"rollouts", worker_requirements(settings_, capability::kRollout),
-                            pipeline_of(settings_)};
+                            pipeline_of(settings_), job_};
   const auto accept = [this](const auto& result, const auto& times) {
     accept_rollout(result, times);
   };
@@ -76,10 +76,12 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
   }
   if (settings_.evaluation.every == 0) return;
   // One at a time, so that evaluations never take more than one worker from training.
-  evaluations_.emplace(
-      BoardSettings{
-          "evaluations", worker_requirements(settings_, capability::kEvaluation), {.max_tasks = 1}},
-      timing, [this](const auto& result, const auto&) { accept_evaluation(result); });
+  evaluations_.emplace(BoardSettings{"evaluations",
+                                     worker_requirements(settings_, capability::kEvaluation),
+                                     {.max_tasks = 1},
+                                     job_},
+                       timing,
+                       [this](const auto& result, const auto&) { accept_evaluation(result); });
 }
 
 PolicySet RolloutDriver::with_source(PolicySet blobs) const {
@@ -89,8 +91,10 @@ PolicySet RolloutDriver::with_source(PolicySet blobs) const {
 
 Actions RolloutDriver::order_description(Time now) {
   description_.emplace(
-      BoardSettings{kDescriptionQueue, worker_requirements(settings_, capability::kDescribe)},
-      timing_, [this](const auto& result, const auto&) {
+      BoardSettings{
+          kDescriptionQueue, worker_requirements(settings_, capability::kDescribe), {}, job_},
+      timing_, [this](const auto& result, const auto& times) {
+        if (evaluations_) evaluations_->time_start(times.taken);
         listeners_.description(decode_spec(result.payload));
       });
   Actions actions;
@@ -199,6 +203,8 @@ void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes&
   const int lanes = settings_.rollout.lanes;
   const auto lane = static_cast<int>((result.task % lanes + lanes) % lanes);
   Batch fragment = checked_fragment(result.payload, lane);
+  // A run that is resumed has had no description to tell.
+  if (evaluations_) evaluations_->time_start(std::min(start_seconds_of(result), times.taken));
   if (result.task < 0) return;
   fragment.times.queue = times.queue;
   fragment.times.transfer = times.transfer;

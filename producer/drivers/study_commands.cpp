@@ -1,7 +1,9 @@
 // A study's runs as commands.
 #include "lib/broker/jetstream.h"
 #include "lib/command/command_folder.h"
+#include "lib/command/shipping.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/study/results.h"
 #include "lib/study/trial_command.h"
 #include "producer/drivers/study_pool.h"
@@ -26,7 +28,8 @@ std::size_t bytes_in(const wire::ReportT& report) {
 }
 
 RunEnd end_of_command(const wire::ReportT& last) {
-  if (last.ending == wire::CommandEnding::lost && last.losses < kLossesForgiven && !last.stopping) {
+  if (last.ending == wire::CommandEnding::lost && last.losses < kLossesForgiven && !last.stopping &&
+      !has_set_aside(last)) {
     // That says nothing of the trial, which a resumed study runs again.
     throw Error(fmt::format("a trial was lost: {}", last.error));
   }
@@ -44,12 +47,17 @@ class CommandPool final : public TrialPool {
   explicit CommandPool(Parts parts)
       : parts_(std::move(parts)), dispatcher_(parts_.broker, parts_.job.id, parts_.wake) {
     if (parts_.job.study->parcel) parcel_ = *parts_.job.study->parcel;
+    if (parcel_ && parts_.job.study->secret.empty())
+      migrate_parcel(parts_.broker, parts_.job.id, *parcel_);
   }
 
   void launch(std::int64_t run) override {
     const StudySettings& settings = parts_.study.settings();
     const Point& point = parts_.study.trials()[settings.trial_of(run)].point;
-    dispatcher_.launch(command_of(command_for(settings, point, run), parts_.job.id, run, parcel_));
+    wire::CommandT command =
+        command_of(command_for(settings, point, run), parts_.job.id, run, parcel_);
+    command.secret = stored_command(parts_.job, run).secret;
+    dispatcher_.launch(command);
   }
 
   void stop(std::int64_t run) override { dispatcher_.stop(run); }
@@ -79,7 +87,7 @@ class CommandPool final : public TrialPool {
 
   int room(std::span<const wire::PresenceT> fleet) const override {
     const wire::CommandT any = command_of(parts_.study.settings().trial.command, "", 0, {});
-    return slots_among(fleet, wire::Role::worker, requirements_of(any));
+    return slots_among(fleet, wire::Role::worker, requirements_of(any), set_aside_);
   }
 
  private:
@@ -98,13 +106,22 @@ class CommandPool final : public TrialPool {
       parts_.log(fmt::format("trial {}: {}", trial, note));
     }
     if (!is_over(report)) {
-      if (report.kind == wire::ReportKind::ended) {
+      if (has_set_aside(report)) {
+        note_set_aside(report);
+      } else if (report.kind == wire::ReportKind::ended) {
         parts_.log(fmt::format("trial {} runs again: {}", trial, report.error));
       }
       return write(report);
     }
+    if (has_succeeded(report)) std::erase(set_aside_, report.worker);
     study.on_end(run, end_of_command(report));
     if (!parts_.folder.empty()) unwritten_.push_back(report);
+  }
+
+  void note_set_aside(const wire::ReportT& report) {
+    if (holds(set_aside_, report.worker)) return;
+    set_aside_.push_back(report.worker);
+    parts_.log(fmt::format("worker {} is set aside: {}", report.worker_name, report.error));
   }
 
   void remove_released() {
@@ -140,6 +157,8 @@ class CommandPool final : public TrialPool {
   std::vector<std::int64_t> released_;
   /// The last reports of runs.
   std::deque<wire::ReportT> unwritten_;
+  /// The workers whose last run could not start there. They count for no room.
+  std::vector<std::string> set_aside_;
   Dispatcher dispatcher_;
 };
 

@@ -12,12 +12,9 @@
 namespace rollq {
 namespace {
 
-void fetch_command_run(Broker& broker, const std::string& job, std::int64_t run,
+void fetch_command_run(Broker& broker, const wire::JobT& job, std::int64_t run,
                        const std::filesystem::path& path) {
-  wire::CommandT command;
-  command.job = job;
-  command.task = run;
-  History history(broker, command);
+  History history(broker, stored_command(job, run));
   CommandFolder folder(path);
   while (const std::optional<wire::ReportT> report = history.read_next()) folder.add(*report);
 }
@@ -45,6 +42,19 @@ void clear_restarted(const Study& study, const StudyFolder& folder) {
 }
 
 }  // namespace
+
+void fetch_runs(Broker& broker, const wire::JobT& job, const Study& study,
+                const std::filesystem::path& folder) {
+  const StudySettings& settings = study.settings();
+  for (std::int64_t run = 0; run < std::ssize(study.trials()) * settings.seeds; ++run) {
+    const std::filesystem::path path = folder / run_folder_of(settings, run);
+    if (settings.trains()) {
+      fetch_training_run(broker, trial_job_id(job.id, run), path, /*is_needed=*/true);
+    } else {
+      fetch_command_run(broker, job, run, path);
+    }
+  }
+}
 
 Study fetch_study(Broker& broker, const JobEntry& entry, StudyFolder& folder) {
   const std::string& job = entry.job.id;
@@ -74,7 +84,7 @@ Study fetch_study(Broker& broker, const JobEntry& entry, StudyFolder& folder) {
             path.string());
       }
     } else {
-      fetch_command_run(broker, job, run, path);
+      fetch_command_run(broker, entry.job, run, path);
     }
     if (Clock::now() - start < broker.timing().silence()) continue;
     progress.say(

@@ -2,7 +2,9 @@
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/job_events.h"
+#include "lib/broker/storage.h"
 #include "lib/command/dispatcher.h"
+#include "lib/command/sealing.h"
 #include "lib/command/shipping.h"
 #include "lib/core/hash.h"
 #include "lib/core/program.h"
@@ -48,6 +50,7 @@ StudySubmission prepare_study(const StudySettings& study) {
   job.submitted = wall_time();
   job.study = boxed(wire::StudyInputsT());
   if (!study.trains()) {
+    job.study->secret = new_secret();
     submission.files = files_for(study);
     const wire::ParcelT& parcel = submission.files.parcel;
     if (!parcel.paths.empty()) job.study->parcel = boxed(blob_ref(encode(parcel)));
@@ -213,7 +216,10 @@ void abandon_study(Broker& broker, const std::string& id) {
     status.waiting.clear();
     status.blocked = false;
     if (status.study) status.study->running = 0;
-    if (write_status(broker, status, entry->revision)) break;
+    bool is_written = false;
+    draw_on_reserve(
+        broker, [&] { is_written = write_status(broker, status, entry->revision).has_value(); });
+    if (is_written) break;
   }
   if (!entry || !is_attached(entry->job)) return;
   // Nobody will come for them, so they are left to be cleaned up.

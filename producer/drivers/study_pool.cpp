@@ -5,9 +5,9 @@
 namespace rollq {
 
 int slots_among(std::span<const wire::PresenceT> fleet, wire::Role role,
-                const wire::RequirementsT& requirements) {
+                const wire::RequirementsT& requirements, std::span<const std::string> set_aside) {
   int slots = 0;
-  for (const wire::PresenceT* host : place(requirements, role, fleet).able) {
+  for (const wire::PresenceT* host : place(requirements, role, fleet, set_aside).able) {
     slots += slots_for(requirements.demand, *host);
   }
   return slots;

@@ -52,7 +52,8 @@ std::unique_ptr<TrialPool> command_pool(TrialPool::Parts parts);
 std::unique_ptr<TrialPool> job_pool(TrialPool::Parts parts);
 
 int slots_among(std::span<const wire::PresenceT> fleet, wire::Role role,
-                const wire::RequirementsT& requirements);
+                const wire::RequirementsT& requirements,
+                std::span<const std::string> set_aside = {});
 
 /// The run folder at `path` if it is that job's; otherwise a new one in place of what is there.
 RunFolder trial_run_folder(const std::filesystem::path& path, const std::string& job);

@@ -23,9 +23,10 @@ void TaskBoard::on(const Event& event, Time now, Actions& actions) {
   std::visit(Overloaded{
                  [&](event::BrokerEmpty) { restart(actions); },
                  [&](const event::Fleet& fleet) {
-                   crew_.see(fleet, now);
+                   see(fleet, now);
                    judge_crew(now, actions);
                    drop_lost_flights(now, actions);
+                   repeat_hanging_tasks(actions);
                    fail_if_all_failed(now, actions);
                  },
                  [&](const event::QueueEmpty& empty) { on_queue_empty(empty, now); },
@@ -157,14 +158,33 @@ void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
   }
 }
 
+void TaskBoard::repeat_hanging_tasks(Actions& actions) {
+  if (!crew_.any_hangs()) return;
+  std::set<std::string> names;
+  for (auto& [key, flight] : flights_) {
+    const Crew::Member* member = flight.started ? crew_.find(flight.worker) : nullptr;
+    if (member == nullptr || !member->hangs || std::exchange(flight.hangs, true)) continue;
+    if (!tasks_.contains(key.first) || has_sound_copy(key.first)) continue;
+    unpublished_.insert(key.first);
+    names.insert(member->name);
+  }
+  for (const std::string& name : names) {
+    actions.emplace_back(action::Say{
+        fmt::format("worker {} is slow to start the environment, so its {} go to another as well",
+                    name, settings_.queue)});
+  }
+}
+
+bool TaskBoard::has_sound_copy(std::int64_t task) const {
+  const auto [first, last] = copies_of(flights_, task);
+  return std::any_of(first, last,
+                     [](const auto& copy) { return !copy.second.spare && !copy.second.hangs; });
+}
+
 TaskBoard::Flights::iterator TaskBoard::land(Flights::iterator flight) {
   const std::int64_t id = flight->first.first;
   const auto next = flights_.erase(flight);
-  const auto [first, last] = copies_of(flights_, id);
-  if (tasks_.contains(id) &&
-      std::all_of(first, last, [](const auto& other) { return other.second.spare; })) {
-    unpublished_.insert(id);
-  }
+  if (tasks_.contains(id) && !has_sound_copy(id)) unpublished_.insert(id);
   return next;
 }
 
@@ -172,7 +192,8 @@ bool TaskBoard::has_room() const {
   if (settings_.pipeline.max_tasks == 0) return true;
   // With nobody invited to take it, a spare copy waits for ever.
   const auto out = std::ranges::count_if(flights_, [&](const auto& entry) {
-    return !entry.second.spare || entry.second.started || !invited_.empty();
+    const Flight& flight = entry.second;
+    return !flight.hangs && (!flight.spare || flight.started || !invited_.empty());
   });
   return out < settings_.pipeline.max_tasks;
 }
@@ -233,7 +254,7 @@ void TaskBoard::repeat_late_tasks(Time now, Actions& actions) {
     int copies = 0;
     int late = 0;
     for (auto [entry, last] = copies_of(flights_, id); entry != last; ++entry) {
-      if (entry->second.spare) continue;
+      if (entry->second.spare || entry->second.hangs) continue;
       ++copies;
       late += is_late(entry->second, now) ? 1 : 0;
     }

@@ -25,6 +25,8 @@ class TaskBoard final : public Board {
     /// When it was first known to have left its queue.
     std::optional<Time> missed;
     std::string worker;
+    /// Its worker hangs, so the task no longer counts on it.
+    bool hangs = false;
   };
   /// Task and attempt.
   using Flights = std::map<std::pair<std::int64_t, int>, Flight>;
@@ -38,6 +40,9 @@ class TaskBoard final : public Board {
   void on_queue_empty(const event::QueueEmpty& empty, Time now);
   void drop_lost_flights(Time now, Actions& actions);
 
+  void repeat_hanging_tasks(Actions& actions);
+
+  bool has_sound_copy(std::int64_t task) const;
   Flights::iterator land(Flights::iterator flight);
   bool has_room() const;
   void publish(std::int64_t id, bool spare, Time now, Actions& actions);

@@ -43,12 +43,13 @@ TEST_CASE("a parcel keeps paths that go up inside its own folder") {
   CHECK(packed.parcel.paths ==
         Names{"build/sim", "runs/data/", "runs/data/a.json", "runs/data/empty/"});
 
-  const fs::path start = unseal_parcel(seal_parcel(packed, 100), here.path() / "there");
+  const fs::path start = unseal_parcel(seal_parcel(packed), here.path() / "there");
   CHECK(start == here.path() / "there/runs");
   CHECK(text_of(read_file(start / "../build/sim")) == "program");
   CHECK(fs::status(start / "../build/sim").permissions() == fs::perms(0750));
   CHECK(fs::is_directory(start / "data/empty"));
-  CHECK_THROWS_AS(seal_parcel(packed, 8), InputError);
+  CHECK_THROWS_AS(pack_files(Names{"../build/sim", "./data/"}, here.path() / "project/runs", 8),
+                  InputError);
 }
 
 TEST_CASE("a path works on the worker as it was typed, by whatever way it goes") {
@@ -57,7 +58,7 @@ TEST_CASE("a path works on the worker as it was typed, by whatever way it goes")
   fs::create_directories(here.path() / "build/a/b");
   for (int index = 0;
        const char* path : {"../build/sim", "a/b/../../sim", "./a/../../build/./sim"}) {
-    const Bytes sealed = seal_parcel(pack_files(Names{path}, here.path() / "build"), 100);
+    const Bytes sealed = seal_parcel(pack_files(Names{path}, here.path() / "build"));
     const fs::path start = unseal_parcel(sealed, here.path() / std::to_string(++index));
     CHECK(text_of(read_file(start / path)) == "program");
   }

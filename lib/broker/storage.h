@@ -1,0 +1,29 @@
+// The room on the broker's disk, and a reserve of it by which jobs can be ended when it is full.
+// Calls throw UnavailableError.
+#pragma once
+
+#include <optional>
+
+#include "lib/broker/broker.h"
+
+namespace rollq {
+
+/// Empty unless the account has a limit of its own, as that of `rollq broker` does.
+std::optional<std::int64_t> storage_limit(Broker& broker);
+
+/// Whether it refuses even a small message.
+bool is_full(Broker& broker);
+
+/// Whether an error's words, which may have come from another process, say that it had no room.
+bool tells_of_full_broker(std::string_view words);
+
+/// Stores the filler that is missing, as far as there is room for it.
+void stock_reserve(Broker& broker);
+
+/// Runs `write`. While the broker refuses it, removes a piece of filler and tries again.
+void draw_on_reserve(Broker& broker, const std::function<void()>& write);
+
+/// That of all the filler.
+std::string reserve_subjects(const Names& names);
+
+}  // namespace rollq
