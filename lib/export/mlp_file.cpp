@@ -4,7 +4,6 @@
 
 #include "lib/core/error.h"
 #include "lib/export/export.h"
-#include "lib/model/filter_limit.h"
 #include "lib/model/staged.h"
 #include "sdk/mlp_format.h"
 
@@ -27,7 +26,8 @@ ObservationFilter whole_filter(const Policy& policy) {
   if (!policy.filter.mean.empty()) return policy.filter;
   const auto inputs = static_cast<std::size_t>(policy.model.inputs);
   return {std::vector<float>(inputs, 0),
-          std::vector<float>(inputs, policy.model.bytes ? kByteScale : 1)};
+          std::vector<float>(inputs, policy.model.bytes ? kByteScale : 1),
+          std::numeric_limits<float>::infinity()};
 }
 
 void require_mlp(const ModelSpec& model) {
@@ -54,21 +54,20 @@ Bytes mlp_file(const SeatedPolicy& seated) {
   widths.push_back(model.outputs);
   const std::vector<int> choices =
       model.head == Head::categorical ? std::vector{model.outputs} : model.parts;
-  const MlpHeader header{
-      .magic = MLP_MAGIC,
-      .version = MLP_VERSION,
-      .activation = static_cast<int>(model.activation),
-      .layers = static_cast<int>(widths.size() - 1),
-      .parts = static_cast<int>(choices.size()),
-      .bounds = model.gaussians(),
-      .squashed = model.readout == Readout::squashed ? 1 : 0,
-      .limit = policy.filter.mean.empty() ? std::numeric_limits<float>::infinity() : kFilterLimit};
+  const ObservationFilter filter = whole_filter(policy);
+  const MlpHeader header{.magic = MLP_MAGIC,
+                         .version = MLP_VERSION,
+                         .activation = static_cast<int>(model.activation),
+                         .layers = static_cast<int>(widths.size() - 1),
+                         .parts = static_cast<int>(choices.size()),
+                         .bounds = model.gaussians(),
+                         .squashed = model.readout == Readout::squashed ? 1 : 0,
+                         .limit = filter.limit};
 
   Bytes file;
   append_words(file, std::span(&header, 1));
   append_words(file, widths);
   append_words(file, choices);
-  const ObservationFilter filter = whole_filter(policy);
   append_words(file, filter.mean);
   append_words(file, filter.scale);
   for (int layer = 0; layer < header.layers; ++layer) {

@@ -72,7 +72,7 @@ class PolicyGraph {
     if (filter.mean.empty()) return raw;
     const Value centred = subtract(raw, floats(filter.mean, "filter.mean"));
     return graph_.node("Clip", {multiply(centred, floats(filter.scale, "filter.scale")),
-                                graph_.number(-kFilterLimit), graph_.number(kFilterLimit)});
+                                graph_.number(-filter.limit), graph_.number(filter.limit)});
   }
 
   Value in_units(const Value& x) {

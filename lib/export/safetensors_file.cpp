@@ -20,6 +20,7 @@ StateDict tensors_of(const SeatedPolicy& seated) {
   };
   add("filter.mean", policy.filter.mean);
   add("filter.scale", policy.filter.scale);
+  if (policy.filter.limit != kFilterLimit) add("filter.limit", {policy.filter.limit});
   add("action.low", seated.seat.action.low);
   add("action.high", seated.seat.action.high);
   for (const auto& [name, column] : arrays) {

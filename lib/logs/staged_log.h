@@ -86,6 +86,8 @@ struct StagedLog {
   /// No column says where an episode ends, since each row is one.
   bool are_decisions = false;
   bool has_terminated = false;
+  /// That column is a flag which a time limit sets too.
+  bool has_done_flag = false;
   bool has_truncated = false;
   bool has_several_agents = false;
 

@@ -280,6 +280,7 @@ SegmentEnd StepReader::read_ending() {
   const bool terminated = flag(Part::terminated);
   const bool truncated = flag(Part::truncated) || cells_->timed_out();
   log_.has_terminated |= columns_->has(Part::terminated);
+  log_.has_done_flag |= columns_->has_done_flag();
   log_.has_truncated |= truncated || columns_->has(Part::truncated);
   if (truncated && (!terminated || columns_->has_done_flag())) return SegmentEnd::truncated;
   return terminated ? SegmentEnd::terminated : SegmentEnd::cut;

@@ -90,6 +90,11 @@ Output export_command(const Options& options, const ExportOptions& files) {
     output.data["files"][file.format] = file.path;
     rows.push_back({file.format,
                     fmt::format("{} ({})", file.path, counted(std::ssize(file.content), "byte"))});
+    if (const Json& statistics = saved.description.at("normalizers"); !statistics.empty()) {
+      const std::string beside = file.path + ".normalizers.json";
+      write_file(beside, bytes_of(json_text(statistics) + "\n"));
+      rows.push_back({"statistics", beside});
+    }
   }
   output.text = render_table(rows);
   return output;

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "lib/core/error.h"
+#include "lib/core/log.h"
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
 #include "lib/job/job_file.h"
@@ -33,6 +34,37 @@ Policy actor_alone(Policy policy, const std::filesystem::path& checkpoint) {
   return policy;
 }
 
+Json normalizers_json(const Normalizers& normalizers) {
+  Json all = Json::array();
+  for (const Normalizer& one : normalizers) {
+    const Moments applied = one.applied();
+    std::vector<double> variances(applied.width());
+    for (std::size_t i = 0; i < variances.size(); ++i) variances[i] = applied.variance(i);
+    all.push_back({{"name", one.name},
+                   {"mean", applied.means()},
+                   {"var", variances},
+                   {"count", applied.count()},
+                   {"epsilon", one.epsilon}});
+  }
+  return all;
+}
+
+/// Says which side of the environment's normalising wrappers the policy now stands on.
+Policy outside_its_wrappers(Policy policy) {
+  const bool had_any = std::ranges::any_of(policy.normalizers, [](const Normalizer& one) {
+    return !one.of_rewards && one.moments.count() > 0;
+  });
+  policy = with_normalizer_inside(std::move(policy));
+  if (!policy.normalizers.empty()) {
+    say("note: it learnt from normalised observations, and cannot hold all that the wrappers do; "
+        "keep them, frozen at the statistics in its `normalizers`");
+  } else if (had_any) {
+    say("note: it normalises observations itself, so give it those that enter the environment's "
+        "normalising wrapper");
+  }
+  return policy;
+}
+
 Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
   const ModelSpec& model = seated.policy.model;
   const bool is_discrete = model.head == Head::categorical;
@@ -52,7 +84,8 @@ Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
           {"continuous", model.gaussians()},
           {"state_size", model.state_size()},
           {"observation_space", declared(&DeclaredSpaces::observation)},
-          {"action_space", declared(&DeclaredSpaces::action)}};
+          {"action_space", declared(&DeclaredSpaces::action)},
+          {"normalizers", normalizers_json(seated.policy.normalizers)}};
 }
 
 Seat seat_in_spaces(const std::string& text, const Seat& learnt, const JobSettings& settings) {
@@ -106,8 +139,9 @@ SavedPolicy saved_policy(const Options& options, const std::string& spaces) {
   const Seat learnt = seat_of_slot(slot, checkpoint, settings);
   const Seat seat = spaces.empty() ? learnt : seat_in_spaces(spaces, learnt, settings);
   if (!spaces.empty()) fit_policy(checkpoint, slot.section, learnt, seat, is_offline(settings));
-  SeatedPolicy seated{actor_alone(decode_policy(checkpoint.section(slot.section)), file.path),
-                      seat};
+  SeatedPolicy seated{
+      outside_its_wrappers(actor_alone(decode_policy(checkpoint.section(slot.section)), file.path)),
+      seat};
   require_fit(seated.policy.model, seated.seat);
   seated.notes = {{"job", checkpoint.job},
                   {"policy", name_of_slot(slot)},

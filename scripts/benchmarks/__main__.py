@@ -29,6 +29,7 @@ from .report import Report
 from .rollq import Rollq
 from .search import measure_search
 from .speed import Speed
+from .thin_links import measure_thin_links
 from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
@@ -45,6 +46,7 @@ PARTS = (
     "fleet",
     "crowd",
     "link",
+    "thin",
     "waits",
     "cores",
 )
@@ -145,6 +147,7 @@ def main() -> int:
         "fleet": partial(measure_fleet, rollq, report),
         "crowd": partial(measure_crowd, rollq, report),
         "link": partial(measure_link, rollq, report),
+        "thin": partial(measure_thin_links, rollq, report),
         "waits": partial(measure_waits, rollq, report),
         "cores": partial(measure_confinement, rollq, report),
     }

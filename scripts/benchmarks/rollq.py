@@ -1,6 +1,7 @@
 """Runs rollq's programs as a user does."""
 
 import json
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -75,6 +76,22 @@ class Rollq:
 
             learner = start("learner")
             yield Services(url, store, broker, learner, start("worker") if worker else None)
+
+    @contextmanager
+    def own_broker(self) -> Iterator[Path]:
+        """`rollq broker` on loopback, with one worker. Gives the submitter's profile."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        with (
+            scratch_folder() as folder,
+            started(
+                [self.programs / "rollq", "broker", "--dir", folder, "--listen", address]
+            ) as head,
+        ):
+            head.says("the broker is ready")
+            with started([self.programs / "worker", "--profile", folder / "worker.toml"]) as worker:
+                worker.says("connected")
+                yield folder / "submitter.toml"
 
 
 def read_training(output: str) -> Training:

@@ -24,8 +24,8 @@ class StudyTime:
     command_seconds: float
 
 
-def tune_with_rollq(rollq: Rollq, trials: int) -> StudyTime:
-    command: Command = [rollq.programs / "rollq", "tune", STUDY_FILE, "--local", "--json"]
+def tune_with_rollq(rollq: Rollq, trials: int, where: Command = ("--local",)) -> StudyTime:
+    command: Command = [rollq.programs / "rollq", "tune", STUDY_FILE, *where, "--json"]
     output, seconds = timed([*command, "--out", "run", "--set", f"study.trials={trials}"])
     result = json.loads(output)
     echoed = sum(trial["value"] == trial["params"]["x"] for trial in result["trials"])
@@ -50,6 +50,9 @@ def measure_w4(rollq: Rollq, peers: Sequence[Peer], runs: int, report: Report) -
 
     with report.attempt("trials"):
         ours = rate("rollq", [tune_with_rollq(rollq, trials) for _ in range(runs)])
+        with rollq.own_broker() as profile:
+            shared = [tune_with_rollq(rollq, trials, ("--profile", profile)) for _ in range(runs)]
+        rate("rollq through `rollq broker`, which syncs each write", shared)
         if TUNE not in peers:
             report.line(f"speed against {TUNE.name}", "-", "", "target not checked")
             return

@@ -24,10 +24,17 @@ def check(tmp_path):
     """What the logs hold, or with a status of 2 why they are refused."""
     (tmp_path / "job.toml").write_text(JOB)
 
-    def run(name, content, *settings, status=0):
+    def run(name, content, *settings, status=0, under=()):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         sets = [word for key in (f"data.train={name}", *settings) for word in ("--set", key)]
-        command = [Path(os.environ["ROLLQ_BIN"]) / "rollq", "check", "job.toml", "--json", *sets]
+        command = [
+            *under,
+            Path(os.environ["ROLLQ_BIN"]) / "rollq",
+            "check",
+            "job.toml",
+            "--json",
+            *sets,
+        ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
         return done.stderr if status else json.loads(done.stdout)["data"]
@@ -173,13 +180,99 @@ def test_a_table_reads_alike_however_pandas_saves_it(check):
     ]
     for index, (name, content) in enumerate(saved):
         mapping = ['data.columns.observation=["x", "y"]'] * (index >= 3)
-        assert check(name, content, "data.time_limit=3", *mapping) == expected, name
+        read = check(name, content, "data.time_limit=3", *mapping)
+        if mapping:
+            assert [one["name"] for one in read["observation_space"]["spaces"]] == ["x", "y"]
+            read["observation_space"] = expected["observation_space"]
+        assert read == expected, name
+
+
+def steps_of(read):
+    return read["fingerprint"], *(
+        read["train"][key] for key in ("steps", "terminated", "truncated")
+    )
+
+
+def test_an_episode_may_end_with_one_more_observation_and_have_minaris_or_tianshous_names(check):
+    seen, ends = [[[0.1], [0.2], [0.3]], [[0.4], [0.5], [0.6], [0.7]]], [(1, 0), (0, 1)]
+    rows, episodes, last_rows = [], [], ["episode,obs,action,reward,terminated,truncated"]
+    for number, (observations, (terminated, truncated)) in enumerate(zip(seen, ends, strict=True)):
+        count = len(observations) - 1
+        for step in range(count):
+            flags = [bool(flag and step == count - 1) for flag in (terminated, truncated)]
+            row = {"obs": observations[step], "obs_next": observations[step + 1], "act": step % 2}
+            rows.append(row | {"rew": 1, "terminated": flags[0], "truncated": flags[1]})
+            last_rows.append(f"{number},{observations[step]},{step % 2},1,{flags[0]},{flags[1]}")
+        last_rows.append(f"{number},{observations[-1]},,,,")
+        names = {
+            "act": "actions",
+            "rew": "rewards",
+            "terminated": "terminations",
+            "truncated": "truncations",
+        }
+        columns = {name: [row[key] for row in rows[-count:]] for key, name in names.items()}
+        episodes.append({"observations": observations} | columns)
+
+    tianshou = steps_of(check("tianshou.json", json.dumps(rows)))
+    assert tianshou[1:] == (5, 1, 1)
+    assert steps_of(check("minari.json", json.dumps(episodes))) == tianshou
+    assert steps_of(check("rows.csv", "\n".join(last_rows))) == tianshou
+
+
+def test_with_a_time_limit_of_1_each_row_is_a_decision_of_its_own(check):
+    table = "obs_0,action,reward\n0.1,0,1\n0.7,1,0\n0.4,1,1\n"
+    assert "data.time_limit = 1" in check("a.csv", table, status=2)
+    held = check("a.csv", table, "data.time_limit=1")["train"]
+    assert (held["episodes"], held["terminated"], held["notes"]) == (3, 3, [])
+
+
+@pytest.mark.parametrize("mark", [" ", "\u00a0", "\u202f", "'"])
+def test_thousands_may_be_grouped(check, mark):
+    def table(first, second):
+        return f"obs_0;obs_1;action;reward;terminated\n5;{first};0;{second};0\n2;7;1;1,5;1\n"
+
+    grouped = check("a.csv", table(f"1{mark}250", f"-12{mark}345{mark}678,5"))
+    assert steps_of(grouped) == steps_of(check("b.csv", table("1250", "-12345678,5")))
+
+
+def test_what_may_be_one_number_or_a_list_is_refused_until_the_job_says(check):
+    table = "obs;action;reward;terminated\n1 250;0;1;1\n"
+    assert "may be one number or a list" in check("a.csv", table, status=2)
+    assert check("a.csv", table, "data.decimal=comma")["observation"] == "Box(1)"
+
+
+def test_rllibs_continuous_actions_are_refused_until_their_units_are_known(check):
+    def log(actions):
+        return lines([episode(0, np.ones((3, 3))) | {"actions": np.array(actions)[:, None]}])
+
+    drawn, pendulum = log([0.5, -0.25, 1]), "env.id=Pendulum-v1"
+    for settings in ([], [pendulum]):
+        assert "data.actions_normalized = true" in check("a.json", drawn, *settings, status=2)
+    assert "give the bounds" in check("a.json", drawn, "data.actions_normalized=true", status=2)
+    no_density = "data.columns.probability=none"
+    scaled = check("a.json", drawn, pendulum, "data.actions_normalized=true", no_density)
+    torques = check(
+        "b.json", log([1, -0.5, 2]), pendulum, "data.actions_normalized=false", no_density
+    )
+    assert steps_of(scaled) == steps_of(torques)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+def test_an_overlong_observation_is_refused_in_little_memory(check, name):
+    numbers = "0," * 40_000_000 + "0"
+    texts = {
+        "a.json": f'{{"obs": [{numbers}], "action": 0, "reward": 0, "done": true}}',
+        "a.csv": f'obs,action,reward,done\n"[{numbers}]",0,0,1\n',
+    }
+    limit = ("prlimit", f"--data={800 << 20}")
+    said = check("a.zip", archive({name: texts[name]}), status=2, under=limit)
+    assert "over 16,777,216" in said
 
 
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
-        ("env.id=CartPole-v1", "both [env] and [data]"),
+        ("env.id=CartPole-v1", "it has 2 numbers, where a Box(4) is expected"),
         ("data.action_low=0", "as many numbers"),
         ("data.train=missing/*.json", "no file or folder matches"),
     ],

@@ -188,10 +188,9 @@ JOBS = [
     (LOGS, r'use ("\w+"), ("\w+") or ("\w+")', *(rf"algorithm = \{n}|{LOGS}" for n in "123")),
     (f"{DQN}|{LOGS}|rollout.lag = 2", "remove the key", f"{DQN}|{LOGS}"),
     (
-        f"{DQN}|data.train = 'log.jsonl'",
-        r"both \[env\] and \[data\]; remove one",
-        DQN,
-        f"{DQN}|{LOGS}",
+        f"{DQN}|-env|data.train = 'dones.jsonl'",
+        r"set (data.time_limit = 3), .* set (data.time_limit = 0)",
+        *(rf"{DQN}|-env|data.train = 'dones.jsonl'|\{n}" for n in "12"),
     ),
     (
         f"{DQN}|{LOGS}|evaluation.every = 1",

@@ -71,6 +71,7 @@ def write_inputs(cluster):
     cluster.job(ENVS, "envs.py")
     write_log(folder / "log.jsonl", 1)
     write_log(folder / "other.jsonl", 2)
+    cluster.job((folder / "log.jsonl").read_text().replace("terminateds", "dones"), "dones.jsonl")
     for name in ("program", "sim"):
         script(cluster, name, "#!/bin/sh\n")
     script(cluster, "at_ten", '#!/bin/sh\n[ "$1" = 10 ] && echo "$2"\n')

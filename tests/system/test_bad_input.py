@@ -1,5 +1,6 @@
 """Bad input ends with status 2 and a remedy, before anything starts and without harm."""
 
+import psutil
 import pytest
 from aftermath import ENDLESS, content, leftovers
 from cluster import BIN, CARTPOLE, SLEEP
@@ -118,3 +119,20 @@ def test_a_folder_has_one_writer_and_any_number_of_readers(cluster):
     train.says("(?s)steps/s.*steps/s")
     assert "another process" in cluster.ask("train", "run", "--resume", status=2)["error"]
     assert cluster.ask("eval", "run", "--episodes", 1)["updates"] > 0
+
+
+def test_files_over_their_limit_are_refused_by_their_sizes_alone(cluster):
+    (cluster.folder / "data").mkdir()
+    for name, size in {"a": 60 << 20, "b": 60 << 20, "c": 3 << 30}.items():
+        with (cluster.folder / "data" / name).open("w") as sparse:
+            sparse.truncate(size)
+    job = cluster.job('algorithm = "ppo"\nstop.updates = 1\nenv.gymnasium = "CartPole-v1"')
+    for words, reason in {
+        ("train", job, "--set", "env.files=['data']"): "over their limit",
+        ("run", "--file", "data", "--", "true"): "over 2 GiB",
+    }.items():
+        command = cluster.start_rollq(*words)
+        command.says(reason)
+        # Until it is waited for, the system still has its counts.
+        assert psutil.Process(command.pid).io_counters().read_chars < 10 << 20
+        command.finish(2)

@@ -19,6 +19,7 @@ from gymnasium.spaces import flatten
 from programs import PATIENCE
 from rollq_host.actions import ActionForm
 from rollq_host.observations import ObservationForm
+from rollq_host.spaces import Space
 from torchscript import save_module
 
 ZOO = ROOT / "tests/python/envs/zoo.py"
@@ -128,7 +129,7 @@ class Steps:
         self.episodes = [
             [(seen[agent], did[agent]) for seen, did in steps] for steps in played(run)
         ]
-        form = ObservationForm(self.spaces[0])
+        form = ObservationForm(Space.of(self.spaces[0], "observation"))
         rows = np.stack([form.new_rows(3)] * EPISODE)
         self.masks = np.ones((EPISODE, 3, 5), bool) if form.holds_mask else [None] * EPISODE
         for step, episode in itertools.product(range(EPISODE), range(3)):
@@ -144,8 +145,9 @@ class Steps:
         assert_close(flatten(space, action), flatten(space, self.episodes[episode][step][1]))
 
     def check_rows(self, step, rows):
+        form = ActionForm(Space.of(self.spaces[1], "action"))
         for episode, row in enumerate(rows):
-            self.check(step, episode, ActionForm(self.spaces[1]).read(np.atleast_1d(row)))
+            self.check(step, episode, form.read(np.atleast_1d(row)))
 
 
 def assert_close(ours, theirs):

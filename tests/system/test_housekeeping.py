@@ -5,6 +5,7 @@ import random
 import secrets
 import signal
 
+import wire
 from cluster import sets
 from nats_client import NatsClient
 from programs import eventually
@@ -18,7 +19,8 @@ def subjects(cluster, stream):
 
 def owners(cluster):
     """The ids under which the broker holds parts of blobs."""
-    return {name.split(".")[2] for name in subjects(cluster, "BLOBS") if ".swept." not in name}
+    parts = subjects(cluster, "BLOBS") | subjects(cluster, "FILES")
+    return {name.split(".")[2] for name in parts if ".swept." not in name}
 
 
 def send_file(cluster, name, size):
@@ -91,3 +93,32 @@ def test_clean_refuses_a_trial_that_its_study_still_needs(cluster):
     tune.kill()
     cluster.rollq("cancel", trial)
     assert f"rollq cancel {job}" in cluster.ask("clean", trial, status=2)["error"]
+
+
+def test_reports_without_a_job_are_swept(cluster):
+    cluster.broker()
+    cluster.rollq("status")
+    with NatsClient(cluster.port) as client:
+        client.request("rollq.report.gone.0", b"entry")
+    assert cluster.ask("clean")["abandoned"] == ["gone"]
+    assert subjects(cluster, "REPORTS") == set()
+
+
+def test_a_job_does_not_wait_for_old_ones_to_be_removed(cluster):
+    cluster.broker()
+    cluster.worker()
+    cluster.rollq("status")
+    old = wire.encode("job", kind="command")
+    with NatsClient(cluster.port) as client:
+        for number in range(300):
+            client.publish(f"rollq.job.spec.old{number}", old)
+            client.request(f"rollq.job.fetched.old{number}", b"1")
+    # Each removal then takes several round trips of this, and all of them over ten seconds.
+    cluster.learner("--keep", "1s", "--server", cluster.relay(round_trip=0.004).url)
+
+    def left():
+        return sum(".spec.old" in subject for subject in subjects(cluster, "JOBS"))
+
+    eventually(lambda: left() < 300, "the first removal")
+    cluster.rollq("train", cluster.job(), *sets(stop__updates=1))
+    assert left() > 0

@@ -5,8 +5,11 @@ import shutil
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
-from cluster import ROOT, Cluster, rows, sets
+import rollq
+import safetensors.numpy
+from cluster import BIN, ROOT, Cluster, rows, sets
 
 ENVS = ROOT / "tests/python/envs"
 sys.path.insert(0, str(ENVS))
@@ -106,3 +109,32 @@ def test_the_wrappers_are_found_wherever_they_stand(cluster, env):
     done = train(cluster, "run", *sets(rollout__batch_mode="truncate_episodes", **changes))
     assert GOOD < done["return_mean"] <= BEST
     assert GOOD < cluster.ask("eval", "run", "--episodes", 32)["return_mean"] <= BEST
+
+
+def raw_observations():
+    return np.float32(CENTRE + SPREAD * np.random.default_rng(1).normal(size=(200, 3)))
+
+
+def test_an_export_and_the_client_take_what_enters_the_wrapper(trained):
+    file, seen = trained.folder / "policy.onnx", raw_observations()
+    export = trained.rollq("export", "run", "--onnx", file, "--safetensors", "policy.safetensors")
+    assert "normalises observations itself" in export.stderr
+    assert not list(trained.folder.glob("*.normalizers.json"))
+    (actions,) = onnxruntime.InferenceSession(file).run(["action"], {"observation": seen})
+    assert np.mean(actions == (seen[:, 0] > CENTRE[0])) > 0.9
+    assert safetensors.numpy.load_file(trained.folder / "policy.safetensors")["filter.limit"] == 2
+    with rollq.load_policy(trained.folder / "run", programs=BIN) as policy:
+        assert policy(seen).tolist() == actions.tolist()
+
+
+def test_statistics_that_an_export_cannot_hold_are_written_beside_it(cluster):
+    train(cluster, "run", *sets(env__params__outside="tanh"))
+    export = cluster.rollq("export", "run", "--onnx", "policy.onnx")
+    assert "policy.onnx.normalizers.json" in export.stdout
+    assert "cannot hold all that the wrappers do" in export.stderr
+    (held,) = json.loads((cluster.folder / "policy.onnx.normalizers.json").read_text())
+    seen = raw_observations()
+    wrapped = np.tanh((seen - held["mean"]) / np.sqrt(np.add(held["var"], held["epsilon"])))
+    session = onnxruntime.InferenceSession(cluster.folder / "policy.onnx")
+    (actions,) = session.run(["action"], {"observation": np.float32(wrapped)})
+    assert np.mean(actions == (seen[:, 0] > CENTRE[0])) > 0.9

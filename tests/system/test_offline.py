@@ -94,7 +94,7 @@ def test_a_job_needs_no_worker_and_its_estimates_are_those_of_the_command(cluste
     for words, command in {
         "--set env.id=": ("eval", "run"),
         "has no environment": ("collect", "run", "--episodes", 1, "--out", "more.json"),
-        "Acrobot-v1 has 6 inputs": ("eval", "run", *sets(env__id="Acrobot-v1")),
+        "it is a Box(6), where a Box(4) is expected": ("eval", "run", *sets(env__id="Acrobot-v1")),
         "no effect on an estimate": ("estimate", "run", *sets(train__lr=1)),
         "has no model 'other'": ("estimate", "run", "--policy", "other"),
     }.items():
@@ -148,7 +148,7 @@ def test_a_clone_of_continuous_actions_plays_in_the_environments_units(cluster):
     common = "model = { hidden = [] }\n"
     clone = """
         algorithm = "bc"
-        data = { train = "log.jsonl", test = "log.jsonl" }
+        data = { train = "log.jsonl", test = "log.jsonl", actions_normalized = false }
         rollout = { envs = 8, steps = 32 }
         train = { lr = { start = 0.05, end = 0, steps = 10_240 }, minibatch = 16 }
         stop = { updates = 40 }

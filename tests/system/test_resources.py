@@ -70,3 +70,17 @@ def test_cuda_never_falls_back_to_the_cpu(cluster):
 def test_bad_resource_flags_are_refused(cluster, flags):
     cluster.use_broker()
     assert flags[0] in cluster.start(BIN / "worker", *flags).finish(2).stderr
+
+
+@needs_two_cores
+@pytest.mark.alone
+def test_workers_in_separate_containers_choose_different_cores(cluster):
+    own_files = 'mount -t tmpfs tmpfs /dev/shm && exec "$@"'
+    container = ("unshare", "--mount", "--ipc", "sh", "-c", own_files, "sh")
+    if cluster.start(*container, "true").finish(None).status != 0:
+        pytest.skip("this user cannot make a container")
+    cluster.broker()
+    workers = [cluster.start(*container, BIN / "worker", "--cpus", 1) for _ in range(2)]
+    for worker in workers:
+        worker.says("connected")
+    assert len(set.union(*map(cores_of, workers))) == 2

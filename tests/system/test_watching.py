@@ -6,7 +6,7 @@ import random
 import re
 import shutil
 import signal
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import psutil
 import pytest
@@ -52,13 +52,16 @@ class Walk(gymnasium.Env):
 def fetch(url, path, method="GET", host=None):
     """The status and text of one answer."""
     link = http.client.HTTPConnection(urlsplit(url).netloc, timeout=PATIENCE)
-    link.request(method, path, headers={} if host is None else {"Host": host})
+    # A path without a slash is under the address that the dashboard printed.
+    link.request(
+        method, urlsplit(urljoin(url, path)).path, headers={} if host is None else {"Host": host}
+    )
     with link.getresponse() as answer:
         return answer.status, answer.read().decode()
 
 
 def overview(url):
-    return json.loads(fetch(url, "/api/overview")[1])
+    return json.loads(fetch(url, "api/overview")[1])
 
 
 def gauges(url, name):
@@ -263,7 +266,10 @@ def test_the_dashboard_only_reads_and_only_on_loopback(cluster):
     hosts = {"localhost:1": 200, "[::1]": 200, "example.test": 403, "localhost.example.test": 403}
     assert {host: fetch(url, "/metrics", host=host)[0] for host in hosts} == hosts
     assert {fetch(url, "/", method)[0] for method in ("POST", "PUT", "DELETE", "HEAD")} == {405}
-    assert fetch(url, "/job.toml")[0] == 404
+    assert fetch(url, "job.toml")[0] == 404
+    others = ("/", "/api/overview", "/api/job", f"/{'0' * 32}/api/overview")
+    assert {fetch(url, path)[0] for path in others} == {403}
+    assert fetch(url, "metrics")[0] == 200
     assert "--port 0" in cluster.ask("dashboard", "--port", port, status=2)["error"]
     cluster.rollq("dashboard", "--port", 0, "--wait-limit", 0, status=3)
     cluster.broker()

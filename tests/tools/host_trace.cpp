@@ -85,7 +85,7 @@ int trace(const std::vector<std::string>& arguments) {
 
   RandomStream random(place.seed);
   EnvActions actions(spec, place.envs);
-  EnvOutput out(spec, place.envs);
+  EnvOutput out(group->spec(), place.envs);
   for (std::uint64_t& seed : actions.next_seeds) seed = random.bits();
   group->reset(actions.next_seeds, out);
   print_step(actions, out);
