@@ -235,14 +235,14 @@ class EpisodeJoiner {
           "to have; see data.columns.terminated");
     }
     const bool is_frequent = ended_at_longest_ >= 2 && 20 * ended_at_longest_ >= episode_count_;
-    const bool tells_apart =
-        staged_.has_truncated || (staged_.has_terminated && !staged_.has_done_flag);
-    if (is_limit_stated_ || tells_apart || longest_ < 2 || !is_frequent) return;
-    log_.time_limit_doubt = fmt::format(
+    if (is_limit_stated_ || staged_.has_truncated || longest_ < 2 || !is_frequent) return;
+    const std::string doubt = fmt::format(
         "{} of {} end after exactly {} steps, and none is longer. If that is a time limit, set "
         "data.time_limit = {}, and if they end by their rules, set data.time_limit = 0",
         with_commas(ended_at_longest_), counted(episode_count_, "episode"), longest_, longest_);
-    log_.notes.push_back(log_.time_limit_doubt);
+    log_.notes.push_back(doubt);
+    // A column that is named for termination means what it says.
+    if (!staged_.has_terminated || staged_.has_done_flag) log_.time_limit_doubt = doubt;
   }
 
   void take_columns() {

@@ -52,11 +52,6 @@ void Board::time_update(double seconds) {
   usual += (seconds - usual) / 4;
 }
 
-void Board::see(const event::Fleet& fleet, Time now) {
-  crew_.see(fleet, now);
-  crew_.find_hanging(settings_.job, seconds(timing_.silence()) / 2 + 2 * longest_start_);
-}
-
 std::optional<Time> Board::waiting_since() const {
   return tasks_.empty() ? std::nullopt : std::optional(last_progress_);
 }

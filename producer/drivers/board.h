@@ -82,8 +82,6 @@ class Board {
   static TaskTimes times_of(const wire::ResultT& result, Time published,
                             std::optional<Time> started, Time now);
 
-  void see(const event::Fleet& fleet, Time now);
-
   /// Accepts the result, or notes why not.
   void settle(const wire::ResultT& result, const TaskTimes& times, Time now, Actions& actions);
   void set_aside(const wire::ResultT& result, const std::string& error, Time now, Actions& actions);

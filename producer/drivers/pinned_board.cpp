@@ -41,7 +41,7 @@ void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
       Overloaded{
           [&](event::BrokerEmpty) { restart(); },
           [&](const event::Fleet& fleet) {
-            see(fleet, now);
+            crew_.see(fleet, now);
             pardon_refused(now);
             release_absent(now, actions);
             release_stalled(now, actions);
@@ -288,10 +288,7 @@ void PinnedBoard::warm_idle_workers(Time now, Actions& actions) {
         pipeline.max_tasks > 0 && shares_.slots_in_use() + warming >= pipeline.max_tasks;
     const bool has_no_place = !stations_.contains(worker) && stations_.size() > 2 * shares_.lanes();
     const bool is_new = member.times.size() < kFirstWarmUps;
-    // Lanes leave a worker that hangs only for one that has been timed.
-    const bool is_needed = crew_.any_hangs() && !shares_.best_pace() && warming == 0;
-    if (!is_needed && (is_capped || has_no_place || !has_room() || !(is_new || is_slow(member))))
-      continue;
+    if (is_capped || has_no_place || !has_room() || !(is_new || is_slow(member))) continue;
     Station& station = station_of(worker, now, actions);
     if (now - station.warmed < timing_.heartbeat() / (is_new ? 8 : 1)) continue;
     station.warmed = now;

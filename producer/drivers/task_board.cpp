@@ -23,7 +23,9 @@ void TaskBoard::on(const Event& event, Time now, Actions& actions) {
   std::visit(Overloaded{
                  [&](event::BrokerEmpty) { restart(actions); },
                  [&](const event::Fleet& fleet) {
-                   see(fleet, now);
+                   crew_.see(fleet, now);
+                   crew_.find_hanging(settings_.job,
+                                      seconds(timing_.silence()) / 2 + 2 * longest_start_);
                    judge_crew(now, actions);
                    drop_lost_flights(now, actions);
                    repeat_hanging_tasks(actions);
@@ -193,7 +195,9 @@ bool TaskBoard::has_room() const {
   // With nobody invited to take it, a spare copy waits for ever.
   const auto out = std::ranges::count_if(flights_, [&](const auto& entry) {
     const Flight& flight = entry.second;
-    return !flight.hangs && (!flight.spare || flight.started || !invited_.empty());
+    // The cap on rollouts is the user's, and may stand for licences that a hanging one still holds.
+    if (flight.hangs && settings_.pipeline.lanes == 0) return false;
+    return !flight.spare || flight.started || !invited_.empty();
   });
   return out < settings_.pipeline.max_tasks;
 }

@@ -244,6 +244,19 @@ TEST_CASE("a job fails only when every worker that could run it has") {
   CHECK_THAT(simulation.failure(), says("w3: its result was refused"));
 }
 
+TEST_CASE("a worker that hangs with a job's first tasks or its evaluation holds up nothing") {
+  const int evaluate_every = GENERATE(0, 1);
+  Simulation simulation({.evaluate_every = evaluate_every, .updates = 10}, 1);
+  simulation.cluster.join({.slots = 8, .flaw = Flaw::hangs});
+  simulation.run_for(1);
+  REQUIRE(simulation.updates() == 0);
+  simulation.cluster.join({});
+  simulation.run_for(30);
+  CAPTURE(evaluate_every);
+  CHECK(simulation.broken_promise().empty());
+  CHECK(simulation.is_done());
+}
+
 TEST_CASE("a wait says why") {
   Simulation simulation({}, 1);
   simulation.run_for(3);

@@ -32,6 +32,7 @@ wire::PresenceT presence_of(const FakeCluster::Worker& worker, Time now) {
     activity.kind = run->copy->publish.task->kind;
     activity.phase = "running";
     activity.seconds = seconds(now - run->since);
+    activity.steps = worker.traits.flaw == Flaw::hangs ? 0 : 1;
     activity.still_seconds = worker.traits.flaw == Flaw::hangs ? activity.seconds : 0;
     presence.free_millicpus -= kWhole;
   }

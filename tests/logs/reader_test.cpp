@@ -138,7 +138,10 @@ TEST_CASE("a bad row is refused by file, line and column") {
   CHECK_THAT(table("2,2,-2", "2,2,"), says("a.csv:4, column 'reward': it has no value"));
   CHECK_THAT(table("1,0.25,2", "1,0.25,"), says("a.csv:4, column 'obs_1': it has no value"));
   CHECK_THAT(table("1,0.25,2", "1,nan,2"), says("a.csv:4, column 'obs_0': nan is not a finite"));
-  CHECK_THAT(table("2,2,-2", "2,-1,-2"), says("a.csv:4, column 'action': -1 is no choice"));
+  LogFolder of_three;
+  of_three.settings.actions = 3;
+  CHECK_THAT(of_three.refusal("a.csv", "\n" + replaced(kTable, "2,2,-2", "2,-1,-2")),
+             says("a.csv:4, column 'action': -1 is not in") && says("counts from 0"));
   CHECK_THAT(table("-2,true", "-2,2"), says("a.csv:4, column 'terminated': 2 is neither"));
   CHECK_THAT(table("3,0.25\n", "3\n"), says("a.csv:4: the row ends before the column 'prob'"));
   CHECK_THAT(table("0,1.5,", "0,1,5,"), says("a.csv:3: the row goes on after the last column"));
