@@ -182,7 +182,7 @@ void Cell::add_outline(std::vector<std::int64_t>& outline) const {
 
 void Nesting::mark(Cell::Mark::Kind kind) {
   if (cell_.marks.size() == kMostMarks) refuse_long_cell();
-  cell_.marks.push_back({kind, static_cast<std::uint32_t>(cell_.numbers.size())});
+  cell_.marks.push_back({kind, true, static_cast<std::uint32_t>(cell_.numbers.size())});
 }
 
 void Nesting::open(Cell::Mark::Kind kind) {
@@ -222,6 +222,7 @@ void Nesting::add(double number, bool is_integer) {
   if (cell_.numbers.size() == kLargestCell) refuse_long_cell();
   cell_.numbers.push_back(number);
   cell_.integers &= is_integer;
+  if (!cell_.marks.empty()) cell_.marks.back().integers &= is_integer;
 }
 
 std::string_view trimmed(std::string_view text) {

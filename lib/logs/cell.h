@@ -29,6 +29,8 @@ struct Cell {
     enum class Kind : std::uint8_t { list, object, member, end };
 
     Kind kind = Kind::list;
+    /// All numbers up to the next mark were written as integers.
+    bool integers = true;
     /// How many numbers come before it.
     std::uint32_t at = 0;
   };

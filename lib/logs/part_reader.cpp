@@ -63,8 +63,15 @@ bool PartReader::read(StepCells& cells, const ColumnMap& columns, Part part, boo
   real_lists_.clear();
   const auto note = [&](const Cell& cell, std::size_t first) {
     if (part <= Part::action) cell.add_outline(outline_);
-    if (part == Part::action && !cell.is_ragged && !cell.shape.empty() && !cell.integers) {
+    if (part != Part::action || cell.integers) return;
+    if (!cell.is_ragged && !cell.shape.empty()) {
       real_lists_.emplace_back(first, first + cell.numbers.size());
+    }
+    for (std::size_t i = 1; cell.is_ragged && i < cell.marks.size(); ++i) {
+      const Cell::Mark& start = cell.marks[i - 1];
+      const Cell::Mark& end = cell.marks[i];
+      if (start.kind != Cell::Mark::Kind::list || end.kind != Cell::Mark::Kind::end) continue;
+      if (!start.integers) real_lists_.emplace_back(first + start.at, first + end.at);
     }
   };
   if (own.size() == 1) {

@@ -37,6 +37,9 @@ void explain_queued(const JobSettings& settings, std::span<const wire::PresenceT
   const Placement workers =
       place(worker_requirements(settings, capability::kRollout), wire::Role::worker, fleet);
   status.notes.clear();
+  if (!status.set_aside.empty()) {
+    status.notes.push_back("a learner is set aside: " + status.set_aside_reason);
+  }
   if (status.blocked && workers.able.empty() && !is_offline(settings)) {
     status.notes.push_back(workers.problem);
   }

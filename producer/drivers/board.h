@@ -47,8 +47,11 @@ class Board {
   /// Tells it how long the learner took over a batch.
   void time_update(double seconds);
 
-  /// Tells it how long a worker has needed to set the job's environments up.
-  void time_start(double seconds) { longest_start_ = std::max(longest_start_, seconds); }
+  /// Tells it that a worker has set the job's environments up, and how long that took.
+  void time_start(const wire::ResultT& result, double seconds) {
+    longest_start_ = std::max(longest_start_, seconds);
+    crew_.note_start(result.worker);
+  }
 
   const Crew& crew() const { return crew_; }
 

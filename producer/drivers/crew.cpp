@@ -81,6 +81,8 @@ void Crew::see(const event::Fleet& fleet, Time now) {
   });
 }
 
+void Crew::note_start(const std::string& id) { members_[id].has_started = true; }
+
 void Crew::find_hanging(const std::string& job, double patience) {
   const auto is_stuck = [&](const auto& task) {
     return task->job == job && task->phase == "running" && task->steps == 0 &&
@@ -89,7 +91,7 @@ void Crew::find_hanging(const std::string& job, double patience) {
   for (auto& [id, member] : members_) member.hangs = false;
   for (const wire::PresenceT& host : fleet_.members) {
     const auto member = members_.find(host.id);
-    if (member == members_.end() || member->second.pace) continue;
+    if (member == members_.end() || member->second.pace || member->second.has_started) continue;
     member->second.hangs = std::ranges::any_of(host.activities, is_stuck);
   }
   // If all take that long, it is the environment that is slow to start.

@@ -26,6 +26,8 @@ class Crew {
     std::optional<Time> late_since;
     /// It has never answered, and is taking long to start, while another worker is not.
     bool hangs = false;
+    /// It has done a task of another kind for this job, so it does not hang while starting.
+    bool has_started = false;
     /// The error that set it aside for this job.
     std::string failure;
     Time heard;
@@ -41,6 +43,7 @@ class Crew {
   /// Decides who hangs: those on whom a task of `job` has made no step within `patience` seconds.
   void find_hanging(const std::string& job, double patience);
   bool any_hangs() const { return any_hangs_; }
+  void note_start(const std::string& id);
 
   /// A worker may take a task before its first heartbeat is heard.
   Member& meet(const std::string& id, const std::string& name, Time now);

@@ -112,7 +112,7 @@ void PinnedBoard::on_result(const wire::ResultT& result, Time now, Actions& acti
 
 void PinnedBoard::time_worker(const wire::ResultT& result, const TaskTimes& times, Time now) {
   const double start = std::min(start_seconds_of(result), times.taken);
-  time_start(start);
+  time_start(result, start);
   crew_.time(crew_.meet(result.worker, result.worker_name, now), times.taken - start);
   if (const auto station = stations_.find(result.worker); station != stations_.end()) {
     station->second.progress = now;

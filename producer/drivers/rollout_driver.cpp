@@ -94,7 +94,7 @@ Actions RolloutDriver::order_description(Time now) {
       BoardSettings{
           kDescriptionQueue, worker_requirements(settings_, capability::kDescribe), {}, job_},
       timing_, [this](const auto& result, const auto& times) {
-        if (evaluations_) evaluations_->time_start(times.taken);
+        if (evaluations_) evaluations_->time_start(result, times.taken);
         listeners_.description(decode_spec(result.payload));
       });
   Actions actions;
@@ -204,7 +204,8 @@ void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes&
   const auto lane = static_cast<int>((result.task % lanes + lanes) % lanes);
   Batch fragment = checked_fragment(result.payload, lane);
   // A run that is resumed has had no description to tell.
-  if (evaluations_) evaluations_->time_start(std::min(start_seconds_of(result), times.taken));
+  if (evaluations_)
+    evaluations_->time_start(result, std::min(start_seconds_of(result), times.taken));
   if (result.task < 0) return;
   fragment.times.queue = times.queue;
   fragment.times.transfer = times.transfer;

@@ -58,6 +58,12 @@ class Spaces:
         """Whether `value` is one row or several, and not what the environment gives."""
         if isinstance(value, Mapping) or (isinstance(value, tuple) and self._observation.members):
             return False
+        if (
+            self._observation.kind == "Dict"
+            and isinstance(value, np.ndarray)
+            and value.dtype.kind != "O"
+        ):
+            return True
         shape = _shape_of(value)
         is_plain = self._seen.grid is None and self._observation.shape == self._row
         own = self._observation.shape if self._observation.kind == "Box" else None

@@ -84,21 +84,27 @@ class Lifeline:
 
 
 class Watchdog:
-    """Raises Hung in the main thread once it has been armed for `limit` seconds."""
+    """Raises Hung in the main thread once it has been armed for `limit` seconds.
+
+    It counts its own ticks, so time for which the process was frozen does not count.
+    """
 
     def __init__(self) -> None:
         self._limit = 0.0
-        self._armed_at: float | None = None
+        self._tick = 0.0
+        self._ticks = 0
+        self._armed_at: int | None = None
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
     def start(self, limit: float) -> None:
         self._limit = limit
+        self._tick = min(limit / 8, 1)
         if limit > 0 and not self._thread.is_alive():
             signal.signal(signal.SIGRTMIN, self._interrupt)
             self._thread.start()
 
     def arm(self) -> None:
-        self._armed_at = time.monotonic()
+        self._armed_at = self._ticks
 
     def extend(self) -> None:
         if self._armed_at is not None:
@@ -109,11 +115,13 @@ class Watchdog:
 
     def _is_overdue(self) -> bool:
         armed_at = self._armed_at
-        return armed_at is not None and time.monotonic() - armed_at > self._limit
+        # The first tick may have come right after it was armed.
+        return armed_at is not None and (self._ticks - armed_at - 1) * self._tick >= self._limit
 
     def _watch(self) -> None:
         while True:
-            time.sleep(min(self._limit / 8, 1))
+            time.sleep(self._tick)
+            self._ticks += 1
             if self._is_overdue():
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
 

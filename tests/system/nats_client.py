@@ -54,10 +54,13 @@ class NatsClient:
         return self.request(f"$JS.API.{what}", data)
 
     def stream_sizes(self):
-        """The number of messages and of consumers in each stream."""
+        """The number of messages, less the reserve's filler, and of consumers in each stream."""
+        asked = {"subjects_filter": "rollq.event.reserve.*"}
+        state = json.loads(self.api("STREAM.INFO.rollq_EVENTS", asked)).get("state", {})
+        filler = {"rollq_EVENTS": sum(state.get("subjects", {}).values())}
         return {
             stream["config"]["name"]: (
-                stream["state"]["messages"],
+                stream["state"]["messages"] - filler.get(stream["config"]["name"], 0),
                 stream["state"]["consumer_count"],
             )
             for stream in json.loads(self.api("STREAM.LIST"))["streams"]

@@ -53,7 +53,8 @@ def test_each_role_is_refused_what_it_does_not_need(cluster):
     changes = ["STREAM.DELETE", "STREAM.UPDATE", "STREAM.MSG.DELETE"]
     nobody = [f"$JS.API.{call}.rollq_{stream}" for call in changes for stream in streams]
     # Those who may purge these may also delete from them message by message.
-    delete_part = [f"$JS.API.STREAM.MSG.DELETE.rollq_{s}" for s in ("BLOBS", "COMMANDS", "REPORTS")]
+    purged = ("BLOBS", "FILES", "EVENTS", "COMMANDS", "REPORTS")
+    delete_part = [f"$JS.API.STREAM.MSG.DELETE.rollq_{stream}" for stream in purged]
     nobody = [subject for subject in nobody if subject not in delete_part]
     submit, policy, checkpoint = "rollq.job.spec.j", "rollq.input.j.1.h.0", "rollq.blob.j.h.0"
     task, result, status = "rollq.task.cpu.q", "rollq.result.t", "rollq.job.status.j"

@@ -316,7 +316,7 @@ def test_a_called_policy_refuses_bad_input_and_goes_on(runs):
             ((np.ones(3), mask[0]), r"takes rows of \(8,\)"),
             ((seen * np.nan, mask), "not finite"),
             ((seen * 1e300, mask), "finite 32-bit"),
-            (({"numbers": 1}, mask), "spaces"),
+            (({"other": 1}, mask), r"observation\['numbers'\] is missing"),
             ((seen,), "needs `mask`"),
             ((seen, mask * 0), "allows no action"),
             ((seen, mask[:1]), "a row for each observation"),

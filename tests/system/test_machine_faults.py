@@ -73,6 +73,7 @@ def test_a_program_that_fills_a_small_disk_goes_on_elsewhere_at_no_cost(cluster)
     run = cluster.start_rollq("run", "--retries", 1, "--out", "out", *gated(cluster, after=large))
     run.says("ready")
     worker(cluster)
+    eventually(lambda: len(cluster.ask("workers")["workers"]) == 2, "the second worker")
     open_gate(cluster)
     assert "The worker's disk is full" in run.finish().stderr
     assert (cluster.folder / "out/large").stat().st_size == 2_000_000
@@ -138,7 +139,7 @@ class Slow(gymnasium.Wrapper):
         open("{cluster.folder}/stepping", "w").close()
         while not os.path.exists("{cluster.folder}/go"):
             time.sleep(0.01)
-        time.sleep(0.1)
+        time.sleep(0.3)
         return super().step(action)
 """
     cluster.job(slow, "slow.py")
@@ -177,24 +178,22 @@ def test_a_learner_that_lacks_the_memory_leaves_the_job_to_a_larger_one(cluster)
     cluster.worker()
     # Each thread's stack and arena would count against the limit too.
     small = ("env", "MALLOC_ARENA_MAX=1", "prlimit", f"--as={400 << 20}", f"--stack={1 << 20}")
-    cluster.learner("--name", "small", under=small)
-    large = sets(algorithm="dqn", train__replay_rows=30_000_000, train__replay_megabytes=2000)
+    first = cluster.learner("--name", "small", under=small)
+    large = sets(algorithm="dqn", train__replay_rows=30_000_000, train__replay_megabytes=2500)
     job = cluster.job('env.id = "CartPole-v1"\nalgorithm = "dqn"\nstop.updates = 1')
     error = cluster.ask("train", job, *large, status=1)["error"]
     assert "on learner small, the 419 MB of memory here are too little for" in error
     assert "replay" in error
 
-    other = cluster.learner("--name", "other", "--cpus", 1)
-    endless = sets(stop__updates=1e9, rollout__cpus=9)
-    busy = cluster.ask("train", job, "--detach", *endless, *sets(train__cpus=1))["job"]
-    if (
-        cluster.status_when(busy, lambda status: status["learner"], "a learner")["learner"]
-        != "other"
-    ):
-        other.send(signal.SIGSTOP)
+    first.send(signal.SIGTERM)
+    first.finish()
+    cluster.learner("--name", "other", "--cpus", 1)
+    endless = sets(stop__updates=1e9, rollout__cpus=9, train__cpus=1)
+    busy = cluster.ask("train", job, "--detach", *endless)["job"]
+    cluster.status_when(busy, lambda status: status["learner"], "a learner")
+    cluster.learner("--name", "small", under=small)
     train = cluster.start_rollq("train", job, *large, "--json")
-    other.send(signal.SIGCONT)
-    train.says("learner small is set aside")
+    train.says("a learner is set aside: on learner small, the 419 MB")
     cluster.rollq("cancel", busy)
     assert train.finish().json["learner"] == "other"
 

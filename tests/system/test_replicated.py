@@ -78,7 +78,7 @@ def test_several_addresses_read_through_the_leader(cluster):
         (cluster.folder / f"f{size}").write_bytes(random.Random(size).randbytes(size))
     files = [word for size in sizes for word in ("--file", f"f{size}")]
     with NatsClient(cluster.port) as client:
-        reads = client.subscribe("$JS.API.STREAM.MSG.GET.rollq_BLOBS")
+        reads = client.subscribe("$JS.API.STREAM.MSG.GET.rollq_FILES")
         said = cluster.rollq("run", *files, "--", "sh", "-c", "cat f* | wc -c").stdout
         assert int(said) == sum(sizes)
         assert client.receive(reads)

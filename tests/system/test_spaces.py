@@ -128,12 +128,32 @@ def check_client(run, done_in, steps, **options):
             assert_same_action(done_in, policy(seen), action)
 
 
-def own_log(batches, steps):
+def with_real_boxes(space, action):
+    if isinstance(space, spaces.Dict):
+        return {key: with_real_boxes(space[key], action[key]) for key in action}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(with_real_boxes, space, action))
+    return np.float64(action) if isinstance(space, spaces.Box) else action
+
+
+def looks_like_one_box(space):
+    """Whether some Tuple of boxes and choices is written as a regular grid of numbers."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return False
+    members = list(space.values() if isinstance(space, spaces.Dict) else space)
+    kinds = {isinstance(leaf, spaces.Box) for leaf, _ in leaves(space, space.sample())}
+    with contextlib.suppress(ValueError, TypeError):
+        if np.array(space.sample(), float).size and len(kinds) == 2:
+            return True
+    return any(map(looks_like_one_box, members))
+
+
+def own_log(batches, steps, written=lambda action: action):
     """The same episodes, as a person who has no rollq would log them."""
     for batch in batches:
         for reward, is_over in zip(batch["rewards"], batch["terminateds"], strict=True):
             seen, action = steps[reward]
-            row = {"obs": plain(seen), "action": plain(action), "reward": reward}
+            row = {"obs": plain(seen), "action": plain(written(action)), "reward": reward}
             yield json.dumps(row | {"terminated": is_over}) + "\n"
 
 
@@ -163,10 +183,24 @@ def test_every_route_agrees_on_a_drawn_space(cluster, seed):
         assert recorded[key] == own[key]
 
     # With the environment, and with only what the log suggests.
-    for name, flags in {"told": env, "guessed": []}.items():
-        cluster.rollq("train", clone, "--out", name, *sets(data__train="own.jsonl"), *flags)
-        cloned = played(cluster, "eval", name, *env)
-        check_client(cluster.folder / name, done_in, cloned, spaces=(seen_in, done_in))
+    real = own_log(batches, steps, lambda action: with_real_boxes(done_in, action))
+    (cluster.folder / "real.jsonl").write_text("".join(real))
+    # Alone, a log cannot tell a box of whole numbers from choices.
+    parts = [leaf for leaf, _ in leaves(done_in, done_in.sample())]
+    has_whole = any(isinstance(leaf, spaces.Box) and leaf.dtype.kind == "i" for leaf in parts)
+    is_grid = looks_like_one_box(done_in)
+    for name, log, flags, is_ambiguous in [
+        ("told", "own.jsonl", env, False),
+        ("guessed", "real.jsonl", [], is_grid),
+        *[("whole", "own.jsonl", [], True)] * has_whole,
+    ]:
+        cluster.rollq("train", clone, "--out", name, *sets(data__train=log), *flags)
+        if is_ambiguous:
+            refusal = cluster.ask("eval", name, *env, status=2)["error"]
+            assert "name it under [env] beside [data]" in refusal
+        else:
+            cloned = played(cluster, "eval", name, *env)
+            check_client(cluster.folder / name, done_in, cloned, spaces=(seen_in, done_in))
 
 
 CUE = """
@@ -236,7 +270,7 @@ def test_a_clone_earns_what_its_teacher_did_and_is_estimated_at_that(cluster):
         return action, 0.8 if action == env.best() else 0.1
 
     cue_log(cluster, "test.jsonl", 200, explore)
-    job = 'algorithm = "bc"\ndata.train = "expert.jsonl"\nstop.updates = 60\ntrain.gamma = 1'
+    job = 'algorithm = "bc"\ndata.train = "expert.jsonl"\nstop.updates = 300\ntrain.gamma = 1'
     cluster.rollq("train", cluster.job(job), "--out", "clone")
     earned = cluster.ask("eval", "clone", *sets(env__gymnasium="cue.py:Cue"))["return_mean"]
     assert earned > 9

@@ -54,6 +54,8 @@ def test_pong(reader):
 
 @follows("examples/tune-binary/README.md")
 def test_tune_binary(reader):
+    # GPUs are handed out by their names, unprobed.
+    del reader.env["CUDA_VISIBLE_DEVICES"]
     reader.reach("rollq run")
     shutil.copy(BIN / "example_sim", reader.cwd / "sim")
     assert reader.run("rollq run").stdout == "100 pulls an iteration on GPU '0'\n"
