@@ -82,8 +82,9 @@ bool FileCache::take(const std::string& hash) {
   Entry& entry = entries_[hash];
   ++entry.users;
   idle_.erase(entry.last_use);
-  // Something that tidies temporary folders may have taken it.
-  entry.is_whole = entry.is_whole && std::filesystem::exists(folder_ / hash);
+  // Something that tidies temporary folders may have removed or emptied it.
+  std::error_code missing;
+  entry.is_whole &= std::cmp_equal(std::filesystem::file_size(folder_ / hash, missing), entry.size);
   entry.downloading = !entry.is_whole;
   return entry.downloading;
 }

@@ -123,6 +123,12 @@ void JobPolicies::start_normalizers(const EnvSpec& spec, const Checkpoint* start
     const Normalizers learnt = decode_policy(saved->second).normalizers;
     // Logs have no wrappers, and the policy goes back to its environment afterwards.
     if (is_offline(settings_)) normalizers_ = learnt;
+    if (is_offline(settings_) && normalizes_observations(learnt) && !trained.seat.normalized) {
+      throw InputError(
+          "model.init_from learnt under a normalising wrapper, and so needs logs whose "
+          "observations "
+          "have passed that; if these have, set data.observations_normalized = true");
+    }
     require_normalizers(learnt, normalizers_);
     for (Normalizer& own : normalizers_) {
       const Normalizer* same = find_normalizer(learnt, own.name);

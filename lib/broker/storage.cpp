@@ -2,11 +2,13 @@
 
 #include "lib/broker/jetstream_api.h"
 #include "lib/broker/subjects.h"
+#include "lib/core/memory.h"
 #include "lib/core/text.h"
 
 namespace rollq {
 namespace {
 
+constexpr std::int64_t kLargeMessageBytes = 300'000;
 constexpr int kFillerPieces = 16;
 /// It makes room for a mark, and for the last words of whoever obeys that.
 constexpr std::size_t kFillerBytes = 4096;
@@ -26,7 +28,19 @@ std::optional<std::int64_t> storage_limit(Broker& broker) {
   return limit > 0 ? std::optional(limit) : std::nullopt;
 }
 
+void require_storage_for(Broker& broker, std::int64_t bytes, std::string_view what) {
+  if (bytes < kLargeMessageBytes) return;
+  const std::optional<std::int64_t> limit = storage_limit(broker);
+  if (!limit || bytes < *limit) return;
+  throw InputError(
+      fmt::format("{} take {}, and the broker stores at most {}; send less, or restart `rollq "
+                  "broker` with a larger --storage",
+                  what, format_bytes(bytes), format_bytes(*limit)));
+}
+
 bool is_full(Broker& broker) {
+  const std::int64_t used = api::account_info(broker.control()).value("storage", std::int64_t{0});
+  if (used + kLargeMessageBytes > storage_limit(broker).value_or(INT64_MAX)) return true;
   const Names& names = broker.names();
   try {
     const auto probe = stored_as(

@@ -11,7 +11,10 @@ namespace rollq {
 /// Empty unless the account has a limit of its own, as that of `rollq broker` does.
 std::optional<std::int64_t> storage_limit(Broker& broker);
 
-/// Whether it refuses even a small message.
+/// Throws InputError, naming `what`, if so many bytes could not fit even in an empty broker.
+void require_storage_for(Broker& broker, std::int64_t bytes, std::string_view what);
+
+/// True if the broker refuses a small message, or has no room for a large one.
 bool is_full(Broker& broker);
 
 /// Whether an error's words, which may have come from another process, say that it had no room.

@@ -7,9 +7,15 @@
 
 #include "lib/core/error.h"
 #include "lib/core/file_streams.h"
+#include "lib/core/text.h"
 #include "lib/parcel/parcel.h"
 
 namespace rollq {
+namespace {
+
+constexpr const char* kPartialFile = "partial";
+
+}  // namespace
 
 std::string metric_lines(const wire::ReportT& report) {
   using Row = nlohmann::ordered_json;
@@ -34,13 +40,13 @@ void CommandFolder::add(const wire::ReportT& report) {
 void CommandFolder::add_without_output(const wire::ReportT& report) {
   record("metrics.jsonl", has_metrics_, metric_lines(report));
   for (const auto& part : report.files) add_file_part(*part);
-  drop_files_of_lost_attempt(report);
+  if (report.kind == wire::ReportKind::ended) end_attempt(report);
 }
 
-void CommandFolder::drop_files_of_lost_attempt(const wire::ReportT& report) {
+void CommandFolder::end_attempt(const wire::ReportT& report) {
+  if (!report.claim.empty()) return close_file();
   // An ending without a claim may have cut a file short.
-  if (report.kind != wire::ReportKind::ended || !report.claim.empty()) return;
-  if (!open_file_.empty()) std::filesystem::remove(std::exchange(open_file_, {}));
+  if (!std::exchange(open_file_, {}).empty()) std::filesystem::remove(records_ / kPartialFile);
   if (report.last) return;
   for (const std::filesystem::path& top : std::exchange(returned_, {})) {
     if (top != records_) std::filesystem::remove_all(top);
@@ -61,15 +67,33 @@ void CommandFolder::add_file_part(const wire::FilePartT& part) {
     throw FormatError(fmt::format("damaged report: '{}' leaves its folder", part.path));
   }
   const fs::path target = files_ / part.path;
-  if (part.offset == 0) fs::create_directories(target.parent_path());
+  if (part.offset == 0) close_file();
+  fs::create_directories(target.parent_path());
   returned_.insert(files_ / *fs::path(part.path).begin());
-  open_file_ = target.has_filename() ? target : fs::path();
-  if (open_file_.empty()) return;
-  OutputFile(target, part.offset == 0 ? OutputFile::Mode::replace : OutputFile::Mode::append)
+  if (!target.has_filename()) return;
+  const fs::path partial = records_ / kPartialFile;
+  if (part.offset == 0) {
+    fs::create_directories(records_);
+  } else if (open_file_ != target) {
+    // An earlier reader of this history has had the parts before, and may have left them here.
+    if (!fs::exists(partial) || std::cmp_less(fs::file_size(partial), part.offset)) {
+      throw InputError(fmt::format(
+          "the start of '{}' went to the folder of the command that submitted it; fetch into that",
+          printable(part.path)));
+    }
+    fs::resize_file(partial, part.offset);
+  }
+  open_file_ = target;
+  OutputFile(partial, part.offset == 0 ? OutputFile::Mode::replace : OutputFile::Mode::append)
       .write(part.data);
   // Its next part, or a later fetch, must be able to write it.
-  fs::permissions(target,
+  fs::permissions(partial,
                   (static_cast<fs::perms>(part.mode) & fs::perms::all) | fs::perms::owner_write);
+}
+
+void CommandFolder::close_file() {
+  if (open_file_.empty()) return;
+  std::filesystem::rename(records_ / kPartialFile, std::exchange(open_file_, {}));
 }
 
 }  // namespace rollq

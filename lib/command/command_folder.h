@@ -17,6 +17,7 @@ std::string metric_lines(const wire::ReportT& report);
 ///   stdout.txt, stderr.txt   of all attempts
 ///   metrics.jsonl            one value a line: attempt, name, step, value
 ///   files/                   what the last attempt left in {dir}
+///   partial                  the file that is still arriving
 class CommandFolder {
  public:
   explicit CommandFolder(const std::filesystem::path& path) : CommandFolder(path, path / "files") {}
@@ -30,7 +31,8 @@ class CommandFolder {
 
  private:
   void record(const char* name, bool& begun, std::string_view text);
-  void drop_files_of_lost_attempt(const wire::ReportT& report);
+  void end_attempt(const wire::ReportT& report);
+  void close_file();
   void add_file_part(const wire::FilePartT& part);
 
   std::filesystem::path records_;

@@ -224,6 +224,11 @@ Waiting Dispatcher::waiting(std::span<const wire::PresenceT> fleet) {
   const wire::CommandT* passed_over = nullptr;
   for (auto& [task, watched] : watched_) {
     const wire::ReportT& latest = watched.history.latest();
+    if (keeps_files && is_running(latest) && latest.file_bytes > 0 &&
+        latest.kind == wire::ReportKind::progress &&
+        !refusal_among(fleet, watched.command.job).empty()) {
+      watched.history.take_output();
+    }
     if (!is_running(latest) && !latest.set_aside.empty()) {
       // On a copy, so that its last entry is read and passed on as any other.
       History own = watched.history;

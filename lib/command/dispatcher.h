@@ -70,6 +70,10 @@ class Dispatcher {
   /// Why tasks wait, given all who are there. Ends the attempts of workers that stay away.
   Waiting waiting(std::span<const wire::PresenceT> fleet);
 
+  /// True while `on_report` writes all files to a folder. Those that it has been given then leave
+  /// a full broker, so results of any size pass through.
+  bool keeps_files = false;
+
  private:
   struct Watched {
     wire::CommandT command;

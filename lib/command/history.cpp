@@ -153,7 +153,9 @@ void History::take_output() {
   wire::ReportT taken = next_entry(Kind::taken);
   taken.output_bytes = 0;
   taken.is_paused = false;
-  taken.notes = {"the output before this was passed on by `rollq run`, and is no longer kept"};
+  taken.notes = {
+      fmt::format("the output{} before this went to the submitter, and {} no longer kept",
+                  taken.file_bytes > 0 ? " and files" : "", taken.file_bytes > 0 ? "are" : "is")};
   if (append(taken)) broker_.control().publish(broker_.names().stop_notice(taken.worker), {});
 }
 

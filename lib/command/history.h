@@ -51,7 +51,7 @@ class History {
   /// Stores it and moves to it. False if the latest is not the newest, and then stores nothing.
   bool append(const wire::ReportT& entry);
 
-  /// Removes the output that has been read, and lets the worker send more.
+  /// Removes the output and files that have been read, and lets the worker send more.
   void take_output();
 
   /// Ends a command that waits, and tells the worker of one that runs to end it.

@@ -65,6 +65,9 @@ void add_members(const nlohmann::ordered_json& object, const std::string& prefix
       add_members(member.value(), name + ".", step, readings);
     } else if (const auto number = number_of(member.value()); number && name != kStepName) {
       readings.add(name, step, *number);
+    } else if (!number && !name.empty() && name == readings.scored()) {
+      readings.unreadable(name, fmt::format("{} is {}, which is not a number; report one like 0.5",
+                                            name, shortened(member.value().dump(), 100)));
     }
   }
 }
@@ -130,8 +133,10 @@ void PatternReader::read(std::string_view line, Readings& readings) const {
       readings.add(name, step, *number);
       continue;
     }
-    // A word is from some other line that the pattern happens to match, and 1,024 is a lost report.
-    static const re2::RE2 kNumberLike(R"( *[-+]?\.?\d.*)", re2::RE2::Latin1);
+    // A word is from some other line that the pattern happens to match. But 1,024, tensor(0.9) and
+    // a number with a typographic minus sign are lost reports.
+    static const re2::RE2 kNumberLike(R"( *([\w.]*[(\[])*([-+]|\xe2\x88\x92)?\.?\d.*)",
+                                      re2::RE2::Latin1);
     const bool is_report = re2::RE2::FullMatch({text.data(), text.size()}, kNumberLike);
     readings.unreadable(is_report ? name : "",
                         fmt::format("the pattern found '{}' for {}, which is not a number; print "

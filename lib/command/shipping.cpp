@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/broker/blobs.h"
+#include "lib/broker/storage.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 
@@ -15,7 +16,8 @@ std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job
   const wire::ParcelT& parcel = packed.parcel;
   if (parcel.paths.empty()) return std::nullopt;
   const std::int64_t total = std::reduce(parcel.sizes.begin(), parcel.sizes.end());
-  if (total >= kMegabyte || parcel.paths.size() >= 100) {
+  require_storage_for(broker, total, "the files to send");
+  if ((total >= kMegabyte || parcel.paths.size() >= 100) && !is_full(broker)) {
     say("sending {}, {} MB", counted(std::ssize(parcel.paths), "file"),
         with_commas(total / kMegabyte));
   }

@@ -20,6 +20,10 @@ const Normalizer* find_normalizer(const Normalizers& all, const std::string& nam
   return found == all.end() ? nullptr : &*found;
 }
 
+bool normalizes_observations(const Normalizers& all) {
+  return !std::ranges::all_of(all, &Normalizer::of_rewards);
+}
+
 void merge_normalizers(Normalizers& all, const Normalizers& more) {
   for (const Normalizer& one : more) {
     const auto same = std::ranges::find(all, one.name, &Normalizer::name);

@@ -34,6 +34,8 @@ using WireNormalizers = std::vector<std::unique_ptr<wire::NormalizerT>>;
 /// Null if there is none of that name.
 const Normalizer* find_normalizer(const Normalizers& all, const std::string& name);
 
+bool normalizes_observations(const Normalizers& all);
+
 /// Adds the moments of each of `more` to the one of its name, or appends it. Throws FormatError if
 /// their widths differ.
 void merge_normalizers(Normalizers& all, const Normalizers& more);

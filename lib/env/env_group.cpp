@@ -21,7 +21,9 @@ DeclaredSpaces Seat::spaces() const {
 }
 
 Seat Seat::with_spaces_declared() const {
-  return declared ? *this : Seat::of(agent, spaces(), frame_stack, masked);
+  Seat whole = declared ? *this : Seat::of(agent, spaces(), frame_stack, masked);
+  whole.normalized = normalized;
+  return whole;
 }
 
 bool Seat::has_rows_of(const Seat& other) const {

@@ -34,6 +34,8 @@ struct Seat {
   bool masked = false;
   /// What `observation` and `action` follow from. Empty if only those rows are known.
   std::optional<DeclaredSpaces> declared;
+  /// True if its observations are known to have passed a normalising wrapper.
+  bool normalized = false;
 
   static Seat of(std::string agent, DeclaredSpaces spaces, int frame_stack = 1,
                  bool masked = false);

@@ -80,6 +80,7 @@ wire::SeatT wire_seat_of(const Seat& seat) {
   sent.high = seat.action.high;
   sent.frame_stack = seat.frame_stack;
   sent.masked = seat.masked;
+  sent.normalized = seat.normalized;
   if (!seat.declared) return sent;
   sent.observation_space = space_json(seat.declared->observation);
   sent.action_space = space_json(seat.declared->action);
@@ -132,6 +133,7 @@ std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::
 Seat seat_from(const wire::SeatT& seat) {
   Seat made{seat.agent, observation_space_of(seat), action_space_of(seat), seat.frame_stack,
             seat.masked};
+  made.normalized = seat.normalized;
   if (made.frame_stack < 1 || made.frame_stack > kMostStackedFrames) {
     refuse_seat(seat, fmt::format("its frame_stack must be from 1 to {}", kMostStackedFrames));
   }
@@ -180,6 +182,7 @@ EnvSpec decode_spec(ByteView description) {
   const auto read = decode<wire::DescriptionT>(description);
   EnvSpec spec{read.id, {}, read.saves_state, read.idles, normalizers_from(read.normalizers)};
   for (const auto& seat : read.seats) spec.seats.push_back(seat_from(*seat));
+  for (Seat& seat : spec.seats) seat.normalized |= normalizes_observations(spec.normalizers);
   if (spec.seats.empty()) throw FormatError("the description of the environment has no agent");
   return spec;
 }

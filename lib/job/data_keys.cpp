@@ -53,6 +53,9 @@ void describe_data_spaces(SettingKeys& keys, DataSettings& data) {
   add("actions_normalized", optional_field(data.actions_normalized, boolean_field),
       "The logged actions have -1 and 1 at their bounds, and are not in the environment's units. "
       "RLlib's logs need it stated.");
+  add("observations_normalized", optional_field(data.observations_normalized, boolean_field),
+      "The logged observations have passed a [normalising "
+      "wrapper](environments.md#normalising-wrappers). rollq's own logs say so themselves.");
   add("observation_shape", whole_list_field(data.observation_shape, 1, 1 << 24, 3),
       "The shape of one logged observation; `[]` to infer it.");
   add("states", whole_field(data.states, 0, kMostLoggedChoices),

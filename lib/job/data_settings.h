@@ -49,6 +49,8 @@ struct DataSettings {
   std::vector<float> action_high;
   /// The logged actions are already a policy's, with -1 and 1 at the bounds.
   std::optional<bool> actions_normalized;
+  /// The logged observations are those that left a normalising wrapper.
+  std::optional<bool> observations_normalized;
   /// Of one logged observation; empty to infer it.
   std::vector<int> observation_shape;
   /// An observation is one of so many states, and becomes one-hot; 0 if it is numbers.

@@ -64,6 +64,17 @@ EnvSpec saved_spec(const Checkpoint& checkpoint, const JobSettings& job) {
 
 void fit_policy(Checkpoint& checkpoint, const std::string& section, const Seat& learnt,
                 const Seat& seat, bool from_logs) {
+  if (from_logs && learnt.normalized && !seat.normalized) {
+    throw InputError(
+        "the policy learnt from logs of normalised observations; give the environment that "
+        "wrapper, with the mean, var and count that the logs were made with");
+  }
+  // The first release declared no spaces, and did not see such wrappers.
+  if (!from_logs && learnt.declared && !learnt.normalized && seat.normalized) {
+    throw InputError(
+        "the policy learnt without a normalising wrapper, and one would change all that it sees; "
+        "remove the wrapper, or train anew under it");
+  }
   try {
     from_logs ? move_from_logs(checkpoint, section, learnt, seat)
               : require_same_places(learnt, seat);

@@ -82,6 +82,8 @@ Seat seat_of_staged(logs::StagedLog& staged, const DataSettings& settings) {
 
 Log finish_log(logs::StagedLog& staged, Seat seat, const DataSettings& settings) {
   seat.masked = staged.mask_size > 0;
+  seat.normalized = settings.observations_normalized.value_or(staged.written_seat &&
+                                                              staged.written_seat->normalized);
   logs::fit_actions(staged, seat, settings);
   return logs::join_episodes(staged, seat, settings.time_limit);
 }

@@ -34,6 +34,7 @@ std::string seat_note(const Seat& seat) {
                              {"choices", action.choice_counts()},
                              {"low", action.low},
                              {"high", action.high}});
+  if (seat.normalized) note.insert(note.size() - 1, R"(,"normalized":true)");
   if (!seat.declared) return note;
   note.pop_back();
   return fmt::format(R"({},"observation_space":{},"action_space":{}}})", note,
@@ -48,6 +49,7 @@ Seat seat_in_note(std::string_view note) {
     json.at("image").get_to(seat.image);
     json.at("frame_stack").get_to(seat.frame_stack);
     json.at("choices").get_to(seat.choices);
+    seat.normalized = json.value("normalized", false);
     seat.low = bounds_in(json.at("low"), -INFINITY);
     seat.high = bounds_in(json.at("high"), INFINITY);
     if (json.contains("observation_space")) {

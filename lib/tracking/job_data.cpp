@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "lib/broker/blobs.h"
+#include "lib/broker/storage.h"
 #include "lib/core/file_streams.h"
 #include "lib/core/files.h"
 #include "lib/core/log.h"
@@ -131,6 +132,7 @@ void add_data(Submission& submission, const JobSettings& settings, const Checkpo
 void send_data(Broker& broker, const std::string& owner, const Submission& submission) {
   const wire::JobT& job = submission.job;
   if (!job.data || !job.data_owner.empty()) return;
+  require_storage_for(broker, job.data->size, "the logs");
   if (submission.data.size() >= kNotableDataBytes) {
     say("sending {:.0f} MB of data to the broker", data_megabytes(job.data->size));
   }

@@ -28,6 +28,9 @@ class CommandFollower {
   /// The last value of each metric of its latest attempt.
   const std::map<std::string, double>& metrics() const { return metrics_; }
 
+  /// See Dispatcher::keeps_files.
+  void set_keeps_files(bool keeps) { dispatcher_.keeps_files = keeps; }
+
  private:
   void take(const wire::ReportT& report);
   void say_why_it_waits();

@@ -117,8 +117,10 @@ class CommandJobs : public JobKind {
             : std::filesystem::path(options.out);
     CommandOut out(path, entry.job.id);
     out.claim();
-    CommandFollower follower(client, stored_command(entry.job),
-                             [&](const wire::ReportT& report) { out.add(report, true); });
+    CommandFollower follower(client, stored_command(entry.job), [&](const wire::ReportT& report) {
+      out.add(report, true);
+      if (report.kind == wire::ReportKind::taken) say_remarks(report);
+    });
     follower.catch_up();
     Output output = command_output(stored_command(entry.job), follower.latest(), {});
     out.finish(output, follower.metrics(), true);

@@ -78,6 +78,29 @@ std::string data_to_estimate_on(const Options& options, const JobSettings& setti
   throw InputError("name the logs to judge the policy on with --data PATH");
 }
 
+/// Makes a policy that learnt in `learnt` take observations as the log has them.
+Policy in_units_of(const Log& log, Policy policy, const Seat& learnt, const DataSettings& data) {
+  const bool sees_normalized = learnt.normalized || normalizes_observations(policy.normalizers);
+  if (log.seat.normalized == sees_normalized) return policy;
+  if (log.seat.normalized) {
+    throw InputError(
+        "the log's observations have passed a normalising wrapper, and the policy learnt without "
+        "one; record a log without the wrapper");
+  }
+  if (!data.observations_normalized) {
+    throw InputError(
+        "the policy learnt under a normalising wrapper, and the log does not say whether its "
+        "observations have passed that; add --set data.observations_normalized=true if they have, "
+        "and false if they are the bare environment's");
+  }
+  const bool has_statistics = normalizes_observations(policy.normalizers);
+  policy = with_normalizer_inside(std::move(policy));
+  if (has_statistics && policy.normalizers.empty()) return policy;
+  throw InputError(
+      "only the environment can normalise observations as this policy needs; record a log under "
+      "its wrappers with `rollq collect`");
+}
+
 Estimate estimate_aloud(const Policy& policy, const Log& log, const JobSettings& settings) {
   constexpr auto kPeriod = std::chrono::seconds(5);
   const Periodic progress(kPeriod, [&, start = Clock::now()] {
@@ -146,7 +169,8 @@ Output estimate_command(const Options& options) {
   settings.data.test = data_to_estimate_on(options, settings);
   const Log log = read_log(settings.data.test, settings.data, &seat);
   say_notes(log);
-  const Policy policy = decode_policy(file.checkpoint.section(slot.section));
+  const Policy policy =
+      in_units_of(log, decode_policy(file.checkpoint.section(slot.section)), seat, settings.data);
   require_fit(policy.model, log.seat, "the log");
   if (seat.masked && !log.seat.masked && !holds(settings.data.columns.mask, "none")) {
     throw InputError(

@@ -90,7 +90,9 @@ void move_into_environment(Checkpoint& checkpoint, JobSettings& settings) {
   const EnvSpec learnt = saved_spec(checkpoint, trained);
   for (const Seat& seat : spec.seats) {
     const auto own = std::ranges::find(learnt.seats, seat.agent, &Seat::agent);
-    if (own != learnt.seats.end()) fit_policy(checkpoint, "", *own, seat, /*from_logs=*/false);
+    if (own == learnt.seats.end()) continue;
+    const Seat before = is_hosted(trained.env) ? *own : own->with_spaces_declared();
+    fit_policy(checkpoint, "", before, seat, /*from_logs=*/false);
   }
 }
 

@@ -58,7 +58,10 @@ class CommandRun {
     wire::CommandT command = store_command(client, job_, settings_, packed_);
     command.is_followed = !options_.detach;
     if (!profile_) command.output_limit = kLocalOutputLimit;
-    CommandFollower follower(client, command, [this](const auto& report) { show(report); });
+    CommandFollower follower(client, command, [&](const auto& report) {
+      show(report);
+      follower.set_keeps_files(write_failure_.empty());
+    });
     follower.launch();
     if (!options_.detach) return attend(client, command, follower);
     say("watch it with `rollq logs -f {0}{1}`; its results stay until `rollq fetch {0}{1}`", job_,

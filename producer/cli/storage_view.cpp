@@ -40,7 +40,7 @@ void add_blobs(Broker& broker, const Stream& stream, const StreamState& state, B
   }
 }
 
-void add_histories(Broker& broker, BytesByJob& jobs) {
+void add_histories(Broker& broker, const StreamState& state, BytesByJob& jobs) {
   const Stream& stream = broker.names().reports;
   const SubjectCounts entries = count_subjects(broker.bulk(), stream, stream.subject(">"));
   for (const auto& [subject, count] : largest_of(entries, kMostHistoriesRead)) {
@@ -49,7 +49,10 @@ void add_histories(Broker& broker, BytesByJob& jobs) {
     History history(
         broker, stored_command(entry->job, std::strtoll(last_token(subject).c_str(), nullptr, 10)));
     history.skip_to_end();
-    jobs[entry->job.id] += history.latest().output_bytes + history.latest().file_bytes;
+    // A history does not count the bytes of its metrics.
+    const std::int64_t counted = history.latest().output_bytes + history.latest().file_bytes;
+    jobs[entry->job.id] +=
+        counted > 0 ? counted : count * state.bytes / std::max<std::int64_t>(state.messages, 1);
   }
 }
 
@@ -65,19 +68,22 @@ std::string describe_storage(Broker& broker, const std::string& flags) {
   };
   add_blobs(broker, names.blobs, add(names.blobs, "checkpoints, samples and data"), jobs);
   add_blobs(broker, names.files, add(names.files, "files for programs"), jobs);
-  add(names.reports, "programs' output and results");
-  add_histories(broker, jobs);
+  add_histories(broker, add(names.reports, "programs' output and results"), jobs);
   add(names.events, "metrics and logs");
   add(names.jobs, "job records");
 
   std::vector<std::string> largest;
   for (const auto& [job, bytes] : largest_of(jobs, kMostJobsNamed)) {
-    largest.push_back(fmt::format("{} (about {})", printable(job), format_bytes(bytes)));
+    largest.push_back(fmt::format(
+        "{} (about {}{})", printable(job), format_bytes(bytes),
+        read_job(broker, job) ? ""
+                              : ", of an upload that `rollq clean` removes if it has stopped"));
   }
   const std::optional<std::int64_t> limit = storage_limit(broker);
   return fmt::format(
-      "On its disk{0} the broker holds {1}{2}. To make room, `rollq fetch JOB{3}` or `rollq cancel "
-      "JOB{3}`, and then `rollq clean JOB{3}`",
+      "On its disk{0} the broker holds {1}{2}. Restart `rollq broker` with a larger "
+      "--storage, which loses nothing. Or `rollq fetch JOB{3}` for a job that has ended, or `rollq "
+      "cancel JOB{3}` for one that is not needed, and then `rollq clean JOB{3}`",
       limit ? fmt::format(", of at most {},", format_bytes(*limit)) : "", fmt::join(kinds, ", "),
       largest.empty() ? "" : fmt::format("; the most is for {}", fmt::join(largest, ", ")), flags);
 }

@@ -46,6 +46,7 @@ class CommandPool final : public TrialPool {
  public:
   explicit CommandPool(Parts parts)
       : parts_(std::move(parts)), dispatcher_(parts_.broker, parts_.job.id, parts_.wake) {
+    dispatcher_.keeps_files = !parts_.folder.empty();
     if (parts_.job.study->parcel) parcel_ = *parts_.job.study->parcel;
     if (parcel_ && parts_.job.study->secret.empty())
       migrate_parcel(parts_.broker, parts_.job.id, *parcel_);

@@ -137,3 +137,35 @@ def test_its_limit_outlasts_a_restart_and_each_write_is_synced(cluster):
         status=2,
     )
     assert "give --storage a size" in said.stderr
+
+
+def test_attached_results_larger_than_the_broker_come_back_whole(cluster):
+    small_broker(cluster)
+    leave = f"{LINES} > $ROLLQ_DIR/large; echo kept > $ROLLQ_DIR/small; echo score=1"
+    cluster.rollq("run", "--out", "out", *shell(leave))
+    study = f"""
+study = {{ metric = "score", mode = "max", trials = 2, concurrency = 2 }}
+trial = {{ command = ["sh", "-c", "{leave}", "{{x}}"], pattern = 'score=(.*)' }}
+space.x = {{ uniform = [0, 1] }}
+"""
+    cluster.rollq("tune", cluster.job(study, "study.toml"), "--out", "study")
+    files = [*cluster.folder.glob("out/large"), *cluster.folder.glob("study/**/large")]
+    assert [file.read_text() == SEQUENCE for file in files] == [True] * 3
+    assert [file.with_name("small").read_text() for file in files] == ["kept\n"] * 3
+
+
+def test_a_file_that_is_still_arriving_is_not_fetched_under_its_name(cluster):
+    small_broker(cluster)
+    job = start(cluster, *shell(f"{LINES} > $ROLLQ_DIR/large"))
+    cluster.status_when(job, lambda status: status["blocked"], "a full broker")
+    assert "larger --storage" in cluster.rollq("status").stderr
+    assert "has not ended" in cluster.rollq("fetch", job, "--out", "out").stderr
+    assert [path.name for path in (cluster.folder / "out").iterdir()] == ["_rollq"]
+
+
+def test_files_that_could_never_fit_are_refused_before_they_are_sent(cluster):
+    small_broker(cluster)
+    (cluster.folder / "large").write_text(SEQUENCE)
+    said = cluster.rollq("run", "--file", "large", "--", "true", status=2).stderr
+    assert "the broker stores at most" in said
+    assert "is full" not in cluster.rollq("status").stderr

@@ -258,3 +258,16 @@ def test_devices_are_chosen_among_those_that_a_scheduler_gave(cluster):
     for devices in ("3", "GPU-other"):
         said = cluster.start(BIN / "worker", "--devices", devices, env=given).finish(2).stderr
         assert "leaves 3 GPUs to choose among" in said
+
+
+def test_a_cached_file_that_was_emptied_is_fetched_again(cluster):
+    cluster.broker()
+    worker(cluster)
+    (cluster.folder / "data").write_text("whole\n")
+    show = ("run", "--file", "data", "--", "cat", "data")
+    assert cluster.rollq(*show).stdout == "whole\n"
+    cached = list(cluster.folder.glob("tmp/rollq-*/cache/*"))
+    assert len(cached) == 2
+    for file in cached:
+        file.write_bytes(b"")
+    assert cluster.rollq(*show).stdout == "whole\n"

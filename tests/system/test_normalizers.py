@@ -138,3 +138,34 @@ def test_statistics_that_an_export_cannot_hold_are_written_beside_it(cluster):
     session = onnxruntime.InferenceSession(cluster.folder / "policy.onnx")
     (actions,) = session.run(["action"], {"observation": np.float32(wrapped)})
     assert np.mean(actions == (seen[:, 0] > CENTRE[0])) > 0.9
+
+
+def test_an_estimate_takes_a_log_in_its_own_units_or_is_refused(trained):
+    env, random = normalized.Offset(), np.random.default_rng(1)
+    with (trained.folder / "raw.jsonl").open("w") as file:
+        for episode in range(1000):
+            seen, _ = env.reset(seed=episode)
+            action = int(random.integers(2))
+            step = {"obs": seen.tolist(), "action": action, "reward": env.step(action)[1]}
+            print(json.dumps(step | {"prob": 0.5, "terminated": True}), file=file)
+    quick = sets(estimate__hidden="[]", estimate__max_rounds=2, estimate__resamples=100)
+    of_raw = ("--data", "raw.jsonl", *quick)
+    refusal = trained.ask("estimate", "run", *of_raw, status=2)["error"]
+    assert "data.observations_normalized" in refusal
+    stated = trained.ask("estimate", "run", *of_raw, *sets(data__observations_normalized="false"))
+    assert stated["wis"]["value"] > 0.9 * PRIZE
+
+    trained.rollq("collect", "run", "--episodes", 4, "--out", "own.json", "--workers", 1)
+    of_own = ("--data", "own.json", *quick)
+    assert trained.ask("estimate", "run", *of_own)["episodes"] == 4
+    bare = sets(env__gymnasium="normalized.py:Offset")
+    train(trained, "bare", *bare, *sets(stop__updates=1))
+    assert "learnt without one" in trained.ask("estimate", "bare", *of_own, status=2)["error"]
+
+    wrapped = sets(env__gymnasium="normalized.py:make")
+    assert "remove the wrapper" in trained.ask("eval", "bare", *wrapped, status=2)["error"]
+    start = sets(model__init_from="bare")
+    assert "remove the wrapper" in trained.ask("train", "job.toml", *start, status=1)["error"]
+    clone = trained.job('algorithm = "bc"\ndata.train = "own.json"\nstop.updates = 1', "bc.toml")
+    trained.rollq("train", clone, "--out", "cloned")
+    assert "logs of normalised" in trained.ask("eval", "cloned", *bare, status=2)["error"]

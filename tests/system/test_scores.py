@@ -124,6 +124,9 @@ def test_the_terminal_passes_every_byte_up_to_the_last(cluster):
     ("last", "words"),
     [
         ("echo m 1,024.5", "'1,024.5'"),
+        ("echo 'm tensor(0.9)'", "'tensor(0.9)'"),
+        ("echo m \u22127", "'\u22127'"),
+        ("""echo '{"m": [7]}' >> $ROLLQ_METRICS""", "m is [7]"),
         ("""echo "{'m': 1024.5}" >> $ROLLQ_METRICS""", "{'m': 1024.5}"),
     ],
 )
