@@ -43,47 +43,53 @@ add_subdirectory(schema)
 rollq_library(core lib/core PUBLIC rollq_schema fmt::fmt Threads::Threads
               PRIVATE spdlog::spdlog OpenSSL::Crypto PkgConfig::zstd PkgConfig::toml
                       nlohmann_json::nlohmann_json)
-rollq_library(broker lib/broker PUBLIC rollq_core
-              PRIVATE NatsClient OpenSSL::Crypto nlohmann_json::nlohmann_json)
-rollq_library(parcel lib/parcel PUBLIC rollq_core)
-rollq_library(command lib/command PUBLIC rollq_broker rollq_parcel
-              PRIVATE PkgConfig::re2 PkgConfig::sodium nlohmann_json::nlohmann_json)
+rollq_library(broker lib/broker PUBLIC rollq_core nlohmann_json::nlohmann_json
+              PRIVATE NatsClient OpenSSL::Crypto)
+rollq_library(bundle lib/bundle PUBLIC rollq_core)
+rollq_library(command lib/command PUBLIC rollq_broker rollq_bundle
+              PRIVATE PkgConfig::re2 PkgConfig::sodium)
 rollq_library(env lib/env PUBLIC rollq_core PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(lib/hosted)
 rollq_library(model lib/model PUBLIC rollq_core)
-rollq_library(fused lib/fused PUBLIC rollq_model PRIVATE PkgConfig::hwy)
+rollq_library(job lib/job PUBLIC rollq_env rollq_model)
+rollq_library(batch lib/batch PUBLIC rollq_job)
+rollq_library(fused lib/backends/fused PUBLIC rollq_model PRIVATE PkgConfig::hwy)
 # Highway includes a kernel's file once for each instruction set, so it cannot share a unit.
 set_target_properties(rollq_fused PROPERTIES UNITY_BUILD OFF)
-rollq_library(backend lib/backend PUBLIC rollq_model PRIVATE rollq_fused ${CMAKE_DL_LIBS})
+rollq_library(backends lib/backends PUBLIC rollq_model PRIVATE rollq_fused ${CMAKE_DL_LIBS})
 if(TARGET LibTorch)
-  add_subdirectory(lib/nn)
-  add_dependencies(rollq_backend rollq_nn)
+  add_subdirectory(lib/backends/torch)
+  add_dependencies(rollq_backends rollq_torch)
 endif()
-rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_model)
+rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_batch)
 rollq_library(export lib/export PUBLIC rollq_env rollq_model
-              PRIVATE rollq_backend nlohmann_json::nlohmann_json)
-rollq_library(job lib/job PUBLIC rollq_env rollq_model
+              PRIVATE rollq_backends nlohmann_json::nlohmann_json)
+rollq_library(algorithms lib/algorithms PUBLIC rollq_rollout PRIVATE rollq_backends)
+rollq_library(jobfile lib/jobfile PUBLIC rollq_job
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
-rollq_library(logs lib/logs PUBLIC rollq_job rollq_rollout
+rollq_library(datasets lib/datasets PUBLIC rollq_batch
               PRIVATE PkgConfig::simdjson PkgConfig::zip PkgConfig::lz4 ${LIBCSV} OpenSSL::Crypto
                       nlohmann_json::nlohmann_json)
-rollq_library(tracking lib/tracking PUBLIC rollq_broker rollq_job rollq_logs rollq_rollout
-              nlohmann_json::nlohmann_json)
+rollq_library(run lib/run PUBLIC rollq_broker rollq_jobfile rollq_datasets)
+rollq_library(study lib/study PUBLIC rollq_command rollq_jobfile)
+rollq_library(ope lib/ope PUBLIC rollq_datasets PRIVATE rollq_backends rollq_jobfile)
+add_subdirectory(lib/dashboard)
 
-rollq_library(study lib/study PUBLIC rollq_command rollq_job nlohmann_json::nlohmann_json)
+rollq_library(drivers producer/drivers PUBLIC rollq_broker rollq_rollout)
+rollq_library(submission producer/submission PUBLIC rollq_drivers rollq_run)
+rollq_library(studies producer/studies PUBLIC rollq_submission rollq_study)
+rollq_library(server producer/server PUBLIC rollq_broker PRIVATE OpenSSL::Crypto)
 
-rollq_library(estimate lib/estimate PUBLIC rollq_logs PRIVATE rollq_backend)
-add_subdirectory(lib/watch)
-rollq_library(drivers producer/drivers PUBLIC rollq_study rollq_tracking rollq_rollout)
-rollq_library(algorithms learner/algorithms PUBLIC rollq_job rollq_rollout PRIVATE rollq_backend)
-
-rollq_program(rollq producer/cli rollq_drivers rollq_watch rollq_estimate rollq_export rollq_backend
-              OpenSSL::Crypto)
-rollq_program(worker consumer rollq_command rollq_rollout rollq_backend)
-rollq_program(learner learner rollq_drivers rollq_algorithms rollq_estimate rollq_backend)
+rollq_program(rollq producer/cli rollq_studies rollq_server rollq_dashboard rollq_ope rollq_export
+              rollq_backends OpenSSL::Crypto)
+rollq_program(worker consumer rollq_command rollq_rollout rollq_backends)
+rollq_sources(sources consumer/commands)
+target_sources(rollq_worker_parts PRIVATE ${sources})
+rollq_program(learner learner rollq_studies rollq_algorithms rollq_ope rollq_backends)
 
 # No loop over samples runs in these, and -O1 compiles them much sooner.
-foreach(target rollq worker learner rollq_rollq_parts rollq_job rollq_tracking rollq_export)
+foreach(target rollq worker learner rollq_rollq_parts rollq_server rollq_studies rollq_submission
+               rollq_job rollq_jobfile rollq_run rollq_export)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitized>:-O0>)
 endforeach()
 

@@ -25,7 +25,8 @@ class TaskContext {
   /// Call after each step: it costs nanoseconds. It throws if the task is to stop.
   virtual void progress() = 0;
 
-  /// The same while it waits for other work than a step. With `is_sign`, that counts as progress.
+  /// Checks for a stop while it waits for other work than a step. With `is_sign`, that counts as
+  /// progress.
   virtual void pause(bool is_sign) = 0;
 };
 

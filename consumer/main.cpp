@@ -4,7 +4,7 @@
 
 #include "consumer/sampling_handler.h"
 #include "consumer/worker.h"
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
 #include "lib/command/command_settings.h"
@@ -17,11 +17,11 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostClasses = 32;
+constexpr std::size_t kMaxClasses = 32;
 
 void check_classes(const std::vector<std::string>& classes) {
-  if (classes.size() > kMostClasses) {
-    throw InputError(fmt::format("--class takes at most {} names", kMostClasses));
+  if (classes.size() > kMaxClasses) {
+    throw InputError(fmt::format("--class takes at most {} names", kMaxClasses));
   }
   for (const std::string& name : classes) {
     if (is_word(name) && name.size() <= 32) continue;
@@ -77,7 +77,7 @@ int main(int argc, char** argv) {
   if (const auto status = rollq::host_main(argc, argv)) return *status;
   rollq::keep_freed_memory();
   return rollq::run_program("worker", [&] {
-    if (argc == 2 && argv[1] == rollq::kKeeperFlag) {
+    if (argc == 2 && argv[1] == rollq::kSupervisorFlag) {
       rollq::keep_commands();
       return 0;
     }

@@ -1,6 +1,6 @@
 #include "consumer/policy_cache.h"
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"

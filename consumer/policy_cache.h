@@ -8,7 +8,7 @@
 #include "consumer/handler.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/trainer.h"
-#include "lib/rollout/performer.h"
+#include "lib/rollout/inference_batch.h"
 
 namespace rollq {
 
@@ -23,7 +23,7 @@ class PolicyCache {
     int gpu = -1;
     std::string hash;
     std::unique_ptr<Actor> actor;
-    /// Of the same model, once a task has needed one.
+    /// A trainer of the same model, once a task has needed one.
     std::unique_ptr<Trainer> trainer;
   };
 

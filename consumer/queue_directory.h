@@ -1,3 +1,4 @@
+// The list of queues that a worker may pull from.
 #pragma once
 
 #include <map>
@@ -38,9 +39,9 @@ class QueueDirectory {
 
   std::mutex mutex_;
   std::map<std::string, wire::QueueT> queues_;
-  /// Those heard of while the list was being read, which the list may show too old. A queue of
-  /// commands stays here a round longer, since a study leaves it empty between one trial and the
-  /// next.
+  /// The queues that were heard of while the list was being read, which the list may show too old.
+  /// A queue of commands stays here a round longer, since a study leaves it empty between one trial
+  /// and the next.
   std::set<std::string> noticed_;
   std::set<std::string> lately_used_;
 

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -31,7 +31,7 @@ EnvContext env_context_of(const wire::TaskT& task, TaskContext& context) {
   return {fetch, [&context](bool is_long) { context.pause(is_long); }, task.job};
 }
 
-bool steps_in_halves(const TaskContext& context) {
+bool uses_double_buffering(const TaskContext& context) {
   static const char* const wanted = std::getenv("ROLLQ_HALVES");
   return wanted == nullptr ? context.gpu() >= 0 : std::string_view(wanted) != "0";
 }
@@ -42,7 +42,7 @@ template <class Request, class Work>
 Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& request,
                                      TaskContext& context, const Work& work) {
   require_leave_to_host(request.env.get(), context);
-  auto borrowed = policies_.borrow(task, policies_in(request.lineup.get()), context);
+  auto borrowed = policies_.borrow(task, policies_in(request.policy_mapping.get()), context);
   std::vector<LoadedPolicy> loaded;
   loaded.reserve(borrowed.size());
   for (const auto& one : borrowed) loaded.push_back({one.policy.get(), one.actor.get()});
@@ -53,9 +53,9 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
     if (!one.trainer) one.trainer = make_trainer(one.policy->model, {one.backend, one.gpu, 1});
     return *one.trainer;
   };
-  Bytes result = work(SamplingTools{loaded, [&] { context.progress(); }, &factory_,
-                                    env_context_of(task, context), trainer_of,
-                                    steps_in_halves(context), [] { return device_use().seconds; }});
+  Bytes result = work(SamplingTools{
+      loaded, [&] { context.progress(); }, &factory_, env_context_of(task, context), trainer_of,
+      uses_double_buffering(context), [] { return device_use().seconds; }});
   policies_.give_back(std::move(borrowed));
   return result;
 }

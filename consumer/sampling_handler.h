@@ -1,3 +1,4 @@
+// The worker's handler of rollouts, evaluations and descriptions.
 #pragma once
 
 #include "consumer/pinned_lanes.h"

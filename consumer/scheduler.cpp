@@ -9,7 +9,7 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostHoldings = 256;
+constexpr std::size_t kMaxHoldings = 256;
 /// Only long enough for the broker to look: a pull that is told not to wait may never be answered.
 constexpr auto kBriefPull = std::chrono::milliseconds(3);
 
@@ -21,7 +21,7 @@ bool may_serve(const wire::QueueT& queue, const wire::PresenceT& self) {
 /// The larger of a demand's shares of the worker's cores and of its GPUs.
 double share_of(const wire::Demand& demand, const Resources& all) {
   const double gpus = static_cast<double>(all.milligpus.size()) * kWhole;
-  return std::max({1.0 / kMostHoldings, 1.0 * demand.millicpus() / all.millicpus,
+  return std::max({1.0 / kMaxHoldings, 1.0 * demand.millicpus() / all.millicpus,
                    gpus > 0 ? demand.milligpus() / gpus : 0});
 }
 
@@ -134,7 +134,7 @@ std::vector<Scheduler::Pull> Scheduler::plan(Time now, Duration round_trip) {
   const Duration expires = queues_.size() == 1 ? timing_.heartbeat() : Duration(kBriefPull);
   const Time deadline = now + expires + 2 * round_trip + timing_.heartbeat() / 4;
   std::vector<Pull> pulls;
-  for (bool gpus = true; holdings_.size() < kMostHoldings;) {
+  for (bool gpus = true; holdings_.size() < kMaxHoldings;) {
     const Queue* queue = choose(now, gpus);
     if (queue == nullptr) break;
     // If the first in line does not fit, nothing that needs what it lacks passes it: small tasks

@@ -78,7 +78,7 @@ class Scheduler {
     std::string queue;
     Reservation reservation;
     bool running = false;
-    /// Of a pull.
+    /// The deadline of a pull.
     Time deadline;
     std::uint64_t notices = 0;
   };

@@ -1,3 +1,4 @@
+// The threads on which a worker runs its tasks.
 #pragma once
 
 #include <condition_variable>

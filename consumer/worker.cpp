@@ -1,7 +1,7 @@
 #include "consumer/worker.h"
 
-#include "consumer/held_command.h"
-#include "consumer/held_task.h"
+#include "consumer/commands/leased_command.h"
+#include "consumer/leased_task.h"
 #include "lib/broker/queues.h"
 #include "lib/command/command_queues.h"
 #include "lib/core/allocator.h"
@@ -12,8 +12,8 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostActivities = 64;
-constexpr std::size_t kMostWithdrawals = 4096;
+constexpr std::size_t kMaxActivities = 64;
+constexpr std::size_t kMaxWithdrawals = 4096;
 constexpr std::size_t kLongestCopyName = 200;
 
 }  // namespace
@@ -128,13 +128,13 @@ void Worker::on_delivery(const Message& message) {
 
 Worker::Shared Worker::hold(const Message& delivery, const Receipt& receipt) {
   if (receipt.stream == broker_.names().commands.name) {
-    return std::make_shared<HeldCommand>(broker_, delivery, receipt.consumer, self_, commands_);
+    return std::make_shared<LeasedCommand>(broker_, delivery, receipt.consumer, self_, commands_);
   }
   wire::ResultT signature;
   signature.worker = self_.id;
   signature.worker_name = self_.name;
   signature.round_trip_seconds = heartbeat_.round_trip();
-  return std::make_shared<HeldTask>(broker_, delivery, receipt.consumer, signature, handlers_);
+  return std::make_shared<LeasedTask>(broker_, delivery, receipt.consumer, signature, handlers_);
 }
 
 void Worker::start(const Shared& task) {
@@ -151,7 +151,7 @@ void Worker::start(const Shared& task) {
 }
 
 void Worker::withdraw(std::string copy) {
-  if (withdrawn_.size() == kMostWithdrawals) withdrawn_.clear();
+  if (withdrawn_.size() == kMaxWithdrawals) withdrawn_.clear();
   withdrawn_.insert(std::move(copy));
   for (const Shared& task : held_) task->hear_of_withdrawals(withdrawn_);
 }
@@ -240,7 +240,7 @@ wire::PresenceT Worker::describe() {
   description.free_millicpus = unused.millicpus;
   description.free_milligpus = std::move(unused.milligpus);
   for (const Shared& task : held_) {
-    if (description.activities.size() == kMostActivities) break;
+    if (description.activities.size() == kMaxActivities) break;
     description.activities.push_back(
         std::make_unique<wire::ActivityT>(task->describe(Clock::now())));
   }

@@ -1,11 +1,12 @@
+// The worker's main loop.
 #pragma once
 
 #include <list>
 #include <variant>
 
-#include "consumer/command_host.h"
+#include "consumer/commands/command_host.h"
 #include "consumer/handler.h"
-#include "consumer/held.h"
+#include "consumer/lease.h"
 #include "consumer/queue_directory.h"
 #include "consumer/thread_pool.h"
 #include "lib/broker/exec_policy.h"
@@ -34,7 +35,7 @@ class Worker {
   void say_farewell() { heartbeat_.stop(); }
 
  private:
-  using Shared = std::shared_ptr<Held>;
+  using Shared = std::shared_ptr<Lease>;
   struct WorkNotice {
     std::string queue;
     bool has_work = true;

@@ -6,10 +6,10 @@
 #include "lib/core/wire.h"
 #include "lib/env/registry.h"
 #include "lib/job/policies.h"
-#include "lib/rollout/cast.h"
-#include "lib/rollout/performer.h"
-#include "lib/rollout/seat_model.h"
-#include "lib/tracking/sampling_requests.h"
+#include "lib/job/seat_model.h"
+#include "lib/rollout/inference_batch.h"
+#include "lib/rollout/policy_mapping.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 namespace {
@@ -69,18 +69,19 @@ Ending Collector::run() {
 }
 
 void Collector::expect_rows(const EnvSpec& spec) {
-  const Cast cast(collection_request(settings_, collection_, 0).lineup.get(), spec);
-  cast.require_recordable(spec);
+  const PolicyMapping mapping(collection_request(settings_, collection_, 0).policy_mapping.get(),
+                              spec);
+  mapping.require_recordable(spec);
   std::vector<RowForm> forms;
-  for (std::size_t index = 0; index < cast.players().size(); ++index) {
-    const wire::PlayerT& player = cast.players()[index];
+  for (std::size_t index = 0; index < mapping.players().size(); ++index) {
+    const wire::PlayerT& player = mapping.players()[index];
     if (player.blob < 0) continue;
     const ModelSpec model = decode_policy(policies_[player.blob]->content).model;
     for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
-      if (cast.may_play(index, seat)) require_fit(model, spec.seats[seat], spec.id);
+      if (mapping.may_play(index, seat)) require_fit(model, spec.seats[seat], spec.id);
     }
     if (!player.trains) continue;
-    const std::optional<std::size_t> seat = cast.seat_of(player.policy);
+    const std::optional<std::size_t> seat = mapping.seat_of(player.policy);
     if (!seat) {
       throw InputError(fmt::format("the policy '{}' plays no agent of {}", player.policy, spec.id));
     }

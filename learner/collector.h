@@ -2,7 +2,7 @@
 #pragma once
 
 #include "learner/sampling.h"
-#include "lib/tracking/collection.h"
+#include "producer/drivers/collection.h"
 
 namespace rollq {
 
@@ -32,7 +32,7 @@ class Collector {
   std::int64_t done_;
   std::int64_t ordered_;
   std::int64_t steps_;
-  /// Of the episodes that have a return.
+  /// The count of the episodes that have a return.
   double episodes_ = 0;
   double returns_ = 0;
   double earlier_seconds_;

@@ -1,3 +1,4 @@
+// The recent episodes that return_mean is taken over.
 #pragma once
 
 #include <optional>

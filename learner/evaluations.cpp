@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "learner/checkpoint_keeper.h"
+#include "learner/checkpoint_writer.h"
 #include "lib/core/statistics.h"
 
 namespace rollq {
@@ -21,7 +21,7 @@ Evaluations::Evaluations(std::optional<double> best_return, std::int64_t best_up
 bool Evaluations::has_room() const {
   if (pending_.empty()) return true;
   const std::size_t each = size_in_bytes(*pending_.begin()->second);
-  return pending_.size() < kMostPending && pending_.size() * each < kMostPendingBytes;
+  return pending_.size() < kMaxPending && pending_.size() * each < kMaxPendingBytes;
 }
 
 void Evaluations::add(Shared checkpoint) {
@@ -39,7 +39,7 @@ Evaluations::Outcome Evaluations::finish(const Evaluated& evaluated) {
   const Shared checkpoint = pending_.at(evaluated.update);
   pending_.erase(evaluated.update);
   const Episodes& episodes = evaluated.episodes;
-  Outcome outcome{{evaluated.update, checkpoint->steps, wall_time(), episodes.tallies.means()}};
+  Outcome outcome{{evaluated.update, checkpoint->steps, wall_time(), episodes.metric_sums.means()}};
   Metrics& metrics = outcome.row.values;
   if (!episodes.returns.empty()) {
     metrics.insert({{"return_mean", mean_of(episodes.returns)},
@@ -68,7 +68,7 @@ void Evaluations::save_into(Checkpoint& checkpoint) const {
   for (const auto& [update, pending] : std::views::reverse(pending_)) {
     if (update > checkpoint.updates) continue;
     carried += size_in_bytes(*pending);
-    if (carried > kMostCarriedBytes) return;
+    if (carried > kMaxCarriedBytes) return;
     checkpoint.sections[fmt::format("{}{}", kPendingSections, update)] =
         encode_checkpoint(*pending);
   }

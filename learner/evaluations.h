@@ -1,3 +1,4 @@
+// Keeps track of a job's evaluations and of its best checkpoint.
 #pragma once
 
 #include <map>
@@ -15,10 +16,10 @@ class Evaluations {
   using Shared = std::shared_ptr<const Checkpoint>;
 
   /// Training never waits for evaluations, so past these limits they are skipped.
-  static constexpr std::size_t kMostPending = 16;
-  static constexpr std::size_t kMostPendingBytes = std::size_t{512} << 20;
+  static constexpr std::size_t kMaxPending = 16;
+  static constexpr std::size_t kMaxPendingBytes = std::size_t{512} << 20;
   /// A checkpoint carries the pending ones, newest first, while they come to less than this.
-  static constexpr std::size_t kMostCarriedBytes = std::size_t{32} << 20;
+  static constexpr std::size_t kMaxCarriedBytes = std::size_t{32} << 20;
 
   struct Outcome {
     MetricRow row;

@@ -1,7 +1,8 @@
+// The learner's own copy of a run folder.
 #pragma once
 
-#include "lib/tracking/reporter.h"
-#include "lib/tracking/run_mirror.h"
+#include "lib/broker/reporter.h"
+#include "lib/run/run_mirror.h"
 
 namespace rollq {
 

@@ -22,7 +22,7 @@ class Housekeeper {
   void migrate(const wire::JobT& job);
 
  private:
-  using Chore = std::function<void()>;
+  using Duty = std::function<void()>;
 
   void turn();
   void sweep_leftovers();
@@ -31,8 +31,8 @@ class Housekeeper {
   Duration keep_;
   Leftovers leftovers_;
   Time next_sweep_;
-  Mailbox<Chore> posted_;
-  std::optional<Chore> chore_;
+  Mailbox<Duty> posted_;
+  std::optional<Duty> chore_;
   Reminder trouble_;
   std::atomic<bool> is_stopping_ = false;
   Periodic turns_;

@@ -7,16 +7,16 @@
 #include "lib/core/memory.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
-#include "lib/job/job_file.h"
-#include "lib/tracking/requirements.h"
-#include "producer/drivers/study_job.h"
+#include "lib/jobfile/job_file.h"
+#include "producer/drivers/requirements.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {
 
 constexpr int kLeasesToStop = 6;
 constexpr int kTurnsInHeartbeat = 20;
-constexpr std::size_t kMostJobsDescribed = 64;
+constexpr std::size_t kMaxJobsDescribed = 64;
 
 }  // namespace
 
@@ -279,7 +279,7 @@ void JobHost::publish_description() {
   description.free_millicpus = is_full_ ? 0 : free_.millicpus;
   description.free_milligpus = free_.milligpus;
   for (const auto& [job, hosted] : hosted_) {
-    if (description.activities.size() == kMostJobsDescribed) break;
+    if (description.activities.size() == kMaxJobsDescribed) break;
     wire::ActivityT activity;
     activity.job = job;
     activity.job_name = shortened(hosted.name, 100);

@@ -93,7 +93,7 @@ class JobHost {
   /// Only once it has been set aside for a job, since it hears every heartbeat of the fleet.
   std::optional<Roster> roster_;
   std::map<std::string, Watched> watched_;
-  /// Those that it is done with, or that others have removed.
+  /// The jobs that it is done with, or that others have removed.
   std::set<std::string> gone_;
   std::uint64_t watched_on_dial_ = 0;
   Time refreshed_;

@@ -4,41 +4,43 @@
 
 #include <ranges>
 
-#include "learner/algorithms/replay.h"
+#include "lib/batch/replay.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
-#include "lib/job/job_checks.h"
 #include "lib/job/policies.h"
-#include "lib/job/replay_segments.h"
 #include "lib/job/saved_spaces.h"
-#include "lib/rollout/cast.h"
-#include "lib/rollout/performer.h"
-#include "lib/rollout/seat_model.h"
-#include "lib/tracking/sampling_requests.h"
+#include "lib/job/seat_model.h"
+#include "lib/jobfile/job_checks.h"
+#include "lib/rollout/inference_batch.h"
+#include "lib/rollout/policy_mapping.h"
+#include "lib/run/replay_segments.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 namespace {
 
-Cast training_cast(const JobSettings& settings, const EnvSpec& spec) {
-  return {rollout_request(settings, 0, 0, {}).lineup.get(), spec};
+PolicyMapping training_mapping(const JobSettings& settings, const EnvSpec& spec) {
+  return {rollout_request(settings, 0, 0, {}).policy_mapping.get(), spec};
 }
 
-const Seat& seat_played_by(const Cast& cast, const std::string& policy, const EnvSpec& spec) {
-  if (const auto seat = cast.seat_of(policy)) return spec.seats[*seat];
+const Seat& seat_played_by(const PolicyMapping& mapping, const std::string& policy,
+                           const EnvSpec& spec) {
+  if (const auto seat = mapping.seat_of(policy)) return spec.seats[*seat];
   throw InputError(fmt::format(
       R"(the policy '{}' plays no agent of {}: [agents] gives it only "*", and names them all)",
       policy, spec.id));
 }
 
 /// Pools and frozen policies have weights before they meet a seat.
-void require_fitting_weights(const Cast& cast, const PolicySet& blobs, const EnvSpec& spec) {
-  for (std::size_t index = 0; index < cast.players().size(); ++index) {
-    const wire::PlayerT& player = cast.players()[index];
+void require_fitting_weights(const PolicyMapping& mapping, const PolicySet& blobs,
+                             const EnvSpec& spec) {
+  for (std::size_t index = 0; index < mapping.players().size(); ++index) {
+    const wire::PlayerT& player = mapping.players()[index];
     if (player.blob < 0 || player.trains) continue;
     const ModelSpec model = decode_policy(blobs[player.blob]->content).model;
     for (std::size_t seat = 0; seat < spec.seats.size(); ++seat) {
       try {
-        if (cast.may_play(index, seat)) require_fit(model, spec.seats[seat]);
+        if (mapping.may_play(index, seat)) require_fit(model, spec.seats[seat]);
       } catch (const FormatError& error) {
         throw InputError(fmt::format("the policy '{}' cannot play the agent '{}': {}",
                                      player.policy, spec.seats[seat].agent, error.what()));
@@ -50,9 +52,9 @@ void require_fitting_weights(const Cast& cast, const PolicySet& blobs, const Env
 }  // namespace
 
 void fit_starting_policies(Checkpoint& start, const JobSettings& settings, const EnvSpec& spec) {
-  const Cast cast = training_cast(settings, spec);
+  const PolicyMapping mapping = training_mapping(settings, spec);
   for (const PolicySettings& policy : policies_of(settings)) {
-    if (const auto seat = cast.seat_of(policy.name)) {
+    if (const auto seat = mapping.seat_of(policy.name)) {
       fit_starting_policy(start, settings, policy, spec.seats[*seat]);
     }
   }
@@ -79,11 +81,11 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
   }
   add_frozen(spec, backend, start);
   fill_pools();
-  require_fitting_weights(training_cast(settings, spec), published(), spec);
+  require_fitting_weights(training_mapping(settings, spec), published(), spec);
   // With other parameters, an evaluation's environment may have other agents.
   if (settings.evaluation.every > 0 && settings.evaluation.env.params == settings.env.params) {
-    const Cast cast(evaluation_request(settings, 0).lineup.get(), spec);
-    require_fitting_weights(cast, published(), spec);
+    const PolicyMapping mapping(evaluation_request(settings, 0).policy_mapping.get(), spec);
+    require_fitting_weights(mapping, published(), spec);
   }
 }
 
@@ -102,11 +104,11 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
 }
 
 void JobPolicies::add_algorithms(const EnvSpec& spec, const BackendChoice& backend) {
-  const Cast cast = training_cast(settings_, spec);
-  if (!settings_.rollout.record.empty()) cast.require_recordable(spec);
+  const PolicyMapping mapping = training_mapping(settings_, spec);
+  if (!settings_.rollout.record.empty()) mapping.require_recordable(spec);
   for (const PolicySettings& policy : policies_of(settings_)) {
     if (!policy.train) continue;
-    const Seat& seat = seat_played_by(cast, policy.name, spec);
+    const Seat& seat = seat_played_by(mapping, policy.name, spec);
     const JobSettings own = job_of_policy(settings_, policy);
     check_sizes(own, seat);
     trained_.push_back({policy.name, seat, make_algorithm(own, seat, backend)});
@@ -141,7 +143,7 @@ void JobPolicies::start_normalizers(const EnvSpec& spec, const Checkpoint* start
 
 void JobPolicies::add_frozen(const EnvSpec& spec, const BackendChoice& backend,
                              const Checkpoint* start) {
-  const Cast cast = training_cast(settings_, spec);
+  const PolicyMapping mapping = training_mapping(settings_, spec);
   for (const PolicySettings& policy : policies_of(settings_)) {
     if (policy.train || !policy.has_model()) continue;
     const std::string section = policy_section(policy.name);
@@ -149,7 +151,7 @@ void JobPolicies::add_frozen(const EnvSpec& spec, const BackendChoice& backend,
       blobs_[section] = make_blob(start->section(section));
       continue;
     }
-    const Seat& seat = seat_played_by(cast, policy.name, spec);
+    const Seat& seat = seat_played_by(mapping, policy.name, spec);
     JobSettings own = job_of_policy(settings_, policy);
     own.train.loss.clear();
     check_sizes(own, seat);
@@ -208,7 +210,7 @@ std::vector<RowForm> JobPolicies::row_forms() const {
   forms.reserve(trained_.size());
   for (const auto& [name, seat, algorithm] : trained_) {
     const ModelSpec model = algorithm->policy().model;
-    forms.push_back({seat, memory_form_of(model), model, algorithm->forerunner()});
+    forms.push_back({seat, memory_form_of(model), model, algorithm->prefetch()});
   }
   return forms;
 }
@@ -227,7 +229,7 @@ std::vector<std::string> JobPolicies::warnings_at_end() const {
 }
 
 std::string JobPolicies::weights_hash() const {
-  // Of the numbers alone, so that it does not change with a file format.
+  // The hash is of the numbers alone, so that it does not change with a file format.
   Bytes numbers;
   for (const Trained& trained : trained_) {
     for (const auto& [name, column] : trained.algorithm->weights()) {

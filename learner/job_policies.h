@@ -2,7 +2,7 @@
 // in a pool.
 #pragma once
 
-#include "learner/algorithms/algorithm.h"
+#include "lib/algorithms/algorithm.h"
 #include "lib/job/checkpoint.h"
 #include "producer/drivers/batch.h"
 #include "producer/drivers/sampling_plan.h"
@@ -36,7 +36,7 @@ class JobPolicies {
   /// A line for each policy that is still waiting for its replay to fill.
   std::vector<std::string> warnings_at_end() const;
 
-  /// Of those that train.
+  /// The hash of the weights of the policies that train.
   std::string weights_hash() const;
   void save_into(Checkpoint& checkpoint) const;
 

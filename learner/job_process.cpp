@@ -9,11 +9,11 @@
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
 #include "lib/hosted/env_source.h"
-#include "lib/job/job_file.h"
 #include "lib/job/policies.h"
-#include "lib/tracking/job_data.h"
-#include "lib/tracking/replay_blobs.h"
-#include "lib/tracking/requirements.h"
+#include "lib/jobfile/job_file.h"
+#include "lib/run/replay_blobs.h"
+#include "producer/drivers/requirements.h"
+#include "producer/submission/job_data.h"
 
 namespace rollq {
 namespace {
@@ -78,7 +78,7 @@ class JobProcess {
  private:
   Bytes fetch(const wire::BlobRefT& blob) {
     return until_available(broker_,
-                           [&] { return Shelf::of_job(broker_, assignment_.job).get(blob); });
+                           [&] { return BlobStore::of_job(broker_, assignment_.job).get(blob); });
   }
 
   std::optional<Checkpoint> download(const wire::BlobRefT* blob) {
@@ -181,13 +181,13 @@ class JobProcess {
     reporter_.log(fmt::format("learner {} {} at update {}, with {}", claimed.learner_name,
                               claimed.epoch > 1 ? "takes over" : "starts", training->updates(),
                               counted(assignment_.threads, "thread")));
-    CheckpointKeeper keeper(broker_, assignment_.job, settings.checkpoint.keep, reporter_);
+    CheckpointWriter writer(broker_, assignment_.job, settings.checkpoint.keep, reporter_);
     Ending ending =
-        UpdateLoop({broker_, inbox_, reporter_, keeper, *training, evaluations, *source.batches},
+        UpdateLoop({broker_, inbox_, reporter_, writer, *training, evaluations, *source.batches},
                    settings)
             .run();
     source = {};
-    return await_last_checkpoint(keeper, std::move(ending));
+    return await_last_checkpoint(writer, std::move(ending));
   }
 
   Ending collect() {
@@ -199,17 +199,17 @@ class JobProcess {
         .run();
   }
 
-  Ending await_last_checkpoint(CheckpointKeeper& keeper, Ending ending) {
+  Ending await_last_checkpoint(CheckpointWriter& writer, Ending ending) {
     while (ending.kind != Ending::Kind::lost &&
-           !keeper.wait_until_stored(broker_.timing().heartbeat())) {
-      const std::string problem = keeper.problem();
+           !writer.wait_until_stored(broker_.timing().heartbeat())) {
+      const std::string problem = writer.problem();
       for (const JobSignal& signal : inbox_.take_all(Clock::now())) {
         const auto* other = std::get_if<Ending>(&signal);
         if (other == nullptr || ending.kind == Ending::Kind::lost) continue;
-        if (other->kind == Ending::Kind::lost || keeper.has_no_room()) ending = *other;
+        if (other->kind == Ending::Kind::lost || writer.has_no_room()) ending = *other;
       }
       // A job that is done waits for room, since its weights are nowhere else.
-      if (ending.kind != Ending::Kind::done && keeper.has_no_room()) {
+      if (ending.kind != Ending::Kind::done && writer.has_no_room()) {
         reporter_.log(fmt::format("going without the last checkpoint: {}", problem));
         break;
       }

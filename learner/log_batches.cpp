@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "lib/rollout/rows.h"
+#include "lib/batch/rows.h"
 
 namespace rollq {
 namespace {

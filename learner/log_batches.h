@@ -1,10 +1,10 @@
 // Batches drawn from a log. Each is a function of the job's seed and its own number.
 #pragma once
 
+#include "lib/batch/returns.h"
 #include "lib/core/random.h"
+#include "lib/datasets/logged_data.h"
 #include "lib/job/job_settings.h"
-#include "lib/logs/logged_data.h"
-#include "lib/rollout/returns.h"
 
 namespace rollq {
 

@@ -2,9 +2,9 @@
 
 #include "lib/core/duration.h"
 #include "lib/core/log.h"
-#include "lib/estimate/estimate.h"
-#include "lib/estimate/likelihood.h"
-#include "lib/job/estimate_keys.h"
+#include "lib/jobfile/estimate_keys.h"
+#include "lib/ope/estimate.h"
+#include "lib/ope/likelihood.h"
 
 namespace rollq {
 namespace {
@@ -77,7 +77,7 @@ Evaluated LogSource::evaluate(std::int64_t update, const Policy& policy,
     metrics[kLikelihoodMetric] = mean_log_likelihood(policy, data_.test.value(), stop);
   }
   Evaluated evaluated{update};
-  for (const auto& [name, value] : metrics) evaluated.episodes.tallies.add(name, value);
+  for (const auto& [name, value] : metrics) evaluated.episodes.metric_sums.add(name, value);
   lock.lock();
   evaluating_.reset();
   return evaluated;

@@ -1,3 +1,4 @@
+// The batch source of an offline job.
 #pragma once
 
 #include <set>
@@ -5,8 +6,8 @@
 
 #include "learner/batch_source.h"
 #include "learner/log_batches.h"
+#include "lib/broker/reporter.h"
 #include "lib/model/policy.h"
-#include "lib/tracking/reporter.h"
 
 namespace rollq {
 

@@ -3,14 +3,14 @@
 #include "learner/job_host.h"
 #include "learner/job_process.h"
 #include "learner/study_process.h"
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
 #include "lib/core/allocator.h"
 #include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
-#include "producer/drivers/study_job.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {

@@ -1,8 +1,9 @@
+// The bookkeeping of which parts of a replay the broker holds.
 #pragma once
 
 #include <set>
 
-#include "lib/job/replay_segments.h"
+#include "lib/run/replay_segments.h"
 
 namespace rollq {
 

@@ -9,7 +9,7 @@ Sampling::Sampling(Broker& broker, JobInbox& inbox, Reporter& reporter, const Jo
       timing_(broker.timing()),
       samples_(settings.rollout.record.empty()
                    ? nullptr
-                   : std::make_unique<SampleKeeper>(broker, inbox, reporter, owner,
+                   : std::make_unique<SampleWriter>(broker, inbox, reporter, owner,
                                                     settings.rollout.record_backlog * 1e6)),
       driver_(owner.job, settings, timing_,
               {.batch =
@@ -66,8 +66,8 @@ void Sampling::expect_rows(std::vector<RowForm> forms) {
 void Sampling::send_ahead(const Batch& batch) const {
   if (!batch.gradients.empty()) return;
   for (std::size_t policy = 0; policy < batch.rows.size(); ++policy) {
-    const auto& forerunner = forms_.at(policy).forerunner;
-    if (forerunner && !batch.rows[policy].empty()) forerunner(batch.rows[policy]);
+    const auto& prefetch = forms_.at(policy).prefetch;
+    if (prefetch && !batch.rows[policy].empty()) prefetch(batch.rows[policy]);
   }
 }
 

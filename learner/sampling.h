@@ -1,8 +1,9 @@
+// The batch source of an online job.
 #pragma once
 
 #include "learner/batch_source.h"
-#include "learner/sample_keeper.h"
-#include "lib/tracking/reporter.h"
+#include "learner/sample_writer.h"
+#include "lib/broker/reporter.h"
 #include "producer/drivers/driver_runner.h"
 
 namespace rollq {
@@ -29,7 +30,7 @@ class Sampling final : public BatchSource {
   Reporter& reporter_;
   Timing timing_;
   /// Null unless the job records its samples.
-  std::unique_ptr<SampleKeeper> samples_;
+  std::unique_ptr<SampleWriter> samples_;
   /// Only the driver's thread uses them.
   std::vector<RowForm> forms_;
   RolloutDriver driver_;

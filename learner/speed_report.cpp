@@ -16,7 +16,7 @@ constexpr double kCostlyTransfer = 0.15;
 constexpr double kNoticeableTransfer = 0.005;
 /// What the suggested settings bring it down to.
 constexpr double kHarmlessTransfer = 0.07;
-constexpr int kMostRolloutSteps = 1'000'000;
+constexpr int kMaxRolloutSteps = 1'000'000;
 
 std::string overlap_advice(const RolloutSettings& rollout) {
   return rollout.lag == 0 ? "; in a new run, --set rollout.lag=1 lets sampling and learning overlap"
@@ -27,7 +27,7 @@ std::string transfer_advice(const wire::TimeSplit& time, const RolloutSettings& 
                             int slots) {
   const double work = std::max(time.environment() + time.inference(), 1e-6);
   const double steps = std::min<double>(
-      std::ceil(rollout.steps * time.transfer() / (kHarmlessTransfer * work)), kMostRolloutSteps);
+      std::ceil(rollout.steps * time.transfer() / (kHarmlessTransfer * work)), kMaxRolloutSteps);
   std::string settings = fmt::format("--set rollout.steps={:.0f}", steps);
   if (rollout.lag == 0) settings += " --set rollout.lag=1";
   if (rollout.lanes < std::min(slots, rollout.envs)) {

@@ -1,3 +1,4 @@
+// The learner's cache of the logs that a study's trials share.
 #pragma once
 
 #include <map>

@@ -1,8 +1,8 @@
 #include "learner/study_process.h"
 
 #include "lib/core/signals.h"
-#include "producer/drivers/study_job.h"
-#include "producer/drivers/study_runner.h"
+#include "producer/studies/study_job.h"
+#include "producer/studies/study_runner.h"
 
 namespace rollq {
 

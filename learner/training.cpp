@@ -2,13 +2,13 @@
 
 #include <cmath>
 
+#include "lib/datasets/logged_data.h"
 #include "lib/env/environment.h"
 #include "lib/hosted/env_source.h"
-#include "lib/job/job_file.h"
 #include "lib/job/job_scripts.h"
 #include "lib/job/saved_spaces.h"
-#include "lib/logs/logged_data.h"
-#include "lib/tracking/sampling_requests.h"
+#include "lib/jobfile/job_file.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 namespace {
@@ -51,7 +51,7 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
 Training::Step Training::learn(Batch batch) {
   Metrics metrics = policies_.update(batch.lessons(), steps_, batch.moments);
   metrics.merge(batch.metrics);
-  metrics.merge(batch.episodes.tallies.means());
+  metrics.merge(batch.episodes.metric_sums.means());
   ++updates_;
   steps_ += batch.steps;
   if (!is_offline(settings_)) count_episodes(batch.episodes, metrics);

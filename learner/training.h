@@ -26,7 +26,7 @@ class Training {
   /// If it throws, only an earlier checkpoint is of any use.
   Step learn(Batch batch);
 
-  /// Of an offline job's logs, so that a resume can refuse others.
+  /// Keeps the fingerprint of an offline job's logs, so that a resume can refuse others.
   void note_data(std::string_view fingerprint) {
     data_fingerprint_.assign(fingerprint.begin(), fingerprint.end());
   }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/core/duration.h"
 #include "lib/core/overloaded.h"
 #include "lib/core/wire.h"
@@ -91,7 +91,7 @@ std::optional<Ending> UpdateLoop::receive(Duration patience) {
                        if (outcome.score) status.evaluation_return = outcome.score;
                      });
                      parts_.reporter.add_evaluation(std::move(outcome.row));
-                     if (outcome.best) parts_.keeper.save_best(std::move(outcome.best));
+                     if (outcome.best) parts_.writer.save_best(std::move(outcome.best));
                    },
                    [](const EnvSpec&) {},
                    [&](const Ending& other) {
@@ -178,7 +178,7 @@ void UpdateLoop::save(Checkpoint checkpoint) {
   parts_.evaluations.save_into(checkpoint);
   saved_ = Clock::now();
   saved_update_ = checkpoint.updates;
-  parts_.keeper.save(std::make_shared<Checkpoint>(std::move(checkpoint)));
+  parts_.writer.save(std::make_shared<Checkpoint>(std::move(checkpoint)));
 }
 
 Ending UpdateLoop::await_evaluations(Ending ending) {
@@ -219,7 +219,7 @@ void UpdateLoop::describe_speed(const SpeedTally& tally, int slots,
 
 void UpdateLoop::report() {
   const DriverStatus driver = parts_.source.status();
-  const std::string storing = parts_.keeper.problem();
+  const std::string storing = parts_.writer.problem();
   const std::lock_guard lock(mutex_);
   parts_.reporter.change([&](wire::JobStatusT& status) {
     describe(status);

@@ -1,11 +1,12 @@
+// The loop that turns a job's batches into updates.
 #pragma once
 
 #include "learner/batch_source.h"
-#include "learner/checkpoint_keeper.h"
+#include "learner/checkpoint_writer.h"
 #include "learner/evaluations.h"
 #include "learner/speed_report.h"
 #include "learner/training.h"
-#include "lib/core/cpu_time.h"
+#include "lib/core/clock.h"
 
 namespace rollq {
 
@@ -16,7 +17,7 @@ class UpdateLoop {
     Broker& broker;
     JobInbox& inbox;
     Reporter& reporter;
-    CheckpointKeeper& keeper;
+    CheckpointWriter& writer;
     Training& training;
     Evaluations& evaluations;
     BatchSource& source;
@@ -24,7 +25,7 @@ class UpdateLoop {
 
   UpdateLoop(Parts parts, const JobSettings& settings);
 
-  /// Unless the job is lost, a checkpoint is with the keeper when it returns.
+  /// Unless the job is lost, a checkpoint is with the writer when it returns.
   Ending run();
 
  private:

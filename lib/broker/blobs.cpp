@@ -55,49 +55,49 @@ wire::BlobRefT blob_ref(ByteView content) {
   return ref;
 }
 
-Shelf::Shelf(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk)
+BlobStore::BlobStore(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk)
     : broker_(broker),
       link_(broker.bulk()),
       stream_(stream),
       root_(stream.subject(owner)),
       on_disk_(on_disk) {}
 
-Shelf Shelf::of_inputs(Broker& broker, const std::string& job, std::int64_t epoch) {
+BlobStore BlobStore::of_inputs(Broker& broker, const std::string& job, std::int64_t epoch) {
   return {broker, broker.names().inputs, fmt::format("{}.{}", job, epoch), false};
 }
 
-Shelf Shelf::of_job(Broker& broker, const std::string& job) {
+BlobStore BlobStore::of_job(Broker& broker, const std::string& job) {
   return {broker, broker.names().blobs, job, true};
 }
 
-Shelf Shelf::of_program(Broker& broker, const std::string& job) {
+BlobStore BlobStore::of_program(Broker& broker, const std::string& job) {
   return {broker, broker.names().files, job, true};
 }
 
-std::string Shelf::part_subject(const std::string& hash, std::size_t part) const {
+std::string BlobStore::part_subject(const std::string& hash, std::size_t part) const {
   return fmt::format("{}.{}.{}", root_, hash, part);
 }
 
-void Shelf::report(const Flow::Transfer& transfer, const OnProgress& on_progress) const {
+void BlobStore::report(const Flow::Transfer& transfer, const OnProgress& on_progress) const {
   if (on_progress) on_progress();
   if (transfer.is_slow(Clock::now())) broker_.while_transfer_is_slow();
 }
 
-void Shelf::note_sequences(const std::string& hash, std::vector<std::uint64_t> sequences) {
+void BlobStore::note_sequences(const std::string& hash, std::vector<std::uint64_t> sequences) {
   // A broker that was restarted may have given the same numbers to other messages.
   if (std::exchange(sequences_dial_, link_.dials()) != link_.dials()) sequences_.clear();
   if (on_disk_) sequences_[hash] = std::move(sequences);
 }
 
 /// The broker is asked, since it may have lost or removed what it had confirmed.
-std::vector<std::string> Shelf::parts_sent_before(std::span<const wire::BlobRefT> refs) {
+std::vector<std::string> BlobStore::parts_sent_before(std::span<const wire::BlobRefT> refs) {
   if (std::cmp_less_equal(total_size(refs), kFewBytes)) return {};
   const std::string first = fmt::format("{}.{}.*", root_, refs.front().hash);
   if (!broker_.unfinished().begin_upload(first)) return {};
   return subjects_in(link_, stream_, refs.size() == 1 ? first : root_ + ".>");
 }
 
-void Shelf::upload(std::span<const wire::BlobRefT> refs, const ReadPart& read) {
+void BlobStore::upload(std::span<const wire::BlobRefT> refs, const ReadPart& read) {
   struct Part {
     std::size_t blob, offset, size;
     std::string subject;
@@ -136,18 +136,18 @@ void Shelf::upload(std::span<const wire::BlobRefT> refs, const ReadPart& read) {
   }
 }
 
-void Shelf::put(const wire::BlobRefT& ref, ByteView content) {
+void BlobStore::put(const wire::BlobRefT& ref, ByteView content) {
   upload(std::span(&ref, 1), [&](std::size_t, std::size_t offset, std::size_t size) {
     return content.subspan(offset, size);
   });
 }
 
-void Shelf::put_soon(const wire::BlobRefT& ref, ByteView content) {
+void BlobStore::put_soon(const wire::BlobRefT& ref, ByteView content) {
   check_ref(ref);
   link_.publish(part_subject(ref.hash, 0), content);
 }
 
-void Shelf::put_files(std::span<const BlobFile> files) {
+void BlobStore::put_files(std::span<const BlobFile> files) {
   std::vector<wire::BlobRefT> refs;
   for (const auto& [ref, path] : files) refs.push_back(ref);
   Bytes part;
@@ -156,9 +156,9 @@ void Shelf::put_files(std::span<const BlobFile> files) {
   });
 }
 
-void Shelf::download_rest(const wire::BlobRefT& ref, PartialDownload& partial,
-                          const std::function<void(ByteView)>& take,
-                          const OnProgress& on_progress) {
+void BlobStore::download_rest(const wire::BlobRefT& ref, PartialDownload& partial,
+                              const std::function<void(ByteView)>& take,
+                              const OnProgress& on_progress) {
   const auto size = static_cast<std::size_t>(ref.size);
   Flow::Transfer transfer(link_.receiving(), size, partial.size, Clock::now());
   std::vector<std::uint64_t> sequences;
@@ -166,7 +166,7 @@ void Shelf::download_rest(const wire::BlobRefT& ref, PartialDownload& partial,
   for (std::size_t next = partial.parts; partial.size < size;) {
     // Until the first part tells, they are taken to be as large as this process would make them.
     const std::size_t part_size = partial.parts > 0 ? partial.part_size : link_.part_size();
-    while (next * part_size < size && asked.size() < kMostPartsInFlight &&
+    while (next * part_size < size && asked.size() < kMaxPartsInFlight &&
            asked.size() * part_size < link_.receiving().window()) {
       asked.push_back(ask_for_last(link_, stream_, part_subject(ref.hash, next++)));
     }
@@ -190,8 +190,9 @@ void Shelf::download_rest(const wire::BlobRefT& ref, PartialDownload& partial,
   if (sequences.size() == partial.parts) note_sequences(ref.hash, std::move(sequences));
 }
 
-void Shelf::download(const wire::BlobRefT& ref, const std::string& name, PartialDownload& partial,
-                     const std::function<void(ByteView)>& take, const OnProgress& on_progress) {
+void BlobStore::download(const wire::BlobRefT& ref, const std::string& name,
+                         PartialDownload& partial, const std::function<void(ByteView)>& take,
+                         const OnProgress& on_progress) {
   try {
     download_rest(ref, partial, take, on_progress);
   } catch (const MissingBlob&) {
@@ -202,7 +203,7 @@ void Shelf::download(const wire::BlobRefT& ref, const std::string& name, Partial
   }
 }
 
-Bytes Shelf::get(const wire::BlobRefT& ref, const OnProgress& on_progress) {
+Bytes BlobStore::get(const wire::BlobRefT& ref, const OnProgress& on_progress) {
   check_ref(ref);
   Bytes content = ref.content;
   if (content.empty()) {
@@ -218,8 +219,8 @@ Bytes Shelf::get(const wire::BlobRefT& ref, const OnProgress& on_progress) {
   return content;
 }
 
-void Shelf::get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
-                     const OnProgress& on_progress) {
+void BlobStore::get_file(const wire::BlobRefT& ref, const std::filesystem::path& file,
+                         const OnProgress& on_progress) {
   check_ref(ref);
   const std::string name = part_subject(ref.hash, 0) + file.string();
   PartialDownload partial = broker_.unfinished().take(name);
@@ -230,16 +231,16 @@ void Shelf::get_file(const wire::BlobRefT& ref, const std::filesystem::path& fil
   check_hash(file_hash(file), ref);
 }
 
-void Shelf::get_each(std::span<const wire::BlobRefT> refs,
-                     const std::function<void(const wire::BlobRefT&, ByteView)>& take,
-                     const OnProgress& on_progress) {
+void BlobStore::get_each(std::span<const wire::BlobRefT> refs,
+                         const std::function<void(const wire::BlobRefT&, ByteView)>& take,
+                         const OnProgress& on_progress) {
   Flow::Transfer transfer(link_.receiving(), total_size(refs), 0, Clock::now());
   std::deque<Reply> asked;
   std::size_t next = 0;
   std::size_t asked_bytes = 0;
   std::size_t done = 0;
   for (const wire::BlobRefT& ref : refs) {
-    for (; next < refs.size() && asked.size() < kMostPartsInFlight &&
+    for (; next < refs.size() && asked.size() < kMaxPartsInFlight &&
            asked_bytes - done < link_.receiving().window();
          ++next) {
       asked.push_back(ask_for_last(link_, stream_, part_subject(refs[next].hash, 0)));
@@ -258,12 +259,12 @@ void Shelf::get_each(std::span<const wire::BlobRefT> refs,
   }
 }
 
-bool Shelf::holds(const wire::BlobRefT& ref) {
+bool BlobStore::holds(const wire::BlobRefT& ref) {
   check_ref(ref);
   return found(ask_for_last(link_, stream_, part_subject(ref.hash, 0)).get()).has_value();
 }
 
-void Shelf::remove(const std::string& hash) {
+void BlobStore::remove(const std::string& hash) {
   if (!is_word(hash)) return;
   const std::string parts = fmt::format("{}.{}.*", root_, hash);
   const auto known = sequences_.extract(hash);
@@ -276,7 +277,7 @@ void Shelf::remove(const std::string& hash) {
   }
 }
 
-void Shelf::clear() {
+void BlobStore::clear() {
   const std::string all = fmt::format("{}.>", root_);
   if (on_disk_) delete_matching(link_, stream_, all);
   purge(link_, stream_, all);

@@ -25,18 +25,18 @@ wire::BlobRefT blob_ref(ByteView content);
 using BlobFile = std::pair<wire::BlobRefT, std::filesystem::path>;
 
 /// The blobs of one owner. Each call throws UnavailableError if the broker is away. To repeat a
-/// `put` or `get` then, on any Shelf of this process, moves only the parts that are missing.
-class Shelf {
+/// `put` or `get` then, on any BlobStore of this process, moves only the parts that are missing.
+class BlobStore {
  public:
   /// Runs whenever bytes have come, and may throw.
   using OnProgress = std::function<void()>;
 
   /// What the tasks of one epoch read, in the broker's memory.
-  static Shelf of_inputs(Broker& broker, const std::string& job, std::int64_t epoch);
+  static BlobStore of_inputs(Broker& broker, const std::string& job, std::int64_t epoch);
   /// A job's checkpoints, samples and logs, on the broker's disk.
-  static Shelf of_job(Broker& broker, const std::string& job);
+  static BlobStore of_job(Broker& broker, const std::string& job);
   /// The files that travel with a job's programs: all that workers may read of the broker's blobs.
-  static Shelf of_program(Broker& broker, const std::string& job);
+  static BlobStore of_program(Broker& broker, const std::string& job);
 
   /// A part that is already there stays as it is.
   void put(const wire::BlobRefT& ref, ByteView content);
@@ -66,7 +66,7 @@ class Shelf {
   /// Gives `size` bytes of a blob from `offset` on. They stay valid until its next call.
   using ReadPart = std::function<ByteView(std::size_t blob, std::size_t offset, std::size_t size)>;
 
-  Shelf(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk);
+  BlobStore(Broker& broker, const Stream& stream, const std::string& owner, bool on_disk);
   std::string part_subject(const std::string& hash, std::size_t part) const;
   std::vector<std::string> parts_sent_before(std::span<const wire::BlobRefT> refs);
   void upload(std::span<const wire::BlobRefT> refs, const ReadPart& read);

@@ -19,7 +19,7 @@ struct Route;
 constexpr std::size_t kLargestPart = std::size_t{256} << 10;
 
 /// The most messages that one transfer has on their way, however small they are.
-constexpr std::size_t kMostPartsInFlight = 256;
+constexpr std::size_t kMaxPartsInFlight = 256;
 
 /// Its handler is called until it is destroyed, across reconnections.
 class Subscription {
@@ -51,7 +51,7 @@ class Reply {
   /// do not allow the request.
   Message get() { return wait(false, {}); }
 
-  /// The same for a part of a transfer, which may also queue unseen at a leaf node.
+  /// Waits as `get` does, for a part of a transfer, which may also queue unseen at a leaf node.
   Message get_part(const OnBytes& on_bytes = {}) { return wait(true, on_bytes); }
 
  private:
@@ -122,7 +122,8 @@ class Connection {
   /// The most bytes to put in one message.
   std::size_t part_size() const;
 
-  /// The same, but no more than lets `count` messages pass in good time at the link's rate.
+  /// The size of a part, but no more than lets `count` messages pass in good time at the link's
+  /// rate.
   std::size_t paced_size(std::size_t count = 1) const;
 
  private:

@@ -15,7 +15,7 @@ constexpr int kLooksInRequest = 10;
 constexpr int kLooksToAsk = 5;
 constexpr int kLooksToGiveUp = 15;
 /// Dials that fail in a row get up to this many times as long, since the link may be congested.
-constexpr int kMostPatience = 3;
+constexpr int kMaxPatience = 3;
 /// How many times Timing::request one write of a link for bulk may take.
 constexpr int kRequestsInLongWrite = 60;
 
@@ -128,7 +128,7 @@ void keep_dialling(const SharedState& state) {
       ++state->failures;
       state->changed.notify_all();
       pause = std::min(2 * pause, 2 * state->timing.heartbeat());
-      patience = std::min(patience + 1, kMostPatience);
+      patience = std::min(patience + 1, kMaxPatience);
     }
     // Spread out, so that a fleet does not dial in step when its broker comes back.
     const double share = std::uniform_real_distribution(0.5, 1.0)(jitter);

@@ -1,3 +1,4 @@
+// The rule behind --exec.
 #pragma once
 
 #include <atomic>

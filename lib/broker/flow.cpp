@@ -6,7 +6,7 @@ namespace rollq {
 namespace {
 
 /// The time that a smaller message takes says little about a link's rate.
-constexpr std::size_t kLeastTellingBytes = 2048;
+constexpr std::size_t kMinTellingBytes = 2048;
 /// The window grows by this many times what arrives, which outpaces TCP's own slow start.
 constexpr std::size_t kGrowth = 3;
 /// A run counts as one transfer if it keeps the link busy for this share of its time.
@@ -36,7 +36,7 @@ void Flow::arrive(const Mark& mark, std::size_t bytes, Time now, bool were_ready
   const Duration taken = std::max(now - mark.time, Duration(1));
   round_trip_ = std::min(round_trip_, taken);
   carried_ += bytes;
-  if (bytes < kLeastTellingBytes) return;
+  if (bytes < kMinTellingBytes) return;
   resize_window(mark, bytes, taken);
   if (!were_ready) return;
   if (mark.time - run_.end > timing_.heartbeat()) run_ = {mark.time, mark.time};
@@ -49,8 +49,8 @@ void Flow::resize_window(const Mark& mark, std::size_t bytes, Duration taken) {
   // By Little's law, a window of rate * target is answered after `target`.
   const Duration target = round_trip_ + timing_.queueing();
   const double rate = static_cast<double>(carried_ - mark.carried) / seconds(taken);
-  const auto fitting = static_cast<std::size_t>(
-      std::clamp<double>(rate * seconds(target), kLeastWindow, kMostWindow));
+  const auto fitting =
+      static_cast<std::size_t>(std::clamp<double>(rate * seconds(target), kMinWindow, kMaxWindow));
   // A transfer that had less to send than the window shows too low a rate, so only a long queue
   // shrinks it. The margin leaves room for a queue in the other direction.
   if (taken > target + timing_.queueing()) {
@@ -62,7 +62,7 @@ void Flow::resize_window(const Mark& mark, std::size_t bytes, Duration taken) {
 
 std::size_t Flow::window() const {
   const std::lock_guard lock(mutex_);
-  return std::max(window_ / std::max<std::size_t>(transfers_.size(), 1), kLeastWindow);
+  return std::max(window_ / std::max<std::size_t>(transfers_.size(), 1), kMinWindow);
 }
 
 bool Flow::is_congested(Time now) const {
@@ -84,7 +84,7 @@ std::string Flow::progress(Time now) const {
                        rate_in_megabits(all.done - all.kept, now - all.start));
   }
   const Duration length = run_.end - run_.start;
-  if (window_ == kMostWindow || now - run_.end > timing_.request() || length < timing_.request() ||
+  if (window_ == kMaxWindow || now - run_.end > timing_.request() || length < timing_.request() ||
       run_.busy < kBusyShare * length) {
     return "";
   }

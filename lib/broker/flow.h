@@ -15,9 +15,9 @@ namespace rollq {
 /// Any thread may call it.
 class Flow {
  public:
-  static constexpr std::size_t kLeastWindow = std::size_t{16} << 10;
+  static constexpr std::size_t kMinWindow = std::size_t{16} << 10;
   static constexpr std::size_t kFirstWindow = std::size_t{64} << 10;
-  static constexpr std::size_t kMostWindow = std::size_t{8} << 20;
+  static constexpr std::size_t kMaxWindow = std::size_t{8} << 20;
 
   /// Where the flow stood when something was sent or asked for.
   struct Mark {

@@ -27,8 +27,8 @@ struct GpuShare {
   int milligpus = 0;
 };
 
-/// Those that --devices chooses among CUDA_VISIBLE_DEVICES, or else among all that the driver has.
-/// Throws InputError for a bad list.
+/// The GPUs that --devices chooses among CUDA_VISIBLE_DEVICES, or else among all that the driver
+/// has. Throws InputError for a bad list.
 std::vector<GpuShare> gpu_shares_of(const HostFlags& flags);
 /// Their names.
 std::vector<std::string> gpus_of(const HostFlags& flags);

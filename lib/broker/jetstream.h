@@ -40,7 +40,7 @@ std::optional<StreamState> stream_state(Connection& link, const Stream& stream);
 /// old servers would break.
 void purge(Connection& link, const Stream& stream, const std::string& filter);
 
-/// The same, without waiting to hear how it went.
+/// Purges, without waiting to hear how it went.
 void purge_soon(Connection& link, const Stream& stream, const std::string& filter);
 
 /// Does not wait to hear how it went.

@@ -143,8 +143,8 @@ void mark_job(Broker& broker, const std::string& id, JobMark mark) {
 }
 
 void remove_job(Broker& broker, const std::string& id) {
-  Shelf::of_job(broker, id).clear();
-  Shelf::of_program(broker, id).clear();
+  BlobStore::of_job(broker, id).clear();
+  BlobStore::of_program(broker, id).clear();
   remove_history(broker, id);
   remove_records(broker, id, kJobRecords);
 }

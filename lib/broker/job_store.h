@@ -23,7 +23,7 @@ struct JobEntry {
   wire::JobT job;
   /// `queued` until a learner writes one.
   wire::JobStatusT status;
-  /// Of the status; 0 while there is none.
+  /// The revision of the status; 0 while there is none.
   std::uint64_t revision = 0;
   bool submitted = false;
   /// Tells apart jobs that had the same id.

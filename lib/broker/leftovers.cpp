@@ -13,21 +13,21 @@ namespace rollq {
 namespace {
 
 /// A submitter may wake up after any time, so marks leave only when there are many.
-constexpr std::int64_t kMostSweepMarks = 1000;
+constexpr std::int64_t kMaxSweepMarks = 1000;
 
 std::string sweep_mark(const Broker& broker, std::string_view id) {
   return broker.names().blobs.subject(fmt::format("{}.swept.0", id));
 }
 
-struct Census {
+struct UploadCounts {
   /// Blob parts, histories and records, by the id that has no job.
   std::map<std::string, std::int64_t> unowned;
   std::int64_t marks = 0;
 };
 
-Census take_census(Broker& broker) {
+UploadCounts take_census(Broker& broker) {
   const Names& names = broker.names();
-  Census census;
+  UploadCounts census;
   for (const Stream* stream : {&names.blobs, &names.files, &names.reports}) {
     const std::size_t start = stream->root.size() + 1;
     for (const std::string& subject : subjects_in(broker.bulk(), *stream)) {
@@ -61,8 +61,8 @@ void drop_oldest_marks(Broker& broker, std::int64_t count) {
 }
 
 void clear_upload(Broker& broker, const std::string& id) {
-  Shelf::of_program(broker, id).clear();
-  Shelf::of_job(broker, id).clear();
+  BlobStore::of_program(broker, id).clear();
+  BlobStore::of_job(broker, id).clear();
 }
 
 /// The mark's sequence number; empty if another sweep or the job has got there first.
@@ -110,10 +110,10 @@ std::vector<std::string> Leftovers::sweep(Duration quiet) {
   const std::uint64_t dial = broker_.control().dials();
   if (std::exchange(dial_, dial) != dial) seen_.clear();
   const Time before = Clock::now();
-  const Census census = take_census(broker_);
+  const UploadCounts census = take_census(broker_);
   const Time after = Clock::now();
   std::erase_if(seen_, [&](const auto& owner) { return !census.unowned.contains(owner.first); });
-  drop_oldest_marks(broker_, census.marks - kMostSweepMarks);
+  drop_oldest_marks(broker_, census.marks - kMaxSweepMarks);
 
   std::vector<std::string> removed;
   for (const auto& [id, messages] : census.unowned) {

@@ -16,10 +16,10 @@ struct Message {
   std::string subject;
   std::string reply;
   Bytes data;
-  /// Of an answer from the server itself, such as 404; otherwise 0.
+  /// The status code of an answer from the server itself, such as 404; otherwise 0.
   int status = 0;
   std::string description;
-  /// Of a message read straight from a stream: its place and its subject there.
+  /// The place of a message read straight from a stream: its place and its subject there.
   std::uint64_t sequence = 0;
   std::string stored_subject;
 };

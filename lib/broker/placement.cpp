@@ -14,8 +14,8 @@ namespace {
 
 using Hosts = std::vector<const wire::PresenceT*>;
 
-constexpr std::size_t kMostNamed = 5;
-constexpr int kMostSlots = 256;
+constexpr std::size_t kMaxNamed = 5;
+constexpr int kMaxSlots = 256;
 
 Resources all_of(const wire::PresenceT& host) {
   if (!host.milligpus.empty()) return {host.millicpus, host.milligpus};
@@ -32,7 +32,7 @@ bool has_class(const wire::RequirementsT& requirements, const wire::PresenceT& h
 }
 
 std::string some_of(const std::vector<std::string>& items) {
-  const std::size_t shown = std::min(items.size(), kMostNamed);
+  const std::size_t shown = std::min(items.size(), kMaxNamed);
   std::string text = fmt::format("{}", fmt::join(std::span(items).first(shown), "; "));
   if (shown < items.size()) text += fmt::format("; and {} more", items.size() - shown);
   return text;
@@ -103,7 +103,7 @@ bool can_run(const wire::RequirementsT& requirements, const wire::PresenceT& hos
 }
 
 int slots_for(const wire::Demand& demand, const wire::PresenceT& host) {
-  int slots = kMostSlots;
+  int slots = kMaxSlots;
   if (demand.millicpus() > 0) slots = std::min(slots, host.millicpus / demand.millicpus());
   if (demand.milligpus() > 0) {
     Resources left = all_of(host);

@@ -33,7 +33,7 @@ bool can_run(const wire::RequirementsT& requirements, const wire::PresenceT& hos
 int slots_for(const wire::Demand& demand, const wire::PresenceT& host);
 
 struct Placement {
-  /// Those that can_run it.
+  /// The hosts that can_run it.
   std::vector<const wire::PresenceT*> able;
   /// Why none can start it now, with what to do about that. Empty if one can.
   std::string problem;

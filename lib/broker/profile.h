@@ -45,9 +45,9 @@ struct Profile {
   bool uses_tls() const { return server.starts_with("tls://") || !ca.empty() || !cert.empty(); }
   bool has_credentials() const;
   bool is_cluster() const { return server.find(',') != std::string::npos; }
-  /// The same profile for each address alone.
+  /// One copy of the profile for each address alone.
   std::vector<Profile> nodes() const;
-  /// Of a profile with one address.
+  /// The host of a profile with one address.
   std::string host() const;
   std::string port() const { return server.substr(server.rfind(':') + 1); }
 };

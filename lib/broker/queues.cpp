@@ -98,7 +98,7 @@ void clear_epochs(Broker& broker, const std::string& job, std::int64_t epoch) {
     // The listing goes last, so that whoever comes after a crash here finds the rest by it.
     if (const std::string token = results_token(queue.name); tokens.insert(token).second) {
       close_results(broker, token);
-      Shelf::of_inputs(broker, job, queue.epoch).clear();
+      BlobStore::of_inputs(broker, job, queue.epoch).clear();
     }
     close_queue(broker, queue);
   }

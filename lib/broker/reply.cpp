@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kWakesInRequest = 20;
 /// Fewer bytes may be no more than pings.
-constexpr std::uint64_t kLeastBytesOfProgress = 1024;
+constexpr std::uint64_t kMinBytesOfProgress = 1024;
 /// How many times Timing::request it waits at most for a link that is alive and never catches up.
 constexpr int kRequestsInLongestWait = 60;
 
@@ -29,7 +29,7 @@ class ByteWatch {
     if (!on_bytes_) return;
     const std::uint64_t received = session.bytes_received();
     if (received_ == 0) received_ = received;
-    if (received < received_ + kLeastBytesOfProgress) return;
+    if (received < received_ + kMinBytesOfProgress) return;
     on_bytes_(received - std::exchange(received_, received));
   }
 

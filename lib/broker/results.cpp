@@ -10,7 +10,7 @@
 namespace rollq {
 namespace {
 
-constexpr std::int64_t kMostChunksInPull = 32;
+constexpr std::int64_t kMaxChunksInPull = 32;
 /// With so many in its window, an upload does not stand still while one is confirmed.
 constexpr std::size_t kChunksInWindow = 2;
 /// A receiver forgets an unfinished result after so many leases without a chunk of it.
@@ -75,7 +75,7 @@ ResultInbox::ResultInbox(Broker& broker, Listeners listeners)
     : broker_(broker),
       listeners_(std::move(listeners)),
       inbox_(broker.bulk().new_inbox()),
-      most_in_pull_(kMostChunksInPull),
+      most_in_pull_(kMaxChunksInPull),
       deliveries_(broker.bulk().subscribe(
           inbox_ + ".*", [this](const Message& message) { on_delivery(message); })) {}
 

@@ -21,7 +21,7 @@ struct NatsDeleter {
 template <class T, void (*Destroy)(T*)>
 using Owned = std::unique_ptr<T, NatsDeleter<T, Destroy>>;
 
-constexpr int kMostPingsOut = 150;
+constexpr int kMaxPingsOut = 150;
 /// A server greets at once, unless it waits for the TLS handshake first.
 constexpr auto kGreetingTime = std::chrono::milliseconds(100);
 
@@ -175,7 +175,7 @@ Options options_for(const Profile& profile, const std::string& name, const Timin
   // Pings make an idle link show signs of life. Their answers may queue for minutes.
   const Duration between_pings = timing.request() * 2 / 5;
   natsOptions_SetPingInterval(raw, milliseconds(between_pings));
-  natsOptions_SetMaxPingsOut(raw, kMostPingsOut);
+  natsOptions_SetMaxPingsOut(raw, kMaxPingsOut);
   natsStatus status = set_credentials(raw, profile);
   if (status == NATS_OK) status = set_tls(raw, profile);
   if (status != NATS_OK) {

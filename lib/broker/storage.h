@@ -26,7 +26,7 @@ void stock_reserve(Broker& broker);
 /// Runs `write`. While the broker refuses it, removes a piece of filler and tries again.
 void draw_on_reserve(Broker& broker, const std::function<void()>& write);
 
-/// That of all the filler.
+/// The subject pattern of all the filler.
 std::string reserve_subjects(const Names& names);
 
 }  // namespace rollq

@@ -8,16 +8,16 @@ namespace {
 /// The fewest that outlive the loss of one.
 constexpr int kClusterReplicas = 3;
 /// Without a number of its own, a stream has at most 1,000 from server 2.15 on.
-constexpr std::int64_t kMostConsumers = 100'000;
+constexpr std::int64_t kMaxConsumers = 100'000;
 /// What the streams share where each must state its size, and the account has no limit.
 constexpr std::int64_t kMemoryToShare = std::int64_t{4} << 30;
 constexpr std::int64_t kStorageToShare = std::int64_t{64} << 30;
-constexpr std::int64_t kLeastStreamBytes = std::int64_t{256} << 10;
+constexpr std::int64_t kMinStreamBytes = std::int64_t{256} << 10;
 
 struct StreamPlan {
   nlohmann::json config;
-  /// Of the account's memory or storage, if the stream must state its size. A quarter of each is
-  /// left to the account's other users.
+  /// The share of the account's memory or storage, if the stream must state its size. A quarter of
+  /// each is left to the account's other users.
   int percent = 0;
 };
 
@@ -41,14 +41,14 @@ std::vector<StreamPlan> stream_plans(const Names& names) {
   const nlohmann::json work_queue = {
       {"retention", "workqueue"}, {"max_msgs_per_subject", kMaxQueueLength},
       {"discard", "new"},         {"discard_new_per_subject", true},
-      {"allow_direct", true},     {"max_consumers", kMostConsumers}};
+      {"allow_direct", true},     {"max_consumers", kMaxConsumers}};
   return {
       plan_stream(names.queues, "memory", 1, latest_only),
       plan_stream(names.tasks, "memory", 10, work_queue),
       plan_stream(names.results, "memory", 30,
                   {{"retention", "workqueue"},
                    {"max_age", api::nanoseconds(kResultLife)},
-                   {"max_consumers", kMostConsumers}}),
+                   {"max_consumers", kMaxConsumers}}),
       plan_stream(names.inputs, "memory", 34, write_once),
       plan_stream(names.commands, "file", 2, work_queue),
       plan_stream(names.jobs, "file", 3, latest_only),
@@ -76,14 +76,14 @@ void fit_to_limits(StreamPlan& plan, const nlohmann::json& limits, int replicas)
   if (replicas > 1) config["num_replicas"] = replicas;
   if (config.contains("max_consumers")) {
     config["max_consumers"] =
-        std::min(limit_or(limits, "max_consumers", kMostConsumers), kMostConsumers);
+        std::min(limit_or(limits, "max_consumers", kMaxConsumers), kMaxConsumers);
   }
   if (!limits.value("max_bytes_required", false)) return;
   const bool in_memory = config.at("storage") == "memory";
   const std::int64_t all = in_memory ? limit_or(limits, "max_memory", kMemoryToShare)
                                      : limit_or(limits, "max_storage", kStorageToShare);
   config["max_bytes"] = std::min(
-      std::max(all / replicas / 100 * plan.percent, kLeastStreamBytes),
+      std::max(all / replicas / 100 * plan.percent, kMinStreamBytes),
       limit_or(limits, in_memory ? "memory_max_stream_bytes" : "storage_max_stream_bytes", all));
   // A full stream would otherwise drop its oldest messages, in silence.
   config["discard"] = "new";
@@ -111,7 +111,7 @@ bool ask_for_less(nlohmann::json& config, int refusal) {
   if (refusal == api::kTooManyConsumers) return config.erase("max_consumers") > 0;
   const std::int64_t half = config.value("max_bytes", std::int64_t{0}) / 2;
   const bool lacks_room = refusal == api::kLacksMemory || refusal == api::kLacksStorage;
-  if (!lacks_room || half < kLeastStreamBytes) return false;
+  if (!lacks_room || half < kMinStreamBytes) return false;
   config["max_bytes"] = half;
   return true;
 }

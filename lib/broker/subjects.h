@@ -11,10 +11,10 @@ namespace rollq {
 /// How many messages each holds.
 using SubjectCounts = std::map<std::string, std::int64_t>;
 
-/// Of those that match `filter`. Throws UnavailableError.
+/// Counts the messages of each subject that matches `filter`. Throws UnavailableError.
 SubjectCounts count_subjects(Connection& link, const Stream& stream, const std::string& filter);
 
-/// Those that match `filter`, in sorted order. Throws UnavailableError.
+/// The subjects that match `filter`, in sorted order. Throws UnavailableError.
 std::vector<std::string> subjects_in(Connection& link, const Stream& stream,
                                      const std::string& filter);
 

@@ -5,22 +5,22 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostUploadsRemembered = 16'384;
-constexpr std::size_t kMostDownloadsKept = 8;
+constexpr std::size_t kMaxUploadsRemembered = 16'384;
+constexpr std::size_t kMaxDownloadsKept = 8;
 
 }  // namespace
 
 bool UnfinishedTransfers::begin_upload(const std::string& blob) {
   const std::lock_guard lock(mutex_);
   // To forget an upload costs only that its parts are sent again.
-  if (begun_.size() == kMostUploadsRemembered) begun_.clear();
+  if (begun_.size() == kMaxUploadsRemembered) begun_.clear();
   return !begun_.insert(std::hash<std::string>()(blob)).second;
 }
 
 void UnfinishedTransfers::keep(const std::string& blob, PartialDownload download, Time now) {
   const std::lock_guard lock(mutex_);
   downloads_[blob] = {now, std::move(download)};
-  if (downloads_.size() <= kMostDownloadsKept) return;
+  if (downloads_.size() <= kMaxDownloadsKept) return;
   downloads_.erase(
       std::ranges::min_element(downloads_, {}, [](const auto& kept) { return kept.second.first; }));
 }

@@ -13,7 +13,7 @@ namespace rollq {
 
 struct PartialDownload {
   std::size_t parts = 0;
-  /// That of the first part, or 0 until it has come.
+  /// The size of the first part, or 0 until it has come.
   std::size_t part_size = 0;
   std::size_t size = 0;
   /// Empty if the parts go to a file.

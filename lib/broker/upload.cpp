@@ -5,7 +5,7 @@
 namespace rollq {
 
 void Upload::make_room() {
-  while (unconfirmed_.size() >= kMostPartsInFlight || in_flight_ >= link_.sending().window()) {
+  while (unconfirmed_.size() >= kMaxPartsInFlight || in_flight_ >= link_.sending().window()) {
     confirm_oldest();
     on_progress_();
   }

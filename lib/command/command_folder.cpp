@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "lib/bundle/file_bundle.h"
 #include "lib/core/error.h"
 #include "lib/core/file_streams.h"
 #include "lib/core/text.h"
-#include "lib/parcel/parcel.h"
 
 namespace rollq {
 namespace {

@@ -1,3 +1,4 @@
+// The folder that a command's output, metrics and files are written to.
 #pragma once
 
 #include <filesystem>

@@ -23,7 +23,7 @@ void unqueue_command(Broker& broker, const wire::CommandT& command);
 /// Whether a command waits there that has not been handed out.
 bool has_waiting_command(Broker& broker, const wire::QueueT& queue);
 
-/// Those in which a command waits or runs.
+/// The queues in which a command waits or runs.
 std::vector<wire::QueueT> busy_command_queues(Broker& broker);
 
 }  // namespace rollq

@@ -37,7 +37,7 @@ void check_variable_name(const std::string& name) {
 
 std::int64_t parse_bytes(std::string_view text) {
   constexpr std::string_view kPrefixes = "kmgt";
-  constexpr double kMostBytes = 1e18;
+  constexpr double kMaxBytes = 1e18;
   double amount = -1;
   std::string unit(std::from_chars(text.begin(), text.end(), amount).ptr, text.end());
   std::erase(unit, ' ');
@@ -46,7 +46,7 @@ std::int64_t parse_bytes(std::string_view text) {
     amount = std::ldexp(amount, 10 * (static_cast<int>(power) + 1));
     unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
   }
-  if ((unit.empty() || unit == "b") && amount >= 0 && amount < kMostBytes) {
+  if ((unit.empty() || unit == "b") && amount >= 0 && amount < kMaxBytes) {
     return static_cast<std::int64_t>(amount);
   }
   throw InputError(fmt::format("'{}' is not a size; write one like 500M or 2G", text));
@@ -94,7 +94,7 @@ Packed files_of(const CommandSettings& settings, const std::filesystem::path& ba
 }
 
 wire::CommandT command_of(const CommandSettings& settings, const std::string& job,
-                          std::int64_t task, const std::optional<wire::BlobRefT>& parcel) {
+                          std::int64_t task, const std::optional<wire::BlobRefT>& bundle) {
   const double gpus = settings.gpus.value_or(settings.resource_class == "gpu" ? 1 : 0);
   wire::CommandT command;
   command.job = job;
@@ -103,7 +103,7 @@ wire::CommandT command_of(const CommandSettings& settings, const std::string& jo
   for (const auto& [name, value] : settings.variables) {
     command.variables.push_back(fmt::format("{}={}", name, value));
   }
-  if (parcel) command.parcel = boxed(*parcel);
+  if (bundle) command.bundle = boxed(*bundle);
   command.folder = settings.folder;
   command.resource_class = settings.resource_class;
   if (command.resource_class.empty()) command.resource_class = gpus > 0 ? "gpu" : "cpu";

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/parcel/parcel.h"
+#include "lib/bundle/file_bundle.h"
 #include "schema/command_generated.h"
 #include "schema/job_generated.h"
 
@@ -54,7 +54,7 @@ void check_runnable(const CommandSettings& settings);
 Packed files_of(const CommandSettings& settings, const std::filesystem::path& base);
 
 wire::CommandT command_of(const CommandSettings& settings, const std::string& job,
-                          std::int64_t task, const std::optional<wire::BlobRefT>& parcel);
+                          std::int64_t task, const std::optional<wire::BlobRefT>& bundle);
 
 /// Throws FormatError unless it can be read and run, and its names are safe in subjects.
 wire::CommandT decode_command(ByteView bytes);

@@ -167,7 +167,7 @@ void Dispatcher::poll(const OnReport& on_report) {
   std::unique_lock lock(mutex_);
   const std::set<std::int64_t> changed = std::exchange(changed_, {});
   lock.unlock();
-  // Those that an exception leaves unread are found at the next look at all.
+  // Reports that an exception leaves unread are found at the next look at all.
   for (const std::int64_t task : changed) read_reports(task, on_report);
   for (auto& [task, watched] : watched_) {
     const wire::ReportT& latest = watched.history.latest();

@@ -191,9 +191,9 @@ void count_attempt(const wire::CommandT& command, wire::ReportT& ended) {
 
 void excuse_attempt(const wire::CommandT& command, bool has_run, wire::ReportT& ended) {
   // Each entry names them all, and so many tries leave little doubt.
-  constexpr std::size_t kMostSetAside = 256;
+  constexpr std::size_t kMaxSetAside = 256;
   const bool runs_once = command.retries == 0 && command.loss_retries == 0;
-  ended.last = ended.stopping || (has_run && runs_once) || ended.set_aside.size() >= kMostSetAside;
+  ended.last = ended.stopping || (has_run && runs_once) || ended.set_aside.size() >= kMaxSetAside;
 }
 
 Duration grace_of(const wire::CommandT& command, const Timing& timing) {

@@ -73,7 +73,7 @@ class History {
 /// Counts an attempt that has `ended` against the command's retries, and sets `last`.
 void count_attempt(const wire::CommandT& command, wire::ReportT& ended);
 
-/// The same for one that its worker's machine has ended, which uses up no retry.
+/// Settles an attempt that its worker's machine has ended, which uses up no retry.
 void excuse_attempt(const wire::CommandT& command, bool has_run, wire::ReportT& ended);
 
 /// Asks a worker that seems to be gone whether it is, and ends its attempt if it does not answer

@@ -34,9 +34,9 @@ class Readings {
 
   /// Past the first few of an attempt, notes are dropped, and a last one says so.
   void note(std::string_view text) {
-    constexpr int kMostNotes = 10;
-    if (++notes_made_ <= kMostNotes) notes.push_back(shortened(text, kLongestNote));
-    if (notes_made_ == kMostNotes + 1) notes.emplace_back("more notes like these are left out");
+    constexpr int kMaxNotes = 10;
+    if (++notes_made_ <= kMaxNotes) notes.push_back(shortened(text, kLongestNote));
+    if (notes_made_ == kMaxNotes + 1) notes.emplace_back("more notes like these are left out");
   }
 
   /// Reports of `name` have been lost. That is a note, unless the score would then be wrong.
@@ -45,7 +45,7 @@ class Readings {
     if (!std::exchange(has_failed_, true)) error = shortened(why, kLongestNote);
   }
 
-  /// Of all values so far.
+  /// The number of all values so far.
   std::int64_t count() const { return count_; }
 
   std::deque<Value> values;

@@ -10,42 +10,42 @@
 
 namespace rollq {
 
-std::optional<wire::BlobRefT> ship_parcel(Broker& broker, const std::string& job,
+std::optional<wire::BlobRefT> ship_bundle(Broker& broker, const std::string& job,
                                           const Packed& packed) {
   constexpr std::int64_t kMegabyte = 1'000'000;
-  const wire::ParcelT& parcel = packed.parcel;
-  if (parcel.paths.empty()) return std::nullopt;
-  const std::int64_t total = std::reduce(parcel.sizes.begin(), parcel.sizes.end());
+  const wire::FileBundleT& bundle = packed.bundle;
+  if (bundle.paths.empty()) return std::nullopt;
+  const std::int64_t total = std::reduce(bundle.sizes.begin(), bundle.sizes.end());
   require_storage_for(broker, total, "the files to send");
-  if ((total >= kMegabyte || parcel.paths.size() >= 100) && !is_full(broker)) {
-    say("sending {}, {} MB", counted(std::ssize(parcel.paths), "file"),
+  if ((total >= kMegabyte || bundle.paths.size() >= 100) && !is_full(broker)) {
+    say("sending {}, {} MB", counted(std::ssize(bundle.paths), "file"),
         with_commas(total / kMegabyte));
   }
-  Shelf shelf = Shelf::of_program(broker, job);
+  BlobStore blob_store = BlobStore::of_program(broker, job);
   std::set<std::string> distinct;
   std::vector<BlobFile> files;
-  for (std::size_t index = 0; index < parcel.paths.size(); ++index) {
-    if (parcel.sizes[index] == 0 || !distinct.insert(parcel.hashes[index]).second) continue;
-    files.emplace_back(blob_of_file(parcel, index), packed.sources[index]);
+  for (std::size_t index = 0; index < bundle.paths.size(); ++index) {
+    if (bundle.sizes[index] == 0 || !distinct.insert(bundle.hashes[index]).second) continue;
+    files.emplace_back(blob_of_file(bundle, index), packed.sources[index]);
   }
-  shelf.put_files(files);
-  const Bytes list = encode(parcel);
+  blob_store.put_files(files);
+  const Bytes list = encode(bundle);
   wire::BlobRefT ref = blob_ref(list);
-  shelf.put(ref, list);
+  blob_store.put(ref, list);
   return ref;
 }
 
-void migrate_parcel(Broker& broker, const std::string& job, const wire::BlobRefT& parcel) {
-  Shelf before = Shelf::of_job(broker, job);
-  Shelf now = Shelf::of_program(broker, job);
-  if (now.holds(parcel) || !before.holds(parcel)) return;
-  const Bytes list = before.get(parcel);
-  const wire::ParcelT files = decode_parcel(list);
+void migrate_bundle(Broker& broker, const std::string& job, const wire::BlobRefT& bundle) {
+  BlobStore before = BlobStore::of_job(broker, job);
+  BlobStore now = BlobStore::of_program(broker, job);
+  if (now.holds(bundle) || !before.holds(bundle)) return;
+  const Bytes list = before.get(bundle);
+  const wire::FileBundleT files = decode_bundle(list);
   for (std::size_t index = 0; index < files.paths.size(); ++index) {
     const wire::BlobRefT blob = blob_of_file(files, index);
     if (blob.size > 0) now.put(blob, before.get(blob));
   }
-  now.put(parcel, list);
+  now.put(bundle, list);
 }
 
 std::vector<std::string> files_left_behind(const CommandSettings& settings, const Packed& packed,
@@ -67,10 +67,10 @@ std::vector<std::string> files_left_behind(const CommandSettings& settings, cons
   return left;
 }
 
-wire::BlobRefT blob_of_file(const wire::ParcelT& parcel, std::size_t index) {
+wire::BlobRefT blob_of_file(const wire::FileBundleT& bundle, std::size_t index) {
   wire::BlobRefT blob;
-  blob.hash = parcel.hashes[index];
-  blob.size = parcel.sizes[index];
+  blob.hash = bundle.hashes[index];
+  blob.size = bundle.sizes[index];
   return blob;
 }
 

@@ -1,3 +1,4 @@
+// Tunes glibc's allocator for large buffers that come and go.
 #pragma once
 
 #include <malloc.h>

@@ -1,3 +1,4 @@
+// Owned and borrowed runs of bytes.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Reads and writes whole files.
 #pragma once
 
 #include <filesystem>

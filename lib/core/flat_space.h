@@ -14,7 +14,7 @@ struct FlatSpace {
 
   Kind kind = Kind::box;
   DType dtype = DType::f32;
-  /// Of one value; empty for a discrete space.
+  /// The shape of one value; empty for a discrete space.
   Shape shape;
   /// A box's bounds, one for each element. They may be infinite.
   std::vector<float> low;

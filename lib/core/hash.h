@@ -1,3 +1,4 @@
+// SHA-256, by which blobs and weights are named.
 #pragma once
 
 #include <array>

@@ -30,7 +30,7 @@ void say(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   say_line(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-/// The same for two lines that differ only in their amounts.
+/// The result is the same for two lines that differ only in their amounts.
 std::string gist_of(const std::string& line);
 
 /// For a state that lasts, so that it is neither silent nor a flood. One thread uses it at a time.

@@ -1,3 +1,4 @@
+// Passes items and wake-ups between threads.
 #pragma once
 
 #include <condition_variable>

@@ -1,3 +1,4 @@
+// The numbers that an update or an episode reports.
 #pragma once
 
 #include <cstdint>

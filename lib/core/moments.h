@@ -19,7 +19,7 @@ class Moments {
 
   /// Any number of whole rows.
   void add(std::span<const float> rows);
-  /// Of rows of the same width.
+  /// Merges the moments of rows of the same width.
   void add(const Moments& other);
 
   std::size_t width() const { return means_.size(); }
@@ -29,7 +29,7 @@ class Moments {
   const std::vector<double>& means() const { return means_; }
   const std::vector<double>& squares() const { return squares_; }
 
-  /// Of the population. Needs a row.
+  /// The variance of the population. Needs a row.
   double variance(std::size_t element) const {
     return squares_[element] / static_cast<double>(count_);
   }

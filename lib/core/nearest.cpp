@@ -18,7 +18,7 @@ bool is_same_letter(char a, char b) {
 }
 
 bool is_near(std::string_view word, std::string_view choice) {
-  constexpr std::size_t kMostEdits = 3;
+  constexpr std::size_t kMaxEdits = 3;
   constexpr std::size_t kShortestAbbreviation = 4;
   if (word.size() >= kShortestAbbreviation &&
       std::ranges::equal(word, choice.substr(0, word.size()), is_same_letter)) {
@@ -26,7 +26,7 @@ bool is_near(std::string_view word, std::string_view choice) {
   }
   const std::size_t longer = std::max(word.size(), choice.size());
   // One letter in three may be wrong, or one in two of a name that is so short.
-  return edit_distance(word, choice) <= std::min(longer == 2 ? 1 : longer / 3, kMostEdits);
+  return edit_distance(word, choice) <= std::min(longer == 2 ? 1 : longer / 3, kMaxEdits);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Builds a visitor for std::visit.
 #pragma once
 
 namespace rollq {

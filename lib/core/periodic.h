@@ -1,3 +1,4 @@
+// Runs a background duty at intervals.
 #pragma once
 
 #include <atomic>

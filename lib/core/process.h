@@ -1,3 +1,4 @@
+// Starts and ends child processes.
 #pragma once
 
 #include <sys/types.h>

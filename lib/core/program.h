@@ -9,7 +9,7 @@ namespace rollq {
 constexpr int kExitFailed = 1;
 constexpr int kExitBadInput = 2;
 constexpr int kExitUnavailable = 3;
-/// Of a command, as `timeout` gives it.
+/// The exit status of a command, as `timeout` gives it.
 constexpr int kExitAtLimit = 124;
 constexpr int kExitInterrupted = 130;
 

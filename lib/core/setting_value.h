@@ -21,7 +21,7 @@ struct SettingValue {
 
   bool boolean = false;
   std::int64_t integer = 0;
-  /// Of an integer too.
+  /// This holds the value of an integer too.
   double real = 0;
   std::string text;
   /// A list's items, or a table's members in the order of their lines.

@@ -1,3 +1,4 @@
+// Handles signals on an ordinary thread.
 #pragma once
 
 #include <atomic>

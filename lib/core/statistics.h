@@ -1,4 +1,4 @@
-// Of ranges that are not empty.
+// Means and other statistics of ranges that are not empty.
 #pragma once
 
 #include <cmath>
@@ -11,7 +11,7 @@ double mean_of(const Range& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
-/// Of the values themselves, not of a population that they sample.
+/// The spread of the values themselves, not of a population that they sample.
 template <class Range>
 double deviation_of(const Range& values) {
   const double mean = mean_of(values);

@@ -1,3 +1,4 @@
+// A temporary folder that outlives no process.
 #pragma once
 
 #include <sys/types.h>

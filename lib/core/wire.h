@@ -33,7 +33,7 @@ inline constexpr Format kFormats[] = {
     {"rollq.wire.Job", "RQJB", 1, "job"},
     {"rollq.wire.JobEvents", "RQJE", 1, "job event"},
     {"rollq.wire.JobStatus", "RQJS", 1, "job status"},
-    {"rollq.wire.Parcel", "RQPA", 1, "parcel of files"},
+    {"rollq.wire.FileBundle", "RQPA", 1, "bundle of files"},
     {"rollq.wire.Policy", "RQPO", 1, "policy"},
     {"rollq.wire.Presence", "RQPR", 1, "heartbeat"},
     {"rollq.wire.Queue", "RQQU", 1, "queue listing"},

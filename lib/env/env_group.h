@@ -40,7 +40,7 @@ struct Seat {
   static Seat of(std::string agent, DeclaredSpaces spaces, int frame_stack = 1,
                  bool masked = false);
 
-  /// Those that were declared, or else the rows as plain spaces.
+  /// The spaces that were declared, or else the rows as plain spaces.
   DeclaredSpaces spaces() const;
   /// For a seat whose rows are known to be all that there is to its spaces.
   Seat with_spaces_declared() const;
@@ -58,7 +58,7 @@ struct EnvSpec {
   bool saves_state = false;
   /// Whether an environment may take a step in which no seat acts, between two episodes.
   bool idles = false;
-  /// Those of its wrappers, as they were made or as a job is to start with them.
+  /// The statistics of its wrappers, as they were made or as a job is to start with them.
   Normalizers normalizers;
   /// Whether its steps have SeatOutput::unscaled_rewards. Only a group's own spec says so.
   bool scales_rewards = false;
@@ -79,8 +79,8 @@ struct SeatOutput {
   std::vector<std::uint8_t> truncated;
   /// The true last observation, where `terminated` or `truncated` is set.
   Column final_observations;
-  /// Of a masked seat: u8[envs, action.mask_size()], 1 where a choice is legal. Each part of an
-  /// acting seat's mask has a legal choice; a final mask may have none.
+  /// The action masks of a masked seat: u8[envs, action.mask_size()], 1 where a choice is legal.
+  /// Each part of an acting seat's mask has a legal choice; a final mask may have none.
   Column masks;
   Column final_masks;
   /// `rewards` before they were normalised or clipped for learning. Empty if they were not.
@@ -103,7 +103,7 @@ struct EnvOutput {
   /// return. Seats that were playing are `truncated`, with no reward and with the observation that
   /// they last acted on as their final one.
   std::vector<std::uint8_t> interrupted;
-  /// Of the episode that ended, where `restarted` is set.
+  /// The metrics of the episode that ended, where `restarted` is set.
   std::vector<Metrics> metrics;
 };
 
@@ -145,7 +145,7 @@ class EnvGroup {
   /// as it goes. Throws InputError as require_normalizers does.
   virtual void set_normalizers(const Normalizers& normalizers);
 
-  /// Of what its wrappers have seen since the last call of this or of set_normalizers.
+  /// The moments of what its wrappers have seen since the last call of this or of set_normalizers.
   virtual Normalizers take_moments() { return {}; }
 };
 

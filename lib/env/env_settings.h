@@ -29,7 +29,7 @@ struct AtariSettings {
 
 /// The user's files that a hosted environment needs.
 struct EnvSource {
-  /// A Parcel that stands alone.
+  /// A FileBundle that stands alone.
   Bytes sealed;
   std::string hash;
 };

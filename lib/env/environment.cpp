@@ -12,7 +12,7 @@
 namespace rollq {
 namespace {
 
-constexpr int kMostStackedFrames = 64;
+constexpr int kMaxStackedFrames = 64;
 
 [[noreturn]] void refuse_seat(const wire::SeatT& seat, std::string_view why) {
   throw FormatError(fmt::format("agent '{:.80}' cannot be trained: {}", seat.agent, why));
@@ -134,8 +134,8 @@ Seat seat_from(const wire::SeatT& seat) {
   Seat made{seat.agent, observation_space_of(seat), action_space_of(seat), seat.frame_stack,
             seat.masked};
   made.normalized = seat.normalized;
-  if (made.frame_stack < 1 || made.frame_stack > kMostStackedFrames) {
-    refuse_seat(seat, fmt::format("its frame_stack must be from 1 to {}", kMostStackedFrames));
+  if (made.frame_stack < 1 || made.frame_stack > kMaxStackedFrames) {
+    refuse_seat(seat, fmt::format("its frame_stack must be from 1 to {}", kMaxStackedFrames));
   }
   if (made.frame_stack > 1 && !made.observation.is_image()) {
     refuse_seat(seat, "only images are stacked, and it sees none; remove env.frame_stack");

@@ -17,7 +17,7 @@ struct SeatedPolicy {
   /// Where it comes from, for formats that have room for text.
   std::map<std::string, std::string> notes;
 
-  /// Of one observation, with its frames stacked along the first dimension.
+  /// The shape of one observation, with its frames stacked along the first dimension.
   Shape observation_shape() const;
 };
 

@@ -6,7 +6,7 @@
 #include "lib/core/error.h"
 #include "lib/export/export.h"
 #include "lib/export/onnx_graph.h"
-#include "lib/model/filter_limit.h"
+#include "lib/model/policy.h"
 #include "lib/model/staged.h"
 
 namespace rollq {

@@ -9,7 +9,7 @@ namespace {
 
 using Proto = protozero::pbf_writer;
 
-/// Those of ONNX 1.12, which runtimes have read since 2022.
+/// These versions are those of ONNX 1.12, which runtimes have read since 2022.
 constexpr std::int64_t kIrVersion = 8;
 constexpr std::int64_t kOperatorSet = 17;
 
@@ -36,7 +36,7 @@ struct AttributeField {
 struct TensorField {
   enum : std::uint8_t { dims = 1, data_type = 2, name = 8, raw_data = 9 };
 };
-/// Of ValueInfoProto and the messages nested in it.
+/// The field numbers of ValueInfoProto and the messages nested in it.
 struct InfoField {
   enum : std::uint8_t { name = 1, type = 2 };
   enum : std::uint8_t { tensor_type = 1 };
@@ -118,7 +118,7 @@ OnnxGraph::Value OnnxGraph::slice(const Value& rows, std::int64_t first, std::in
 }
 
 OnnxGraph::Value OnnxGraph::to_floats(const Value& value) {
-  return node("Cast", {value}, {{"to", static_cast<std::int64_t>(OnnxType::f32)}});
+  return node("PolicyMapping", {value}, {{"to", static_cast<std::int64_t>(OnnxType::f32)}});
 }
 
 void OnnxGraph::add_node(const std::string& op, const std::vector<Value>& inputs,

@@ -22,7 +22,7 @@ class OnnxGraph {
   Value input(const std::string& name, OnnxType type, const Shape& row);
   void output(const std::string& name, const Value& value, OnnxType type, const Shape& row);
 
-  /// Of f32 or i64. Without a name it gets a number.
+  /// Adds a constant of f32 or i64. Without a name it gets a number.
   Value constant(const Column& column, const std::string& name = "");
   Value number(float value);
 
@@ -30,7 +30,7 @@ class OnnxGraph {
   Value node(const std::string& op, const std::vector<Value>& inputs,
              const Attributes& attributes = {});
 
-  /// Of each row, `count` elements from `first` on.
+  /// Takes, of each row, `count` elements from `first` on.
   Value slice(const Value& rows, std::int64_t first, std::int64_t count);
   Value to_floats(const Value& value);
 

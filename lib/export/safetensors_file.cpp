@@ -1,7 +1,7 @@
 // The length of a JSON header, that header, and then the arrays end to end.
 #include <nlohmann/json.hpp>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/export/export.h"
 
 namespace rollq {

@@ -1,5 +1,5 @@
 rollq_library(hosted lib/hosted PUBLIC rollq_env
-              PRIVATE rollq_parcel nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+              PRIVATE rollq_bundle nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 file(GLOB python_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/serve.py
      ${PROJECT_SOURCE_DIR}/python/rollq_host/*.py)

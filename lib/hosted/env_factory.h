@@ -99,7 +99,7 @@ class EnvFactory {
   /// With `env.save_state`, also checks that a saved state goes on as the original does.
   EnvSpec describe(const wire::EnvironmentT& env, std::uint64_t seed, const EnvContext& context);
 
-  /// The same, with the statistics that a job's normalizers are to start with.
+  /// Describes the environment, with the statistics that a job's normalizers are to start with.
   EnvSpec describe_for_job(const wire::EnvironmentT& env, std::uint64_t seed,
                            const EnvContext& context);
 

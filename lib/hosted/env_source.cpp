@@ -5,11 +5,11 @@
 #include <set>
 #include <sstream>
 
+#include "lib/bundle/file_bundle.h"
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "lib/core/hash.h"
 #include "lib/core/text.h"
-#include "lib/parcel/parcel.h"
 
 namespace rollq {
 namespace {
@@ -162,7 +162,7 @@ Bytes seal_source(const EnvSettings& training, const EnvSettings& evaluation) {
     finder.add_path("env.files", file);
   }
   const std::vector<std::string> paths = finder.paths();
-  return paths.empty() ? Bytes() : seal_parcel(pack_files(paths, training.folder, kLargestSource));
+  return paths.empty() ? Bytes() : seal_bundle(pack_files(paths, training.folder, kLargestSource));
 }
 
 void attach_source(EnvSettings& training, EnvSettings& evaluation, Bytes sealed) {

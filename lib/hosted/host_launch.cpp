@@ -5,11 +5,11 @@
 
 #include <cstdlib>
 
+#include "lib/bundle/file_bundle.h"
 #include "lib/core/file_streams.h"
 #include "lib/env/env_settings.h"
 #include "lib/hosted/host_main.h"
 #include "lib/hosted/python_files.h"
-#include "lib/parcel/parcel.h"
 
 namespace rollq {
 namespace {
@@ -57,7 +57,7 @@ bool HostPlan::worker_applies_limit() const {
 HostLaunch prepare_launch(const HostPlan& plan, const std::filesystem::path& folder) {
   HostLaunch launch{.variables = host_variables(plan.options), .start = folder / "files"};
   std::filesystem::create_directory(launch.start);
-  if (plan.source) launch.start = unseal_parcel(*plan.source, launch.start);
+  if (plan.source) launch.start = unseal_bundle(*plan.source, launch.start);
   if (plan.is_python()) {
     launch.command = python_command(plan, folder / "host");
   } else if (plan.env.kind == wire::EnvKind::library) {

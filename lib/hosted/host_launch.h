@@ -12,7 +12,7 @@ namespace rollq {
 struct HostPlan {
   /// Without its source.
   wire::EnvironmentT env;
-  /// A sealed parcel, or null.
+  /// A sealed file bundle, or null.
   std::shared_ptr<const Bytes> source;
   HostingOptions options;
   double seconds_to_close = 0;

@@ -8,11 +8,11 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostIdleGroups = 32;
+constexpr std::size_t kMaxIdleGroups = 32;
 constexpr auto kLongestIdle = std::chrono::minutes(5);
-constexpr double kLeastSecondsToClose = 1;
+constexpr double kMinSecondsToClose = 1;
 
-/// The same for environments that differ in their parameters alone.
+/// The result is the same for environments that differ in their parameters alone.
 Bytes likeness_of(const wire::EnvironmentT& env) {
   wire::HostRequestT request;
   request.env = boxed(env);
@@ -45,7 +45,7 @@ HostPlan HostPool::plan_for(const wire::EnvironmentT& env, const EnvContext& con
   }
   HostPlan plan{env, env.source ? source_of(*env.source, context) : nullptr, options_};
   plan.env.source.reset();
-  plan.seconds_to_close = std::max(env.timeout_seconds, kLeastSecondsToClose);
+  plan.seconds_to_close = std::max(env.timeout_seconds, kMinSecondsToClose);
   if (plan.env.params.empty()) plan.env.params = "{}";
   if (options_.foreground && isatty(STDIN_FILENO) == 1) {
     plan.env.timeout_seconds = plan.env.start_timeout_seconds = 0;
@@ -94,7 +94,7 @@ void HostPool::give_back(std::unique_ptr<HostSet> hosts, bool is_sound) {
   const std::lock_guard lock(mutex_);
   if (!is_sound) return close(std::move(hosts));
   idle_.push_back({std::move(hosts), Clock::now()});
-  if (idle_.size() <= kMostIdleGroups) return;
+  if (idle_.size() <= kMaxIdleGroups) return;
   close(std::move(idle_.front().hosts));
   idle_.pop_front();
 }

@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "lib/core/awake_clock.h"
-#include "lib/core/cpu_time.h"
+#include "lib/core/clock.h"
 #include "lib/core/duration.h"
 #include "lib/core/process.h"
 #include "lib/core/wire.h"

@@ -8,7 +8,7 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostHostsOfGroup = 16;
+constexpr std::size_t kMaxHostsOfGroup = 16;
 constexpr auto kFaultReportPeriod = std::chrono::seconds(30);
 
 /// No episode has this number, so an instance's seed is no episode's.
@@ -130,6 +130,7 @@ void HostSet::take_description(const wire::HostReply& reply) {
       throw Error(fmt::format("it has two agents named '{:.80}'", seat->agent));
     }
     spec.seats.push_back(hosted_seat(*seat, plan_.env.unbounded_from));
+    spec.seats.back().normalized = normalizes_observations(spec.normalizers);
     seats.push_back(std::move(*seat));
   }
   if (seats.empty()) throw Error("it has no agent");
@@ -146,7 +147,7 @@ void HostSet::replace(std::size_t index, const HostLost& loss) {
   shard.host.reset();
   shard.params.clear();
   report(loss.what());
-  if (shard.count > 1 && shard.count * kMostHostsOfGroup > place_.envs) {
+  if (shard.count > 1 && shard.count * kMaxHostsOfGroup > place_.envs) {
     const std::size_t half = shard.count / 2;
     Shard second{shard.first + half, shard.count - half};
     shard.count = half;
@@ -154,7 +155,7 @@ void HostSet::replace(std::size_t index, const HostLost& loss) {
     return;
   }
   shard.failures += loss.hung() ? 2 : 1;
-  if (shard.failures >= kMostEnvFailures)
+  if (shard.failures >= kMaxEnvFailures)
     throw Error(fmt::format("again and again, {}", loss.what()));
 }
 

@@ -8,7 +8,7 @@
 namespace rollq {
 
 /// Failures in a row, with no episode finished, after which an environment is given up.
-constexpr int kMostEnvFailures = 8;
+constexpr int kMaxEnvFailures = 8;
 
 /// A run of a group's environments, and their host.
 struct Shard {
@@ -39,7 +39,8 @@ class HostSet {
   const GroupPlace& place() const { return place_; }
   std::vector<Shard>& shards() { return shards_; }
 
-  /// Both need `each` to have been called. The seats are as the first host described them.
+  /// Both accessors need `each` to have been called. The seats are as the first host described
+  /// them.
   const EnvSpec& spec() const { return spec_; }
   const std::vector<wire::SeatT>& seats() const { return seats_; }
 

@@ -71,7 +71,8 @@ void HostedGroup::start_shard(Shard& shard, std::span<const std::uint64_t> seeds
 void HostedGroup::step(const EnvActions& actions, EnvOutput& out) {
   // The environments before this one whose turn has not come lost their host in this step.
   std::size_t lost_until = 0;
-  // The same for one that has met the time limit, and whose ending stands if its host is then lost.
+  // The environments before this one have met the time limit, and that ending stands if their host
+  // is then lost.
   std::size_t ended_until = 0;
   const std::int64_t limit = hosts_->limit_to_apply();
   const auto work = [&](Shard& shard) {

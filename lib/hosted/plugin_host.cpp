@@ -86,7 +86,7 @@ class PluginHost {
   void start(std::size_t env, std::uint64_t seed, wire::HostReplyT& reply) {
     const PluginInstance::Identity identity = envs_[env]->identity();
     if (envs_[env]->params() != params_) envs_[env] = nullptr;
-    for (int attempt = 0; attempt < kMostEnvFailures; ++attempt) {
+    for (int attempt = 0; attempt < kMaxEnvFailures; ++attempt) {
       try {
         if (!envs_[env])
           envs_[env] = std::make_unique<PluginInstance>(*library_, identity, params_);
@@ -99,7 +99,7 @@ class PluginHost {
       envs_[env] = nullptr;
       seed = derive_key(seed, Purpose::episode);
     }
-    throw Error(fmt::format("{} times in a row, {}", kMostEnvFailures, reply.fault));
+    throw Error(fmt::format("{} times in a row, {}", kMaxEnvFailures, reply.fault));
   }
 
   void step(const wire::HostRequestT& request, wire::HostReplyT& reply) {

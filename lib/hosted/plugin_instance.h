@@ -40,7 +40,7 @@ class PluginInstance {
   const std::vector<wire::SeatT>& seats() const { return seats_; }
   const std::vector<View>& views() const { return views_; }
   const std::vector<RollqTurn>& turns() const { return turns_; }
-  /// Of the present episode.
+  /// The metrics of the present episode.
   const Metrics& metrics() const { return metrics_; }
 
   void reset(std::uint64_t seed);

@@ -10,7 +10,7 @@ namespace rollq {
 namespace {
 
 constexpr std::size_t kLongestMetricName = 200;
-constexpr std::size_t kMostEpisodeMetrics = 1000;
+constexpr std::size_t kMaxEpisodeMetrics = 1000;
 
 std::size_t observation_bytes(const Seat& seat) {
   return seat.observation.size() * size_of(seat.observation.dtype);
@@ -57,9 +57,9 @@ void read_metrics(const Shard& shard, const wire::HostReply& reply, EnvOutput& o
     if (std::isfinite(values[index])) {
       metrics[shortened(printable(name), kLongestMetricName)] = values[index];
     }
-    if (metrics.size() > kMostEpisodeMetrics) {
+    if (metrics.size() > kMaxEpisodeMetrics) {
       throw Error(fmt::format("an episode has over {} metrics; keep fewer numbers in its last info",
-                              kMostEpisodeMetrics));
+                              kMaxEpisodeMetrics));
     }
   }
 }
@@ -189,7 +189,7 @@ void ReplyReader::read_step(Shard& shard, const wire::HostReply& reply,
 void ReplyReader::read_failure(Shard& shard, std::size_t env, const wire::HostReply& reply,
                                EnvOutput& out) {
   interrupt(env, out);
-  if (++failures_[env] < kMostEnvFailures) return;
+  if (++failures_[env] < kMaxEnvFailures) return;
   throw Error(fmt::format("{} times in a row, {}", failures_[env], shard.fault_in(reply)));
 }
 

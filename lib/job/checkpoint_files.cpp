@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "lib/job/file_steps.h"
+#include "lib/core/folders.h"
 
 namespace rollq {
 

@@ -25,8 +25,8 @@ std::optional<std::int64_t> update_in_name(const std::filesystem::path& file);
 /// The files so named in `folder`, newest first; none if it cannot be listed.
 std::vector<StoredCheckpoint> stored_checkpoints(const std::filesystem::path& folder);
 
-/// Of the checkpoints up to `update`, removes all but the newest `keep`. Later ones do not count,
-/// or a job that went back would lose each checkpoint as it saved it.
+/// Among the checkpoints up to `update`, removes all but the newest `keep`. Later ones do not
+/// count, or a job that went back would lose each checkpoint as it saved it.
 void remove_old_checkpoints(const std::filesystem::path& folder, std::int64_t update, int keep);
 
 }  // namespace rollq

@@ -30,7 +30,7 @@ struct DataColumns {
   Names log_probability;
 };
 
-constexpr int kMostLoggedChoices = 65'536;
+constexpr int kMaxLoggedChoices = 65'536;
 
 enum class DecimalMark : std::uint8_t { automatic, point, comma };
 
@@ -51,7 +51,7 @@ struct DataSettings {
   std::optional<bool> actions_normalized;
   /// The logged observations are those that left a normalising wrapper.
   std::optional<bool> observations_normalized;
-  /// Of one logged observation; empty to infer it.
+  /// The shape of one logged observation; empty to infer it.
   std::vector<int> observation_shape;
   /// An observation is one of so many states, and becomes one-hot; 0 if it is numbers.
   int states = 0;

@@ -14,7 +14,8 @@ struct EstimateSettings {
   /// Its first learning rate, and the rounds after which it gives up on settling.
   double lr = 0.01;
   int max_rounds = 2000;
-  /// The share of the judged policy's actions that are drawn evenly from the legal ones.
+  /// The share of the judged policy's actions that are drawn uniformly at random from the legal
+  /// ones.
   double epsilon = 0;
   int resamples = 1000;
   Estimator best_by = Estimator::dr;

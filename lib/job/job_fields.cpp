@@ -17,7 +17,7 @@ void read_schedule_table(Schedule& target, double low, double high, const Settin
     if (part.name == "start" || part.name == "end") {
       real_field(part.name == "start" ? target.start : target.end, low, high).read(part, name);
     } else if (part.name == "steps") {
-      whole_field(target.steps, 1, kMostSteps).read(part, name);
+      whole_field(target.steps, 1, kMaxSteps).read(part, name);
     } else {
       throw InputError(
           fmt::format("{}: unknown key '{}'; {}", part.origin, name, suggest(part.name, parts)));

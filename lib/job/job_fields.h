@@ -10,7 +10,7 @@
 namespace rollq {
 
 constexpr std::size_t kLongestJobName = 200;
-constexpr std::int64_t kMostSteps = 1'000'000'000'000'000;
+constexpr std::int64_t kMaxSteps = 1'000'000'000'000'000;
 
 /// A number, or { start, end, steps }. --set may change one of the three.
 Field schedule_field(Schedule& target, double low, double high);

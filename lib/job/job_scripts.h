@@ -18,7 +18,7 @@ bool learns_by_script(const JobSettings& settings);
 /// JobSettings::scripts. Throws InputError, naming the key, for a file that cannot be read.
 Columns read_scripts(const JobSettings& settings);
 
-/// The same, as a checkpoint holds them.
+/// The scripts, as a checkpoint holds them.
 Columns saved_scripts(const Checkpoint& checkpoint);
 
 /// The paths of those whose files are here and differ.

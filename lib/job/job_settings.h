@@ -86,7 +86,7 @@ struct EvaluationSettings {
   /// The job's environment, with `evaluation.params` laid over its own.
   EnvSettings env;
   /// Empty to seat the policies as in training.
-  std::vector<Seating> agents;
+  std::vector<AgentMapping> agents;
 };
 
 struct CheckpointSettings {
@@ -110,7 +110,7 @@ struct StopSettings {
 
 /// It goes up with each release that changes a default.
 constexpr int kNewestDefaults = 2;
-/// Of a stored job or study that does not say.
+/// The `defaults` of a stored job or study that does not say.
 constexpr int kFirstDefaults = 1;
 
 struct JobSettings {
@@ -137,7 +137,7 @@ struct JobSettings {
   /// By name. Empty for one policy that plays every agent.
   std::vector<PolicySettings> policies;
   /// Each episode draws one.
-  std::vector<Seating> agents;
+  std::vector<AgentMapping> agents;
   ImpalaSettings impala;
   A3cSettings a3c;
   ReplaySettings replay;

@@ -1,4 +1,4 @@
-// What follows from a job's policies and seatings, whether it states them or not.
+// What follows from a job's policies and agent mappings, whether it states them or not.
 #pragma once
 
 #include "lib/job/checkpoint.h"
@@ -6,7 +6,8 @@
 
 namespace rollq {
 
-/// Those of [policies] by name, or else one that is called kDefaultPolicy; then kRandomPolicy.
+/// The policies of [policies] by name, or else one that is called kDefaultPolicy; then
+/// kRandomPolicy.
 std::vector<PolicySettings> policies_of(const JobSettings& job);
 
 /// Whether the model of some policy is so.
@@ -33,12 +34,8 @@ std::vector<PolicySlot> policy_slots(const JobSettings& job, std::int64_t update
 std::vector<std::string> policy_sections(const JobSettings& job, std::int64_t updates);
 
 /// Neither is ever empty.
-std::vector<Seating> training_seatings(const JobSettings& job);
-std::vector<Seating> evaluation_seatings(const JobSettings& job);
-
-/// A checkpoint with the weights that each policy starts from, under that policy's own name. Empty
-/// if none has an init_from. Throws InputError if one cannot be read.
-std::optional<Checkpoint> starting_weights(const JobSettings& job);
+std::vector<AgentMapping> training_agents(const JobSettings& job);
+std::vector<AgentMapping> evaluation_agents(const JobSettings& job);
 
 /// For errors: the key that says what the policy starts from.
 std::string init_from_key(const JobSettings& job, const PolicySettings& policy);

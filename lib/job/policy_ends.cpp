@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "lib/model/filter_limit.h"
+#include "lib/model/policy.h"
 
 namespace rollq {
 namespace {

@@ -33,6 +33,6 @@ struct PolicySettings {
 };
 
 /// For each agent, or "*" for all others, the policies from which its player is drawn.
-using Seating = std::map<std::string, std::vector<std::string>>;
+using AgentMapping = std::map<std::string, std::vector<std::string>>;
 
 }  // namespace rollq

@@ -10,12 +10,12 @@ namespace rollq {
 inline const std::string kSpecSection = "environment_spec";
 inline bool saves_spec(const JobSettings& job) { return is_offline(job) || is_hosted(job.env); }
 
-/// In what starting_weights gives: the EnvSpec that a policy learnt in, from logs or by playing.
+/// In what read_init_from gives: the EnvSpec that a policy learnt in, from logs or by playing.
 inline std::string learnt_spec_section(const std::string& policy, bool from_logs) {
   return (from_logs ? "logged_spec/" : "played_spec/") + policy;
 }
 
-/// Of the job that made the checkpoint. Throws FormatError.
+/// The environment's spec of the job that made the checkpoint. Throws FormatError.
 EnvSpec saved_spec(const Checkpoint& checkpoint, const JobSettings& job);
 
 /// Readies the policy in `section`, which learnt in `learnt`, to play `seat`. One that learnt
@@ -25,7 +25,7 @@ EnvSpec saved_spec(const Checkpoint& checkpoint, const JobSettings& job);
 void fit_policy(Checkpoint& checkpoint, const std::string& section, const Seat& learnt,
                 const Seat& seat, bool from_logs);
 
-/// The same for a policy in what starting_weights gave.
+/// Does what fit_policy does, for a policy in what read_init_from gave.
 void fit_starting_policy(Checkpoint& start, const JobSettings& job, const PolicySettings& policy,
                          const Seat& seat);
 

@@ -1,3 +1,4 @@
+// The choice of back end, device and precision for a model.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +12,9 @@ enum class Backend : std::uint8_t {
   torch,
 };
 
-/// Of a GPU's matrix products and convolutions. With bfloat16, that of the convolutions and hidden
-/// layers, and TF32 for the rest. Weights, losses and the optimizer are always float32.
+/// The precision of a GPU's matrix products and convolutions. With bfloat16, that of the
+/// convolutions and hidden layers, and TF32 for the rest. Weights, losses and the optimizer are
+/// always float32.
 enum class Precision : std::uint8_t { float32, tf32, bfloat16 };
 
 /// Which code runs a model, and where.
@@ -25,7 +27,7 @@ struct BackendChoice {
   /// A LibTorch trainer splits each minibatch over so many devices, from `gpu` on.
   int replicas = 1;
   Precision precision = Precision::float32;
-  /// Whether a LibTorch trainer replays its steps as CUDA graphs. A CPU goes through the same
+  /// Whether a LibTorch trainer runs its steps as CUDA graphs. A CPU goes through the same
   /// motions with the same buffers, which serves only to test them.
   bool graphs = false;
 };

@@ -1,3 +1,4 @@
+// Finds NaN and infinity in arrays.
 #pragma once
 
 #include <bit>

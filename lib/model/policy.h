@@ -7,13 +7,15 @@
 
 #include "lib/core/columns.h"
 #include "lib/core/normalizers.h"
-#include "lib/model/filter_limit.h"
 #include "lib/model/model_spec.h"
 
 namespace rollq {
 
 /// The name of a job's policy when it has only one.
 inline const std::string kDefaultPolicy = "default";
+
+/// An observation filter keeps its results within this distance of 0.
+constexpr float kFilterLimit = 10;
 
 /// A fixed normalisation of observations. With empty members it changes nothing.
 struct ObservationFilter {

@@ -117,7 +117,7 @@ Columns staged_terms(const Columns& terms) {
   Columns named;
   for (const auto& [name, column] : terms) {
     const bool built_in = name == staged::kAdvantage || name == staged::kValueTarget;
-    named.set(built_in ? name : std::string(staged::kOwnPrefix) + name, column);
+    named.set(built_in ? name : std::string(staged::kUserPrefix) + name, column);
   }
   return named;
 }

@@ -8,9 +8,9 @@ namespace rollq {
 
 SquashedGaussian::SquashedGaussian(float mean, float log_std)
     : mean_(mean),
-      log_std_(std::clamp(log_std, kLeastLogStd, kGreatestLogStd)),
+      log_std_(std::clamp(log_std, kMinLogStd, kMaxLogStd)),
       deviation_(std::exp(log_std_)),
-      limited_(log_std < kLeastLogStd || log_std > kGreatestLogStd) {}
+      limited_(log_std < kMinLogStd || log_std > kMaxLogStd) {}
 
 SquashedDraw SquashedGaussian::draw(double noise) const {
   const double raw = mean_ + deviation_ * noise;
@@ -26,8 +26,8 @@ double SquashedGaussian::noise_for(double action) const {
   return (std::atanh(action) - mean_) / deviation_;
 }
 
-SquashedSlopes SquashedGaussian::slopes(const SquashedDraw& draw, double by_action,
-                                        double by_log_prob) const {
+SquashedGrads SquashedGaussian::grads(const SquashedDraw& draw, double by_action,
+                                      double by_log_prob) const {
   const double by_raw = by_action * (1 - draw.action * draw.action) + by_log_prob * 2 * draw.action;
   return {.mean = by_raw, .log_std = limited_ ? 0 : by_raw * deviation_ * draw.noise - by_log_prob};
 }

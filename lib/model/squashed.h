@@ -7,8 +7,8 @@ namespace rollq {
 constexpr float kHalfLogTwoPi = 0.918938533F;
 
 /// A network's log deviation is kept between these.
-constexpr float kLeastLogStd = -20;
-constexpr float kGreatestLogStd = 2;
+constexpr float kMinLogStd = -20;
+constexpr float kMaxLogStd = 2;
 
 struct SquashedDraw {
   double noise = 0;
@@ -19,7 +19,7 @@ struct SquashedDraw {
 };
 
 /// The derivatives of a loss by the network's two numbers.
-struct SquashedSlopes {
+struct SquashedGrads {
   double mean = 0;
   double log_std = 0;
 };
@@ -34,7 +34,7 @@ class SquashedGaussian {
   double noise_for(double action) const;
 
   /// With the noise held still, given the loss's derivatives by the draw's action and log_prob.
-  SquashedSlopes slopes(const SquashedDraw& draw, double by_action, double by_log_prob) const;
+  SquashedGrads grads(const SquashedDraw& draw, double by_action, double by_log_prob) const;
 
  private:
   double mean_;

@@ -107,7 +107,7 @@ void check_staged(const ModelSpec& spec, const Columns& batch) {
   }
   check_actions(spec, batch);
   check_sequences(spec, batch);
-  find_shaped(batch, staged::kSlope, DType::f32, {spec.last_width()});
+  find_shaped(batch, staged::kGradOutput, DType::f32, {spec.last_width()});
   for (const std::string_view name :
        {staged::kProximalLogProb, staged::kAdvantage, staged::kWeight, staged::kValueTarget}) {
     find_shaped(batch, name, DType::f32, {});

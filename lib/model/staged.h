@@ -30,14 +30,14 @@ constexpr std::string_view kAdvantage = "advantage";
 constexpr std::string_view kWeight = "weight";
 constexpr std::string_view kValueTarget = "value_target";
 /// f32[n, last_width], for Trainer::linear_gradient.
-constexpr std::string_view kSlope = "slope";
+constexpr std::string_view kGradOutput = "grad_output";
 
-inline constexpr std::array kNames{
-    kObservation,     kFrames,    kAction, kMask,        kSequence, kMemory,
-    kProximalLogProb, kAdvantage, kWeight, kValueTarget, kSlope};
+inline constexpr std::array kNames{kObservation, kFrames,      kAction,          kMask,
+                                   kSequence,    kMemory,      kProximalLogProb, kAdvantage,
+                                   kWeight,      kValueTarget, kGradOutput};
 
 /// Starts the name of any column of n rows that only a user's loss reads.
-constexpr std::string_view kOwnPrefix = "own.";
+constexpr std::string_view kUserPrefix = "own.";
 }  // namespace staged
 
 /// A row of staged::kSequence.

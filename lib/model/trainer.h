@@ -130,7 +130,7 @@ class Trainer {
 
   /// For a model without convolutions, script or bytes whose last layer gives one number: that
   /// number for the first staged rows, and its derivatives by their inputs, [rows, inputs].
-  virtual void differentiate_inputs(std::span<float> outputs, std::span<float> slopes) = 0;
+  virtual void differentiate_inputs(std::span<float> outputs, std::span<float> grads) = 0;
 
   /// Of the loss over these staged rows, each below n, or for a model with memory over the rows of
   /// these sequences. Valid until the next call of gradient.
@@ -143,8 +143,8 @@ class Trainer {
                                    std::span<const std::uint32_t> rows,
                                    std::span<float> errors) = 0;
 
-  /// Of the mean over rows of the last layer's numbers times staged::kSlope. With another loss's
-  /// derivatives as the slopes, that is the gradient of that loss.
+  /// Of the mean over rows of the last layer's numbers times staged::kGradOutput. With another
+  /// loss's derivatives as the gradients, that is the gradient of that loss.
   virtual const Gradient& linear_gradient(std::span<const std::uint32_t> rows) = 0;
 
   /// Makes what Gradient::read gave, on any back end, this trainer's latest gradient.

@@ -31,7 +31,7 @@ std::string target_prefix_in(const Columns& state) {
   return std::string(state.under(kTargetPrefix).empty() ? "" : kTargetPrefix);
 }
 
-bool has_input_slopes(const ModelSpec& spec) {
+bool has_input_gradient(const ModelSpec& spec) {
   return spec.last_width() == 1 && !spec.bytes && !spec.needs_torch();
 }
 
@@ -47,10 +47,10 @@ void check_predictions(const ModelSpec& spec, const Predictions& out) {
                 spec);
 }
 
-void check_input_slopes(const ModelSpec& spec, std::span<const float> outputs,
-                        std::span<const float> slopes) {
-  require_model(has_input_slopes(spec), "derivatives by the inputs", spec);
-  require_room(slopes.size(), outputs.size() * spec.inputs, "derivatives");
+void check_input_gradient(const ModelSpec& spec, std::span<const float> outputs,
+                          std::span<const float> grads) {
+  require_model(has_input_gradient(spec), "derivatives by the inputs", spec);
+  require_room(grads.size(), outputs.size() * spec.inputs, "derivatives");
 }
 
 void check_policy_gradient(const ModelSpec& spec, std::span<const std::uint32_t> rows) {
@@ -67,7 +67,7 @@ void check_temporal_difference(const ModelSpec& spec, std::span<const std::uint3
 
 void check_linear_gradient(const ModelSpec& spec, std::span<const std::uint32_t> rows) {
   require_some_rows(rows);
-  require_model(is_lone_network(spec), "a gradient from slopes", spec);
+  require_model(is_lone_network(spec), "a gradient from gradients", spec);
 }
 
 std::size_t rows_to_score(const ModelSpec& spec, WeightSet weights, std::span<const float> out) {

@@ -14,12 +14,12 @@ constexpr std::string_view kTargetPrefix = "target.";
 std::string target_prefix_in(const Columns& state);
 
 /// Whether Trainer::differentiate_inputs is for this model.
-bool has_input_slopes(const ModelSpec& spec);
+bool has_input_gradient(const ModelSpec& spec);
 
 void check_target(const ModelSpec& spec);
 void check_predictions(const ModelSpec& spec, const Predictions& out);
-void check_input_slopes(const ModelSpec& spec, std::span<const float> outputs,
-                        std::span<const float> slopes);
+void check_input_gradient(const ModelSpec& spec, std::span<const float> outputs,
+                          std::span<const float> grads);
 void check_policy_gradient(const ModelSpec& spec, std::span<const std::uint32_t> rows);
 void check_temporal_difference(const ModelSpec& spec, std::span<const std::uint32_t> rows,
                                std::span<const float> errors);

@@ -77,7 +77,7 @@ void fill_matrix(Column& matrix, double gain, RandomStream random) {
 
 /// As torch.nn.Linear starts, weights and biases alike. The published settings of DQN and SAC were
 /// tuned on that.
-void fill_evenly(Column& column, std::size_t inputs, RandomStream random) {
+void fill_uniformly(Column& column, std::size_t inputs, RandomStream random) {
   const double bound = 1 / std::sqrt(inputs);
   for (float& weight : column.as<float>()) {
     weight = static_cast<float>(random.uniform(-bound, bound));
@@ -115,7 +115,7 @@ Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std
       const auto width = static_cast<std::size_t>(spec.memory_width);
       std::ranges::fill(column.as<float>().subspan(width, width), 1.0F);
     } else if (spec.readout != Readout::distribution && spec.script.empty()) {
-      fill_evenly(column, layer_inputs, random);
+      fill_uniformly(column, layer_inputs, random);
     } else if (is_matrix && !name.starts_with("actor.file.")) {
       fill_matrix(column, gain_of(name, spec), random);
     }

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "lib/core/error.h"
-#include "lib/rollout/seat_model.h"
+#include "lib/job/seat_model.h"
 
 namespace rollq {
 namespace {
@@ -27,12 +27,12 @@ void answer_call(const PolicyCall& call, const Seat& seat, const LoadedPolicy* l
     throw Error("the evaluation function asked for an action where action_mask allows none");
   }
   if (loaded == nullptr) return pass_random_action(seat.action, call.mask, noise, call.action, 0);
-  Performer performer(*loaded);
-  performer.add(call.observation.bytes(), call.mask, call.memory, noise);
-  performer.act(call.greedy);
-  noise = performer.noise(0);
-  std::ranges::copy(performer.memory(0), call.memory.begin());
-  pass_action(seat.action, performer.action(0), call.action, 0);
+  InferenceBatch inference(*loaded);
+  inference.add(call.observation.bytes(), call.mask, call.memory, noise);
+  inference.act(call.greedy);
+  noise = inference.noise(0);
+  std::ranges::copy(inference.memory(0), call.memory.begin());
+  pass_action(seat.action, inference.action(0), call.action, 0);
 }
 
 }  // namespace
@@ -41,13 +41,13 @@ Metrics run_evaluation_function(const wire::EvaluationT& request, const Sampling
   // Its host then waits in the pool, and the function runs in that one.
   const EnvSpec spec =
       tools.factory->make(*request.env, {request.seed, 0, 1}, tools.context)->spec();
-  const Cast cast(request.lineup.get(), spec);
+  const PolicyMapping mapping(request.policy_mapping.get(), spec);
   RandomStream noise(derive_key(request.seed, Purpose::evaluation, 1));
   std::vector<CallablePolicy> policies;
-  for (const wire::PlayerT& player : cast.players()) {
+  for (const wire::PlayerT& player : mapping.players()) {
     if (player.vacant || player.age > 1) continue;
     const LoadedPolicy* loaded = player.blob < 0 ? nullptr : &tools.policies[player.blob];
-    std::optional<std::size_t> seat = cast.seat_of(player.policy);
+    std::optional<std::size_t> seat = mapping.seat_of(player.policy);
     if (!seat) seat = loaded == nullptr ? 0 : first_fitting_seat(loaded->policy->model, spec);
     if (!seat) continue;
     if (loaded != nullptr) require_fit(loaded->policy->model, spec.seats[*seat]);
@@ -60,7 +60,7 @@ Metrics run_evaluation_function(const wire::EvaluationT& request, const Sampling
   }
   return tools.factory->evaluate(*request.env,
                                  {request.seed, request.episodes, request.greedy, policies,
-                                  normalizers_of_task(cast, tools.policies)},
+                                  normalizers_of_task(mapping, tools.policies)},
                                  tools.context);
 }
 

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/job/seat_model.h"
 #include "lib/model/finite.h"
-#include "lib/rollout/seat_model.h"
 
 namespace rollq {
 namespace {
@@ -16,23 +16,23 @@ constexpr std::int64_t kEpisodeCountMask = (std::int64_t{1} << row::kEpisodeCoun
 /// Where in an episode's noise its players are drawn: past the stretch of any seat.
 constexpr std::uint64_t kCastingNoise = std::uint64_t{1} << 63;
 /// Else a task that must finish its episodes could wait for ever.
-constexpr int kMostInterruptionsInARow = 50;
+constexpr int kMaxInterruptionsInARow = 50;
 
 std::string seat_prefix(std::size_t seat) { return fmt::format("seat.{}.", seat); }
 
 }  // namespace
 
-GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& cast,
-                         std::span<const LoadedPolicy> policies, Scoreboard& scores,
+GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const PolicyMapping& mapping,
+                         std::span<const LoadedPolicy> policies, EpisodeStats& scores,
                          Keeping keeping)
     : group_(*live.group),
       output_(live.output),
       spec_(group_.spec()),
       place_(place),
-      cast_(cast),
+      mapping_(mapping),
       scores_(scores),
       actions_(spec_, place.envs),
-      logs_(cast.players().size()),
+      logs_(mapping.players().size()),
       wanted_logs_(logs_.size()),
       lengths_(place.envs),
       interruptions_(place.envs),
@@ -47,7 +47,7 @@ GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& ca
 }
 
 void GeneralLane::add_part(std::size_t first, std::size_t end) {
-  parts_.push_back({first, end, std::vector<std::optional<Performer>>(logs_.size()),
+  parts_.push_back({first, end, std::vector<std::optional<InferenceBatch>>(logs_.size()),
                     std::vector<std::vector<SeatPlace>>(logs_.size())});
 }
 
@@ -61,16 +61,16 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping ke
   for (std::uint32_t seat = 0; seat < spec_.seats.size(); ++seat) {
     std::size_t most_memory = 0;
     for (std::int32_t index = 0; index < std::ssize(logs_); ++index) {
-      const wire::PlayerT& player = cast_.players()[index];
-      if (player.blob < 0 || !cast_.may_play(index, seat)) continue;
+      const wire::PlayerT& player = mapping_.players()[index];
+      if (player.blob < 0 || !mapping_.may_play(index, seat)) continue;
       if (player.blob >= std::ssize(policies)) {
         throw FormatError(fmt::format("the task lacks the policy '{:.80}'", player.policy));
       }
       const ModelSpec& model = policies[player.blob].policy->model;
       require_fit(model, spec_.seats[seat], spec_.id);
       most_memory = std::max(most_memory, memory_form_of(model).size);
-      if (parts_.front().performers[index]) continue;
-      for (Part& part : parts_) part.performers[index].emplace(policies[player.blob]);
+      if (parts_.front().inference_batches[index]) continue;
+      for (Part& part : parts_) part.inference_batches[index].emplace(policies[player.blob]);
       if (keeping == Keeping::nothing || !player.trains) continue;
       // Only Q-learning and logs need final masks, and other jobs' learners may not know of them.
       const bool final_masks = model.has_action_values() || keeping == Keeping::rows_for_log;
@@ -109,8 +109,9 @@ void GeneralLane::load_progress(const Columns& state) {
     seats_[seat].load(state.under(seat_prefix(seat)));
     for (const std::uint32_t env : live_) {
       const std::int32_t player = seats_[seat].player(env);
-      if (player >= 0 && cast_.may_play(player, seat) && std::isfinite(seats_[seat].earned(env)) &&
-          lengths_[env] >= 0 && lengths_[env] <= kLongest) {
+      if (player >= 0 && mapping_.may_play(player, seat) &&
+          std::isfinite(seats_[seat].earned(env)) && lengths_[env] >= 0 &&
+          lengths_[env] <= kLongest) {
         continue;
       }
       throw FormatError("the lane state holds an episode that this job cannot have played");
@@ -133,7 +134,7 @@ Columns GeneralLane::save() {
 void GeneralLane::begin_episode(std::uint32_t env) {
   const std::uint64_t noise = key(Purpose::action, env);
   std::vector<std::int32_t> players(seats_.size());
-  cast_.draw(RandomStream(noise, kCastingNoise), players);
+  mapping_.draw(RandomStream(noise, kCastingNoise), players);
   for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
     seats_[seat].begin_episode(env, players[seat], noise);
   }
@@ -175,13 +176,13 @@ void GeneralLane::offer(Part& part) {
   for (const std::uint32_t env : live_in(part)) {
     for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
       const std::int32_t player = seats_[seat].player(env);
-      if (output_.seats[seat].acts[env] == 0 || !part.performers[player]) continue;
-      seats_[seat].offer(env, *part.performers[player]);
+      if (output_.seats[seat].acts[env] == 0 || !part.inference_batches[player]) continue;
+      seats_[seat].offer(env, *part.inference_batches[player]);
       part.turns[player].push_back({env, seat});
     }
   }
   for (std::size_t player = 0; parts_.size() > 1 && player < part.turns.size(); ++player) {
-    if (!part.turns[player].empty()) part.performers[player]->start();
+    if (!part.turns[player].empty()) part.inference_batches[player]->start();
   }
 }
 
@@ -193,20 +194,20 @@ void GeneralLane::act(bool greedy) {
     for (std::uint32_t seat = 0; seat < seats_.size(); ++seat) {
       const std::uint8_t acts = output_.seats[seat].acts[env];
       acted_[env * seats_.size() + seat] = acts;
-      if (acts != 0 && !part.performers[seats_[seat].player(env)]) {
+      if (acts != 0 && !part.inference_batches[seats_[seat].player(env)]) {
         seats_[seat].decide_randomly(env, actions_.seats[seat]);
       }
     }
   }
   for (std::size_t player = 0; player < part.turns.size(); ++player) {
     if (part.turns[player].empty()) continue;
-    Performer& performer = *part.performers[player];
-    performer.act(greedy);
+    InferenceBatch& inference = *part.inference_batches[player];
+    inference.act(greedy);
     std::size_t row = 0;
     for (const auto& [env, seat] : part.turns[player]) {
-      seats_[seat].decide(env, performer, row++, actions_.seats[seat]);
+      seats_[seat].decide(env, inference, row++, actions_.seats[seat]);
     }
-    performer.clear();
+    inference.clear();
     part.turns[player].clear();
   }
   part.is_offered = false;
@@ -263,7 +264,7 @@ void GeneralLane::finish_episode(std::uint32_t env) {
     seat.end_episode(env);
     if (seat.takes_part(env)) results.push_back({index, seat.player(env), seat.earned(env)});
   }
-  scores_.add_episode(cast_, spec_, results, lengths_[env], output_.metrics[env]);
+  scores_.add_episode(mapping_, spec_, results, lengths_[env], output_.metrics[env]);
   interruptions_[env] = 0;
 }
 
@@ -272,9 +273,9 @@ void GeneralLane::interrupt(std::uint32_t env) {
     seats_[seat].abandon(env, /*is_void=*/acted_[env * seats_.size() + seat] != 0);
   }
   ++scores_.interrupted_episodes;
-  if (++interruptions_[env] < kMostInterruptionsInARow) return;
+  if (++interruptions_[env] < kMaxInterruptionsInARow) return;
   throw Error(fmt::format("{} crashed or hung in {} episodes in a row; `rollq check` shows why",
-                          spec_.id, kMostInterruptionsInARow));
+                          spec_.id, kMaxInterruptionsInARow));
 }
 
 std::size_t GeneralLane::recorded_bytes() const {
@@ -289,7 +290,7 @@ std::vector<Columns> GeneralLane::take_rows() {
   }
   std::vector<Columns> rows;
   for (std::size_t player = 0; player < logs_.size(); ++player) {
-    if (!cast_.players()[player].trains) continue;
+    if (!mapping_.players()[player].trains) continue;
     rows.push_back(logs_[player] ? logs_[player]->rows() : Columns());
   }
   return rows;

@@ -1,10 +1,10 @@
-// A group of environments of any kind, played by any cast: with several seats, masks, stacked
-// frames and memory. For one plain seat it gives the same rows as Lane, which is faster.
+// A group of environments of any kind, played by any policy mapping: with several seats, masks,
+// stacked frames and memory. For one plain seat it gives the same rows as Lane, which is faster.
 #pragma once
 
 #include <optional>
 
-#include "lib/rollout/scoreboard.h"
+#include "lib/rollout/episode_stats.h"
 #include "lib/rollout/seat_tracks.h"
 
 namespace rollq {
@@ -30,8 +30,8 @@ class GeneralLane {
  public:
   /// Keeps the references. `policies` are the task's blobs. Throws FormatError if one does not fit
   /// a seat that it may play.
-  GeneralLane(LiveGroup& live, const LanePlace& place, const Cast& cast,
-              std::span<const LoadedPolicy> policies, Scoreboard& scores, Keeping keeping);
+  GeneralLane(LiveGroup& live, const LanePlace& place, const PolicyMapping& mapping,
+              std::span<const LoadedPolicy> policies, EpisodeStats& scores, Keeping keeping);
   GeneralLane(const GeneralLane&) = delete;
   GeneralLane& operator=(const GeneralLane&) = delete;
 
@@ -66,7 +66,7 @@ class GeneralLane {
     std::size_t first = 0;
     std::size_t end = 0;
     /// For each player.
-    std::vector<std::optional<Performer>> performers;
+    std::vector<std::optional<InferenceBatch>> inference_batches;
     std::vector<std::vector<SeatPlace>> turns;
     bool is_offered = false;
   };
@@ -91,8 +91,8 @@ class GeneralLane {
   EnvOutput& output_;
   const EnvSpec& spec_;
   LanePlace place_;
-  const Cast& cast_;
-  Scoreboard& scores_;
+  const PolicyMapping& mapping_;
+  EpisodeStats& scores_;
   EnvActions actions_;
 
   std::vector<Part> parts_;

@@ -6,11 +6,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "lib/batch/observations.h"
+#include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/core/moments.h"
 #include "lib/model/finite.h"
-#include "lib/rollout/observations.h"
-#include "lib/rollout/rows.h"
 
 namespace rollq {
 namespace {

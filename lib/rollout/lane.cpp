@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/batch/rows.h"
 #include "lib/core/error.h"
+#include "lib/job/seat_model.h"
 #include "lib/model/finite.h"
-#include "lib/rollout/rows.h"
-#include "lib/rollout/seat_model.h"
 
 namespace rollq {
 namespace {

@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "lib/batch/recorder.h"
 #include "lib/env/env_group.h"
 #include "lib/model/actor.h"
 #include "lib/model/policy.h"
-#include "lib/rollout/recorder.h"
 
 namespace rollq {
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/batch/rows.h"
 #include "lib/core/clock.h"
 #include "lib/core/error.h"
 #include "lib/core/log.h"
@@ -11,10 +12,9 @@
 #include "lib/core/wire.h"
 #include "lib/env/env_settings.h"
 #include "lib/env/registry.h"
+#include "lib/job/seat_model.h"
 #include "lib/rollout/evaluation_function.h"
 #include "lib/rollout/gradient_report.h"
-#include "lib/rollout/rows.h"
-#include "lib/rollout/seat_model.h"
 #include "lib/rollout/timed_stepper.h"
 
 namespace rollq {
@@ -37,7 +37,7 @@ void require_range(std::string_view field, std::int64_t value, std::int64_t low,
 template <class Request>
 bool is_hosted_request(const Request& request, const SamplingTools& tools) {
   if (request.env == nullptr) throw FormatError("the request names no environment");
-  if (tools.policies.size() < policies_in(request.lineup.get())) {
+  if (tools.policies.size() < policies_in(request.policy_mapping.get())) {
     throw FormatError("the task lacks a policy that its request names");
   }
   const bool hosted = request.env->kind != wire::EnvKind::builtin;
@@ -61,7 +61,8 @@ std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT& env, const LanePla
 /// Whether Lane can do the work, which is the same for every task of a job.
 template <class Request>
 bool is_plain(const Request& request, const EnvSpec& spec, const SamplingTools& tools) {
-  if (request.env->kind != wire::EnvKind::builtin || request.lineup || spec.seats.size() != 1) {
+  if (request.env->kind != wire::EnvKind::builtin || request.policy_mapping ||
+      spec.seats.size() != 1) {
     return false;
   }
   const Seat& seat = spec.seats.front();
@@ -133,8 +134,8 @@ void write_gradients(const std::vector<Columns>& rows, const wire::RolloutT& req
     Bytes& encoded = fragment.gradients.emplace_back(boxed(wire::RowSetT()))->rows;
     if (own.empty()) continue;
     const std::int32_t player = own.get<std::int32_t>(row::kPolicy).front();
-    const auto blob =
-        static_cast<std::size_t>(request.lineup ? request.lineup->players[player]->blob : 0);
+    const auto blob = static_cast<std::size_t>(
+        request.policy_mapping ? request.policy_mapping->players[player]->blob : 0);
     const Policy& policy = *tools.policies[blob].policy;
     if (!policy.with_critic || !tools.trainer_of) {
       throw FormatError("damaged task: it asks for the gradient of a policy that has no critic");
@@ -173,10 +174,10 @@ wire::FragmentT plain_rollout(const wire::RolloutT& request, const LanePlace& pl
 wire::FragmentT general_rollout(const wire::RolloutT& request, const LanePlace& place,
                                 LiveGroup& live, bool is_as_saved, const SamplingTools& tools,
                                 Time start) {
-  const Cast cast(request.lineup.get(), live.group->spec());
-  live.group->set_normalizers(normalizers_of_task(cast, tools.policies));
-  Scoreboard scores;
-  GeneralLane lane(live, place, cast, tools.policies, scores,
+  const PolicyMapping mapping(request.policy_mapping.get(), live.group->spec());
+  live.group->set_normalizers(normalizers_of_task(mapping, tools.policies));
+  EpisodeStats scores;
+  GeneralLane lane(live, place, mapping, tools.policies, scores,
                    request.recorded ? Keeping::rows_for_log : Keeping::rows);
   lane.start(state_in(request), is_as_saved);
   wire::FragmentT fragment;
@@ -211,7 +212,7 @@ wire::FragmentT any_rollout(const wire::RolloutT& request, const SamplingTools& 
   } else {
     lane = {};
     // Built-in environments step so fast that a second pass would cost more than it hides.
-    const std::size_t second_half = hosted && tools.halves ? place.envs / 2 : 0;
+    const std::size_t second_half = hosted && tools.double_buffering ? place.envs / 2 : 0;
     std::unique_ptr<EnvGroup> group = group_for(*request.env, place, tools, second_half);
     if (is_plain(request, group->spec(), tools))
       return plain_rollout(request, place, *group, tools);
@@ -238,13 +239,13 @@ void tell_of_missing(const Normalizers& normalizers, const EnvSpec& spec) {
 /// Plays one episode in each of the first `count` environments.
 void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
                  const wire::EvaluationT& request, const SamplingTools& tools,
-                 TimedStepper& stepper, Scoreboard& scores) {
+                 TimedStepper& stepper, EpisodeStats& scores) {
   if (!is_plain(request, live.group->spec(), tools)) {
-    const Cast cast(request.lineup.get(), live.group->spec());
-    const Normalizers normalizers = normalizers_of_task(cast, tools.policies);
+    const PolicyMapping mapping(request.policy_mapping.get(), live.group->spec());
+    const Normalizers normalizers = normalizers_of_task(mapping, tools.policies);
     if (place.first_env == 0) tell_of_missing(normalizers, live.group->spec());
     live.group->set_normalizers(normalizers);
-    GeneralLane lane(live, place, cast, tools.policies, scores, Keeping::nothing);
+    GeneralLane lane(live, place, mapping, tools.policies, scores, Keeping::nothing);
     lane.start({}, /*is_as_saved=*/false);
     lane.narrow_to(count);
     return play_to_the_end(lane, stepper, tools.on_step, *request.env);
@@ -259,12 +260,13 @@ void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
 
 }  // namespace
 
-Normalizers normalizers_of_task(const Cast& cast, std::span<const LoadedPolicy> policies) {
+Normalizers normalizers_of_task(const PolicyMapping& mapping,
+                                std::span<const LoadedPolicy> policies) {
   const Normalizers* best = nullptr;
   int best_rank = -1;
-  for (const wire::PlayerT& player : cast.players()) {
+  for (const wire::PlayerT& player : mapping.players()) {
     if (player.blob < 0 || policies[player.blob].policy->normalizers.empty()) continue;
-    const int rank = (cast.seat_of(player.policy) ? 2 : 0) + (player.trains ? 1 : 0);
+    const int rank = (mapping.seat_of(player.policy) ? 2 : 0) + (player.trains ? 1 : 0);
     if (rank <= best_rank) continue;
     best_rank = rank;
     best = &policies[player.blob].policy->normalizers;
@@ -272,10 +274,10 @@ Normalizers normalizers_of_task(const Cast& cast, std::span<const LoadedPolicy> 
   return best == nullptr ? Normalizers() : *best;
 }
 
-std::size_t policies_in(const wire::LineupT* lineup) {
-  if (lineup == nullptr) return 1;
+std::size_t policies_in(const wire::PolicyMappingT* policy_mapping) {
+  if (policy_mapping == nullptr) return 1;
   std::int64_t count = 0;
-  for (const auto& player : lineup->players)
+  for (const auto& player : policy_mapping->players)
     count = std::max(count, player->blob + std::int64_t{1});
   return static_cast<std::size_t>(count);
 }
@@ -298,10 +300,10 @@ wire::FragmentT run_evaluation(const wire::EvaluationT& request, const SamplingT
   require_range("episodes", request.episodes, 1, kMaxEvaluationEpisodes);
   const bool hosted = is_hosted_request(request, tools);
   wire::FragmentT fragment;
-  Scoreboard scores{.scores_every_episode = true};
+  EpisodeStats scores{.scores_every_episode = true};
   if (hosted && !request.env->function.empty()) {
     for (const auto& [name, value] : run_evaluation_function(request, tools)) {
-      scores.tallies.add(name, value);
+      scores.metric_sums.add(name, value);
     }
     scores.write_to(fragment);
     return fragment;

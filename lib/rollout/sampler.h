@@ -25,7 +25,7 @@ constexpr int kHostedEvaluationEnvs = 16;
 using OnStep = std::function<void()>;
 
 struct SamplingTools {
-  /// The task's blobs, as far as the request's lineup names them.
+  /// The task's blobs, as far as the request's policy mapping names them.
   std::span<const LoadedPolicy> policies;
   OnStep on_step;
   /// Only hosted environments need these.
@@ -33,8 +33,8 @@ struct SamplingTools {
   EnvContext context;
   /// Only a request with `learning` needs it: a trainer of the model at that place in `policies`.
   std::function<Trainer&(std::size_t)> trainer_of;
-  /// Whether hosted environments take turns in halves, each stepping while the other is acted for.
-  bool halves = false;
+  /// True if half of the hosted environments step while actions are chosen for the other half.
+  bool double_buffering = false;
   /// The calling thread's DeviceUse::seconds. Empty for none.
   std::function<double()> device_seconds;
 };
@@ -56,7 +56,7 @@ wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& 
 /// With an evaluation function, its metrics and no episodes.
 wire::FragmentT run_evaluation(const wire::EvaluationT& request, const SamplingTools& tools);
 
-/// The same for a built-in environment and one policy, which `actor` has loaded.
+/// These two do the same for a built-in environment and one policy, which `actor` has loaded.
 wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy, Actor& actor,
                             const OnStep& on_step);
 wire::FragmentT run_evaluation(const wire::EvaluationT& request, const Policy& policy, Actor& actor,
@@ -64,9 +64,10 @@ wire::FragmentT run_evaluation(const wire::EvaluationT& request, const Policy& p
 
 /// What a task's environments are set to: the normalizers of a policy that has a seat, and of one
 /// that trains before any other. They depend on the task alone.
-Normalizers normalizers_of_task(const Cast& cast, std::span<const LoadedPolicy> policies);
+Normalizers normalizers_of_task(const PolicyMapping& mapping,
+                                std::span<const LoadedPolicy> policies);
 
 /// How many of a task's blobs are policies.
-std::size_t policies_in(const wire::LineupT* lineup);
+std::size_t policies_in(const wire::PolicyMappingT* policy_mapping);
 
 }  // namespace rollq

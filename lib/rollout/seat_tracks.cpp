@@ -71,19 +71,19 @@ void SeatTracks::observe(std::uint32_t env, const SeatOutput& out) {
   if (seat_.masked) std::ranges::copy(of_env(out.masks.bytes(), env), of_env(masks_, env).begin());
 }
 
-void SeatTracks::offer(std::uint32_t env, Performer& performer) const {
-  performer.add(of_env(frames_, env), of_env(masks_, env), of_env(memory_, env), noise_[env]);
+void SeatTracks::offer(std::uint32_t env, InferenceBatch& inference) const {
+  inference.add(of_env(frames_, env), of_env(masks_, env), of_env(memory_, env), noise_[env]);
 }
 
-void SeatTracks::decide(std::uint32_t env, const Performer& performer, std::size_t row,
+void SeatTracks::decide(std::uint32_t env, const InferenceBatch& inference, std::size_t row,
                         Column& actions) {
-  pass_action(seat_.action, performer.action(row), actions, env);
+  pass_action(seat_.action, inference.action(row), actions, env);
   open_[env] = kDecided;
-  noise_[env] = performer.noise(row);
-  log_probs_[env] = performer.log_prob(row);
-  std::ranges::copy(performer.action(row), of_env(actions_, env).begin());
+  noise_[env] = inference.noise(row);
+  log_probs_[env] = inference.log_prob(row);
+  std::ranges::copy(inference.action(row), of_env(actions_, env).begin());
   std::ranges::copy(of_env(memory_, env), of_env(memory_before_, env).begin());
-  std::ranges::copy(performer.memory(row), of_env(memory_, env).begin());
+  std::ranges::copy(inference.memory(row), of_env(memory_, env).begin());
 }
 
 void SeatTracks::decide_randomly(std::uint32_t env, Column& actions) {

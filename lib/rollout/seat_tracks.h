@@ -4,7 +4,7 @@
 // until then. Only then does it become a row, be that in a later fragment.
 #pragma once
 
-#include "lib/rollout/performer.h"
+#include "lib/rollout/inference_batch.h"
 #include "lib/rollout/segment_log.h"
 
 namespace rollq {
@@ -27,9 +27,9 @@ class SeatTracks {
 
   /// The seat acts next.
   void observe(std::uint32_t env, const SeatOutput& out);
-  void offer(std::uint32_t env, Performer& performer) const;
+  void offer(std::uint32_t env, InferenceBatch& inference) const;
   /// Takes the decision from the row that `offer` made.
-  void decide(std::uint32_t env, const Performer& performer, std::size_t row, Column& actions);
+  void decide(std::uint32_t env, const InferenceBatch& inference, std::size_t row, Column& actions);
   void decide_randomly(std::uint32_t env, Column& actions);
 
   /// Takes a step's reward and ending.
@@ -83,7 +83,7 @@ class SeatTracks {
   std::span<std::uint8_t> frames_;
   std::span<std::uint8_t> masks_;
   std::span<float> memory_;
-  /// Of the open decision. What is paid before a seat's first decision goes to that one.
+  /// The bytes of the open decision. What is paid before a seat's first decision goes to that one.
   std::span<std::uint8_t> open_;
   std::span<std::uint8_t> actions_;
   std::span<float> log_probs_;

@@ -30,7 +30,7 @@ SegmentLog::SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy,
       frame_bytes_(seat_.observation.size() * size_of(seat_.observation.dtype)) {}
 
 void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
-  Strand& strand = strands_[place];
+  ColumnParts& strand = strands_[place];
   const ByteView earlier = decision.frames.first(decision.frames.size() - frame_bytes_);
   if (strand.open_rows == 0) extend(strand.earlier_frames, earlier);
   if (memory_.size > 0 && strand.open_rows % memory_.sequence == 0) {
@@ -50,7 +50,7 @@ void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
 
 void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, SegmentEnd ending,
                              ByteView next_frame, ByteView next_mask) {
-  Strand& strand = strands_[place];
+  ColumnParts& strand = strands_[place];
   if (strand.open_rows == 0) return;
   strand.segments.push_back({std::exchange(strand.open_rows, 0), episode, ending});
   if (ending == SegmentEnd::terminated) return;
@@ -58,7 +58,7 @@ void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, Segme
   extend(strand.final_masks, next_mask);
 }
 
-Column SegmentLog::joined(Bytes Strand::* part, const FlatSpace& space, Codec codec) const {
+Column SegmentLog::joined(Bytes ColumnParts::* part, const FlatSpace& space, Codec codec) const {
   std::size_t size = 0;
   for (const auto& [place, strand] : strands_) size += (strand.*part).size();
   const std::size_t row_bytes = std::accumulate(space.shape.begin(), space.shape.end(),
@@ -74,25 +74,27 @@ Columns SegmentLog::rows() const {
   const Codec frames = frame_bytes_ < kSmallestPackedFrame ? Codec::raw : Codec::zstd;
   const FlatSpace number;
   Columns columns;
-  columns.set(row::kObservation, joined(&Strand::observations, seat_.observation, frames));
-  columns.set(row::kAction, joined(&Strand::actions, seat_.action));
-  columns.set(row::kLogProb, joined(&Strand::log_probs, number));
-  columns.set(row::kReward, joined(&Strand::rewards, number));
+  columns.set(row::kObservation, joined(&ColumnParts::observations, seat_.observation, frames));
+  columns.set(row::kAction, joined(&ColumnParts::actions, seat_.action));
+  columns.set(row::kLogProb, joined(&ColumnParts::log_probs, number));
+  columns.set(row::kReward, joined(&ColumnParts::rewards, number));
   add_segment_columns(columns);
-  columns.set(row::kFinalObservation, joined(&Strand::finals, seat_.observation, frames));
+  columns.set(row::kFinalObservation, joined(&ColumnParts::finals, seat_.observation, frames));
   if (seat_.masked) {
     const FlatSpace mask = row_of_size(seat_.action.mask_size(), DType::u8);
-    columns.set(row::kMask, joined(&Strand::masks, mask, Codec::zstd));
-    if (has_final_masks_) columns.set(row::kFinalMask, joined(&Strand::final_masks, mask));
+    columns.set(row::kMask, joined(&ColumnParts::masks, mask, Codec::zstd));
+    if (has_final_masks_) columns.set(row::kFinalMask, joined(&ColumnParts::final_masks, mask));
   }
-  if (Column unscaled = joined(&Strand::unscaled_rewards, number); unscaled.size() > 0) {
+  if (Column unscaled = joined(&ColumnParts::unscaled_rewards, number); unscaled.size() > 0) {
     columns.set(row::kUnscaledReward, std::move(unscaled));
   }
   if (seat_.frame_stack > 1) {
-    columns.set(row::kEarlierFrames, joined(&Strand::earlier_frames, seat_.observation, frames));
+    columns.set(row::kEarlierFrames,
+                joined(&ColumnParts::earlier_frames, seat_.observation, frames));
   }
   if (memory_.size > 0) {
-    columns.set(row::kMemory, joined(&Strand::memories, row_of_size(memory_.size, DType::f32)));
+    columns.set(row::kMemory,
+                joined(&ColumnParts::memories, row_of_size(memory_.size, DType::f32)));
   }
   return columns;
 }

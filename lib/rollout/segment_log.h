@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "lib/rollout/recorder.h"
-#include "lib/rollout/rows.h"
+#include "lib/batch/recorder.h"
+#include "lib/batch/rows.h"
 
 namespace rollq {
 
@@ -55,14 +55,14 @@ class SegmentLog {
   };
 
   /// The parts of each column that come from one place.
-  struct Strand {
+  struct ColumnParts {
     Bytes observations, actions, log_probs, rewards, finals, masks, earlier_frames, memories;
     Bytes final_masks, unscaled_rewards;
     std::vector<Segment> segments;
     std::size_t open_rows = 0;
   };
 
-  Column joined(Bytes Strand::* part, const FlatSpace& space, Codec codec = Codec::raw) const;
+  Column joined(Bytes ColumnParts::* part, const FlatSpace& space, Codec codec = Codec::raw) const;
   void add_segment_columns(Columns& columns) const;
 
   Seat seat_;
@@ -70,7 +70,7 @@ class SegmentLog {
   std::int32_t policy_;
   bool has_final_masks_;
   std::size_t frame_bytes_;
-  std::map<SeatPlace, Strand> strands_;
+  std::map<SeatPlace, ColumnParts> strands_;
   std::size_t bytes_ = 0;
 };
 

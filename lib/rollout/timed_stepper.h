@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "lib/core/clock.h"
-#include "lib/core/cpu_time.h"
 #include "lib/rollout/usage.h"
 #include "schema/fragment_generated.h"
 

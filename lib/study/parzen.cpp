@@ -11,7 +11,7 @@ namespace {
 constexpr double kNarrowestKernel = 0.02;
 /// In cells of a whole number, so that a kernel reaches the numbers beside its own.
 constexpr double kNarrowestInCells = 0.7;
-constexpr double kLeastStraying = 0.3;
+constexpr double kMinStraying = 0.3;
 
 double choice_count(const Parameter& parameter) { return parameter.high + 1; }
 
@@ -47,7 +47,7 @@ double cell_width(const Parameter& parameter, double value) {
 }  // namespace
 
 ParzenEstimator::ParzenEstimator(const SearchSpace& space, std::span<const WeightedPoint> points)
-    : space_(space), straying_(std::clamp(3 / (1.0 + points.size()), kLeastStraying, 1.0)) {
+    : space_(space), straying_(std::clamp(3 / (1.0 + points.size()), kMinStraying, 1.0)) {
   for (const WeightedPoint& each : points) {
     weights_.push_back(each.weight);
     log_scales_.push_back(std::log(each.weight));

@@ -31,7 +31,7 @@ class ParzenEstimator {
   struct Axis {
     /// Shares of a range, or indices of choices.
     std::vector<double> centres;
-    /// Of a range: each kernel's standard deviation.
+    /// The kernel widths of a range: each kernel's standard deviation.
     std::vector<double> widths;
   };
 
@@ -42,7 +42,7 @@ class ParzenEstimator {
   std::vector<Axis> axes_;
   std::vector<double> weights_;
   double total_weight_ = 1;
-  /// Of each kernel: its weight, times what makes its density integrate to 1.
+  /// The log scale of each kernel: its weight, times what makes its density integrate to 1.
   std::vector<double> log_scales_;
   /// How often a kernel draws among all choices in place of keeping its own.
   double straying_;

@@ -26,7 +26,7 @@ struct TrialOutcome {
   std::int64_t time = 0;
   /// The step of its first run's last one; negative if there is none.
   std::int64_t step = -1;
-  /// Of its runs together.
+  /// The duration of its runs together.
   double seconds = 0;
   /// Where its first run ended.
   std::string host;
@@ -37,7 +37,7 @@ struct TrialOutcome {
 /// The trials that are begun from here on run under this job of the broker's.
 struct JobBegun {
   std::string job;
-  /// Of the machine whose `rollq tune` drives it; empty if a learner does.
+  /// The boot id of the machine whose `rollq tune` drives it; empty if a learner does.
   std::string boot;
 };
 

@@ -22,7 +22,7 @@ constexpr std::size_t kSilentTrials = 20;
 constexpr std::int64_t kBlanksForEachReport = 10;
 constexpr std::int64_t kFewestBlanks = 100;
 
-constexpr std::size_t kMostMetricNames = 50;
+constexpr std::size_t kMaxMetricNames = 50;
 constexpr std::size_t kLongestTrialError = 1000;
 
 bool is_almost(const std::string& name, const std::string& metric) {
@@ -274,7 +274,7 @@ void Study::look_for_false_start(std::int64_t last_ended) {
 /// A run that only max_t would end goes on for ever if the metric is misspelt. Any other name may
 /// just be reported more often than the metric, so only one that is almost the same proves that.
 void Study::on_other_metric(std::int64_t run, const std::string& name, std::int64_t step) {
-  if (other_metrics_.size() < kMostMetricNames) other_metrics_.insert(name);
+  if (other_metrics_.size() < kMaxMetricNames) other_metrics_.insert(name);
   const PrunerSettings& pruning = settings_.pruning();
   LiveRun* live = live_run(run);
   if (!pruning.max_t || live == nullptr || !is_almost(name, settings_.metric)) return;

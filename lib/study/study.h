@@ -85,12 +85,12 @@ class Study {
   const std::vector<Trial>& trials() const { return trials_; }
   std::int64_t count(TrialStatus status) const { return counts_.at(static_cast<int>(status)); }
 
-  /// Those that have a value, best first, and all that are done before any that was pruned.
+  /// The trials that have a value, best first, and all that are done before any that was pruned.
   std::vector<std::int64_t> leaders(std::size_t most) const;
   std::optional<std::int64_t> best() const;
   std::vector<std::int64_t> running(std::size_t most) const;
 
-  /// Of a running trial, so far.
+  /// The outcome of a running trial, so far.
   TrialOutcome outcome_of(std::int64_t trial) const;
 
   /// How long it has run, over all resumes.
@@ -137,7 +137,7 @@ class Study {
 
   /// These begin anew with each process.
   std::map<std::int64_t, LiveTrial> live_;
-  /// Those that ran to their end, as far as they know, without a report of the metric.
+  /// The trials that ran to their end, as far as they know, without a report of the metric.
   std::set<std::int64_t> silent_;
   std::set<std::string> other_metrics_;
   bool halted_ = false;

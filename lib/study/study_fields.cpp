@@ -18,8 +18,8 @@ namespace {
 
 using Written = SettingValue::Kind;
 
-constexpr std::size_t kMostParameters = 200;
-constexpr std::size_t kMostChoices = 10'000;
+constexpr std::size_t kMaxParameters = 200;
+constexpr std::size_t kMaxChoices = 10'000;
 constexpr std::size_t kLongestParameterName = 200;
 constexpr std::int64_t kLargestWhole = 1'000'000'000'000'000;
 constexpr double kLargestReal = 1e100;
@@ -39,7 +39,7 @@ void check_plain(const SettingValue& value, const std::string& key) {
 }
 
 void read_choices(Parameter& parameter, const SettingValue& list, const std::string& key) {
-  if (list.kind != Written::list || list.items.empty() || list.items.size() > kMostChoices) {
+  if (list.kind != Written::list || list.items.empty() || list.items.size() > kMaxChoices) {
     refuse_value(list, key, "a list of 1 to 10,000 values", R"(write it as ["tanh", "relu"])");
   }
   check_plain(list, key);
@@ -133,9 +133,9 @@ void read_parameters(SearchSpace& space, const SettingValue& table, const std::s
       throw InputError(fmt::format("{}: space.{} is also stated at {}; keep one", member.origin,
                                    excerpt(name), earlier->origin));
     }
-    if (space.size() <= kMostParameters) continue;
+    if (space.size() <= kMaxParameters) continue;
     throw InputError(
-        fmt::format("{}: a space has at most {} parameters", member.origin, kMostParameters));
+        fmt::format("{}: a space has at most {} parameters", member.origin, kMaxParameters));
   }
 }
 

@@ -5,7 +5,7 @@
 #include "lib/core/error.h"
 #include "lib/core/setting_hints.h"
 #include "lib/core/text.h"
-#include "lib/job/estimate_keys.h"
+#include "lib/jobfile/estimate_keys.h"
 #include "lib/study/search.h"
 #include "lib/study/study_fields.h"
 #include "lib/study/study_keys.h"
@@ -66,12 +66,12 @@ void fit_to_grid(StudySettings& study, const SettingKeys& keys) {
         parameter.origin, parameter.name));
   }
   const double size = grid_size(study.space);
-  if (!keys.stated("study.trials") && size > kMostTrials) {
+  if (!keys.stated("study.trials") && size > kMaxTrials) {
     throw InputError(
         fmt::format("{}: this grid has {:.3g} points, and a study at most {} trials; make it "
                     "smaller, or choose "
                     "another study.search",
-                    keys.origin("study.search"), size, with_commas(kMostTrials)));
+                    keys.origin("study.search"), size, with_commas(kMaxTrials)));
   }
   if (!keys.stated("study.trials") || size < static_cast<double>(study.trials)) {
     study.trials = static_cast<std::int64_t>(size);

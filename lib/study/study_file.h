@@ -16,8 +16,8 @@ StudySettings read_study_file(const std::filesystem::path& path,
                               std::span<const std::string> overrides = {},
                               int defaults = kNewestDefaults);
 
-/// The same for stored text, which errors call `source`. Reads no file, so `trial.job_text` is
-/// empty.
+/// Reads and checks a study from stored text, which errors call `source`. Reads no file, so
+/// `trial.job_text` is empty.
 StudySettings parse_study(std::string_view text, const std::string& source,
                           std::span<const std::string> overrides = {});
 

@@ -4,7 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/study/journal.h"
 #include "lib/study/results.h"
 #include "lib/study/study_file.h"

@@ -11,7 +11,7 @@
 #include <span>
 
 #include "lib/core/file_streams.h"
-#include "lib/job/file_steps.h"
+#include "lib/core/folders.h"
 #include "lib/study/study.h"
 
 namespace rollq {

@@ -42,7 +42,7 @@ void describe_study(SettingKeys& keys, StudySettings& study) {
   add.fixed("metric", text_field(study.metric, 200), "The metric that scores a trial.")
       .default_note = R"(required; with `trial.job`, `"return_mean"`)";
   add.fixed("mode", enum_field(study.mode, {"max", "min"}), "Whether more or less is better.");
-  add.changeable("trials", whole_field(study.trials, 1, kMostTrials), "How many there are in all.")
+  add.changeable("trials", whole_field(study.trials, 1, kMaxTrials), "How many there are in all.")
       .default_note = "required; for a grid, its size";
   add.fixed("search", choice_field(study.search, search_names()), "How parameters are chosen.");
   add.fixed("score", enum_field(study.score, {"last", "best", "mean"}),
@@ -75,7 +75,7 @@ void describe_pruners(SettingKeys& keys, StudySettings& study, bool both) {
       describe_pruner(keys, "median", study.median, both || study.pruner == PrunerKind::median);
   add.fixed("every", whole_field(study.median.every, 1, kLatestTime), "Time between comparisons.")
       .default_note = "{}; required with `\"step\"`";
-  add.fixed("min_trials", whole_field(study.median.min_trials, 1, kMostTrials),
+  add.fixed("min_trials", whole_field(study.median.min_trials, 1, kMaxTrials),
             "Nothing is pruned at a time that fewer other trials have reached.");
 }
 

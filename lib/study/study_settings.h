@@ -10,7 +10,7 @@
 
 namespace rollq {
 
-constexpr std::int64_t kMostTrials = 1'000'000;
+constexpr std::int64_t kMaxTrials = 1'000'000;
 
 enum class Goal : std::uint8_t { max, min };
 

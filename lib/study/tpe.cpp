@@ -16,8 +16,8 @@ using Trials = std::vector<const Observation*>;
 constexpr std::ptrdiff_t kRandomTrials = 10;
 constexpr int kCandidates = 24;
 constexpr double kGoodShare = 0.15;
-constexpr std::size_t kMostGood = 25;
-constexpr std::size_t kMostOthers = 256;
+constexpr std::size_t kMaxGood = 25;
+constexpr std::size_t kMaxOthers = 256;
 
 /// A pruned trial ranks below every finished one, and below any that got further. Of equals the
 /// earlier ranks first, so that no standard library has a choice.
@@ -38,7 +38,7 @@ Trials good_trials(std::span<const Observation> history) {
     }
   }
   const auto share = static_cast<std::size_t>(std::ceil(kGoodShare * scored.size()));
-  Trials good(std::min(share, kMostGood));
+  Trials good(std::min(share, kMaxGood));
   std::ranges::partial_sort_copy(scored, good, ranks_above);
   return good;
 }
@@ -55,10 +55,10 @@ std::vector<WeightedPoint> weighed_by_rank(const Trials& good) {
   return points;
 }
 
-/// Of a long history: the latest trials, which include those that run, and an even sample of the
-/// earlier ones, each weighing as much as those that it stands for.
+/// Picks the other points of a long history: the latest trials, which include those that run, and
+/// an even sample of the earlier ones, each weighing as much as those that it stands for.
 std::vector<WeightedPoint> other_points(std::span<const Observation> history, const Trials& good) {
-  constexpr std::size_t kHalf = kMostOthers / 2;
+  constexpr std::size_t kHalf = kMaxOthers / 2;
   const std::size_t earlier = history.size() - std::min(history.size(), kHalf);
   const std::size_t stride = std::max<std::size_t>(1, (earlier + kHalf - 1) / kHalf);
   std::vector<WeightedPoint> points;

@@ -5,16 +5,16 @@
 #include "lib/core/error.h"
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
-#include "lib/job/estimate_keys.h"
 #include "lib/job/job_fields.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/estimate_keys.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/study/parameter_values.h"
 
 namespace rollq {
 namespace {
 
 constexpr int kPointsSampled = 100;
-constexpr std::size_t kMostChoicesTried = 32;
+constexpr std::size_t kMaxChoicesTried = 32;
 
 /// A job takes a path from a --set argument as starting at the current folder. A resumed or
 /// detached study has no such folder, so all of a study's paths start where the job's do.
@@ -109,7 +109,7 @@ void stop_at_max_t(const StudySettings& study, JobSettings& job) {
   const int every = job.evaluation.every;
   const bool is_own = job.evaluation.env.function.empty() && job.env.callbacks.empty();
   if (is_of_evaluations(study.metric) && is_own && every > 0 &&
-      *pruning.max_t <= kMostSteps / every) {
+      *pruning.max_t <= kMaxSteps / every) {
     stop_by(job.stop.updates, *pruning.max_t * every);
   }
 }
@@ -119,7 +119,7 @@ void stop_at_max_t(const StudySettings& study, JobSettings& job) {
 std::vector<std::string> hopeless_choices(const StudySettings& study) {
   std::vector<std::string> lines;
   for (std::size_t index = 0; index < study.space.size(); ++index) {
-    const std::size_t choices = std::min(study.space[index].choices.size(), kMostChoicesTried);
+    const std::size_t choices = std::min(study.space[index].choices.size(), kMaxChoicesTried);
     for (std::size_t choice = 0; choice < choices; ++choice) {
       const std::string fault = fault_of_choice(study, index, choice);
       if (!fault.empty()) lines.push_back(fault + ". Every trial that draws it will fail");

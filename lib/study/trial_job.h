@@ -19,7 +19,7 @@ bool is_of_evaluations(std::string_view metric);
 /// Reads no file. Throws InputError if these parameters make no job.
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run);
 
-/// The same as a job file that runs from any folder.
+/// The run's job as a job file that runs from any folder.
 /// It stops where the trial was scored, if `outcome` says that max_t ended it.
 std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run,
                          const TrialOutcome& outcome = {});

@@ -4,12 +4,12 @@
 #include <array>
 #include <cmath>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/core/error.h"
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
+#include "lib/job/seat_model.h"
 #include "lib/model/finite.h"
-#include "lib/rollout/seat_model.h"
 #include "producer/cli/json_lines.h"
 #include "producer/cli/policy_commands.h"
 

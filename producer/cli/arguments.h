@@ -7,7 +7,7 @@
 
 namespace rollq {
 
-/// Those before any `--`, without the program's own name.
+/// The arguments before any `--`, without the program's own name.
 std::vector<std::string> own_arguments(int argc, char** argv);
 
 /// Throws InputError if the first names none of `commands`, or if one is empty: that is most

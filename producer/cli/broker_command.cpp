@@ -9,10 +9,10 @@
 #include "lib/core/memory.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
-#include "producer/cli/broker_config.h"
 #include "producer/cli/broker_joining.h"
 #include "producer/cli/client.h"
-#include "producer/cli/nats_server.h"
+#include "producer/server/config.h"
+#include "producer/server/nats_server.h"
 
 namespace rollq {
 namespace {
@@ -20,17 +20,17 @@ namespace {
 constexpr const char* kDefaultListen = "127.0.0.1:4222";
 
 /// A port that the server opens, and the address under which others reach it.
-struct Door {
+struct ListenPort {
   Address inside;
   Address outside;
 
   bool is_loopback() const { return inside.is_loopback() && outside.is_loopback(); }
 };
 
-Door open_door(const std::string& listen, const std::string& listen_flag,
-               const std::string& advertise, const std::string& advertise_flag,
-               const std::string& known_host) {
-  Door door{Address::parse(listen, listen_flag)};
+ListenPort open_door(const std::string& listen, const std::string& listen_flag,
+                     const std::string& advertise, const std::string& advertise_flag,
+                     const std::string& known_host) {
+  ListenPort door{Address::parse(listen, listen_flag)};
   door.outside = advertise.empty() ? door.inside : Address::parse(advertise, advertise_flag);
   if (advertise.empty() && door.inside.is_every_interface()) door.outside.host = known_host;
   if (door.outside.is_every_interface()) {
@@ -41,9 +41,10 @@ Door open_door(const std::string& listen, const std::string& listen_flag,
   return door;
 }
 
-std::vector<Door> doors_of(const ListenFlags& flags) {
-  std::vector<Door> doors = {open_door(flags.listen.empty() ? kDefaultListen : flags.listen,
-                                       "--listen", flags.advertise, "--advertise", host_name())};
+std::vector<ListenPort> doors_of(const ListenFlags& flags) {
+  std::vector<ListenPort> doors = {open_door(flags.listen.empty() ? kDefaultListen : flags.listen,
+                                             "--listen", flags.advertise, "--advertise",
+                                             host_name())};
   if (flags.advertise.empty() && doors[0].inside.is_every_interface()) {
     say("the profiles name this machine as {}; if others know it by another name or address, add "
         "--advertise HOST:PORT",
@@ -61,7 +62,7 @@ std::vector<Door> doors_of(const ListenFlags& flags) {
 }
 
 /// Throws InputError if other machines could reach a server that anyone can crash.
-void require_sound_server(const std::vector<Door>& doors, const ServerVersion& version) {
+void require_sound_server(const std::vector<ListenPort>& doors, const ServerVersion& version) {
   if (!has_published_faults(version)) return;
   const std::string fault =
       fmt::format("{} is version {}, which has published crashes that need no login",
@@ -69,24 +70,24 @@ void require_sound_server(const std::vector<Door>& doors, const ServerVersion& v
   constexpr std::string_view kRemedy =
       "use 2.14.3 or newer, or 2.12 from 2.12.12: unset ROLLQ_NATS_SERVER for the one that comes "
       "with rollq, or name another in it";
-  for (const Door& door : doors) {
+  for (const ListenPort& door : doors) {
     if (door.inside.is_loopback()) continue;
     throw InputError(
         fmt::format("{}, so it may not listen on {}; {}", fault, door.inside.text(), kRemedy));
   }
-  if (std::ranges::all_of(doors, &Door::is_loopback)) return;
+  if (std::ranges::all_of(doors, &ListenPort::is_loopback)) return;
   say("{}; before you forward a port to it, {}", fault, kRemedy);
 }
 
-std::optional<ServerIdentity> identity_for(const std::vector<Door>& doors, const ListenFlags& flags,
-                                           const BrokerFolder& folder) {
+std::optional<ServerIdentity> identity_for(const std::vector<ListenPort>& doors,
+                                           const ListenFlags& flags, const BrokerFolder& folder) {
   std::vector<Address> names;
   names.reserve(doors.size());
-  for (const Door& door : doors) names.push_back(door.outside);
+  for (const ListenPort& door : doors) names.push_back(door.outside);
   if (!flags.cert.empty()) return checked_identity(flags.cert, flags.key, flags.ca, names);
-  if (std::ranges::all_of(doors, &Door::is_loopback)) return std::nullopt;
+  if (std::ranges::all_of(doors, &ListenPort::is_loopback)) return std::nullopt;
   // So that programs on this side of a NAT can dial it directly.
-  for (const Door& door : doors) {
+  for (const ListenPort& door : doors) {
     if (!door.inside.is_every_interface()) names.push_back(door.inside);
   }
   for (const char* host : {"localhost", "127.0.0.1", "::1"}) names.push_back({host});
@@ -95,7 +96,7 @@ std::optional<ServerIdentity> identity_for(const std::vector<Door>& doors, const
 
 /// The limit is chosen once. The server's own would shrink at each start by what it has stored.
 std::int64_t storage_for(const BrokerFolder& folder, const std::string& flag, std::int64_t last) {
-  constexpr std::int64_t kLeastStorage = std::int64_t{1} << 20;
+  constexpr std::int64_t kMinStorage = std::int64_t{1} << 20;
   if (flag.empty() && last > 0) return last;
   std::uintmax_t stored = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder.server_folder())) {
@@ -105,7 +106,7 @@ std::int64_t storage_for(const BrokerFolder& folder, const std::string& flag, st
       static_cast<std::int64_t>(stored + std::filesystem::space(folder.path()).available);
   const std::int64_t storage =
       flag.empty() ? most - (most - static_cast<std::int64_t>(stored)) / 4 : parse_bytes(flag);
-  if (storage >= kLeastStorage && storage <= most) return storage;
+  if (storage >= kMinStorage && storage <= most) return storage;
   throw InputError(fmt::format(
       "the broker would keep up to {} on a disk that has {} for it; give --storage a size from 1M "
       "up to that, or choose another --dir",
@@ -124,7 +125,7 @@ ServerSetup prepare(const BrokerFolder& folder, const BrokerOptions& options,
   for (std::string* path : {&state.flags.cert, &state.flags.key, &state.flags.ca}) {
     if (!path->empty()) *path = std::filesystem::absolute(*path);
   }
-  const std::vector<Door> doors = doors_of(state.flags);
+  const std::vector<ListenPort> doors = doors_of(state.flags);
   require_sound_server(doors, version);
   state.storage = storage_for(folder, options.storage, state.storage);
   ServerSetup setup{.listen = doors[0].inside,

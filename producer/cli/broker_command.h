@@ -5,21 +5,9 @@
 #include <string>
 
 #include "producer/cli/commands.h"
+#include "producer/server/broker_folder.h"
 
 namespace rollq {
-
-/// As the user typed them. Empty where not given.
-struct ListenFlags {
-  std::string listen;
-  std::string advertise;
-  std::string websocket;
-  std::string advertise_websocket;
-  std::string cert;
-  std::string key;
-  std::string ca;
-
-  bool operator==(const ListenFlags&) const = default;
-};
 
 struct BrokerOptions {
   std::string folder;
@@ -27,7 +15,7 @@ struct BrokerOptions {
   /// A size as the user typed it; empty to keep the last.
   std::string storage;
 
-  /// Of the credentials to issue or revoke.
+  /// The name of the credentials to issue or revoke.
   std::string name;
   std::string role = "worker";
   bool leaf = false;

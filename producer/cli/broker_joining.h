@@ -1,7 +1,8 @@
 // What to tell people about joining a broker. It names files, and never shows a password.
 #pragma once
 
-#include "producer/cli/broker_folder.h"
+#include "producer/cli/commands.h"
+#include "producer/server/broker_folder.h"
 
 namespace rollq {
 

@@ -1,3 +1,4 @@
+// The link from a `rollq` command to the broker, which waits out loud.
 #pragma once
 
 #include "lib/broker/job_store.h"
@@ -36,8 +37,8 @@ std::optional<Duration> wait_limit_of(const Options& options, Patience patience)
 /// The broker of the flags or the environment. Throws UnavailableError if there is none.
 Profile required_profile(const Options& options);
 
-/// Those that lead another command to the same broker, without any password. For a local run, those
-/// that give it the same part of the machine.
+/// The flags that lead another command to the same broker, without any password. For a local run,
+/// those that give it the same part of the machine.
 std::string flags_for_broker(const Options& options, const std::optional<Profile>& profile);
 
 /// A command's link to the broker, which waits aloud.

@@ -3,25 +3,25 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "lib/batch/rows.h"
 #include "lib/broker/placement.h"
 #include "lib/core/file_streams.h"
+#include "lib/core/folders.h"
 #include "lib/core/program.h"
 #include "lib/core/setting_value.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
-#include "lib/job/file_steps.h"
-#include "lib/job/job_file.h"
 #include "lib/job/policies.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/model/policy.h"
-#include "lib/rollout/rows.h"
-#include "lib/tracking/collection.h"
-#include "lib/tracking/samples.h"
-#include "lib/tracking/submission.h"
+#include "lib/run/samples.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
 #include "producer/cli/policy_environment.h"
 #include "producer/cli/table.h"
+#include "producer/drivers/collection.h"
+#include "producer/submission/submission.h"
 
 namespace rollq {
 namespace {
@@ -250,7 +250,7 @@ class CollectRun {
   std::optional<StopSignals> signals_;
   std::optional<CollectedFile> file_;
   std::string checkpoint_;
-  /// Those whose episodes are written.
+  /// The tasks whose episodes are written.
   std::int64_t tasks_ = 0;
   Time told_ = Clock::now();
 };

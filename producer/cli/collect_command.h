@@ -1,3 +1,4 @@
+// The options of `rollq collect`.
 #pragma once
 
 #include "producer/cli/commands.h"

@@ -63,12 +63,12 @@ void CommandFollower::join() {
 }
 
 void CommandFollower::take(const wire::ReportT& report) {
-  constexpr std::size_t kMostMetrics = 10'000;
+  constexpr std::size_t kMaxMetrics = 10'000;
   latest_ = without_payload(report);
   if (report.kind == wire::ReportKind::started) metrics_.clear();
   for (std::size_t index = 0; index < report.metric_names.size(); ++index) {
     const std::string& name = report.metric_names[index];
-    if (metrics_.size() < kMostMetrics || metrics_.contains(name)) {
+    if (metrics_.size() < kMaxMetrics || metrics_.contains(name)) {
       metrics_[name] = report.metric_values[index];
     }
   }

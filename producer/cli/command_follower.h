@@ -1,3 +1,4 @@
+// Follows a program that `rollq run` has submitted.
 #pragma once
 
 #include "lib/command/dispatcher.h"

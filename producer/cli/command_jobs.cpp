@@ -12,7 +12,7 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostOutputInJson = std::size_t{64} << 20;
+constexpr std::size_t kMaxOutputInJson = std::size_t{64} << 20;
 
 wire::ReportT newest_report(Client& client, const wire::CommandT& command) {
   History history(client.broker(), command);
@@ -67,7 +67,7 @@ class CommandJobs : public JobKind {
       if (options.json) {
         streams[0] += text_of(report.output);
         streams[1] += text_of(report.errors);
-        if (streams[0].size() + streams[1].size() > kMostOutputInJson) {
+        if (streams[0].size() + streams[1].size() > kMaxOutputInJson) {
           throw InputError("its output is over the 64 MiB that --json takes; leave --json out");
         }
       } else {

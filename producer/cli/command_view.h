@@ -5,7 +5,7 @@
 
 #include "lib/command/command_folder.h"
 #include "lib/command/dispatcher.h"
-#include "lib/job/file_steps.h"
+#include "lib/core/folders.h"
 #include "producer/cli/commands.h"
 #include "schema/command_generated.h"
 

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "lib/broker/host_flags.h"
 #include "lib/broker/profile.h"
-#include "lib/tracking/status_json.h"
+#include "lib/broker/status_json.h"
 
 namespace rollq {
 
@@ -63,5 +64,13 @@ Output check_command(const Options& options);
 Output check_study_command(const Options& options);
 Output eval_command(const Options& options);
 Output estimate_command(const Options& options);
+
+constexpr int kDashboardPort = 7450;
+
+/// Serves until a signal comes. `on_ready` gets the page's address.
+void run_dashboard(const Options& options, int port,
+                   const std::function<void(const Output&)>& on_ready);
+
+Output report_command(const Options& options);
 
 }  // namespace rollq

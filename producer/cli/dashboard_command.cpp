@@ -1,12 +1,12 @@
 #include <list>
 
 #include "lib/core/hash.h"
-#include "lib/watch/live_details.h"
-#include "lib/watch/loopback_server.h"
-#include "lib/watch/page.h"
-#include "lib/watch/prometheus.h"
+#include "lib/dashboard/live_details.h"
+#include "lib/dashboard/loopback_server.h"
+#include "lib/dashboard/page.h"
+#include "lib/dashboard/prometheus.h"
+#include "producer/cli/commands.h"
 #include "producer/cli/dashboard_feed.h"
-#include "producer/cli/watch_commands.h"
 
 namespace rollq {
 namespace {
@@ -41,7 +41,7 @@ class DashboardSite {
   }
 
  private:
-  static constexpr std::size_t kMostFollowed = 16;
+  static constexpr std::size_t kMaxFollowed = 16;
   static constexpr auto kLongestRead = std::chrono::milliseconds(500);
 
   struct Followed {
@@ -92,7 +92,7 @@ class DashboardSite {
     }
     std::optional<JobEntry> entry = read_job(broker_, id);
     if (!entry) return nullptr;
-    if (followed_.size() == kMostFollowed) followed_.pop_back();
+    if (followed_.size() == kMaxFollowed) followed_.pop_back();
     followed_.push_front({id, entry->submission, dial, {broker_, std::move(entry->job)}});
     return &followed_.front();
   }

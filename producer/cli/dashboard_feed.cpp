@@ -1,6 +1,6 @@
 #include "producer/cli/dashboard_feed.h"
 
-#include "lib/watch/queue_levels.h"
+#include "lib/dashboard/queue_levels.h"
 #include "producer/cli/fleet_view.h"
 #include "producer/cli/job_kind.h"
 
@@ -54,7 +54,7 @@ Json BrokerView::overview() const {
   json["counts"] = counts;
   Json& listed = json["jobs"] = Json::array();
   for (const auto& [rank, data] : ordered) {
-    if (listed.size() == kMostJobsListed) break;
+    if (listed.size() == kMaxJobsListed) break;
     listed.push_back(*data);
   }
   return json;

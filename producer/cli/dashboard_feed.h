@@ -17,7 +17,7 @@ struct ShownJob {
 /// It never changes, so any thread may read it.
 struct BrokerView {
   /// The overview lists no more jobs: first those that have not ended, and the newest of each.
-  static constexpr std::size_t kMostJobsListed = 1000;
+  static constexpr std::size_t kMaxJobsListed = 1000;
 
   std::string broker;
   /// Why the broker cannot be read. The rest is then as it was at `time`.

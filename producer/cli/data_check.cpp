@@ -1,12 +1,12 @@
 #include "producer/cli/data_check.h"
 
+#include "lib/batch/rows.h"
 #include "lib/core/log.h"
 #include "lib/core/text.h"
-#include "lib/rollout/rows.h"
-#include "lib/tracking/job_data.h"
-#include "lib/tracking/requirements.h"
+#include "producer/cli/dry_run.h"
 #include "producer/cli/policy_commands.h"
-#include "producer/cli/rehearsal.h"
+#include "producer/drivers/requirements.h"
+#include "producer/submission/job_data.h"
 
 namespace rollq {
 namespace {
@@ -86,7 +86,7 @@ Output check_offline_job(const JobSettings& settings, const std::string& source)
   const std::string resolved = submission_without_data(settings).job.settings;
   const JobData data = checked_data(settings);
   const Seat& seat = data.train.seat;
-  rehearse(settings, {"logs", {seat}});
+  dry_run(settings, {"logs", {seat}});
   say("observations are {}{}{}, and actions {}{}",
       seat.frame_stack > 1 ? fmt::format("{} stacked ", seat.frame_stack) : "",
       seat.observation.is_image() ? "images of " : "", seat.spaces().observation.describe(),

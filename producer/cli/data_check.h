@@ -1,3 +1,4 @@
+// What `rollq check` does with an offline job's logs.
 #pragma once
 
 #include "lib/job/job_settings.h"

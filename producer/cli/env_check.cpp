@@ -8,13 +8,13 @@
 #include "lib/hosted/env_factory.h"
 #include "lib/hosted/env_source.h"
 #include "lib/hosted/random_play.h"
-#include "lib/job/job_checks.h"
 #include "lib/job/policies.h"
-#include "lib/rollout/cast.h"
+#include "lib/jobfile/job_checks.h"
 #include "lib/rollout/evaluation_function.h"
-#include "lib/tracking/local_description.h"
-#include "lib/tracking/sampling_requests.h"
+#include "lib/rollout/policy_mapping.h"
 #include "producer/cli/policy_commands.h"
+#include "producer/drivers/sampling_requests.h"
+#include "producer/submission/local_description.h"
 
 namespace rollq {
 namespace {
@@ -91,10 +91,10 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
 }
 
 /// What the learner would refuse once a worker has described the environment.
-void check_cast(const JobSettings& settings, const EnvSpec& spec) {
-  const Cast cast(rollout_request(settings, 0, 0, {}).lineup.get(), spec);
+void check_mapping(const JobSettings& settings, const EnvSpec& spec) {
+  const PolicyMapping mapping(rollout_request(settings, 0, 0, {}).policy_mapping.get(), spec);
   for (const PolicySettings& policy : policies_of(settings)) {
-    const std::optional<std::size_t> seat = cast.seat_of(policy.name);
+    const std::optional<std::size_t> seat = mapping.seat_of(policy.name);
     if (seat && policy.train) check_sizes(job_of_policy(settings, policy), spec.seats[*seat]);
   }
 }
@@ -103,10 +103,11 @@ void check_cast(const JobSettings& settings, const EnvSpec& spec) {
 Metrics try_function(const JobSettings& settings, int episodes, const SamplingTools& tools) {
   wire::EvaluationT request = evaluation_request(settings, 0);
   request.episodes = episodes;
-  if (const auto training = rollout_request(settings, 0, 0, {}).lineup) {
-    std::ranges::move(training->seatings, std::back_inserter(request.lineup->seatings));
+  if (const auto training = rollout_request(settings, 0, 0, {}).policy_mapping) {
+    std::ranges::move(training->agent_mappings,
+                      std::back_inserter(request.policy_mapping->agent_mappings));
   }
-  for (const auto& player : request.lineup->players) player->blob = -1;
+  for (const auto& player : request.policy_mapping->players) player->blob = -1;
   Metrics metrics = run_evaluation_function(request, tools);
   say("with policies that act at random, {} gave {}", request.env->function,
       metrics.empty() ? "no number" : nlohmann::json(metrics).dump());
@@ -129,7 +130,7 @@ EnvCheck check_hosted_env(JobSettings settings, int episodes) {
   EnvCheck check{group->spec(),
                  report_of(group->spec(), play_at_random(*group, seed, episodes, context))};
   group.reset();
-  check_cast(settings, check.spec);
+  check_mapping(settings, check.spec);
   if (!settings.evaluation.env.function.empty()) {
     check.played["evaluation"] =
         try_function(settings, episodes, {{}, [&] { note(false); }, &factory, context});

@@ -6,15 +6,15 @@
 #include "lib/core/log.h"
 #include "lib/core/periodic.h"
 #include "lib/core/text.h"
-#include "lib/estimate/estimate.h"
+#include "lib/datasets/log_reader.h"
 #include "lib/hosted/env_source.h"
-#include "lib/job/job_file.h"
-#include "lib/job/job_keys.h"
-#include "lib/logs/log_reader.h"
-#include "lib/rollout/seat_model.h"
-#include "lib/tracking/local_description.h"
+#include "lib/job/seat_model.h"
+#include "lib/jobfile/job_file.h"
+#include "lib/jobfile/job_keys.h"
+#include "lib/ope/estimate.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/table.h"
+#include "producer/submission/local_description.h"
 
 namespace rollq {
 namespace {

@@ -1,20 +1,20 @@
 #include <deque>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/setting_value.h"
 #include "lib/core/statistics.h"
 #include "lib/core/text.h"
 #include "lib/job/checkpoint_files.h"
-#include "lib/job/job_file.h"
 #include "lib/job/policies.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/rollout/sampler.h"
-#include "lib/tracking/sampling_requests.h"
 #include "producer/cli/episode_video.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/policy_environment.h"
 #include "producer/cli/table.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 namespace {
@@ -67,7 +67,7 @@ wire::FragmentT evaluate_here(const Checkpoint& checkpoint, const JobSettings& s
 
 Output evaluation_output(const wire::FragmentT& result, const CheckpointFile& file,
                          const EvaluationSettings& evaluation) {
-  const Metrics metrics = Tallies(result).means();
+  const Metrics metrics = MetricSums(result).means();
   const std::int64_t updates = file.checkpoint.updates;
   // An evaluation function gives whichever of these it likes.
   const auto given = [&](const char* name) {

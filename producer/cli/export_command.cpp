@@ -3,7 +3,7 @@
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "lib/core/text.h"
-#include "lib/job/run_folder.h"
+#include "lib/run/run_folder.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/table.h"
 

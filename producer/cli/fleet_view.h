@@ -1,3 +1,4 @@
+// The fleet as people see it.
 #pragma once
 
 #include "producer/cli/client.h"

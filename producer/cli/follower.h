@@ -1,6 +1,7 @@
+// Follows a training job on the terminal.
 #pragma once
 
-#include "lib/tracking/run_mirror.h"
+#include "lib/run/run_mirror.h"
 #include "producer/cli/client.h"
 
 namespace rollq {

@@ -1,3 +1,4 @@
+// The examples at the end of each command's --help.
 #pragma once
 
 #include <CLI/CLI.hpp>

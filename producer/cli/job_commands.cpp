@@ -7,7 +7,7 @@
 #include "producer/cli/job_kind.h"
 #include "producer/cli/storage_view.h"
 #include "producer/cli/table.h"
-#include "producer/drivers/study_job.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {

@@ -7,11 +7,11 @@
 #include "lib/core/error.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
-#include "lib/job/job_file.h"
-#include "lib/tracking/requirements.h"
+#include "lib/jobfile/job_file.h"
 #include "producer/cli/study_view.h"
 #include "producer/cli/table.h"
-#include "producer/drivers/study_job.h"
+#include "producer/drivers/requirements.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <thread>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/broker/gpu_split.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
@@ -17,7 +17,7 @@
 #include "lib/core/log.h"
 #include "lib/core/text.h"
 #include "lib/hosted/host_main.h"
-#include "lib/tracking/requirements.h"
+#include "producer/drivers/requirements.h"
 
 namespace rollq {
 namespace {

@@ -1,3 +1,4 @@
+// The private broker, learner and workers of a local run.
 #pragma once
 
 #include <list>
@@ -6,7 +7,7 @@
 #include "lib/job/job_settings.h"
 #include "producer/cli/client.h"
 #include "producer/cli/commands.h"
-#include "producer/cli/nats_server.h"
+#include "producer/server/nats_server.h"
 
 namespace rollq {
 

@@ -12,7 +12,6 @@
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/run_options.h"
 #include "producer/cli/script_commands.h"
-#include "producer/cli/watch_commands.h"
 
 namespace rollq {
 namespace {

@@ -5,7 +5,7 @@
 #include "lib/command/command_folder.h"
 #include "lib/command/command_settings.h"
 #include "lib/core/text.h"
-#include "lib/job/metric_file.h"
+#include "lib/run/metric_file.h"
 #include "lib/study/journal.h"
 #include "lib/study/results.h"
 #include "producer/cli/command_follower.h"
@@ -13,7 +13,7 @@
 #include "producer/cli/job_kind.h"
 #include "producer/cli/json_lines.h"
 #include "producer/cli/script_commands.h"
-#include "producer/drivers/study_job.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "lib/core/error.h"
 #include "lib/hosted/env_source.h"
-#include "lib/job/job_file.h"
 #include "lib/job/saved_spaces.h"
+#include "lib/job/seat_model.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/model/policy.h"
-#include "lib/rollout/seat_model.h"
-#include "lib/tracking/local_description.h"
+#include "producer/submission/local_description.h"
 
 namespace rollq {
 namespace {
@@ -53,10 +53,10 @@ void fit_logged_policy(Checkpoint& checkpoint, const JobSettings& settings, cons
   const std::string section = policy_section(kDefaultPolicy);
   require_statistics(decode_policy(checkpoint.section(section)), spec);
   // Among several agents it plays those that evaluation.agents leaves to it.
-  const std::vector<Seating>& seatings = settings.evaluation.agents;
+  const std::vector<AgentMapping>& agent_mappings = settings.evaluation.agents;
   const auto seat = std::ranges::find_if(spec.seats, [&](const Seat& one) {
-    return seatings.empty() || !seatings.front().contains(one.agent) ||
-           std::ranges::count(seatings.front().at(one.agent), kDefaultPolicy) > 0;
+    return agent_mappings.empty() || !agent_mappings.front().contains(one.agent) ||
+           std::ranges::count(agent_mappings.front().at(one.agent), kDefaultPolicy) > 0;
   });
   if (seat == spec.seats.end()) return;
   fit_policy(checkpoint, section, only_seat(saved_spec(checkpoint, settings)), *seat,

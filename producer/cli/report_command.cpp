@@ -1,13 +1,13 @@
 #include "lib/broker/study_ids.h"
 #include "lib/core/error.h"
 #include "lib/core/files.h"
-#include "lib/job/run_folder.h"
+#include "lib/dashboard/folder_details.h"
+#include "lib/dashboard/page.h"
+#include "lib/run/run_folder.h"
 #include "lib/study/results.h"
-#include "lib/watch/folder_details.h"
-#include "lib/watch/page.h"
+#include "producer/cli/commands.h"
 #include "producer/cli/study_view.h"
-#include "producer/cli/watch_commands.h"
-#include "producer/drivers/study_job.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {
@@ -65,7 +65,8 @@ Json reported_study(const std::filesystem::path& folder) {
   return pages;
 }
 
-/// Of `rollq run`, whose program chooses all other names in its folder. Empty for other folders.
+/// Finds the records of `rollq run`, whose program chooses all other names in its folder. Empty for
+/// other folders.
 std::filesystem::path records_of_program(const std::filesystem::path& folder) {
   const std::filesystem::path records = folder / "_rollq";
   std::error_code unreadable;

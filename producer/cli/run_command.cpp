@@ -16,7 +16,7 @@ namespace rollq {
 namespace {
 
 /// From here on, a status says that something could not be run.
-constexpr int kLeastShellStatus = 126;
+constexpr int kMinShellStatus = 126;
 /// Nobody else can read a private broker, so it need hold only the output that is on its way.
 constexpr std::int64_t kLocalOutputLimit = std::int64_t{16} << 20;
 
@@ -146,7 +146,7 @@ class CommandRun {
   void say_how_it_went(const wire::ReportT& ended, const Output& output) const {
     // As in a shell, a program that fails in the usual way speaks for itself.
     const bool is_usual =
-        ended.ending == wire::CommandEnding::exited && ended.exit_status < kLeastShellStatus;
+        ended.ending == wire::CommandEnding::exited && ended.exit_status < kMinShellStatus;
     if (!is_usual && !is_output_closed_) say("{}: {}", job_, printable(ended.error));
     if (output.status != 0 && !ended.stopping) {
       for (const std::string& path : files_left_behind(settings_, packed_, {})) {
@@ -181,14 +181,14 @@ wire::CommandT store_command(Client& client, const std::string& id, const Comman
   job.kind = capability::kCommand;
   job.settings = program_of(settings);
   client.patiently([&] {
-    command = command_of(settings, id, 0, ship_parcel(client.broker(), id, packed));
+    command = command_of(settings, id, 0, ship_bundle(client.broker(), id, packed));
     command.secret = secret;
     wire::CommandT recorded = command;
     for (std::string& variable : recorded.variables) variable.erase(variable.find('='));
     job.submitted = wall_time();
     job.command = encode(std::move(recorded));
     client.throw_if_interrupted();
-    client.submitter().submit(job, !packed.parcel.paths.empty());
+    client.submitter().submit(job, !packed.bundle.paths.empty());
   });
   return command;
 }

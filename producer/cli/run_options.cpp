@@ -8,7 +8,7 @@
 namespace rollq {
 namespace {
 
-constexpr int kMostCpus = 4096;
+constexpr int kMaxCpus = 4096;
 
 /// Other braces are the program's own, as in a shell.
 std::string with_folder_marks(std::string text) {
@@ -45,8 +45,8 @@ CommandSettings settings_from(const RunOptions& options) {
     settings.variables[variable.substr(0, equals)] = with_folder_marks(variable.substr(equals + 1));
   }
   // Written so that NaN fails too.
-  if (const double cpus = settings.cpus.value_or(0); !(cpus >= 0 && cpus <= kMostCpus)) {
-    throw InputError(fmt::format("--cpus takes a number from 0 to {}", kMostCpus));
+  if (const double cpus = settings.cpus.value_or(0); !(cpus >= 0 && cpus <= kMaxCpus)) {
+    throw InputError(fmt::format("--cpus takes a number from 0 to {}", kMaxCpus));
   }
   if (const double gpus = settings.gpus.value_or(0); !(gpus >= 0 && gpus <= 1)) {
     throw InputError("--gpus takes a share from 0 to 1: a program gets at most one GPU");

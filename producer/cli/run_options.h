@@ -1,3 +1,4 @@
+// The flags of `rollq run`.
 #pragma once
 
 #include <string>

@@ -4,13 +4,13 @@
 #include "lib/core/log.h"
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
-#include "lib/job/job_file.h"
 #include "lib/job/saved_spaces.h"
+#include "lib/job/seat_model.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/model/finite.h"
-#include "lib/rollout/cast.h"
-#include "lib/rollout/seat_model.h"
-#include "lib/tracking/sampling_requests.h"
+#include "lib/rollout/policy_mapping.h"
 #include "producer/cli/policy_commands.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 namespace {
@@ -123,9 +123,9 @@ Seat seat_of_slot(const PolicySlot& slot, const Checkpoint& checkpoint,
                   const JobSettings& settings) {
   const EnvSpec spec = saved_spec(checkpoint, settings);
   if (spec.seats.size() == 1) return spec.seats.front();
-  const Cast training(rollout_request(settings, 0, 0, {}).lineup.get(), spec);
+  const PolicyMapping training(rollout_request(settings, 0, 0, {}).policy_mapping.get(), spec);
   if (const auto seat = training.seat_of(slot.policy)) return spec.seats[*seat];
-  const Cast evaluation(evaluation_request(settings, 0).lineup.get(), spec);
+  const PolicyMapping evaluation(evaluation_request(settings, 0).policy_mapping.get(), spec);
   if (const auto seat = evaluation.seat_of(slot.policy)) return spec.seats[*seat];
   throw InputError(
       fmt::format("the policy '{}' plays no agent, so its spaces are not known", slot.policy));

@@ -14,9 +14,9 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostJobsNamed = 3;
+constexpr std::size_t kMaxJobsNamed = 3;
 /// Only the longest histories are read for their sizes.
-constexpr std::size_t kMostHistoriesRead = 32;
+constexpr std::size_t kMaxHistoriesRead = 32;
 
 using BytesByJob = std::map<std::string, std::int64_t>;
 
@@ -43,7 +43,7 @@ void add_blobs(Broker& broker, const Stream& stream, const StreamState& state, B
 void add_histories(Broker& broker, const StreamState& state, BytesByJob& jobs) {
   const Stream& stream = broker.names().reports;
   const SubjectCounts entries = count_subjects(broker.bulk(), stream, stream.subject(">"));
-  for (const auto& [subject, count] : largest_of(entries, kMostHistoriesRead)) {
+  for (const auto& [subject, count] : largest_of(entries, kMaxHistoriesRead)) {
     const std::optional<JobEntry> entry = read_job(broker, owner_in(stream, subject));
     if (!entry) continue;
     History history(
@@ -73,7 +73,7 @@ std::string describe_storage(Broker& broker, const std::string& flags) {
   add(names.jobs, "job records");
 
   std::vector<std::string> largest;
-  for (const auto& [job, bytes] : largest_of(jobs, kMostJobsNamed)) {
+  for (const auto& [job, bytes] : largest_of(jobs, kMaxJobsNamed)) {
     largest.push_back(fmt::format(
         "{} (about {}{})", printable(job), format_bytes(bytes),
         read_job(broker, job) ? ""

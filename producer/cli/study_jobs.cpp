@@ -5,8 +5,8 @@
 #include "producer/cli/job_kind.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/study_view.h"
-#include "producer/drivers/study_fetch.h"
-#include "producer/drivers/study_job.h"
+#include "producer/studies/study_fetch.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {

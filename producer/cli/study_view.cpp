@@ -9,11 +9,11 @@
 #include "lib/core/error.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
-#include "lib/job/estimate_keys.h"
+#include "lib/jobfile/estimate_keys.h"
 #include "lib/study/parameter_values.h"
 #include "lib/study/results.h"
 #include "producer/cli/table.h"
-#include "producer/drivers/study_job.h"
+#include "producer/studies/study_job.h"
 
 namespace rollq {
 namespace {

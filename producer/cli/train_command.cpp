@@ -1,12 +1,12 @@
 #include "lib/core/program.h"
 #include "lib/core/text.h"
-#include "lib/job/job_file.h"
-#include "lib/tracking/sample_mirror.h"
-#include "lib/tracking/submission.h"
+#include "lib/jobfile/job_file.h"
+#include "lib/run/sample_mirror.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
 #include "producer/cli/local_fleet.h"
 #include "producer/cli/rescue.h"
+#include "producer/submission/submission.h"
 
 namespace rollq {
 namespace {

@@ -2,8 +2,8 @@
 #include <fmt/chrono.h>
 
 #include "lib/core/text.h"
-#include "lib/job/job_file.h"
-#include "lib/tracking/sample_mirror.h"
+#include "lib/jobfile/job_file.h"
+#include "lib/run/sample_mirror.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_kind.h"
 #include "producer/cli/job_view.h"

@@ -2,7 +2,7 @@
 #include "lib/core/files.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/study/journal.h"
 #include "lib/study/study_file.h"
 #include "lib/study/trial_job.h"
@@ -11,9 +11,9 @@
 #include "producer/cli/local_fleet.h"
 #include "producer/cli/rescue.h"
 #include "producer/cli/study_view.h"
-#include "producer/drivers/study_fetch.h"
-#include "producer/drivers/study_job.h"
-#include "producer/drivers/study_runner.h"
+#include "producer/studies/study_fetch.h"
+#include "producer/studies/study_job.h"
+#include "producer/studies/study_runner.h"
 
 namespace rollq {
 namespace {

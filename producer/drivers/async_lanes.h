@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "lib/tracking/sampling_requests.h"
 #include "producer/drivers/batch.h"
 #include "producer/drivers/sampling_plan.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 

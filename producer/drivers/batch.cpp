@@ -12,7 +12,7 @@ namespace rollq {
 void Episodes::add(const Episodes& more) {
   returns.insert(returns.end(), more.returns.begin(), more.returns.end());
   lengths.insert(lengths.end(), more.lengths.begin(), more.lengths.end());
-  tallies.add(more.tallies);
+  metric_sums.add(more.metric_sums);
   moved += more.moved;
   interrupted += more.interrupted;
 }
@@ -24,7 +24,7 @@ Episodes episodes_in(wire::FragmentT& fragment) {
     throw FormatError("damaged fragment: each episode needs a finite return and a length");
   }
   return {std::move(fragment.episode_returns), std::move(fragment.episode_lengths),
-          Tallies(fragment), std::max(fragment.moved_episodes, 0),
+          MetricSums(fragment), std::max(fragment.moved_episodes, 0),
           std::max(fragment.interrupted_episodes, 0)};
 }
 

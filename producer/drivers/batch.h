@@ -3,9 +3,9 @@
 
 #include <functional>
 
+#include "lib/batch/rows.h"
 #include "lib/model/model_spec.h"
-#include "lib/rollout/rows.h"
-#include "lib/rollout/tallies.h"
+#include "lib/rollout/metric_sums.h"
 #include "lib/rollout/usage.h"
 
 namespace rollq {
@@ -13,8 +13,8 @@ namespace rollq {
 struct Episodes {
   std::vector<double> returns;
   std::vector<std::int32_t> lengths;
-  Tallies tallies;
-  /// Those that were truncated and have no return: by a lane's move, or by a crash or hang.
+  MetricSums metric_sums;
+  /// The episodes that were truncated and have no return: by a lane's move, or by a crash or hang.
   std::int64_t moved = 0;
   std::int64_t interrupted = 0;
 
@@ -39,12 +39,13 @@ struct Batch {
   std::vector<Bytes> lane_states;
   SamplingTimes times;
   Usage usage;
-  /// Of A3C, for each policy that trains: what gradient_report gave, or nothing. `rows` are then
-  /// empty, unless they are to be recorded.
+  /// The gradients of A3C, for each policy that trains: what gradient_report gave, or nothing.
+  /// `rows` are then empty, unless they are to be recorded.
   std::vector<Columns> gradients;
   /// What the driver has to say of it.
   Metrics metrics;
-  /// Of what its environments' normalising wrappers saw, merged in the order of the lanes.
+  /// The moments of what its environments' normalising wrappers saw, merged in the order of the
+  /// lanes.
   Normalizers moments;
 
   /// What the algorithms learn from.
@@ -62,8 +63,8 @@ struct RowForm {
   MemoryForm memory;
   /// Needed only where gradients come in their place.
   ModelSpec model;
-  /// What Algorithm::forerunner gave.
-  std::function<void(const Columns& rows)> forerunner;
+  /// What Algorithm::prefetch gave.
+  std::function<void(const Columns& rows)> prefetch;
 };
 
 /// Each throws FormatError for a fragment that is damaged.

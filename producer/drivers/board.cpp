@@ -37,7 +37,7 @@ Board::Board(BoardSettings settings, const Timing& timing, Accept accept)
     : settings_(std::move(settings)),
       timing_(timing),
       accept_(std::move(accept)),
-      crew_(settings_.requirements, timing) {}
+      worker_stats_(settings_.requirements, timing) {}
 
 void Board::add(TaskOrder order, Time now, Actions& actions) {
   if (tasks_.empty()) last_progress_ = now;
@@ -92,7 +92,7 @@ void Board::set_aside(const wire::ResultT& result, const std::string& error, Tim
                       Actions& actions) {
   const std::string reason =
       error.empty() ? "no reason given" : shortened(error, kLongestWorkerError);
-  Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
+  WorkerStats::Member& member = worker_stats_.meet(result.worker, result.worker_name, now);
   if (const auto task = tasks_.find(result.task); task != tasks_.end()) {
     task->second.error = fmt::format("{}: {}", member.name, reason);
   }
@@ -104,7 +104,7 @@ void Board::set_aside(const wire::ResultT& result, const std::string& error, Tim
 }
 
 std::string Board::name_of_worker(const std::string& id) const {
-  const Crew::Member* member = crew_.find(id);
+  const WorkerStats::Member* member = worker_stats_.find(id);
   return member == nullptr ? id : member->name;
 }
 
@@ -122,11 +122,11 @@ void Board::fail_if_all_failed(Time now, Actions& actions) {
       std::ranges::find_if(tasks_, [](const auto& entry) { return !entry.second.error.empty(); });
   int present = 0;
   int trusted = 0;
-  for (const auto& [id, member] : crew_.members()) {
+  for (const auto& [id, member] : worker_stats_.members()) {
     present += member.slots > 0 ? 1 : 0;
     trusted += member.is_trusted() ? 1 : 0;
   }
-  if (failed == tasks_.end() || present == 0 || trusted > 0 || !crew_.fleet().complete) {
+  if (failed == tasks_.end() || present == 0 || trusted > 0 || !worker_stats_.fleet().complete) {
     all_failed_since_.reset();
     return;
   }

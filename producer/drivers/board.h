@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "producer/drivers/crew.h"
+#include "producer/drivers/worker_stats.h"
 
 namespace rollq {
 
@@ -50,17 +50,17 @@ class Board {
   /// Tells it that a worker has set the job's environments up, and how long that took.
   void time_start(const wire::ResultT& result, double seconds) {
     longest_start_ = std::max(longest_start_, seconds);
-    crew_.note_start(result.worker);
+    worker_stats_.note_start(result.worker);
   }
 
-  const Crew& crew() const { return crew_; }
+  const WorkerStats& worker_stats() const { return worker_stats_; }
 
   /// Since when it has had tasks and no result. Empty if it has no task.
   std::optional<Time> waiting_since() const;
   virtual bool has_running_task() const = 0;
   /// Who last did so since the last result, and why; empty if none has.
   const std::string& last_hand_back() const { return last_hand_back_; }
-  /// What it has to say beyond what its crew shows.
+  /// What it has to say beyond what its workers shows.
   virtual std::vector<std::string> notes() const { return {}; }
   /// How many tasks, copies and workers it remembers.
   virtual std::size_t records() const = 0;
@@ -97,9 +97,9 @@ class Board {
   BoardSettings settings_;
   Timing timing_;
   Accept accept_;
-  Crew crew_;
+  WorkerStats worker_stats_;
   std::map<std::int64_t, Task> tasks_;
-  /// Those that need a copy.
+  /// The tasks that need a copy.
   std::set<std::int64_t> unpublished_;
   double longest_start_ = 0;
 

@@ -10,7 +10,7 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kMostNotes = 8;
+constexpr std::size_t kMaxNotes = 8;
 
 struct Sighting {
   const wire::PresenceT* host = nullptr;
@@ -18,12 +18,13 @@ struct Sighting {
 };
 
 /// The job's task that has gone longest without a sign of life, or else has run longest.
-Sighting slowest_task(const Crew& crew, const std::string& job, const std::string& kind) {
+Sighting slowest_task(const WorkerStats& worker_stats, const std::string& job,
+                      const std::string& kind) {
   const auto key = [](const wire::ActivityT& activity) {
     return std::pair(activity.still_seconds, activity.seconds);
   };
   Sighting slowest;
-  for (const wire::PresenceT& host : crew.fleet().members) {
+  for (const wire::PresenceT& host : worker_stats.fleet().members) {
     for (const auto& activity : host.activities) {
       if (host.role != wire::Role::worker || activity->job != job || activity->kind != kind)
         continue;
@@ -65,13 +66,14 @@ bool is_behind_own_work(const Placement& placement, const std::string& job) {
   });
 }
 
-void describe_members(const Crew& crew, const Timing& timing, Time now, DriverStatus& status) {
-  for (const auto& [id, member] : crew.members()) {
+void describe_members(const WorkerStats& worker_stats, const Timing& timing, Time now,
+                      DriverStatus& status) {
+  for (const auto& [id, member] : worker_stats.members()) {
     status.workers += member.is_trusted() ? 1 : 0;
     status.slots += member.is_on_time() ? member.slots : 0;
-    if (status.notes.size() == kMostNotes) continue;
+    if (status.notes.size() == kMaxNotes) continue;
     if (member.slots == 0) {
-      if (member.pace && crew.is_gone(id, now) && now - member.heard < timing.reminder()) {
+      if (member.pace && worker_stats.is_gone(id, now) && now - member.heard < timing.reminder()) {
         status.notes.push_back(fmt::format("worker {} has left or was lost", member.name));
       }
     } else if (!member.failure.empty()) {
@@ -84,7 +86,7 @@ void describe_members(const Crew& crew, const Timing& timing, Time now, DriverSt
                                    : std::string("with no task finished yet");
       status.notes.push_back(
           fmt::format("worker {} is late, {} against the others' {}, so it does only spare copies",
-                      member.name, pace, format_duration(crew.usual_pace().value_or(0))));
+                      member.name, pace, format_duration(worker_stats.usual_pace().value_or(0))));
     }
   }
 }
@@ -93,17 +95,17 @@ void describe_members(const Crew& crew, const Timing& timing, Time now, DriverSt
 
 DriverStatus board_status(const Board& board, const std::string& job, const std::string& kind,
                           const Timing& timing, Time now) {
-  const Crew& crew = board.crew();
+  const WorkerStats& worker_stats = board.worker_stats();
   DriverStatus status;
   status.notes = board.notes();
-  status.notes.resize(std::min(status.notes.size(), kMostNotes / 2));
-  describe_members(crew, timing, now, status);
+  status.notes.resize(std::min(status.notes.size(), kMaxNotes / 2));
+  describe_members(worker_stats, timing, now, status);
 
-  const Sighting slowest = slowest_task(crew, job, kind);
+  const Sighting slowest = slowest_task(worker_stats, job, kind);
   const bool stuck =
       slowest.activity != nullptr && slowest.activity->still_seconds >= seconds(timing.silence());
   const std::optional<Time> since = board.waiting_since();
-  if (!since || now - *since < timing.heartbeat() || !crew.fleet().complete) {
+  if (!since || now - *since < timing.heartbeat() || !worker_stats.fleet().complete) {
     if (stuck) status.notes.push_back(describe_task(slowest, stuck));
     if (since && now - *since > timing.silence()) {
       status.waiting = "the link to the broker was down; the workers are connecting again";
@@ -115,7 +117,8 @@ DriverStatus board_status(const Board& board, const std::string& job, const std:
     status.notes.push_back(board.last_hand_back());
   }
   const bool is_long = now - *since > timing.silence();
-  const Placement placement = place(crew.requirements(), wire::Role::worker, crew.fleet().members);
+  const Placement placement =
+      place(worker_stats.requirements(), wire::Role::worker, worker_stats.fleet().members);
   if (slowest.activity != nullptr) {
     if (stuck || is_long) (stuck ? status.waiting : status.working) = describe_task(slowest, stuck);
   } else if (!placement.able.empty() && status.workers == 0) {

@@ -116,7 +116,8 @@ struct DriverStatus {
   /// Whether that is for want of any place to run.
   bool blocked = false;
   std::vector<std::string> notes;
-  /// Those that can run its tasks and are not set aside, and how many tasks they can run at once.
+  /// The workers that can run its tasks and are not set aside, and how many tasks they can run at
+  /// once.
   int workers = 0;
   int slots = 0;
   /// What is taking long, though it makes progress.

@@ -1,3 +1,4 @@
+// Connects a driver to the broker.
 #pragma once
 
 #include <atomic>

@@ -12,12 +12,12 @@ constexpr double kUnevenGain = 1.3;
 constexpr std::size_t kTasksForPace = 2;
 constexpr std::size_t kTasksForUnevenMove = 5;
 
-bool is_timed(const Crew::Member& member) { return member.times.size() >= kTasksForPace; }
+bool is_timed(const WorkerStats::Member& member) { return member.times.size() >= kTasksForPace; }
 
 }  // namespace
 
-LaneShares::LaneShares(const Crew& crew, const Pipeline& pipeline)
-    : crew_(crew),
+LaneShares::LaneShares(const WorkerStats& worker_stats, const Pipeline& pipeline)
+    : worker_stats_(worker_stats),
       pipeline_(pipeline),
       owners_(static_cast<std::size_t>(pipeline.lanes * pipeline.sets)) {}
 
@@ -33,7 +33,8 @@ int LaneShares::held_in_set(const std::string& worker, std::size_t lane) const {
 
 int LaneShares::slots_in_use() const {
   int slots = 0;
-  for (const auto& [id, member] : crew_.members()) slots += std::min(member.slots, held_by(id));
+  for (const auto& [id, member] : worker_stats_.members())
+    slots += std::min(member.slots, held_by(id));
   return slots;
 }
 
@@ -46,13 +47,13 @@ int LaneShares::take_from(const std::string& worker) {
 
 std::optional<double> LaneShares::best_pace() const {
   std::optional<double> best;
-  for (const auto& [id, member] : crew_.members()) {
+  for (const auto& [id, member] : worker_stats_.members()) {
     if (member.is_trusted() && member.pace && (!best || member.pace < best)) best = member.pace;
   }
   return best;
 }
 
-double LaneShares::turn_seconds(const Crew::Member& member, int lanes) const {
+double LaneShares::turn_seconds(const WorkerStats::Member& member, int lanes) const {
   const double pace = member.pace.value_or(1);
   const double working = std::ceil(1.0 * lanes / member.slots) * pace;
   // With a lag, a lane's next task waits for the update that its last one fed.
@@ -62,8 +63,8 @@ double LaneShares::turn_seconds(const Crew::Member& member, int lanes) const {
 
 bool LaneShares::is_worth_moving(std::size_t lane, const std::string& to) const {
   const std::string& from = owners_[lane];
-  const Crew::Member& giver = *crew_.find(from);
-  const Crew::Member& taker = *crew_.find(to);
+  const WorkerStats::Member& giver = *worker_stats_.find(from);
+  const WorkerStats::Member& taker = *worker_stats_.find(to);
   if (!is_timed(giver) || !is_timed(taker)) return false;
   const int kept = held_by(from);
   const int taken = held_by(to) + 1;
@@ -83,7 +84,7 @@ void LaneShares::place(std::size_t lane) {
   const bool needs_pace = !owner.empty() || best_pace().has_value();
   const std::string* best = nullptr;
   std::pair<double, int> best_cost;
-  for (const auto& [id, member] : crew_.members()) {
+  for (const auto& [id, member] : worker_stats_.members()) {
     if (!member.is_trusted() || id == owner || (needs_pace && !member.pace)) continue;
     const std::pair cost(turn_seconds(member, held_by(id) + 1), held_by(id));
     if (best != nullptr && cost >= best_cost) continue;

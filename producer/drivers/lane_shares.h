@@ -1,14 +1,14 @@
 // Which worker holds each pinned lane, and which should.
 #pragma once
 
-#include "producer/drivers/crew.h"
+#include "producer/drivers/worker_stats.h"
 
 namespace rollq {
 
 class LaneShares {
  public:
   /// Keeps the references.
-  LaneShares(const Crew& crew, const Pipeline& pipeline);
+  LaneShares(const WorkerStats& worker_stats, const Pipeline& pipeline);
 
   std::size_t lanes() const { return owners_.size(); }
   std::size_t lane_of(std::int64_t task) const { return static_cast<std::size_t>(task) % lanes(); }
@@ -31,11 +31,11 @@ class LaneShares {
 
  private:
   /// Seconds for one turn of all lanes, as far as a worker with so many of them decides it.
-  double turn_seconds(const Crew::Member& member, int lanes) const;
+  double turn_seconds(const WorkerStats::Member& member, int lanes) const;
   int held_in_set(const std::string& worker, std::size_t lane) const;
   bool is_worth_moving(std::size_t lane, const std::string& to) const;
 
-  const Crew& crew_;
+  const WorkerStats& worker_stats_;
   const Pipeline& pipeline_;
   std::vector<std::string> owners_;
   std::map<std::string, int> held_;

@@ -34,14 +34,15 @@ TaskOrder warm_up_like(const TaskOrder& task, std::int64_t id, int place) {
 }  // namespace
 
 PinnedBoard::PinnedBoard(BoardSettings settings, const Timing& timing, Accept accept)
-    : Board(std::move(settings), timing, std::move(accept)), shares_(crew_, settings_.pipeline) {}
+    : Board(std::move(settings), timing, std::move(accept)),
+      shares_(worker_stats_, settings_.pipeline) {}
 
 void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
   std::visit(
       Overloaded{
           [&](event::BrokerEmpty) { restart(); },
           [&](const event::Fleet& fleet) {
-            crew_.see(fleet, now);
+            worker_stats_.see(fleet, now);
             pardon_refused(now);
             release_absent(now, actions);
             release_stalled(now, actions);
@@ -63,13 +64,13 @@ bool PinnedBoard::has_running_task() const {
   });
 }
 
-bool PinnedBoard::is_slow(const Crew::Member& member) const {
+bool PinnedBoard::is_slow(const WorkerStats::Member& member) const {
   return member.pace && *member.pace > kSlowPace * shares_.best_pace().value_or(*member.pace);
 }
 
 std::vector<std::string> PinnedBoard::notes() const {
   std::vector<std::string> notes;
-  for (const auto& [id, member] : crew_.members()) {
+  for (const auto& [id, member] : worker_stats_.members()) {
     const bool is_idle = member.is_trusted() && shares_.held_by(id) == 0;
     if (!is_idle || member.times.size() < kFirstWarmUps || !is_slow(member)) continue;
     notes.push_back(
@@ -82,7 +83,7 @@ std::vector<std::string> PinnedBoard::notes() const {
 
 void PinnedBoard::restart() {
   flights_.clear();
-  stations_.clear();
+  worker_queues_.clear();
   for (const auto& [id, task] : tasks_) unpublished_.insert(id);
 }
 
@@ -113,9 +114,11 @@ void PinnedBoard::on_result(const wire::ResultT& result, Time now, Actions& acti
 void PinnedBoard::time_worker(const wire::ResultT& result, const TaskTimes& times, Time now) {
   const double start = std::min(start_seconds_of(result), times.taken);
   time_start(result, start);
-  crew_.time(crew_.meet(result.worker, result.worker_name, now), times.taken - start);
-  if (const auto station = stations_.find(result.worker); station != stations_.end()) {
-    station->second.progress = now;
+  worker_stats_.time(worker_stats_.meet(result.worker, result.worker_name, now),
+                     times.taken - start);
+  if (const auto worker_queue = worker_queues_.find(result.worker);
+      worker_queue != worker_queues_.end()) {
+    worker_queue->second.progress = now;
   }
 }
 
@@ -124,18 +127,18 @@ void PinnedBoard::on_queue_empty(const event::QueueEmpty& empty) {
   // A newer one may still be on its way to the broker.
   const Time oldest = empty.time - timing_.heartbeat();
   for (auto flight = flights_.begin(); flight != flights_.end();) {
-    const bool has_vanished = stations_.at(flight->second.worker).queue == empty.queue &&
+    const bool has_vanished = worker_queues_.at(flight->second.worker).queue == empty.queue &&
                               flight->second.published < oldest;
     flight = has_vanished ? land(flight) : std::next(flight);
   }
 }
 
 void PinnedBoard::on_queue_refused(const event::QueueRefused& refused, Time now, Actions& actions) {
-  const auto station = std::ranges::find(stations_, refused.queue,
-                                         [](const auto& entry) { return entry.second.queue; });
-  if (station == stations_.end()) return;
-  const std::string worker = station->first;
-  Crew::Member& member = crew_.meet(worker, worker, now);
+  const auto worker_queue = std::ranges::find(worker_queues_, refused.queue,
+                                              [](const auto& entry) { return entry.second.queue; });
+  if (worker_queue == worker_queues_.end()) return;
+  const std::string worker = worker_queue->first;
+  WorkerStats::Member& member = worker_stats_.meet(worker, worker, now);
   member.failure = refused.reason;
   refused_[worker] = now;
   if (!std::exchange(has_told_of_refusal_, true)) {
@@ -150,7 +153,7 @@ void PinnedBoard::on_queue_refused(const event::QueueRefused& refused, Time now,
 void PinnedBoard::pardon_refused(Time now) {
   std::erase_if(refused_, [&](const auto& entry) {
     if (now - entry.second < timing_.lease) return false;
-    crew_.pardon(entry.first);
+    worker_stats_.pardon(entry.first);
     return true;
   });
 }
@@ -163,13 +166,13 @@ std::map<std::int64_t, PinnedBoard::Flight>::iterator PinnedBoard::land(
 
 void PinnedBoard::release_absent(Time now, Actions& actions) {
   std::set<std::string> known;
-  for (const auto& [worker, station] : stations_) known.insert(worker);
+  for (const auto& [worker, worker_queue] : worker_queues_) known.insert(worker);
   for (std::size_t lane = 0; lane < shares_.lanes(); ++lane) known.insert(shares_.owner(lane));
   known.erase("");
   for (const std::string& worker : known) {
-    const Crew::Member* member = crew_.find(worker);
+    const WorkerStats::Member* member = worker_stats_.find(worker);
     if (member != nullptr && member->is_trusted()) continue;
-    const bool is_gone = crew_.is_gone(worker, now);
+    const bool is_gone = worker_stats_.is_gone(worker, now);
     const bool has_failed = member != nullptr && !member->failure.empty();
     bool is_finishing = false;
     for (const auto& [id, flight] : flights_) {
@@ -195,23 +198,23 @@ bool PinnedBoard::is_awaited(const std::string& worker) const {
 
 void PinnedBoard::release_stalled(Time now, Actions& actions) {
   const auto is_stalled = [&](const std::string& worker) {
-    const auto station = stations_.find(worker);
-    if (station == stations_.end()) return false;
-    const double pace = crew_.find(worker)->pace.value_or(shares_.best_pace().value_or(0));
-    return now - station->second.progress >
+    const auto worker_queue = worker_queues_.find(worker);
+    if (worker_queue == worker_queues_.end()) return false;
+    const double pace = worker_stats_.find(worker)->pace.value_or(shares_.best_pace().value_or(0));
+    return now - worker_queue->second.progress >
            timing_.silence() + from_seconds(kStalledTasks * (pace + longest_start_));
   };
-  for (auto& [worker, station] : stations_) {
-    if (!crew_.fleet().complete || !is_awaited(worker)) station.progress = now;
+  for (auto& [worker, worker_queue] : worker_queues_) {
+    if (!worker_stats_.fleet().complete || !is_awaited(worker)) worker_queue.progress = now;
   }
-  const bool has_relief = std::ranges::any_of(crew_.members(), [&](const auto& entry) {
+  const bool has_relief = std::ranges::any_of(worker_stats_.members(), [&](const auto& entry) {
     return entry.second.is_trusted() && entry.second.pace && !is_stalled(entry.first);
   });
   if (!has_relief) return;
-  for (const auto& [worker, member] : crew_.members()) {
+  for (const auto& [worker, member] : worker_stats_.members()) {
     if (!is_stalled(worker)) continue;
     release(worker, "is late", actions);
-    crew_.forget_times(worker);
+    worker_stats_.forget_times(worker);
   }
 }
 
@@ -219,8 +222,8 @@ void PinnedBoard::release(const std::string& worker, std::string_view why, Actio
   for (auto flight = flights_.begin(); flight != flights_.end();) {
     flight = flight->second.worker == worker ? land(flight) : std::next(flight);
   }
-  if (const auto station = stations_.extract(worker)) {
-    actions.emplace_back(action::CloseQueue{station.mapped().queue});
+  if (const auto worker_queue = worker_queues_.extract(worker)) {
+    actions.emplace_back(action::CloseQueue{worker_queue.mapped().queue});
   }
   const int lanes = shares_.take_from(worker);
   if (lanes == 0) return;
@@ -230,9 +233,9 @@ void PinnedBoard::release(const std::string& worker, std::string_view why, Actio
                   name_of_worker(worker), why, counted(lanes, "pinned lane"))});
 }
 
-PinnedBoard::Station& PinnedBoard::station_of(const std::string& worker, Time now,
-                                              Actions& actions) {
-  const auto [entry, is_new] = stations_.try_emplace(worker);
+PinnedBoard::WorkerQueue& PinnedBoard::queue_of_worker(const std::string& worker, Time now,
+                                                       Actions& actions) {
+  const auto [entry, is_new] = worker_queues_.try_emplace(worker);
   if (is_new) {
     ++queues_made_;
     entry->second = {fmt::format("pinned{}", queues_made_), queues_made_, now};
@@ -264,7 +267,7 @@ void PinnedBoard::publish_waiting(Time now, Actions& actions) {
           action::Say{fmt::format("worker {} has warmed up, and takes a share of the pinned lanes",
                                   name_of_worker(worker))});
     }
-    const std::string& queue = station_of(worker, now, actions).queue;
+    const std::string& queue = queue_of_worker(worker, now, actions).queue;
     task.published = now;
     flights_[*id] = {worker, ++task.attempts, now};
     actions.emplace_back(action::Publish{queue, task.order, task.attempts});
@@ -281,24 +284,26 @@ void PinnedBoard::warm_idle_workers(Time now, Actions& actions) {
     busy.insert(flight.worker);
     warming += id < 0 ? 1 : 0;
   }
-  for (const auto& [worker, member] : crew_.members()) {
+  for (const auto& [worker, member] : worker_stats_.members()) {
     if (!member.is_trusted() || shares_.held_by(worker) > 0 || busy.contains(worker)) continue;
     // They get only that part of a cap which the others cannot fill.
     const bool is_capped =
         pipeline.max_tasks > 0 && shares_.slots_in_use() + warming >= pipeline.max_tasks;
-    const bool has_no_place = !stations_.contains(worker) && stations_.size() > 2 * shares_.lanes();
+    const bool has_no_place =
+        !worker_queues_.contains(worker) && worker_queues_.size() > 2 * shares_.lanes();
     const bool is_new = member.times.size() < kFirstWarmUps;
     if (is_capped || has_no_place || !has_room() || !(is_new || is_slow(member))) continue;
-    Station& station = station_of(worker, now, actions);
-    if (now - station.warmed < timing_.heartbeat() / (is_new ? 8 : 1)) continue;
-    station.warmed = now;
+    WorkerQueue& worker_queue = queue_of_worker(worker, now, actions);
+    if (now - worker_queue.warmed < timing_.heartbeat() / (is_new ? 8 : 1)) continue;
+    worker_queue.warmed = now;
     // It keeps its place in a batch, which says how many environments it has.
     const std::int64_t id = latest_->id % pipeline.lanes - pipeline.lanes * ++warm_ups_;
     flights_[id] = {worker, 1, now};
     ++warming;
-    const int place = static_cast<int>(shares_.lanes()) + station.number % kWarmUpPlaces;
-    actions.emplace_back(action::Publish{
-        station.queue, std::make_shared<const TaskOrder>(warm_up_like(*latest_, id, place)), 1});
+    const int place = static_cast<int>(shares_.lanes()) + worker_queue.number % kWarmUpPlaces;
+    actions.emplace_back(
+        action::Publish{worker_queue.queue,
+                        std::make_shared<const TaskOrder>(warm_up_like(*latest_, id, place)), 1});
   }
 }
 

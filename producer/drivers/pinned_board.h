@@ -17,12 +17,12 @@ class PinnedBoard final : public Board {
   bool has_running_task() const override;
   std::vector<std::string> notes() const override;
   std::size_t records() const override {
-    return tasks_.size() + flights_.size() + stations_.size() + crew_.members().size();
+    return tasks_.size() + flights_.size() + worker_queues_.size() + worker_stats_.members().size();
   }
 
  private:
   /// A worker that has a queue.
-  struct Station {
+  struct WorkerQueue {
     std::string queue;
     int number = 0;
     /// When it last answered, or had nothing to answer.
@@ -52,16 +52,16 @@ class PinnedBoard final : public Board {
   /// Takes its lanes and tasks away, and closes its queue.
   void release(const std::string& worker, std::string_view why, Actions& actions);
   bool is_awaited(const std::string& worker) const;
-  bool is_slow(const Crew::Member& member) const;
+  bool is_slow(const WorkerStats::Member& member) const;
 
-  Station& station_of(const std::string& worker, Time now, Actions& actions);
+  WorkerQueue& queue_of_worker(const std::string& worker, Time now, Actions& actions);
   bool has_room() const;
   void publish_waiting(Time now, Actions& actions) override;
   void warm_idle_workers(Time now, Actions& actions);
   std::map<std::int64_t, Flight>::iterator land(std::map<std::int64_t, Flight>::iterator flight);
 
   LaneShares shares_;
-  std::map<std::string, Station> stations_;
+  std::map<std::string, WorkerQueue> worker_queues_;
   std::map<std::int64_t, Flight> flights_;
   /// The workers that are set aside for want of a queue, and since when.
   std::map<std::string, Time> refused_;

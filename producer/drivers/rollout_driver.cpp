@@ -10,16 +10,16 @@
 #include "lib/core/wire.h"
 #include "lib/env/environment.h"
 #include "lib/rollout/sampler.h"
-#include "lib/tracking/requirements.h"
-#include "lib/tracking/sampling_requests.h"
 #include "producer/drivers/board_status.h"
 #include "producer/drivers/pinned_board.h"
+#include "producer/drivers/requirements.h"
+#include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
 namespace {
 
 /// Carrying the policy saves each task a round trip, and costs the learner a copy for each.
-constexpr std::int64_t kMostCarriedInBatch = std::int64_t{384} << 10;
+constexpr std::int64_t kMaxCarriedInBatch = std::int64_t{384} << 10;
 
 /// An evaluation's id is this plus its update; a rollout's is below it.
 constexpr std::int64_t kFirstEvaluationId = std::int64_t{1} << 62;
@@ -141,7 +141,7 @@ void RolloutDriver::add_rollout(std::int64_t id, const PolicySet& policies, Byte
   PolicySet blobs = with_source(policies);
   // Each gradient is followed by new weights, which as a rule only its own lane gets.
   const bool carries =
-      bytes_in(blobs) * (async_ ? 1 : settings_.rollout.lanes) <= kMostCarriedInBatch;
+      bytes_in(blobs) * (async_ ? 1 : settings_.rollout.lanes) <= kMaxCarriedInBatch;
   rollouts_->add({id, capability::kRollout, std::move(blobs), carries, std::move(request)}, now,
                  actions);
 }

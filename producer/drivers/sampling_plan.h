@@ -20,7 +20,7 @@ struct BatchOrder {
   PolicySet policies;
   /// One for each lane; empty for a new lane.
   std::vector<Bytes> lane_states;
-  /// Those learnt from before it was ordered.
+  /// The steps learnt from before it was ordered.
   std::int64_t steps = 0;
   /// If there are any, its tasks' payloads, in place of those that follow from the job.
   std::vector<Bytes> requests;
@@ -45,7 +45,8 @@ class SamplingPlan {
   /// The oldest batch has been consumed: it left `lane_states`, and its update made `policies`.
   SharedOrder advance(std::vector<Bytes> lane_states, PolicySet policies, std::int64_t steps = 0);
 
-  /// Of the policies that the newest order has too, it holds only each order's first.
+  /// Saves the plan. Of the policies that the newest order has too, it holds only each order's
+  /// first.
   Bytes save() const;
 
  private:

@@ -7,10 +7,10 @@
 namespace rollq {
 namespace {
 
-constexpr int kMostCopies = 3;
-/// A judgement looks at every worker, and a new verdict is sent to each. So a crew of more than
+constexpr int kMaxCopies = 3;
+/// A judgement looks at every worker, and a new verdict is sent to each. So a workers of more than
 /// this is judged at the fleet's regular events only, and not whenever a newcomer has been timed.
-constexpr std::size_t kSmallCrew = 32;
+constexpr std::size_t kFewWorkers = 32;
 
 template <class Flights>
 auto copies_of(Flights& flights, std::int64_t task) {
@@ -23,10 +23,10 @@ void TaskBoard::on(const Event& event, Time now, Actions& actions) {
   std::visit(Overloaded{
                  [&](event::BrokerEmpty) { restart(actions); },
                  [&](const event::Fleet& fleet) {
-                   crew_.see(fleet, now);
-                   crew_.find_hanging(settings_.job,
-                                      seconds(timing_.silence()) / 2 + 2 * longest_start_);
-                   judge_crew(now, actions);
+                   worker_stats_.see(fleet, now);
+                   worker_stats_.find_hanging(settings_.job,
+                                              seconds(timing_.silence()) / 2 + 2 * longest_start_);
+                   judge_workers(now, actions);
                    drop_lost_flights(now, actions);
                    repeat_hanging_tasks(actions);
                    fail_if_all_failed(now, actions);
@@ -53,21 +53,21 @@ bool TaskBoard::has_running_task() const {
 }
 
 void TaskBoard::list_queues(Actions& actions) {
-  barred_ = crew_.barred();
-  invited_ = crew_.late();
+  barred_ = worker_stats_.barred();
+  invited_ = worker_stats_.late();
   actions.emplace_back(action::ListQueue{settings_.queue, settings_.requirements, barred_});
   has_spare_queue_ |= !invited_.empty();
   if (!has_spare_queue_) return;
   actions.emplace_back(action::ListQueue{spare_queue(), settings_.requirements, {}, invited_});
 }
 
-void TaskBoard::judge_crew(Time now, Actions& actions) {
-  if (settings_.pipeline.lanes > 0) crew_.judge(settings_.pipeline, now);
+void TaskBoard::judge_workers(Time now, Actions& actions) {
+  if (settings_.pipeline.lanes > 0) worker_stats_.judge(settings_.pipeline, now);
   for (const auto& [key, flight] : flights_) {
-    if (flight.started && is_late(flight, now)) crew_.suspect(flight.worker, now);
+    if (flight.started && is_late(flight, now)) worker_stats_.suspect(flight.worker, now);
   }
-  // Also when the crew has forgotten a worker, which would else come back to find itself barred.
-  if (crew_.barred() != barred_ || crew_.late() != invited_) list_queues(actions);
+  // Also when the workers has forgotten a worker, which would else come back to find itself barred.
+  if (worker_stats_.barred() != barred_ || worker_stats_.late() != invited_) list_queues(actions);
 }
 
 void TaskBoard::restart(Actions& actions) {
@@ -86,7 +86,7 @@ void TaskBoard::on_started(const wire::StartedT& started, Time now) {
   Flight& flight = entry->second;
   flight.started = now;
   flight.worker = started.worker;
-  crew_.meet(started.worker, started.worker_name, now);
+  worker_stats_.meet(started.worker, started.worker_name, now);
   if (!flight.spare) newest_started_ = std::max(newest_started_, flight.number);
 }
 
@@ -97,14 +97,14 @@ void TaskBoard::on_result(const wire::ResultT& result, Time now, Actions& action
     times = times_of(result, flight.published,
                      flight.worker == result.worker ? flight.started : std::nullopt, now);
     if (result.outcome == wire::Outcome::done) {
-      Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
-      crew_.time(member, times.taken);
-      if (member.times.size() == 1 && crew_.members().size() <= kSmallCrew)
-        judge_crew(now, actions);
+      WorkerStats::Member& member = worker_stats_.meet(result.worker, result.worker_name, now);
+      worker_stats_.time(member, times.taken);
+      if (member.times.size() == 1 && worker_stats_.members().size() <= kFewWorkers)
+        judge_workers(now, actions);
     } else if (flight.started && !tasks_.contains(result.task)) {
       // A copy that was withdrawn would have taken at least as long.
-      Crew::Member& member = crew_.meet(result.worker, result.worker_name, now);
-      if (member.pace && times.taken > *member.pace) crew_.time(member, times.taken);
+      WorkerStats::Member& member = worker_stats_.meet(result.worker, result.worker_name, now);
+      if (member.pace && times.taken > *member.pace) worker_stats_.time(member, times.taken);
     }
     if (!flight.spare) newest_started_ = std::max(newest_started_, flight.number);
     land(entry);
@@ -137,11 +137,11 @@ void TaskBoard::on_queue_empty(const event::QueueEmpty& empty, Time now) {
 
 void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
   std::set<std::string> lost;
-  const Duration notice_time = timing_.heartbeat() / 2 + crew_.slowest_round_trip();
+  const Duration notice_time = timing_.heartbeat() / 2 + worker_stats_.slowest_round_trip();
   for (auto entry = flights_.begin(); entry != flights_.end();) {
     const Flight& flight = entry->second;
     const auto task = tasks_.find(entry->first.first);
-    const bool gone = flight.started && crew_.is_gone(flight.worker, now);
+    const bool gone = flight.started && worker_stats_.is_gone(flight.worker, now);
     if (gone && task != tasks_.end() && !flight.spare) {
       lost.insert(name_of_worker(flight.worker));
       count_loss(task->second, flight.worker, actions);
@@ -161,10 +161,11 @@ void TaskBoard::drop_lost_flights(Time now, Actions& actions) {
 }
 
 void TaskBoard::repeat_hanging_tasks(Actions& actions) {
-  if (!crew_.any_hangs()) return;
+  if (!worker_stats_.any_hangs()) return;
   std::set<std::string> names;
   for (auto& [key, flight] : flights_) {
-    const Crew::Member* member = flight.started ? crew_.find(flight.worker) : nullptr;
+    const WorkerStats::Member* member =
+        flight.started ? worker_stats_.find(flight.worker) : nullptr;
     if (member == nullptr || !member->hangs || std::exchange(flight.hangs, true)) continue;
     if (!tasks_.contains(key.first) || has_sound_copy(key.first)) continue;
     unpublished_.insert(key.first);
@@ -223,12 +224,12 @@ void TaskBoard::publish_waiting(Time now, Actions& actions) {
 
 bool TaskBoard::is_late(const Flight& flight, Time now) const {
   const double slack = seconds(timing_.lease) / 200;
-  const double usual = crew_.usual_pace().value_or(0);
+  const double usual = worker_stats_.usual_pace().value_or(0);
   if (!flight.started) {
     // A later task has been taken, so this one went to a worker that has said nothing since.
     return flight.number < newest_started_ && seconds(now - flight.published) > 2 * usual + slack;
   }
-  const Crew::Member* member = crew_.find(flight.worker);
+  const WorkerStats::Member* member = worker_stats_.find(flight.worker);
   const double own = member != nullptr ? member->pace.value_or(usual) : usual;
   const double elapsed = seconds(now - *flight.started);
   const double unevenness = settings_.pipeline.unevenness;
@@ -246,14 +247,14 @@ bool TaskBoard::has_idle_worker(Time now) const {
       return false;
     }
   }
-  return std::ranges::any_of(crew_.members(), [&](const auto& entry) {
+  return std::ranges::any_of(worker_stats_.members(), [&](const auto& entry) {
     return entry.second.is_on_time() && running[entry.first] < entry.second.slots &&
-           !crew_.is_gone(entry.first, now);
+           !worker_stats_.is_gone(entry.first, now);
   });
 }
 
 void TaskBoard::repeat_late_tasks(Time now, Actions& actions) {
-  if (tasks_.empty() || !crew_.usual_pace()) return;
+  if (tasks_.empty() || !worker_stats_.usual_pace()) return;
   for (const auto& [id, task] : tasks_) {
     int copies = 0;
     int late = 0;
@@ -262,7 +263,7 @@ void TaskBoard::repeat_late_tasks(Time now, Actions& actions) {
       ++copies;
       late += is_late(entry->second, now) ? 1 : 0;
     }
-    const int most = std::min(kMostCopies, kMaxTaskLosses - task.losses);
+    const int most = std::min(kMaxCopies, kMaxTaskLosses - task.losses);
     if (copies == 0 || late < copies || copies >= most) continue;
     // One at a time: the next waits until a worker has taken this one.
     if (has_room() && has_idle_worker(now)) publish(id, false, now, actions);
@@ -275,7 +276,7 @@ void TaskBoard::feed_late_workers(Time now, Actions& actions) {
   last_spare_ = now;
   std::int64_t wanted = 0;
   std::int64_t unfilled = settings_.pipeline.max_tasks;
-  for (const auto& [id, member] : crew_.members()) {
+  for (const auto& [id, member] : worker_stats_.members()) {
     wanted += member.is_trusted() && member.late_since ? 1 : 0;
     unfilled -= member.is_on_time() ? member.slots : 0;
   }

@@ -12,7 +12,7 @@ class TaskBoard final : public Board {
   void on(const Event& event, Time now, Actions& actions) override;
   bool has_running_task() const override;
   std::size_t records() const override {
-    return tasks_.size() + flights_.size() + crew_.members().size();
+    return tasks_.size() + flights_.size() + worker_stats_.members().size();
   }
 
  private:
@@ -33,7 +33,7 @@ class TaskBoard final : public Board {
 
   void list_queues(Actions& actions);
   void shut_out(Time /*now*/, Actions& actions) override { list_queues(actions); }
-  void judge_crew(Time now, Actions& actions);
+  void judge_workers(Time now, Actions& actions);
   void restart(Actions& actions);
   void on_started(const wire::StartedT& started, Time now);
   void on_result(const wire::ResultT& result, Time now, Actions& actions);

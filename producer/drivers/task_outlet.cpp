@@ -10,7 +10,7 @@ TaskOutlet::TaskOutlet(Broker& broker, QueueOwner owner, int generation)
     : broker_(broker),
       owner_(std::move(owner)),
       token_(fmt::format("{}_{}_{}", owner_.job, owner_.epoch, generation)),
-      inputs_(Shelf::of_inputs(broker, owner_.job, owner_.epoch)) {}
+      inputs_(BlobStore::of_inputs(broker, owner_.job, owner_.epoch)) {}
 
 void TaskOutlet::list(const action::ListQueue& wanted) {
   wire::QueueT queue;

@@ -1,3 +1,4 @@
+// Publishes a driver's tasks, and uploads the blobs that they name.
 #pragma once
 
 #include <map>
@@ -59,7 +60,7 @@ class TaskOutlet {
   Broker& broker_;
   QueueOwner owner_;
   std::string token_;
-  Shelf inputs_;
+  BlobStore inputs_;
   std::int64_t most_running_ = kMaxQueueLength;
   std::map<std::string, wire::QueueT> queues_;
   std::map<std::string, std::set<std::weak_ptr<const void>, std::owner_less<>>> uploaded_;

@@ -120,7 +120,7 @@ def broken_installation(programs: Path, folder: Path) -> Path:
     for part in ("bin", "lib"):
         (folder / part).mkdir()
     shutil.copy(programs / "worker", folder / "bin")
-    (folder / "lib/librollq_nn.so").write_text("cut short")
+    (folder / "lib/librollq_torch.so").write_text("cut short")
     return folder / "bin"
 
 

@@ -1,4 +1,4 @@
-# The root of the GPU bundle: builds lib/nn against the host's LibTorch, beside programs that are
+# The root of the GPU bundle: builds lib/backends/torch against the host's LibTorch, beside programs that are
 # built already.
 cmake_minimum_required(VERSION 3.25)
 project(rollq_gpu_bundle LANGUAGES CXX)
@@ -22,4 +22,4 @@ file(GLOB libraries ${prebuilt}/*.so*)
 add_library(rollq_model INTERFACE)
 target_link_libraries(rollq_model INTERFACE rollq_options ${prebuilt}/librollq_model.a
                       ${prebuilt}/librollq_core.a ${libraries})
-add_subdirectory(lib/nn)
+add_subdirectory(lib/backends/torch)

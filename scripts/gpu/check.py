@@ -125,7 +125,7 @@ class Check:
 
     def tests(self) -> None:
         chosen = [] if self.on_gpu else ["[gpu]"]
-        said = self.run(BUNDLE / "bin/test_backend", *chosen, env=self.ours, limit=120)
+        said = self.run(BUNDLE / "bin/test_backends", *chosen, env=self.ours, limit=120)
         said += self.run(BUNDLE / "bin/test_algorithms", "[gpu]", env=self.ours, limit=60)
         print(
             *(line for line in said.splitlines() if "skipped" in line or "passed" in line), sep="\n"
@@ -255,7 +255,7 @@ def main() -> int:
     options = parse_options()
     with tempfile.TemporaryDirectory() as folder:
         check = Check(options, Path(folder))
-        if check.attempt("compiling lib/nn against the wheel", check.build):
+        if check.attempt("compiling lib/backends/torch against the wheel", check.build):
             for part in options.only.split(","):
                 check.attempt(part, getattr(check, part))
     seconds = time.monotonic() - check.started

@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "learner/algorithms/vtrace.h"
+#include "lib/batch/vtrace.h"
 #include "lib/core/random.h"
-#include "lib/job/job_file.h"
-#include "tests/algorithms/made_rows.h"
+#include "lib/jobfile/job_file.h"
 #include "tests/algorithms/training_loop.h"
+#include "tests/batch/made_rows.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

@@ -1,8 +1,8 @@
 // What a user's file does to an update, against the same update without it.
-#include "learner/algorithms/algorithm.h"
-#include "lib/backend/backend.h"
-#include "lib/job/job_file.h"
-#include "tests/algorithms/made_rows.h"
+#include "lib/algorithms/algorithm.h"
+#include "lib/backends/backend.h"
+#include "lib/jobfile/job_file.h"
+#include "tests/batch/made_rows.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

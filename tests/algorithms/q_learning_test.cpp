@@ -1,11 +1,11 @@
-#include "learner/algorithms/q_learning.h"
+#include "lib/algorithms/q_learning.h"
 
 #include <cmath>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/model/scores.h"
-#include "tests/algorithms/replay_story.h"
 #include "tests/algorithms/training_loop.h"
+#include "tests/batch/replay_story.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

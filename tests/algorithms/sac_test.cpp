@@ -5,11 +5,11 @@
 #include <map>
 #include <numbers>
 
-#include "learner/algorithms/replay.h"
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
+#include "lib/batch/recorder.h"
+#include "lib/batch/replay.h"
 #include "lib/core/error.h"
-#include "lib/job/job_checks.h"
-#include "lib/rollout/recorder.h"
+#include "lib/jobfile/job_checks.h"
 #include "tests/algorithms/training_loop.h"
 #include "tests/support/catch.h"
 
@@ -123,11 +123,11 @@ struct Step {
         numbers[i] += 1e-6;
         const double above = loss(weights);
         numbers[i] -= 2e-6;
-        const double slope = (above - loss(weights)) / 2e-6;
+        const double grad = (above - loss(weights)) / 2e-6;
         numbers[i] += 1e-6;
         const double taken = (means.at(name)[i] - 0.9 * old_means.at(name)[i]) / 0.1;
-        worst = std::max(std::abs(taken - slope), worst);
-        largest = std::max(largest, std::abs(slope));
+        worst = std::max(std::abs(taken - grad), worst);
+        largest = std::max(largest, std::abs(grad));
       }
     }
     INFO(prefix);
@@ -235,9 +235,9 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
     CHECK(metrics.at("policy_loss") == Approx(step.check_actor()));
     CHECK(metrics.at("entropy") == Approx(step.entropy()));
 
-    const double slope = step.entropy() + kSize;
-    mean = 0.9 * mean + 0.1 * slope;
-    mean_square = 0.999 * mean_square + 0.001 * slope * slope;
+    const double grad = step.entropy() + kSize;
+    mean = 0.9 * mean + 0.1 * grad;
+    mean_square = 0.999 * mean_square + 0.001 * grad * grad;
     log_temperature -= 0.05 * mean / (1 - std::pow(0.9, number)) /
                        std::sqrt(mean_square / (1 - std::pow(0.999, number)));
     CHECK(metrics.at("temperature") == Approx(std::exp(log_temperature)));

@@ -1,6 +1,6 @@
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/core/error.h"
-#include "lib/rollout/seat_model.h"
+#include "lib/job/seat_model.h"
 #include "tests/algorithms/training_loop.h"
 #include "tests/support/catch.h"
 

@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "learner/algorithms/replay.h"
-#include "lib/backend/backend.h"
-#include "lib/rollout/rows.h"
+#include "lib/backends/backend.h"
+#include "lib/batch/replay.h"
+#include "lib/batch/rows.h"
+#include "lib/job/seat_model.h"
 #include "lib/rollout/sampler.h"
-#include "lib/rollout/seat_model.h"
 
 namespace rollq {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "learner/algorithms/algorithm.h"
+#include "lib/algorithms/algorithm.h"
 #include "lib/model/actor.h"
 
 namespace rollq {

@@ -1,9 +1,9 @@
 // One update on a batch written by hand, with linear networks whose outputs are known.
 #include <cmath>
 
-#include "learner/algorithms/algorithm.h"
+#include "lib/algorithms/algorithm.h"
 #include "lib/core/error.h"
-#include "tests/algorithms/made_rows.h"
+#include "tests/batch/made_rows.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

@@ -7,7 +7,7 @@
 #include "lib/command/event_metrics.h"
 #include "lib/core/files.h"
 #include "lib/core/random.h"
-#include "lib/job/event_file.h"
+#include "lib/run/tensorboard_file.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

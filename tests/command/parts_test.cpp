@@ -1,7 +1,7 @@
 #include <cmath>
 #include <fstream>
 
-#include "consumer/file_cache.h"
+#include "consumer/commands/file_cache.h"
 #include "lib/command/command_folder.h"
 #include "lib/command/command_settings.h"
 #include "lib/command/event_metrics.h"
@@ -10,7 +10,7 @@
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "lib/core/wire.h"
-#include "lib/job/event_file.h"
+#include "lib/run/tensorboard_file.h"
 #include "tests/support/catch.h"
 
 namespace rollq {
@@ -33,17 +33,17 @@ Names listed(const Readings& readings) {
   return all;
 }
 
-TEST_CASE("a parcel keeps paths that go up inside its own folder") {
+TEST_CASE("a file bundle keeps paths that go up inside its own folder") {
   const TemporaryFolder here;
   put(here.path() / "project/build/sim", "program");
   put(here.path() / "project/runs/data/a.json", "{}");
   fs::create_directory(here.path() / "project/runs/data/empty");
   fs::permissions(here.path() / "project/build/sim", fs::perms(0750));
   const Packed packed = pack_files(Names{"../build/sim", "./data/"}, here.path() / "project/runs");
-  CHECK(packed.parcel.paths ==
+  CHECK(packed.bundle.paths ==
         Names{"build/sim", "runs/data/", "runs/data/a.json", "runs/data/empty/"});
 
-  const fs::path start = unseal_parcel(seal_parcel(packed), here.path() / "there");
+  const fs::path start = unseal_bundle(seal_bundle(packed), here.path() / "there");
   CHECK(start == here.path() / "there/runs");
   CHECK(text_of(read_file(start / "../build/sim")) == "program");
   CHECK(fs::status(start / "../build/sim").permissions() == fs::perms(0750));
@@ -58,8 +58,8 @@ TEST_CASE("a path works on the worker as it was typed, by whatever way it goes")
   fs::create_directories(here.path() / "build/a/b");
   for (int index = 0;
        const char* path : {"../build/sim", "a/b/../../sim", "./a/../../build/./sim"}) {
-    const Bytes sealed = seal_parcel(pack_files(Names{path}, here.path() / "build"));
-    const fs::path start = unseal_parcel(sealed, here.path() / std::to_string(++index));
+    const Bytes sealed = seal_bundle(pack_files(Names{path}, here.path() / "build"));
+    const fs::path start = unseal_bundle(sealed, here.path() / std::to_string(++index));
     CHECK(text_of(read_file(start / path)) == "program");
   }
 }
@@ -95,25 +95,25 @@ TEST_CASE("what cannot travel is refused by name") {
   }
 }
 
-TEST_CASE("no path of a parcel or a report leaves its folder") {
+TEST_CASE("no path of a file bundle or a report leaves its folder") {
   const TemporaryFolder here;
   const std::string absolute = here.path() / "x";
   for (const std::string& path : Names{"../x", "a/../../x", absolute, "", "a/..", {"a\0b", 3}}) {
     CAPTURE(path);
-    wire::ParcelT parcel;
-    parcel.paths = {path};
-    parcel.modes = {0644};
-    parcel.hashes = {"abc"};
-    parcel.sizes = {0};
-    CHECK_THROWS_AS(unseal_parcel(encode(parcel), here.path() / "in"), FormatError);
+    wire::FileBundleT bundle;
+    bundle.paths = {path};
+    bundle.modes = {0644};
+    bundle.hashes = {"abc"};
+    bundle.sizes = {0};
+    CHECK_THROWS_AS(unseal_bundle(encode(bundle), here.path() / "in"), FormatError);
     wire::ReportT report;
     report.files.push_back(std::make_unique<wire::FilePartT>());
     report.files[0]->path = path;
     CHECK_THROWS_AS(CommandFolder(here.path() / "in").add(report), FormatError);
   }
-  wire::ParcelT parcel;
-  parcel.start = "..";
-  CHECK_THROWS_AS(decode_parcel(encode(parcel)), FormatError);
+  wire::FileBundleT bundle;
+  bundle.start = "..";
+  CHECK_THROWS_AS(decode_bundle(encode(bundle)), FormatError);
   CHECK(fs::is_empty(here.path()));
 }
 

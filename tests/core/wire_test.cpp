@@ -13,13 +13,13 @@
 #include "schema/command_generated.h"
 #include "schema/description_generated.h"
 #include "schema/evaluation_generated.h"
+#include "schema/file_bundle_generated.h"
 #include "schema/fragment_generated.h"
 #include "schema/host_reply_generated.h"
 #include "schema/host_request_generated.h"
 #include "schema/job_events_generated.h"
 #include "schema/job_generated.h"
 #include "schema/job_status_generated.h"
-#include "schema/parcel_generated.h"
 #include "schema/policy_generated.h"
 #include "schema/presence_generated.h"
 #include "schema/queue_generated.h"
@@ -50,7 +50,7 @@ std::vector<RootTable> roots_of() {
 
 std::vector<RootTable> root_tables() {
   using namespace wire;
-  return roots_of<CheckpointT, ChunkT, ColumnsT, CommandT, ParcelT, ReportT, DescriptionT,
+  return roots_of<CheckpointT, ChunkT, ColumnsT, CommandT, FileBundleT, ReportT, DescriptionT,
                   EvaluationT, FragmentT, HostReplyT, HostRequestT, JobT, JobEventsT, JobStatusT,
                   PolicyT, PresenceT, QueueT, ResultT, RolloutT, StartedT, TaskT>();
 }

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "lib/batch/rows.h"
 #include "lib/broker/placement.h"
 #include "lib/core/wire.h"
-#include "lib/rollout/rows.h"
-#include "lib/tracking/sampling_requests.h"
+#include "producer/drivers/sampling_requests.h"
 #include "schema/fragment_generated.h"
 
 namespace rollq {

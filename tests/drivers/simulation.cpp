@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "lib/broker/placement.h"
-#include "lib/tracking/sampling_requests.h"
+#include "producer/drivers/sampling_requests.h"
 #include "tests/drivers/fake_work.h"
 
 namespace rollq {

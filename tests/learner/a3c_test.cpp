@@ -2,15 +2,15 @@
 #include <cmath>
 
 #include "learner/training.h"
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/broker/placement.h"
 #include "lib/core/wire.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/rollout/gradient_report.h"
 #include "lib/rollout/sampler.h"
-#include "lib/tracking/requirements.h"
+#include "producer/drivers/requirements.h"
 #include "producer/drivers/rollout_driver.h"
-#include "tests/algorithms/made_rows.h"
+#include "tests/batch/made_rows.h"
 #include "tests/support/catch.h"
 
 namespace rollq {
@@ -111,9 +111,9 @@ TEST_CASE("a worker's gradient is the paper's sum over n-step returns") {
       const double p = 1 / (1 + std::exp(-0.75 * x));
       sum = kScale * step.reward + kGamma * sum;
       const double advantage = sum - 0.75 * x;
-      const double log_prob_slope = (step.action == 0 ? 1 : 0) - p;
-      const double entropy_slope = p * (1 - p) * std::log((1 - p) / p);
-      first_logit -= x * (advantage * log_prob_slope + kEntropy * entropy_slope) / 5;
+      const double log_prob_grad = (step.action == 0 ? 1 : 0) - p;
+      const double entropy_grad = p * (1 - p) * std::log((1 - p) / p);
+      first_logit -= x * (advantage * log_prob_grad + kEntropy * entropy_grad) / 5;
       critic -= x * 2 * kValueLoss * advantage / 5;
     }
   }

@@ -3,11 +3,11 @@
 
 #include "learner/log_batches.h"
 #include "learner/training.h"
-#include "lib/backend/backend.h"
-#include "lib/job/job_file.h"
+#include "lib/backends/backend.h"
 #include "lib/job/saved_spaces.h"
+#include "lib/job/seat_model.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/model/scores.h"
-#include "lib/rollout/seat_model.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

@@ -2,11 +2,11 @@
 #include "learner/evaluations.h"
 #include "learner/speed_report.h"
 #include "learner/training.h"
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
 #include "lib/core/error.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/rollout/sampler.h"
-#include "lib/tracking/sampling_requests.h"
+#include "producer/drivers/sampling_requests.h"
 #include "tests/support/catch.h"
 
 namespace rollq {
@@ -161,7 +161,7 @@ TEST_CASE("pending evaluations are limited, and outlast a resume") {
   Evaluations evaluations(std::nullopt, 0);
   std::int64_t update = 0;
   while (evaluations.has_room()) evaluations.add(checkpoint_at(++update));
-  CHECK(update == Evaluations::kMostPending);
+  CHECK(update == Evaluations::kMaxPending);
 
   Checkpoint saved = *checkpoint_at(3);
   evaluations.save_into(saved);
@@ -178,7 +178,7 @@ TEST_CASE("pending evaluations are limited, and outlast a resume") {
 TEST_CASE("a checkpoint carries only the newest of large pending evaluations") {
   Evaluations evaluations(std::nullopt, 0);
   for (const int update : {1, 2}) {
-    evaluations.add(checkpoint_at(update, Evaluations::kMostCarriedBytes * 6 / 10));
+    evaluations.add(checkpoint_at(update, Evaluations::kMaxCarriedBytes * 6 / 10));
   }
   Checkpoint saved = *checkpoint_at(2);
   evaluations.save_into(saved);

@@ -1,8 +1,8 @@
 #include "learner/training.h"
-#include "lib/backend/backend.h"
-#include "lib/job/job_file.h"
+#include "lib/backends/backend.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/rollout/sampler.h"
-#include "lib/tracking/sampling_requests.h"
+#include "producer/drivers/sampling_requests.h"
 #include "tests/support/catch.h"
 
 namespace rollq {

@@ -155,7 +155,8 @@ TEST_CASE("squashed actions fall where their reported density says, with or with
   CHECK(action[1] == Approx(std::tanh(-0.2)));
 }
 
-TEST_CASE("a squashed Gaussian's slopes are its differences, and it stays finite when saturated") {
+TEST_CASE(
+    "a squashed Gaussian's gradients are its differences, and it stays finite when saturated") {
   const float mean = GENERATE(-0.5F, 1.25F, 40.0F);
   const float log_std = GENERATE(-25.0F, -1.0F, 0.5F, 3.0F);
   CAPTURE(mean, log_std);
@@ -167,9 +168,9 @@ TEST_CASE("a squashed Gaussian's slopes are its differences, and it stays finite
     return 3 * draw.action + 0.7 * draw.log_prob;
   };
   const SquashedGaussian gaussian(mean, log_std);
-  const SquashedSlopes slopes = gaussian.slopes(gaussian.draw(kNoise), 3, 0.7);
-  CHECK(slopes.mean == Approx((loss(kStep, 0) - loss(-kStep, 0)) / (2 * kStep)).margin(1e-5));
-  CHECK(slopes.log_std == Approx((loss(0, kStep) - loss(0, -kStep)) / (2 * kStep)).margin(1e-5));
+  const SquashedGrads grads = gaussian.grads(gaussian.draw(kNoise), 3, 0.7);
+  CHECK(grads.mean == Approx((loss(kStep, 0) - loss(-kStep, 0)) / (2 * kStep)).margin(1e-5));
+  CHECK(grads.log_std == Approx((loss(0, kStep) - loss(0, -kStep)) / (2 * kStep)).margin(1e-5));
 }
 
 TEST_CASE("first weights follow the layout and the seed") {

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "lib/core/wire.h"
+#include "lib/job/seat_model.h"
 #include "lib/rollout/sampler.h"
-#include "lib/rollout/seat_model.h"
 
 namespace rollq {
 
@@ -161,7 +161,8 @@ class TellingActor final : public Actor {
   }
 };
 
-/// A pinned lane of four such games, which one policy plays unless the request has a lineup.
+/// A pinned lane of four such games, which one policy plays unless the request has a policy
+/// mapping.
 struct GameLane {
   explicit GameLane(const GameRules& rules, int steps, const ModelSettings& model = {}) {
     request.env = boxed(wire::EnvironmentT());
@@ -173,7 +174,8 @@ struct GameLane {
   }
 
   wire::FragmentT roll() {
-    const std::vector<LoadedPolicy> loaded(policies_in(request.lineup.get()), {&policy, &actor});
+    const std::vector<LoadedPolicy> loaded(policies_in(request.policy_mapping.get()),
+                                           {&policy, &actor});
     wire::FragmentT fragment = run_rollout(request, {loaded}, &kept);
     request.lane_state = fragment.lane_state;
     return fragment;

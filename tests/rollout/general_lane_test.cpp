@@ -69,24 +69,25 @@ void finish(GameLane& lane, Trained& trained) {
 using Castings = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
 /// "own" and "rival" train, "past" is a pool of two with a vacant third place, and "random" is.
-std::unique_ptr<wire::LineupT> lineup_with(const Castings& castings) {
-  auto lineup = boxed(wire::LineupT());
+std::unique_ptr<wire::PolicyMappingT> mapping_with(const Castings& agents) {
+  auto policy_mapping = boxed(wire::PolicyMappingT());
   for (const std::string name : {"own", "past", "past", "past", "rival", "random"}) {
-    const auto place = static_cast<int>(lineup->players.size());
-    wire::PlayerT& player = *lineup->players.emplace_back(boxed(wire::PlayerT()));
+    const auto place = static_cast<int>(policy_mapping->players.size());
+    wire::PlayerT& player = *policy_mapping->players.emplace_back(boxed(wire::PlayerT()));
     player.policy = name;
     player.vacant = place == 3;
     player.blob = player.vacant || name == "random" ? -1 : 0;
     player.trains = name == "own" || name == "rival";
     player.age = name == "past" && !player.vacant ? place : 0;
   }
-  wire::SeatingT& seating = *lineup->seatings.emplace_back(boxed(wire::SeatingT()));
-  for (const auto& [agent, policies] : castings) {
-    wire::CastingT& casting = *seating.castings.emplace_back(boxed(wire::CastingT()));
-    casting.agent = agent;
-    casting.policies = policies;
+  wire::AgentMappingT& agent_mapping =
+      *policy_mapping->agent_mappings.emplace_back(boxed(wire::AgentMappingT()));
+  for (const auto& [agent, policies] : agents) {
+    wire::AgentPoliciesT& entry = *agent_mapping.agents.emplace_back(boxed(wire::AgentPoliciesT()));
+    entry.agent = agent;
+    entry.policies = policies;
   }
-  return lineup;
+  return policy_mapping;
 }
 
 }  // namespace
@@ -123,7 +124,8 @@ TEST_CASE(
   const GameRules rules{.seats = 3, .crash_at = 5};
   const auto play = [&](std::size_t second_half) {
     GameLane lane(rules, 7, {.memory = Memory::gru, .memory_width = 2});
-    if (has_rivals) lane.request.lineup = lineup_with({{"*", {"own", "past", "rival", "random"}}});
+    if (has_rivals)
+      lane.request.policy_mapping = mapping_with({{"*", {"own", "past", "rival", "random"}}});
     lane.kept.live->second_half = second_half;
     PatientActor actor;
     const std::vector<LoadedPolicy> loaded{{&lane.policy, &actor}};
@@ -150,7 +152,7 @@ TEST_CASE("for one plain seat the general lane gives the rows of the fast one") 
   Playing fast(id);
   Playing general(id);
   fast.request.complete_episodes = general.request.complete_episodes = GENERATE(false, true);
-  general.request.lineup = lineup_with({{"*", {"own"}}});
+  general.request.policy_mapping = mapping_with({{"*", {"own"}}});
   for (int fragment = 0; fragment < 3; ++fragment) {
     CHECK(general.roll().episode_returns == fast.roll().episode_returns);
     CHECK((general.next_rows() == fast.next_rows()));
@@ -257,7 +259,7 @@ TEST_CASE("rows hold each frame once, and the memory at the start of each sequen
 TEST_CASE("each policy that trains gets its own rows, and win rates by seat and opponent") {
   GameLane lane({.seats = 2}, 600);
   lane.request.complete_episodes = true;
-  lane.request.lineup = lineup_with({{"p0", {"own"}}, {"*", {"past", "rival", "random"}}});
+  lane.request.policy_mapping = mapping_with({{"p0", {"own"}}, {"*", {"past", "rival", "random"}}});
   const wire::FragmentT fragment = lane.roll();
   Trained own;
   Trained rival;
@@ -282,7 +284,7 @@ TEST_CASE("each policy that trains gets its own rows, and win rates by seat and 
   CHECK(rivalries < 0.5 * games);
   CHECK(own.returns == returns);
   CHECK(std::ranges::all_of(own.accounts, [](const auto& one) { return one.first.second == 0; }));
-  const Metrics metrics = Tallies(fragment).means();
+  const Metrics metrics = MetricSums(fragment).means();
   CHECK(metrics.at("win_rate/own") == wins / games);
   CHECK(metrics.at("win_rate/own/as/p0") == wins / games);
   CHECK(metrics.at("win_rate/own/against/rival") == wins_against_rival / rivalries);
@@ -291,12 +293,12 @@ TEST_CASE("each policy that trains gets its own rows, and win rates by seat and 
   CHECK(metrics.at("episode/moves") == static_cast<double>(*fragment.steps) / games);
 }
 
-TEST_CASE("a turn without a legal action, and a lineup that does not fit, are named") {
+TEST_CASE("a turn without a legal action, and a policy mapping that does not fit, are named") {
   CHECK_THROWS_WITH(GameLane({.seats = 1, .blocked_at = 5}, 10).roll(),
                     says("action_mask allows no action") && says("step 5") && says("'p0'"));
-  const auto roll_with = [](const Castings& castings) {
+  const auto roll_with = [](const Castings& agents) {
     GameLane lane({}, 1);
-    lane.request.lineup = lineup_with(castings);
+    lane.request.policy_mapping = mapping_with(agents);
     lane.roll();
   };
   CHECK_THROWS_WITH(roll_with({{"p0", {"own"}}}), says("no policy plays the agent 'p1'"));
@@ -304,7 +306,8 @@ TEST_CASE("a turn without a legal action, and a lineup that does not fit, are na
 
   EnvSpec unlike{"Unlike", {{"a", FlatSpace::box({0}, {1}), FlatSpace::discrete(2)}}};
   unlike.seats.push_back({"b", FlatSpace::box({0}, {1}), FlatSpace::discrete(3)});
-  CHECK_THROWS_WITH(Cast(nullptr, unlike), says("cannot play both") && says("Discrete(3)"));
+  CHECK_THROWS_WITH(PolicyMapping(nullptr, unlike),
+                    says("cannot play both") && says("Discrete(3)"));
 }
 
 TEST_CASE("for action values and for logs, each final observation comes with its own mask") {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lib/env/registry.h"
+#include "lib/job/seat_model.h"
 #include "lib/rollout/sampler.h"
-#include "lib/rollout/seat_model.h"
 
 namespace rollq {
 

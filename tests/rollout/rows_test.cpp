@@ -1,4 +1,4 @@
-#include "lib/rollout/rows.h"
+#include "lib/batch/rows.h"
 
 #include <cmath>
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "lib/batch/rows.h"
 #include "lib/core/error.h"
-#include "lib/rollout/rows.h"
 #include "tests/rollout/playing.h"
 #include "tests/support/catch.h"
 

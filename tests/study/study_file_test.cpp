@@ -4,7 +4,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/job_file.h"
 #include "lib/study/trial_command.h"
 #include "lib/study/trial_job.h"
 #include "tests/study/study_text.h"

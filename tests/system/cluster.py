@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("ROLLQ_BIN", ROOT / "build/bin")).resolve()
 NATS_SERVER = os.environ.get("ROLLQ_NATS_SERVER") or str(ROOT / ".deps/nats/nats-server")
 LEASE = "1.5s"
-HAS_TORCH = (BIN.parent / "lib/librollq_nn.so").exists()
+HAS_TORCH = (BIN.parent / "lib/librollq_torch.so").exists()
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="needs LibTorch")
 
 

@@ -157,7 +157,7 @@ space.x = {{ uniform = [0, 1] }}
 def test_a_file_that_is_still_arriving_is_not_fetched_under_its_name(cluster):
     small_broker(cluster)
     job = start(cluster, *shell(f"{LINES} > $ROLLQ_DIR/large"))
-    cluster.status_when(job, lambda status: status["blocked"], "a full broker")
+    cluster.status_when(job, lambda status: "store" in (status["waiting"] or ""), "a full broker")
     assert "larger --storage" in cluster.rollq("status").stderr
     assert "has not ended" in cluster.rollq("fetch", job, "--out", "out").stderr
     assert [path.name for path in (cluster.folder / "out").iterdir()] == ["_rollq"]

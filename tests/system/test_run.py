@@ -175,8 +175,8 @@ def test_a_flood_on_both_streams_arrives_whole_through_a_small_worker(cluster):
     assert arrived == [True, True]
     assert paths[0].stat().st_size == size
     if "asan" not in Path(f"/proc/{small.pid}/maps").read_text():
-        keepers = [p.pid for p in small.descendants() if p.name() == "rollq-keeper"]
-        states = [Path(f"/proc/{pid}/status").read_text() for pid in (small.pid, *keepers)]
+        supervisors = [p.pid for p in small.descendants() if p.name() == "rollq-supervise"]
+        states = [Path(f"/proc/{pid}/status").read_text() for pid in (small.pid, *supervisors)]
         assert sum(int(text.split("VmHWM:")[1].split()[0]) for text in states) < 64 * 1024
 
 

@@ -162,7 +162,7 @@ def test_every_version_of_each_binary_format_is_stored():
     ("source", "constant", "files", "version_of"),
     [
         (
-            "lib/job/run_folder.cpp",
+            "lib/run/run_folder.cpp",
             "kRunFormatVersion",
             "*/run.json",
             lambda data: json.loads(data)["format_version"],

@@ -12,7 +12,7 @@
 #include "lib/hosted/env_source.h"
 #include "lib/hosted/host_main.h"
 #include "lib/hosted/random_play.h"
-#include "lib/job/job_file.h"
+#include "lib/jobfile/job_file.h"
 
 namespace rollq {
 namespace {

@@ -14,9 +14,9 @@
 #include <iostream>
 #include <numeric>
 
+#include "lib/backends/fused/fused.h"
+#include "lib/backends/fused/kernels.h"
 #include "lib/core/error.h"
-#include "lib/fused/fused.h"
-#include "lib/fused/kernels.h"
 
 namespace rollq {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "lib/core/error.h"
-#include "lib/job/job_file.h"
-#include "lib/job/job_keys.h"
+#include "lib/jobfile/job_file.h"
+#include "lib/jobfile/job_keys.h"
 #include "lib/study/study_file.h"
 
 int main(int argc, char** argv) {

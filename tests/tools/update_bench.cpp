@@ -6,12 +6,12 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "learner/algorithms/algorithm.h"
-#include "lib/backend/backend.h"
+#include "lib/algorithms/algorithm.h"
+#include "lib/backends/backend.h"
+#include "lib/batch/rows.h"
 #include "lib/core/clock.h"
 #include "lib/core/program.h"
-#include "lib/job/job_file.h"
-#include "lib/rollout/rows.h"
+#include "lib/jobfile/job_file.h"
 
 namespace rollq {
 namespace {
@@ -77,8 +77,8 @@ json time_updates(const json& work) {
                                          .gpu = work["device"] == "cuda" ? 0 : -1,
                                          .precision = settings.train.precision,
                                          .graphs = settings.train.graphs});
-  const auto forerunner = work["ahead"] ? algorithm->forerunner() : nullptr;
-  if (forerunner) forerunner(rows);
+  const auto prefetch = work["ahead"] ? algorithm->prefetch() : nullptr;
+  if (prefetch) prefetch(rows);
   json found;
   for (int update = 0; update < work["updates"]; ++update) {
     const DeviceUse before = device_use();
@@ -86,7 +86,7 @@ json time_updates(const json& work) {
     {
       // The next batch arrives during this update.
       const std::jthread arrival([&] {
-        if (forerunner) forerunner(rows);
+        if (prefetch) prefetch(rows);
       });
       algorithm->update(rows, 0);
       algorithm->policy();

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "lib/job/run_folder.h"
+#include "lib/run/run_folder.h"
 
 namespace {
 

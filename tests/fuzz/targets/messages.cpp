@@ -3,10 +3,13 @@
 #include <map>
 #include <stdexcept>
 
-#include "lib/backend/backend.h"
+#include "lib/backends/backend.h"
+#include "lib/batch/returns.h"
 #include "lib/broker/chunks.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/queues.h"
+#include "lib/broker/status_json.h"
+#include "lib/bundle/file_bundle.h"
 #include "lib/command/command_queues.h"
 #include "lib/command/command_settings.h"
 #include "lib/core/hash.h"
@@ -14,12 +17,9 @@
 #include "lib/env/environment.h"
 #include "lib/env/registry.h"
 #include "lib/job/checkpoint.h"
+#include "lib/job/seat_model.h"
 #include "lib/model/policy.h"
-#include "lib/parcel/parcel.h"
-#include "lib/rollout/returns.h"
 #include "lib/rollout/sampler.h"
-#include "lib/rollout/seat_model.h"
-#include "lib/tracking/status_json.h"
 #include "producer/drivers/batch.h"
 #include "schema/checkpoint_generated.h"
 #include "schema/chunk_generated.h"
@@ -157,13 +157,13 @@ void read_chunk(const Bytes& input) {
   if (rest.offset >= std::ssize(rest.data)) joiner.add(encode(rest), {});
 }
 
-Bytes a_parcel() {
-  wire::ParcelT parcel;
-  parcel.paths = {"data/a.txt"};
-  parcel.sizes = {1};
-  parcel.hashes = {content_hash(bytes_of("a"))};
-  parcel.modes = {0644};
-  return encode(parcel);
+Bytes a_bundle() {
+  wire::FileBundleT bundle;
+  bundle.paths = {"data/a.txt"};
+  bundle.sizes = {1};
+  bundle.hashes = {content_hash(bytes_of("a"))};
+  bundle.modes = {0644};
+  return encode(bundle);
 }
 
 template <class Message>
@@ -197,7 +197,7 @@ const std::map<std::string_view, Reader>& readers() {
         reader<wire::JobStatusT>(
             encode(wire::JobStatusT()),
             [](const Bytes& in) { json_text(status_json(decode<wire::JobStatusT>(in))); }),
-        reader<wire::ParcelT>(a_parcel(), decode_parcel),
+        reader<wire::FileBundleT>(a_bundle(), decode_bundle),
         reader<wire::PolicyT>(encode_policy(policy()),
                               [](const Bytes& in) { played(short_rollout(), decode_policy(in)); }),
         reader<wire::PresenceT>(encode(a_worker()), read_presence),

@@ -1,0 +1,210 @@
+#include "lib/algorithms/model_algorithm.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "lib/backends/backend.h"
+#include "lib/batch/observations.h"
+#include "lib/batch/rows.h"
+#include "lib/core/error.h"
+#include "lib/core/text.h"
+#include "lib/job/job_scripts.h"
+#include "lib/jobfile/job_checks.h"
+#include "lib/model/finite.h"
+
+namespace rollq {
+namespace {
+
+// The parts of a saved state.
+constexpr std::string_view kTrainerPart = "trainer.";
+constexpr std::string_view kFilterPart = "filter.";
+constexpr std::string_view kActivationPart = "activation";
+constexpr std::string_view kActorPart = "actor";
+constexpr std::string_view kUpdatesPart = "updates";
+
+/// For example "4 inputs, tanh layers [64, 64] and 2 discrete actions".
+std::string saved_actor(const Columns& state) {
+  if (const Column* text = state.find(kActorPart)) return printable(text_of(text->bytes()));
+  // A state without that part is of a plain MLP.
+  const Columns weights = state.under(kTrainerPart);
+  const std::size_t inputs = weights.at("actor.0.weight").row_size();
+  std::vector<std::size_t> widths;
+  while (const Column* layer = weights.find(fmt::format("actor.{}.weight", widths.size()))) {
+    widths.push_back(layer->rows());
+  }
+  return fmt::format("{} inputs, {:.20} layers [{}] and {} {} actions", inputs,
+                     text_of(state.get<std::uint8_t>(kActivationPart)),
+                     fmt::join(widths.begin(), widths.end() - 1, ", "), widths.back(),
+                     weights.find("actor.log_std") == nullptr ? "discrete" : "continuous");
+}
+
+bool same_layout(const Columns& a, const Columns& b) {
+  return std::ranges::equal(a, b, [](const auto& x, const auto& y) {
+    return x.first == y.first && x.second.shape() == y.second.shape();
+  });
+}
+
+void require_storable(const ModelSpec& model, const RolloutSettings& rollout, double other_floats) {
+  const int actor_copies = acting_copies(rollout) + (model.has_action_values() ? 1 : 0);
+  double bytes = other_floats * sizeof(float);
+  for (const auto& [name, shape] : weight_layout(model)) {
+    const double copies = kTrainedCopies + (name.starts_with("actor.") ? actor_copies : 0);
+    bytes += std::accumulate(shape.begin(), shape.end(), copies * sizeof(float), std::multiplies());
+  }
+  if (bytes <= kLargestCheckpoint) return;
+  throw InputError(fmt::format(
+      "a checkpoint of a model with {} would take {:.0f} MB and the limit is {:.0f} MB; make the "
+      "model smaller or lower rollout.lag",
+      describe_actor(model), bytes / 1e6, kLargestCheckpoint / 1e6));
+}
+
+}  // namespace
+
+ModelAlgorithm::ModelAlgorithm(JobSettings settings, ModelSpec model, const BackendChoice& backend,
+                               double other_floats)
+    : settings_(std::move(settings)),
+      model_(std::move(model)),
+      observations_(model_.bytes ? 0 : model_.inputs) {
+  model_.script = script_at(settings_, settings_.model.file);
+  require_storable(model_, settings_.rollout, other_floats);
+  const Columns weights = starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
+                                           static_cast<float>(settings_.model.log_std));
+  trainer_ = make_trainer(model_, backend, script_at(settings_, settings_.train.loss));
+  trainer_->load(weights);
+}
+
+void ModelAlgorithm::add_to_filter(std::span<const float> inputs) {
+  if (settings_.model.observation_filter == FilterKind::mean_std) observations_.add(inputs);
+}
+
+void ModelAlgorithm::add_to_filter(const Columns& rows) {
+  if (settings_.model.observation_filter == FilterKind::none) return;
+  const Columns stacked = staged_observations(model_, rows, segments_of(rows));
+  add_to_filter(
+      stacked.get<float>(staged::kObservation).first(rows.at(row::kAction).rows() * model_.inputs));
+}
+
+void ModelAlgorithm::merge_into_filter(const Columns& moments) {
+  if (settings_.model.observation_filter == FilterKind::none) return;
+  Moments seen(observations_.width());
+  seen.load(moments);
+  observations_.add(seen);
+}
+
+AdamStep ModelAlgorithm::adam_step(std::int64_t steps) const {
+  return {.lr = static_cast<float>(settings_.train.lr.at(steps)),
+          .max_gradient_norm = static_cast<float>(settings_.train.max_gradient_norm)};
+}
+
+std::string ModelAlgorithm::first_non_finite(const LossStatistics& statistics) const {
+  if (!std::isfinite(statistics.value_loss)) return "the value loss";
+  if (!std::isfinite(statistics.policy_loss)) return "the policy loss";
+  if (!std::isfinite(statistics.entropy)) return "the entropy";
+  if (!std::isfinite(statistics.gradient_norm)) return "the gradient";
+  for (const auto& [name, column] : weights()) {
+    if (!all_finite(column.as<float>())) return name;
+  }
+  return {};
+}
+
+void ModelAlgorithm::require_finite(std::string_view what, const AdamStep& step) const {
+  if (what.empty()) return;
+  // A resume can change neither of these, and not every job takes them.
+  std::string others;
+  if (settings_.algorithm != AlgorithmKind::bc) {
+    others +=
+        fmt::format(". If rewards are large, start anew with a lower train.reward_scale (now {})",
+                    settings_.train.reward_scale);
+  }
+  if (!model_.bytes && settings_.model.observation_filter == FilterKind::none) {
+    others +=
+        R"(. If observations are large, start anew with model.observation_filter = "mean_std")";
+  }
+  throw Error(fmt::format("{} became NaN or infinite in update {}. Lower train.lr (now {}){}", what,
+                          updates_, step.lr, others));
+}
+
+ObservationFilter ModelAlgorithm::filter() const {
+  ObservationFilter filter;
+  if (observations_.count() == 0) return filter;
+  for (std::size_t i = 0; i < observations_.width(); ++i) {
+    filter.mean.push_back(static_cast<float>(observations_.mean(i)));
+    filter.scale.push_back(static_cast<float>(observations_.inverse_deviation(i)));
+  }
+  return filter;
+}
+
+Policy ModelAlgorithm::policy() const {
+  Policy policy{.version = updates_, .model = acting_model(model_), .filter = filter()};
+  const Columns all = weights();
+  for (const WeightLayout& weight : weight_layout(policy.model)) {
+    policy.weights.set(weight.name, all.at(weight.name));
+  }
+  return policy;
+}
+
+Columns ModelAlgorithm::save() const {
+  Columns state;
+  state.set(kUpdatesPart, Column::of(std::array{updates_}));
+  state.set(kActivationPart, Column::of(bytes_of(name_of(model_.activation))));
+  state.set(kActorPart, Column::of(bytes_of(describe_actor(model_))));
+  state.merge(trainer_->save(), kTrainerPart);
+  state.merge(observations_.save(), kFilterPart);
+  return state;
+}
+
+void ModelAlgorithm::load(const Columns& state) {
+  require_same_actor(state);
+  if (state.under(kTrainerPart).under("critic.").empty() != weights().under("critic.").empty()) {
+    throw FormatError("the saved state is another algorithm's; start from it with model.init_from");
+  }
+  const std::int64_t updates = state.get<std::int64_t>(kUpdatesPart, {1}).front();
+  if (updates < 0) throw FormatError(fmt::format("the saved state counts {} updates", updates));
+  trainer_->load(state.under(kTrainerPart));
+  observations_.load(state.under(kFilterPart));
+  updates_ = updates;
+}
+
+void ModelAlgorithm::start_from(const Columns& state) {
+  require_same_actor(state);
+  Moments observations(observations_.width());
+  observations.load(state.under(kFilterPart));
+  if (observations.count() == 0 && settings_.model.observation_filter != FilterKind::none) {
+    throw InputError(
+        "the saved model learnt without an observation filter, and one would change all that it "
+        "sees; set model.observation_filter = \"none\"");
+  }
+  // A critic that the other job lacks, or has in another form, keeps its first weights.
+  const Columns saved = state.under(kTrainerPart);
+  Columns chosen = weights();
+  if (!same_layout(saved.under("actor."), chosen.under("actor."))) {
+    throw InputError(
+        "the parameters that learn in model.file have other names or shapes than the saved "
+        "model's; "
+        "use the file that it was trained with, or remove model.init_from");
+  }
+  const bool has_critic = same_layout(saved.under("critic."), chosen.under("critic."));
+  for (const WeightLayout& weight : weight_layout(model_)) {
+    if (has_critic || !weight.name.starts_with("critic.")) {
+      chosen.set(weight.name, saved.at(weight.name));
+    }
+  }
+  trainer_->load(chosen);
+  observations_ = std::move(observations);
+}
+
+void ModelAlgorithm::require_same_actor(const Columns& state) const {
+  const std::string saved = saved_actor(state);
+  const std::string own = describe_actor(model_);
+  if (saved == own) return;
+  throw FormatError(
+      fmt::format("the saved model has {}, but this job's has {}; make [model], "
+                  "the environment's spaces and the kind of algorithm the same in both",
+                  saved, own));
+}
+
+}  // namespace rollq

@@ -1,0 +1,66 @@
+// What any algorithm around one model has: its trainer, its observation filter, the policy that it
+// publishes, and the state of all three.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "lib/algorithms/algorithm.h"
+#include "lib/core/moments.h"
+#include "lib/model/trainer.h"
+
+namespace rollq {
+
+/// Published settings for DQN and SAC assume it.
+constexpr float kPyTorchAdamEpsilon = 1e-8F;
+
+/// One that has more state adds it to what save gives, and takes it in load.
+class ModelAlgorithm : public Algorithm {
+ public:
+  Policy policy() const override;
+  Columns weights() const override { return trainer_->weights(); }
+  Columns save() const override;
+  void load(const Columns& state) override;
+  void start_from(const Columns& state) override;
+
+ protected:
+  /// `model` is what model_for gave. Throws InputError if a checkpoint could not hold it together
+  /// with `other_floats` of the algorithm's own.
+  ModelAlgorithm(JobSettings settings, ModelSpec model, const BackendChoice& backend,
+                 double other_floats = 0);
+
+  const JobSettings& settings() const { return settings_; }
+  const ModelSpec& model() const { return model_; }
+  std::int64_t updates() const { return updates_; }
+  Trainer& trainer() { return *trainer_; }
+
+  /// If the job has a filter, moves it by these whole rows of the model's inputs, or by the
+  /// observations of a batch.
+  void add_to_filter(std::span<const float> inputs);
+  void add_to_filter(const Columns& rows);
+  /// The same by the saved Moments of inputs that were seen elsewhere.
+  void merge_into_filter(const Columns& moments);
+  ObservationFilter filter() const;
+
+  /// With the job's learning rate after so many steps, and its limit.
+  AdamStep adam_step(std::int64_t steps) const;
+
+  void count_update() { ++updates_; }
+
+  /// The first of the statistics and weights that is not finite, or empty if all are.
+  std::string first_non_finite(const LossStatistics& statistics) const;
+
+  /// Unless `what` is empty, throws Error that says it is not finite and what to change.
+  void require_finite(std::string_view what, const AdamStep& step) const;
+
+ private:
+  void require_same_actor(const Columns& state) const;
+
+  JobSettings settings_;
+  ModelSpec model_;
+  std::unique_ptr<Trainer> trainer_;
+  Moments observations_;
+  std::int64_t updates_ = 0;
+};
+
+}  // namespace rollq

@@ -1,0 +1,34 @@
+// Plain policy gradient (Williams 1992): one step on each batch, with no critic. The batch's mean
+// return is the baseline.
+#include "lib/algorithms/on_policy.h"
+
+namespace rollq {
+namespace {
+
+class PolicyGradient final : public OnPolicyAlgorithm {
+ public:
+  PolicyGradient(const JobSettings& settings, const Seat& seat, const BackendChoice& backend)
+      : OnPolicyAlgorithm(settings, seat, backend, /*critic=*/false) {}
+
+  Metrics update(const Columns& rows, std::int64_t steps) override {
+    const TrainSettings& train = settings().train;
+
+    stage_batch(rows, {.kind = AdvantageRule::Kind::returns, .gamma = train.gamma});
+
+    const PolicyGradientLoss loss{.objective = PolicyGradientLoss::Objective::plain,
+                                  .value = 0,
+                                  .entropy = static_cast<float>(train.entropy.at(steps))};
+    const AdamStep step = adam_step(steps);
+    trainer().apply(trainer().gradient(loss, all_units()), step);
+    return finish_update(take_statistics(), step);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Algorithm> make_pg(const JobSettings& settings, const Seat& seat,
+                                   const BackendChoice& backend) {
+  return std::make_unique<PolicyGradient>(settings, seat, backend);
+}
+
+}  // namespace rollq

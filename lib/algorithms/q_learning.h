@@ -1,0 +1,52 @@
+// The learning step of DQN, from replay or from logs, and of conservative Q-learning.
+#pragma once
+
+#include "lib/algorithms/model_algorithm.h"
+#include "lib/batch/transitions.h"
+
+namespace rollq {
+
+/// rewards + discounts * the value in `valuing` of the best action in `choosing`. Both are scores
+/// of the later observations: the target network's twice (Mnih et al. 2015), or for double
+/// Q-learning those of the network in training to choose (van Hasselt et al. 2016).
+void q_targets(std::span<const float> rewards, std::span<const float> discounts,
+               std::span<const float> choosing, std::span<const float> valuing,
+               std::span<float> targets);
+
+/// A network of action values with its target network, as `dqn` in the settings says. An update is
+/// any number of calls of learn, and then finish_update.
+class QLearning : public ModelAlgorithm {
+ public:
+  Columns save() const override;
+  void load(const Columns& state) override;
+
+ protected:
+  /// `conservative` weighs the term of CQL: see TemporalDifferenceLoss.
+  QLearning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
+            double conservative = 0);
+
+  /// One gradient step, and after each train.target_every of them a copy to the target network.
+  /// `errors` gets Q - target for each transition. If it is empty, no device is waited for.
+  void learn(const Transitions& transitions, std::int64_t steps, std::span<float> errors = {});
+
+  /// Counts the update and returns its metrics. Throws Error if a number is no longer finite.
+  Metrics finish_update(std::int64_t steps);
+
+  std::int64_t gradient_steps() const { return gradient_steps_; }
+
+ private:
+  void stage_targets(const Transitions& transitions);
+
+  float conservative_;
+  std::int64_t gradient_steps_ = 0;
+
+  /// In the update under way.
+  bool has_learnt_ = false;
+
+  /// Kept from step to step for their memory.
+  Columns terms_;
+  std::vector<std::uint32_t> rows_;
+  std::vector<float> target_scores_, current_scores_;
+};
+
+}  // namespace rollq

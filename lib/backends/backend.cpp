@@ -1,0 +1,102 @@
+#include "lib/backends/backend.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "lib/backends/fused/fused.h"
+#include "lib/backends/torch/module.h"
+#include "lib/core/error.h"
+#include "lib/core/files.h"
+
+namespace rollq {
+namespace {
+
+std::filesystem::path module_path() {
+  return program_folder().parent_path() / "lib/librollq_torch.so";
+}
+
+std::atomic<const TorchModule*> loaded_module = nullptr;
+
+const TorchModule& load_torch_module() {
+  if (!torch_installed()) {
+    throw Error(fmt::format(
+        "this job needs LibTorch, and {} is missing. Build it with scripts/setup and "
+        "scripts/build. Only a plain MLP with the built-in loss and no GPU does without",
+        module_path().string()));
+  }
+  // Never closed: LibTorch cannot be unloaded safely.
+  void* library = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* module = library == nullptr ? nullptr : dlsym(library, kTorchModuleSymbol);
+  if (module == nullptr) {
+    throw Error(fmt::format(
+        "cannot load LibTorch: {}. If it was moved or upgraded, run scripts/build again. For an "
+        "installed rollq, link the LibTorch that it was built with as {}",
+        dlerror(), (program_folder().parent_path() / "lib/libtorch").string()));
+  }
+  loaded_module = static_cast<const TorchModule*>(module);
+  return *loaded_module;
+}
+
+const TorchModule& torch_module() {
+  static const TorchModule& module = load_torch_module();
+  return module;
+}
+
+bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
+  if (choice.backend == Backend::fused && choice.gpu >= 0) {
+    throw InputError(
+        "the fused back end runs only on a CPU; set train.backend = \"torch\" to use a GPU");
+  }
+  if (choice.backend == Backend::fused && spec.needs_torch()) {
+    throw InputError(
+        "the fused back end runs only plain MLPs, and this model needs LibTorch; set "
+        "train.backend = \"auto\"");
+  }
+  return choice.backend == Backend::torch || choice.gpu >= 0 || spec.needs_torch();
+}
+
+}  // namespace
+
+std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
+  return uses_torch(choice, acting_model(spec)) ? torch_module().make_actor(spec, choice)
+                                                : fused::make_actor(spec);
+}
+
+std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
+                                      const Script& loss) {
+  return uses_torch(choice, spec) || !loss.empty() ? torch_module().make_trainer(spec, choice, loss)
+                                                   : fused::make_trainer(spec, choice.threads);
+}
+
+std::unique_ptr<SoftSteps> make_soft_steps(const SoftTrainers& trainers, const SoftRule& rule) {
+  return trainers.actor->estimates_on_device() ? torch_module().make_soft_steps(trainers, rule)
+                                               : nullptr;
+}
+
+std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {
+  return loss.empty() ? nullptr : torch_module().make_postprocessor(loss);
+}
+
+Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std) {
+  const Columns of_script =
+      spec.script.empty() ? Columns() : torch_module().read_script_model(spec);
+  Columns weights = initial_weights(spec, seed, log_std);
+  weights.merge(of_script);
+  return weights;
+}
+
+StateDict script_state_dict(const ModelSpec& spec, const Columns& weights) {
+  return torch_module().script_state_dict(spec, weights);
+}
+
+DeviceUse device_use() {
+  const TorchModule* module = loaded_module;
+  return module == nullptr ? DeviceUse() : module->device_use();
+}
+
+bool torch_installed() { return std::filesystem::exists(module_path()); }
+
+}  // namespace rollq

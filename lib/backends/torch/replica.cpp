@@ -1,0 +1,41 @@
+#include "lib/backends/torch/replica.h"
+
+namespace rollq::nn {
+namespace {
+
+/// The most gradients of chunks that are held at once.
+constexpr std::size_t kChunksAtOnce = 32;
+
+}  // namespace
+
+Replica::Replica(const ModelSpec& spec, at::Device device, const BackendChoice& choice)
+    : network_(spec, device, choice.precision), batch_(spec, device) {
+  if (choice.graphs && GraphedGradients::suit(spec)) graphed_.emplace(network_, batch_);
+}
+
+Share Replica::differentiate(const RowLoss& loss, Chunk units, Chunks& chunks) {
+  const std::vector<Chunk> parts = chunks.split(units, batch_);
+  // Several chunks are large enough to keep a GPU busy without a graph.
+  if (graphed_ && parts.size() == 1) {
+    const GradientSums sums = graphed_->of(loss, units);
+    return {sums.gradient, {sums.statistics}, {sums.errors}};
+  }
+  const std::vector<Term> terms = terms_of(loss, network_.spec(), batch_);
+  Share share;
+  for (std::size_t first = 0; first < parts.size(); first += kChunksAtOnce) {
+    std::vector<GradientSums> found(std::min(kChunksAtOnce, parts.size() - first));
+    chunks.for_each(found.size(), [&](std::size_t i) {
+      const Selection selection = batch_.select(parts[first + i]);
+      found[i] =
+          gradient_sums(loss, network_, selection.inputs, gather_terms(terms, batch_, selection));
+    });
+    for (const auto& [gradient, statistics, errors] : found) {
+      share.gradient = share.gradient.defined() ? share.gradient.add_(gradient) : gradient;
+      share.statistics.push_back(statistics);
+      share.errors.push_back(errors);
+    }
+  }
+  return share;
+}
+
+}  // namespace rollq::nn

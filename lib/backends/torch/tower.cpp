@@ -1,0 +1,169 @@
+#include "lib/backends/torch/tower.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/elu.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/gru.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/lstm.h>
+#include <c10/core/GradMode.h>
+
+#include <array>
+#include <cmath>
+
+#include "lib/core/error.h"
+#include "lib/model/staged.h"
+
+namespace rollq::nn {
+namespace {
+
+at::Tensor activate(Activation activation, const at::Tensor& x) {
+  switch (activation) {
+    case Activation::tanh:
+      return x.tanh();
+    case Activation::relu:
+      return x.relu_();
+    case Activation::elu:
+      return at::elu(x);
+  }
+  throw Error("the model has an unknown activation");
+}
+
+/// Views of one new array. For weights that lie any other way, cuDNN warns at each call.
+std::vector<at::Tensor> laid_end_to_end(std::vector<at::Tensor> weights) {
+  std::vector<at::Tensor> rows;
+  rows.reserve(weights.size());
+  for (const at::Tensor& weight : weights) rows.push_back(weight.flatten());
+  const at::Tensor all = at::cat(rows);
+  std::int64_t start = 0;
+  for (at::Tensor& weight : weights) {
+    weight = all.narrow(0, start, weight.numel()).view(weight.sizes());
+    start += weight.numel();
+  }
+  return weights;
+}
+
+/// Added to a frame's variance, so that a blank one stays blank.
+constexpr double kMinVariance = kByteScale * kByteScale;
+
+/// What the network sees of each byte in `plane`.
+std::array<float, 256> byte_values(ByteView plane, bool standardize) {
+  std::array<float, 256> values{};
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) * kByteScale;
+  if (!standardize) return values;
+  std::uint64_t sum = 0;
+  std::uint64_t squares = 0;
+  for (const std::uint64_t byte : plane) {
+    sum += byte;
+    squares += byte * byte;
+  }
+  const auto count = static_cast<double>(plane.size());
+  const double mean = static_cast<double>(sum) / count * kByteScale;
+  const double variance =
+      static_cast<double>(squares) / count * kByteScale * kByteScale - mean * mean;
+  const double scale = 1 / std::sqrt(variance + kMinVariance);
+  for (float& value : values) value = static_cast<float>((value - mean) * scale);
+  return values;
+}
+
+/// Scales bytes and puts their channels last in one pass, which takes LibTorch several times as
+/// long on a CPU.
+at::Tensor interleaved(const at::Tensor& bytes, const ModelSpec& spec) {
+  const auto [channels, height, width] = spec.image();
+  const std::int64_t rows = bytes.size(0);
+  const std::int64_t pixels = height * width;
+  const at::Tensor floats = at::empty({rows, height, width, channels}, at::kFloat);
+  const auto* from = bytes.data_ptr<std::uint8_t>();
+  for (std::int64_t plane = 0; plane < rows * channels; ++plane, from += pixels) {
+    const auto values = byte_values(ByteView(from, pixels), spec.standardize_frames);
+    float* to = floats.data_ptr<float>() + plane / channels * channels * pixels + plane % channels;
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < pixels; ++i) to[i * channels] = values[from[i]];
+  }
+  return floats.permute({0, 3, 1, 2});
+}
+
+}  // namespace
+
+at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type) {
+  if (spec.convolutions.empty()) {
+    return spec.bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
+  }
+  if (spec.bytes && observations.is_cpu() && type == at::kFloat) {
+    return interleaved(observations.contiguous(), spec);
+  }
+  const Image image = spec.image();
+  at::Tensor x = observations.view({-1, image.channels, image.height, image.width});
+  if (spec.bytes) {
+    x = x.to(spec.standardize_frames ? at::kFloat : type, /*non_blocking=*/false, /*copy=*/false,
+             at::MemoryFormat::ChannelsLast)
+            .mul_(kByteScale);
+  }
+  if (spec.standardize_frames) {
+    x = x - x.mean({2, 3}, /*keepdim=*/true);
+    x = x * (x.square().mean({2, 3}, /*keepdim=*/true) + kMinVariance).rsqrt();
+  }
+  // Convolutions are fastest with the channels of a pixel side by side.
+  return x.contiguous(at::MemoryFormat::ChannelsLast);
+}
+
+Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network,
+             at::ScalarType type)
+    : spec_(&spec), type_(type) {
+  const auto layer = [&](const std::string& name) {
+    const auto weight = weights.find(network + "." + name + ".weight");
+    if (weight == weights.end()) return Layer();
+    return Layer{weight->second, weights.at(network + "." + name + ".bias")};
+  };
+  for (std::size_t i = 0; i < spec.convolutions.size(); ++i) {
+    convolutions_.push_back(layer("conv." + std::to_string(i)));
+  }
+  for (std::size_t i = 0; i < spec.hidden.size(); ++i) hidden_.push_back(layer(std::to_string(i)));
+  const Layer input = layer("memory.input");
+  const Layer state = layer("memory.state");
+  memory_ = {input.weight, state.weight, input.bias, state.bias};
+  head_ = layer(std::to_string(spec.hidden.size()));
+}
+
+at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {
+  for (std::size_t i = 0; i < convolutions_.size(); ++i) {
+    const std::int64_t stride = spec_->convolutions[i].stride;
+    x = activate(spec_->activation, at::conv2d(x.to(type_), convolutions_[i].weight.to(type_),
+                                               convolutions_[i].bias.to(type_), {stride, stride}));
+  }
+  if (!convolutions_.empty()) x = x.permute({0, 2, 3, 1}).flatten(1);
+  for (const Layer& layer : hidden_) {
+    x = activate(spec_->activation,
+                 at::linear(x.to(type_), layer.weight.to(type_), layer.bias.to(type_)));
+  }
+  x = x.to(at::kFloat);
+  return spec_->memory == Memory::none ? x : remember(x, steps, state);
+}
+
+at::Tensor Tower::remember(const at::Tensor& x, const at::Tensor& steps, at::Tensor& state) const {
+  // cuDNN keeps what a backward pass needs only if told so.
+  const bool train = c10::GradMode::is_enabled();
+  const std::vector<at::Tensor> weights = x.is_cuda() ? laid_end_to_end(memory_) : memory_;
+  if (spec_->memory == Memory::gru) {
+    const auto [outputs, last] =
+        at::gru(x, steps, state.unsqueeze(0).contiguous(), weights, /*has_biases=*/true,
+                /*num_layers=*/1, /*dropout=*/0, train, /*bidirectional=*/false);
+    state = last.squeeze(0);
+    return outputs;
+  }
+  const std::vector<at::Tensor> halves = state.unsqueeze(0).chunk(2, 2);
+  const auto [outputs, last, cells] =
+      at::lstm(x, steps, {halves[0].contiguous(), halves[1].contiguous()}, weights,
+               /*has_biases=*/true, /*num_layers=*/1, /*dropout=*/0, train,
+               /*bidirectional=*/false);
+  state = at::cat({last, cells}, 2).squeeze(0);
+  return outputs;
+}
+
+at::Tensor Tower::head(const at::Tensor& features) const {
+  return at::linear(features, head_.weight, head_.bias);
+}
+
+}  // namespace rollq::nn

@@ -1,0 +1,84 @@
+#include "lib/job/seat_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "lib/core/error.h"
+
+namespace rollq {
+namespace {
+
+/// A linear model between the seat's spaces.
+ModelSpec ends_of(const Seat& seat) {
+  const FlatSpace& seen = seat.observation;
+  if (seen.kind != FlatSpace::Kind::box || (seen.dtype != DType::f32 && !seen.is_image())) {
+    throw InputError(fmt::format("observations must be a box of f32 or an image, not {} of {}",
+                                 seen.describe(), name_of(seen.dtype)));
+  }
+  const FlatSpace& action = seat.action;
+  Head head = action.kind == FlatSpace::Kind::discrete ? Head::categorical : Head::gaussian;
+  if (action.kind == FlatSpace::Kind::composite) head = Head::composite;
+  return {.inputs = static_cast<int>(seen.size()) * seat.frame_stack,
+          .outputs = static_cast<int>(action.mask_size() + action.low.size()),
+          .head = head,
+          .parts = action.parts,
+          .frames = seat.frame_stack,
+          .bytes = seen.is_image()};
+}
+
+}  // namespace
+
+const Seat& only_seat(const EnvSpec& spec) {
+  if (spec.seats.size() == 1) return spec.seats.front();
+  throw InputError(fmt::format("{} has {} agents, and only single-agent environments can be run",
+                               spec.id, spec.seats.size()));
+}
+
+ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
+  ModelSpec spec = ends_of(seat);
+  if (spec.bytes && model.observation_filter != FilterKind::none) {
+    throw InputError(
+        "model.observation_filter is not for images, which are divided by 255; set it to \"none\"");
+  }
+  spec.hidden = model.hidden;
+  spec.activation = model.activation;
+  spec.critic = critic;
+  spec.shared_critic = critic && model.shared_critic;
+  spec.convolutions = model.convolutions;
+  spec.standardize_frames = model.standardize_frames;
+  spec.script.name = model.file;
+  if (!model.convolutions.empty() || !model.file.empty()) spec.frame = seat.observation.shape;
+  if (model.memory != Memory::none) {
+    spec.memory = model.memory;
+    spec.memory_width = model.memory_width;
+    spec.sequence = model.sequence;
+  }
+  // Throws if the convolutions do not fit.
+  weight_layout(spec);
+  return spec;
+}
+
+void require_fit(const ModelSpec& model, const Seat& seat, std::string_view env) {
+  ModelSpec needed = ends_of(seat);
+  if (!model.frame.empty()) needed.frame = seat.observation.shape;
+  if (same_ends(model, needed)) return;
+  throw FormatError(fmt::format("the policy has {}, but {} has {}", describe_spaces(model), env,
+                                describe_spaces(needed)));
+}
+
+void scale_action(const FlatSpace& space, std::span<const float> drawn, std::span<float> scaled) {
+  std::ranges::copy(drawn.first(space.parts.size()), scaled.begin());
+  drawn = drawn.subspan(space.parts.size());
+  scaled = scaled.subspan(space.parts.size());
+  for (std::size_t i = 0; i < drawn.size(); ++i) {
+    const double low = space.low[i];
+    const double high = space.high[i];
+    const double action = std::isfinite(high - low) ? (low + high) / 2 + (high - low) / 2 * drawn[i]
+                                                    : static_cast<double>(drawn[i]);
+    scaled[i] = static_cast<float>(std::clamp(action, low, high));
+  }
+}
+
+}  // namespace rollq

@@ -1,0 +1,106 @@
+#include "lib/jobfile/job_file.h"
+
+#include "lib/job/job_fields.h"
+#include "lib/jobfile/algorithm_keys.h"
+#include "lib/jobfile/job_checks.h"
+#include "lib/jobfile/job_keys.h"
+#include "lib/jobfile/model_keys.h"
+#include "lib/jobfile/policy_keys.h"
+
+namespace rollq {
+namespace {
+
+/// Other keys' defaults, and whether they may be stated, depend on the algorithm, on [model] and on
+/// each policy's kind. So the layers are read once for those.
+JobSettings defaults_for(const std::vector<SettingValue>& layers,
+                         const std::filesystem::path& folder, int defaults) {
+  JobSettings first = job_defaults(algorithm_named_in(layers), defaults);
+  first.policies = policies_named_in(layers);
+  SettingKeys keys = job_keys(first, folder);
+  for (const SettingValue& layer : layers) keys.read(layer);
+  derive_model_defaults(first.model, keys, "model");
+  JobSettings settings = job_defaults(first.algorithm, first.defaults);
+  for (const PolicySettings& policy : first.policies) {
+    settings.policies.push_back({.name = policy.name,
+                                 .random = policy.random,
+                                 .versions_of = policy.versions_of,
+                                 .model = first.model});
+  }
+  return settings;
+}
+
+std::string name_from(const std::filesystem::path& source) {
+  const std::string stem = source.stem();
+  return source != "-" && stem.size() <= kLongestJobName && is_utf8(stem) ? stem : "job";
+}
+
+JobSettings job_from(std::string_view text, const std::string& source,
+                     const std::filesystem::path& folder, std::span<const std::string> overrides,
+                     int defaults, std::span<const SettingValue> more = {}) {
+  std::vector<SettingValue> layers;
+  layers.push_back(parse_toml(text, source));
+  layers.insert(layers.end(), more.begin(), more.end());
+  for (const std::string& argument : overrides) layers.push_back(parse_override(argument));
+
+  JobSettings settings = defaults_for(layers, folder, defaults);
+  settings.name = name_from(source);
+  SettingKeys keys = job_keys(settings, folder);
+  for (const SettingValue& layer : layers) keys.read(layer);
+  derive_defaults(settings, keys);
+  check_job(settings, keys, source);
+  return settings;
+}
+
+}  // namespace
+
+JobSettings read_job_file(const std::filesystem::path& path, std::span<const std::string> overrides,
+                          int defaults) {
+  return job_from(read_settings_file(path), path.string(), path.parent_path(), overrides, defaults);
+}
+
+JobSettings parse_job(std::string_view text, const std::string& source,
+                      std::span<const std::string> overrides) {
+  return job_from(text, source, {}, overrides, kNewestDefaults);
+}
+
+JobSettings parse_stored_job(std::string_view text, const std::string& source,
+                             std::span<const std::string> overrides) {
+  return job_from(text, source, {}, overrides, kFirstDefaults);
+}
+
+JobSettings parse_job_at(std::string_view text, const std::filesystem::path& path,
+                         std::span<const SettingValue> layers, int defaults) {
+  return job_from(text, path.string(), path.parent_path(), {}, defaults, layers);
+}
+
+int defaults_in(const std::filesystem::path& stored_job) {
+  if (!std::filesystem::exists(stored_job)) return kNewestDefaults;
+  const SettingValue file = parse_toml(read_settings_file(stored_job), stored_job.string());
+  int defaults = kFirstDefaults;
+  for (const SettingValue& key : file.items) {
+    if (key.name == "defaults") whole_field(defaults, 1, kNewestDefaults).read(key, key.name);
+  }
+  return defaults;
+}
+
+std::string resolved_job(const JobSettings& settings) {
+  JobSettings bound = settings;
+  const SettingKeys keys = job_keys(bound);
+  if (!is_offline(settings) || !settings.env.id.empty()) return keys.toml();
+  // So that any kind of environment can be laid over an offline job.
+  SettingKeys kept;
+  for (const SettingKey& key : keys.all()) {
+    if (key.name.starts_with("env.") || key.name == "evaluation.function") continue;
+    kept.add(key.name, key.field, key.on_resume, key.help).barred = key.barred;
+  }
+  return kept.toml();
+}
+
+void check_resumable(const JobSettings& before, const JobSettings& now) {
+  check_same_policies(before, now);
+  JobSettings bound_before = before;
+  JobSettings bound_now = now;
+  check_fixed_keys(job_keys(bound_before), job_keys(bound_now));
+}
+
+}  // namespace rollq

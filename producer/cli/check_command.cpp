@@ -1,0 +1,32 @@
+#include "lib/core/text.h"
+#include "lib/jobfile/job_file.h"
+#include "producer/cli/data_check.h"
+#include "producer/cli/dry_run.h"
+#include "producer/cli/env_check.h"
+#include "producer/cli/job_view.h"
+#include "producer/drivers/requirements.h"
+#include "producer/submission/submission.h"
+
+namespace rollq {
+
+Output check_command(const Options& options) {
+  const JobSettings settings = read_job_file(options.target, options.overrides);
+  if (is_offline(settings)) return check_offline_job(settings, options.target);
+  const std::string resolved = new_submission(settings).job.settings;
+  EnvCheck env;
+  if (is_hosted(settings.env)) env = check_hosted_env(settings, options.episodes.value_or(3));
+  dry_run(settings, is_hosted(settings.env) ? env.spec : env_spec(settings.env));
+  const std::string irreproducible = why_irreproducible(settings);
+  say("{} is a valid job", options.target);
+  if (!irreproducible.empty()) say("it is not reproducible: {}", irreproducible);
+  return {{{"ok", true},
+           {"name", settings.name},
+           {"env", settings.env.id},
+           {"batch_steps", std::int64_t{settings.rollout.envs} * settings.rollout.steps},
+           {"reproducible", irreproducible.empty()},
+           {"played", env.played},
+           {"resolved", resolved}},
+          printable(resolved, true)};
+}
+
+}  // namespace rollq

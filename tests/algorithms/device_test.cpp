@@ -1,0 +1,214 @@
+// With `graphs`, a CPU works out advantages and targets as a GPU does: in tensors, with no wait.
+#include "lib/algorithms/algorithm.h"
+#include "lib/backends/backend.h"
+#include "lib/batch/recorder.h"
+#include "lib/batch/rows.h"
+#include "lib/core/error.h"
+#include "lib/jobfile/job_file.h"
+#include "tests/batch/made_rows.h"
+#include "tests/batch/replay_story.h"
+#include "tests/support/catch.h"
+
+namespace rollq {
+namespace {
+
+/// With every ending, and a segment of one row, after another policy than the learner's.
+Columns mixed_rows(std::uint64_t seed, const ModelSpec& model) {
+  RandomStream random(seed);
+  const auto normal = [&] { return static_cast<float>(random.normal()); };
+  constexpr std::array kEndings{SegmentEnd::terminated, SegmentEnd::truncated, SegmentEnd::cut};
+  std::vector<MadeSegment> segments;
+  std::int64_t sequences = 0;
+  for (const int length : {5, 1, 33, 16, 2, 9}) {
+    MadeSegment segment{std::ssize(segments), {}, kEndings[segments.size() % 3], normal()};
+    while (std::ssize(segment.steps) < length) {
+      segment.steps.push_back({normal(), normal(), static_cast<std::int32_t>(random.below(2)),
+                               static_cast<float>(random.uniform(0.2, 0.8))});
+    }
+    segments.push_back(segment);
+    if (model.memory != Memory::none) sequences += (length - 1) / model.sequence + 1;
+  }
+  Columns rows = made_rows(segments);
+  if (sequences == 0) return rows;
+  std::ranges::generate(rows.add<float>(row::kMemory, {sequences, model.memory_size()}), normal);
+  return rows;
+}
+
+/// One episode of a seat with two continuous actions.
+Columns continuous_episode(const Seat& seat, int number) {
+  RandomStream random(number);
+  const auto numbers = [&](std::size_t count) {
+    std::vector<float> made(count);
+    for (float& x : made) x = static_cast<float>(random.uniform(-1, 1));
+    return made;
+  };
+  const std::uint32_t env = 0;
+  Recorder recorder(seat, 1, 0);
+  for (int step = 0; step < 12; ++step) {
+    recorder.add_decisions({{&env, 1}, numbers(3), {}, numbers(2), numbers(1)});
+    recorder.add_rewards(numbers(1));
+  }
+  recorder.end_segment(
+      env, number, number % 2 == 0 ? SegmentEnd::terminated : SegmentEnd::truncated, numbers(3));
+  return recorder.rows();
+}
+
+/// The first GPU if it can be used, and else the CPU.
+int best_device() {
+  try {
+    make_actor({.inputs = 1, .outputs = 1}, {.backend = Backend::torch, .gpu = 0});
+    return 0;
+  } catch (const Error& error) {
+    WARN("the GPU is skipped: " << error.what());
+    return -1;
+  }
+}
+
+/// Two replicas need two GPUs, so they stay on the CPU.
+BackendChoice like_a_gpu(int replicas) {
+  static const int kDevice = best_device();
+  return {.backend = Backend::torch,
+          .gpu = replicas == 1 ? kDevice : -1,
+          .replicas = replicas,
+          .graphs = true};
+}
+
+/// A GPU also works this way without graphs.
+std::vector<BackendChoice> devices_for_sac() {
+  std::vector choices{like_a_gpu(1), like_a_gpu(2)};
+  if (choices.front().gpu >= 0) {
+    choices.push_back({.backend = Backend::torch, .gpu = choices.front().gpu, .graphs = false});
+  }
+  return choices;
+}
+
+/// Updates both with `rows`, compares their metrics, and returns how often the second waited.
+std::int64_t waits_in_same_update(Algorithm& plain, Algorithm& on_device, const Columns& rows) {
+  const Metrics expected = plain.update(rows, 0);
+  const std::int64_t waits = device_use().waits;
+  const Metrics found = on_device.update(rows, 0);
+  on_device.policy();
+  REQUIRE(found.size() == expected.size());
+  for (const auto& [name, value] : expected) {
+    CAPTURE(name);
+    CHECK(found.at(name) == Approx(value).epsilon(1e-4).margin(1e-5));
+  }
+  return device_use().waits - waits;
+}
+
+}  // namespace
+
+TEST_CASE("an update on a device waits once, and learns what the host's formulas teach", "[gpu]") {
+  if (!torch_installed()) return;
+  using Keys = std::vector<std::string>;
+  const Keys keys =
+      GENERATE(Keys{"algorithm=ppo", "train.epochs=2"}, Keys{"algorithm=ppo", "rollout.lag=0"},
+               Keys{"algorithm=ppo", "model.memory=gru", "model.sequence=4", "train.epochs=2"},
+               Keys{"algorithm=impala", "train.gae_lambda=0.9", "train.max_ratio=1.5"},
+               Keys{"algorithm=pg"});
+  CAPTURE(keys);
+  const JobSettings job =
+      parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n", "job", keys);
+  const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, small_seat(), like_a_gpu(GENERATE(1, 2)));
+  for (const std::uint64_t seed : {1, 2}) {
+    CHECK(waits_in_same_update(*plain, *on_device, mixed_rows(seed, plain->policy().model)) == 1);
+  }
+}
+
+TEST_CASE("a user's loss on a device waits once, and for a postprocess twice", "[gpu]") {
+  if (!torch_installed()) return;
+  using Keys = std::vector<std::string>;
+  const Keys keys = GENERATE(Keys{"algorithm=ppo", "train.epochs=2"}, Keys{"algorithm=pg"},
+                             Keys{"algorithm=ppo", "model.memory=gru", "model.sequence=4"});
+  const bool postprocesses = GENERATE(false, true);
+  CAPTURE(keys, postprocesses);
+  std::string text = R"(
+def loss(batch: Dict[str, Tensor], out: Dict[str, Tensor]) -> Dict[str, Tensor]:
+    gain = (batch["weight"] * batch["advantage"] * out["log_prob"]).mean()
+    mixed = batch["reward"] + 2 * batch["terminated"] + 3 * batch["truncated"] + batch["log_prob"]
+    if "value" not in out:
+        return {"loss": -gain, "mixed": mixed.mean()}
+    miss = (out["value"] - batch["value_target"]).square().mean()
+    return {"loss": miss - gain, "mixed": (mixed * batch["value"]).mean()}
+)";
+  if (postprocesses) {
+    text += R"(
+def postprocess(episode: Dict[str, Tensor]) -> Dict[str, Tensor]:
+    return {"advantage": episode["advantage"] + episode["reward"]}
+)";
+  }
+  JobSettings job =
+      parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n", "job", keys);
+  job.train.loss = "loss.py";
+  job.scripts.set(job.train.loss, Column::of(bytes_of(text)));
+  const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, small_seat(), like_a_gpu(1));
+  for (const std::uint64_t seed : {1, 2}) {
+    const Columns rows = mixed_rows(seed, plain->policy().model);
+    CHECK(waits_in_same_update(*plain, *on_device, rows) == (postprocesses ? 2 : 1));
+  }
+  CHECK(on_device->update(mixed_rows(3, plain->policy().model), 0).contains("loss_mixed"));
+}
+
+TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[gpu]") {
+  if (!torch_installed()) return;
+  const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
+                  FlatSpace::box({-2, 0}, {2, 1})};
+  const double exponent = GENERATE(0.0, 0.6);
+  JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {5}}};
+  job.train.lr = Schedule::constant(0.02);
+  job.replay = {.rows = 100, .learning_starts = 12, .ratio = 0.25, .minibatch = 9, .n_step = 2};
+  job.replay.priority_exponent = exponent;
+  job.sac = {.tau = 0.3, .temperature = 0.4, .tune_temperature = GENERATE(false, true)};
+  const BackendChoice device = GENERATE(from_range(devices_for_sac()));
+  CAPTURE(exponent, job.sac.tune_temperature, device.replicas, device.graphs);
+  const auto plain = make_algorithm(job, seat, {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, seat, device);
+  CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, 0)) == 0);
+  constexpr int kStepsEach = 3;
+  int episode = 0;
+  const auto check_update = [&] {
+    CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, ++episode)) ==
+          1 + (exponent > 0 ? kStepsEach : 0));
+  };
+  check_update();
+  Columns earlier = plain->save();
+  check_update();
+
+  // A recording goes on from a state that is loaded later. In the second, the log deviations are
+  // past both limits.
+  for (const bool limited : {false, true}) {
+    if (limited) earlier.set("trainer.actor.1.bias", Column::of(std::array{0.F, 0.F, 5.F, -25.F}));
+    plain->load(earlier);
+    on_device->load(earlier);
+    check_update();
+    check_update();
+  }
+  CHECK(on_device->save().get<std::int64_t>("temperature.adam.steps").front() ==
+        (job.sac.tune_temperature ? 3 * kStepsEach : 0));
+}
+
+TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[gpu]") {
+  if (!torch_installed()) return;
+  const double exponent = GENERATE(0.0, 0.6);
+  JobSettings job = replay_job(
+      {.learning_starts = 0, .ratio = 0.25, .minibatch = 8, .priority_exponent = exponent});
+  job.model.hidden = {5};
+  // Fast enough for the two sets of weights to choose differently.
+  job.train.lr = Schedule::constant(0.05);
+  job.dqn = {.double_q = GENERATE(false, true), .target_every = 6};
+  Story story(3, false);
+  const auto plain = make_algorithm(job, story.seat, {.backend = Backend::torch});
+  const auto on_device = make_algorithm(job, story.seat, like_a_gpu(GENERATE(1, 2)));
+  std::int64_t waits = 0;
+  constexpr int kUpdates = 2;
+  for (int update = 0; update < kUpdates; ++update) {
+    waits += waits_in_same_update(*plain, *on_device, story.next_batch(10));
+  }
+  const std::int64_t steps = on_device->save().get<std::int64_t>("gradient_steps").front();
+  REQUIRE(steps > job.dqn.target_every);
+  CHECK(waits == kUpdates + (exponent > 0 ? steps : 0));
+}
+
+}  // namespace rollq
