@@ -64,8 +64,8 @@ endif()
 rollq_library(rollout lib/rollout PUBLIC rollq_hosted rollq_batch)
 rollq_library(export lib/export PUBLIC rollq_env rollq_model
               PRIVATE rollq_backends nlohmann_json::nlohmann_json)
-rollq_library(algorithms lib/algorithms PUBLIC rollq_rollout PRIVATE rollq_backends)
-rollq_library(jobfile lib/jobfile PUBLIC rollq_job
+add_subdirectory(lib/algorithms)
+rollq_library(jobfile lib/jobfile PUBLIC rollq_algorithms
               PRIVATE PkgConfig::toml nlohmann_json::nlohmann_json)
 rollq_library(datasets lib/datasets PUBLIC rollq_batch
               PRIVATE PkgConfig::simdjson PkgConfig::zip PkgConfig::lz4 ${LIBCSV} OpenSSL::Crypto
@@ -75,7 +75,7 @@ rollq_library(study lib/study PUBLIC rollq_command rollq_jobfile)
 rollq_library(ope lib/ope PUBLIC rollq_datasets PRIVATE rollq_backends rollq_jobfile)
 add_subdirectory(lib/dashboard)
 
-rollq_library(drivers producer/drivers PUBLIC rollq_broker rollq_rollout)
+rollq_library(drivers producer/drivers PUBLIC rollq_broker rollq_jobfile)
 rollq_library(submission producer/submission PUBLIC rollq_drivers rollq_run)
 rollq_library(studies producer/studies PUBLIC rollq_submission rollq_study)
 rollq_library(server producer/server PUBLIC rollq_broker PRIVATE OpenSSL::Crypto)

@@ -40,7 +40,7 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
   wire::PresenceT self = take_host(host, wire::Role::worker);
   self.classes = classes;
   self.capabilities = {capability::kRollout, capability::kEvaluation, capability::kDescribe,
-                       capability::kCommand, capability::kGradient,   capability::kCollect};
+                       capability::kCommand};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
 
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGUSR1});

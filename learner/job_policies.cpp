@@ -19,10 +19,6 @@
 namespace rollq {
 namespace {
 
-PolicyMapping training_mapping(const JobSettings& settings, const EnvSpec& spec) {
-  return {rollout_request(settings, 0, 0, {}).policy_mapping.get(), spec};
-}
-
 const Seat& seat_played_by(const PolicyMapping& mapping, const std::string& policy,
                            const EnvSpec& spec) {
   if (const auto seat = mapping.seat_of(policy)) return spec.seats[*seat];

@@ -73,7 +73,7 @@ Evaluated LogSource::evaluate(std::int64_t update, const Policy& policy,
     warn(estimate.warnings);
     metrics = metrics_of(estimate);
   }
-  if (settings_.algorithm == AlgorithmKind::bc) {
+  if (!settings_.algorithm->needs().rewards) {
     metrics[kLikelihoodMetric] = mean_log_likelihood(policy, data_.test.value(), stop);
   }
   Evaluated evaluated{update};

@@ -84,7 +84,11 @@ bool FileCache::take(const std::string& hash) {
   idle_.erase(entry.last_use);
   // Something that tidies temporary folders may have removed or emptied it.
   std::error_code missing;
-  entry.is_whole &= std::cmp_equal(std::filesystem::file_size(folder_ / hash, missing), entry.size);
+  if (entry.is_whole &&
+      std::cmp_not_equal(std::filesystem::file_size(folder_ / hash, missing), entry.size)) {
+    std::filesystem::remove(folder_ / hash, missing);
+    entry.is_whole = false;
+  }
   entry.downloading = !entry.is_whole;
   return entry.downloading;
 }

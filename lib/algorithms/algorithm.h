@@ -27,10 +27,10 @@ class Algorithm {
   /// once the algorithm is gone. It prepares them and sends them to a GPU during earlier updates.
   virtual std::function<void(const Columns& rows)> prefetch() { return {}; }
 
-  /// Its version is the number of updates so far.
+  /// The policy to act with. Its version is the number of updates so far.
   virtual Policy policy() const = 0;
 
-  /// Of the actor and the critic.
+  /// The weights of the actor and of any critics.
   virtual Columns weights() const = 0;
 
   /// All that load needs to go on exactly. Shares no elements with the algorithm.
@@ -43,29 +43,17 @@ class Algorithm {
   /// nothing else. Throws InputError, naming both shapes, if the actor does not fit.
   virtual void start_from(const Columns& state) = 0;
 
-  /// Whether its replay has yet to earn it a gradient step.
+  /// True until train.learning_starts is reached.
   virtual bool awaits_first_step() const { return false; }
 
   /// Null if it keeps none. A replay is saved and loaded on its own, and is no part of the state.
   virtual Replay* replay() { return nullptr; }
 };
 
-/// For the policy that plays `seat`, with weights drawn from the job's seed.
-std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Seat& seat,
-                                          const BackendChoice& backend);
-
-/// What make_algorithm chooses from. Each is in the file of its name.
-using AlgorithmMaker = std::unique_ptr<Algorithm>(const JobSettings& settings, const Seat& seat,
-                                                  const BackendChoice& backend);
-AlgorithmMaker make_ppo;
-AlgorithmMaker make_pg;
-AlgorithmMaker make_impala;
-AlgorithmMaker make_a3c;
-AlgorithmMaker make_dqn;
-AlgorithmMaker make_sac;
-AlgorithmMaker make_bc;
-AlgorithmMaker make_cql;
-/// In cql.cpp.
-AlgorithmMaker make_offline_dqn;
+/// Makes the learner of the policy that plays `seat`, with weights drawn from the job's seed.
+inline std::unique_ptr<Algorithm> make_algorithm(const JobSettings& settings, const Seat& seat,
+                                                 const BackendChoice& backend) {
+  return settings.algorithm->make(settings, seat, backend);
+}
 
 }  // namespace rollq

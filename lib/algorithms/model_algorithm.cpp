@@ -13,7 +13,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/job/job_scripts.h"
-#include "lib/jobfile/job_checks.h"
+#include "lib/job/policies.h"
 #include "lib/model/finite.h"
 
 namespace rollq {
@@ -64,10 +64,10 @@ void require_storable(const ModelSpec& model, const RolloutSettings& rollout, do
 
 }  // namespace
 
-ModelAlgorithm::ModelAlgorithm(JobSettings settings, ModelSpec model, const BackendChoice& backend,
+ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend,
                                double other_floats)
     : settings_(std::move(settings)),
-      model_(std::move(model)),
+      model_(settings_.algorithm->model(settings_, seat)),
       observations_(model_.bytes ? 0 : model_.inputs) {
   model_.script = script_at(settings_, settings_.model.file);
   require_storable(model_, settings_.rollout, other_floats);
@@ -115,7 +115,7 @@ void ModelAlgorithm::require_finite(std::string_view what, const AdamStep& step)
   if (what.empty()) return;
   // A resume can change neither of these, and not every job takes them.
   std::string others;
-  if (settings_.algorithm != AlgorithmKind::bc) {
+  if (settings_.algorithm->needs().rewards) {
     others +=
         fmt::format(". If rewards are large, start anew with a lower train.reward_scale (now {})",
                     settings_.train.reward_scale);

@@ -7,6 +7,8 @@
 
 #include "lib/algorithms/algorithm.h"
 #include "lib/core/moments.h"
+#include "lib/job/job_fields.h"
+#include "lib/job/key_checker.h"
 #include "lib/model/trainer.h"
 
 namespace rollq {
@@ -24,9 +26,9 @@ class ModelAlgorithm : public Algorithm {
   void start_from(const Columns& state) override;
 
  protected:
-  /// `model` is what model_for gave. Throws InputError if a checkpoint could not hold it together
-  /// with `other_floats` of the algorithm's own.
-  ModelAlgorithm(JobSettings settings, ModelSpec model, const BackendChoice& backend,
+  /// Throws InputError if a checkpoint could not hold the job's model together with `other_floats`
+  /// of the algorithm's own.
+  ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend,
                  double other_floats = 0);
 
   const JobSettings& settings() const { return settings_; }

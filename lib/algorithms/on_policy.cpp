@@ -11,7 +11,6 @@
 #include "lib/core/error.h"
 #include "lib/core/random.h"
 #include "lib/job/job_scripts.h"
-#include "lib/job/seat_model.h"
 
 namespace rollq {
 namespace {
@@ -25,8 +24,8 @@ Column as_floats(const Column& flags) {
 }  // namespace
 
 OnPolicyAlgorithm::OnPolicyAlgorithm(const JobSettings& settings, const Seat& seat,
-                                     const BackendChoice& backend, bool critic)
-    : ModelAlgorithm(settings, model_for(seat, settings.model, critic), backend),
+                                     const BackendChoice& backend)
+    : ModelAlgorithm(settings, seat, backend),
       postprocessor_(make_postprocessor(script_at(settings, settings.train.loss))),
       reward_scaler_(settings.train) {}
 

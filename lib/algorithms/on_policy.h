@@ -21,8 +21,7 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   void load(const Columns& state) final;
 
  protected:
-  OnPolicyAlgorithm(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
-                    bool critic);
+  OnPolicyAlgorithm(const JobSettings& settings, const Seat& seat, const BackendChoice& backend);
 
   /// Adds the observations to the filter, then stages them, filtered, with the actions and all
   /// terms of the loss: what `rule` and then the user's postprocess give, with standardised

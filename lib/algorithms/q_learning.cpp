@@ -1,11 +1,14 @@
 #include "lib/algorithms/q_learning.h"
 
+#include <fmt/format.h>
+
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
-#include "lib/job/seat_model.h"
-#include "lib/jobfile/dqn_keys.h"
+#include "lib/batch/minibatches.h"
+#include "lib/batch/transition_store.h"
 #include "lib/model/scores.h"
 
 namespace rollq {
@@ -13,11 +16,31 @@ namespace {
 
 constexpr std::string_view kGradientStepsPart = "gradient_steps";
 
-ModelSpec q_model(const JobSettings& settings, const Seat& seat) {
-  ModelSpec model = model_for(seat, settings.model, /*critic=*/false);
-  model.readout = q_readout(settings);
-  return model;
-}
+/// A log is a replay that never changes, so each update is one pass over a batch drawn from it.
+class OfflineQLearning final : public QLearning {
+ public:
+  OfflineQLearning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
+                   const QLearningSettings& own)
+      : QLearning(settings, seat, backend, own), replay_(own.replay), seat_(seat) {}
+
+  Metrics update(const Columns& rows, std::int64_t steps) override {
+    add_to_filter(rows);
+    const ObservationFilter current = filter();
+    TransitionStore store(settings().train, replay_.n_step, seat_);
+    std::vector<std::int64_t> decisions = store.add_whole(rows);
+    for (const auto minibatch :
+         minibatches_of(decisions, replay_.minibatch, settings().seed, updates())) {
+      store.gather(minibatch, current, transitions_);
+      learn(transitions_, steps);
+    }
+    return finish_update(steps);
+  }
+
+ private:
+  ReplaySettings replay_;
+  Seat seat_;
+  Transitions transitions_;
+};
 
 }  // namespace
 
@@ -32,22 +55,20 @@ void q_targets(std::span<const float> rewards, std::span<const float> discounts,
 }
 
 QLearning::QLearning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
-                     double conservative)
-    : ModelAlgorithm(settings, q_model(settings, seat), backend),
-      conservative_(static_cast<float>(conservative)) {}
+                     const QLearningSettings& own)
+    : ModelAlgorithm(settings, seat, backend), q_(own) {}
 
 void QLearning::learn(const Transitions& transitions, std::int64_t steps, std::span<float> errors) {
-  const DqnSettings& dqn = settings().dqn;
   trainer().stage(transitions.staged);
   stage_targets(transitions);
 
   const TemporalDifferenceLoss loss{
-      .huber = dqn.huber > 0 ? static_cast<float>(dqn.huber) : TemporalDifferenceLoss::kSquared,
-      .conservative = conservative_};
+      .huber = q_.huber > 0 ? static_cast<float>(q_.huber) : TemporalDifferenceLoss::kSquared,
+      .conservative = static_cast<float>(q_.conservative)};
   AdamStep step = adam_step(steps);
   step.epsilon = kPyTorchAdamEpsilon;
   trainer().apply(trainer().gradient(loss, rows_, errors), step);
-  if (++gradient_steps_ % dqn.target_every == 0) trainer().update_target(1);
+  if (++gradient_steps_ % q_.target_every == 0) trainer().update_target(1);
   has_learnt_ = true;
 }
 
@@ -64,7 +85,7 @@ void QLearning::stage_targets(const Transitions& transitions) {
   Column targets = terms_.at(staged::kValueTarget);
   Column weights = terms_.at(staged::kWeight);
   std::ranges::copy(transitions.weights, weights.as<float>().begin());
-  const bool is_double = settings().dqn.double_q;
+  const bool is_double = q_.double_q;
   if (trainer().estimates_on_device()) {
     std::ranges::copy(transitions.rewards, targets.as<float>().begin());
     trainer().stage(terms_);
@@ -90,7 +111,7 @@ Metrics QLearning::finish_update(std::int64_t steps) {
                   {"action_value", statistics.action_value},
                   {"td_error", statistics.error_size},
                   {"gradient_norm", statistics.gradient_norm}});
-  if (conservative_ > 0) metrics["conservative_gap"] = statistics.conservative_gap;
+  if (q_.conservative > 0) metrics["conservative_gap"] = statistics.conservative_gap;
   return metrics;
 }
 
@@ -103,6 +124,57 @@ Columns QLearning::save() const {
 void QLearning::load(const Columns& state) {
   ModelAlgorithm::load(state);
   gradient_steps_ = state.get<std::int64_t>(kGradientStepsPart, {1}).front();
+}
+
+std::vector<std::string> QLearningConfig::unused_keys() {
+  return {"train.entropy", "train.normalize_rewards", "train.loss", "model.critic",
+          "model.log_std"};
+}
+
+void QLearningConfig::set_defaults(JobSettings& job) const {
+  job.model.activation = Activation::relu;
+  job.train.max_gradient_norm = 10;
+}
+
+void QLearningConfig::describe_q_learning(SettingKeys& keys) {
+  keys.add("double", boolean_field(q_.double_q), OnResume::free,
+           "The network in training chooses the next action, and the target network values it.");
+  keys.add("dueling", boolean_field(q_.dueling), OnResume::fixed,
+           "The network gives a state's value and each action's advantage apart.");
+  keys.add("target_every", whole_field(q_.target_every, 1, 1'000'000'000), OnResume::free,
+           "Gradient steps between two copies to the target network.");
+  keys.add("huber", real_field(q_.huber, 0, 1e30), OnResume::free,
+           "The loss is squared up to an error of this size, then linear; 0 for always squared.");
+}
+
+void QLearningConfig::derive(const JobSettings& job, const SettingKeys& keys) {
+  // A longer target would take in the logging policy's later actions.
+  if (is_offline(job) && !keys.stated("train.n_step")) q_.replay.n_step = 1;
+}
+
+void QLearningConfig::check_seat(const JobSettings& job, const Seat& seat,
+                                 const KeyChecker& check) const {
+  if (seat.action.kind == FlatSpace::Kind::discrete) return;
+  const auto is_bound = [](float limit) { return std::isfinite(limit); };
+  const bool suits_sac = !seat.observation.is_image() &&
+                         std::ranges::all_of(seat.action.low, is_bound) &&
+                         std::ranges::all_of(seat.action.high, is_bound) &&
+                         job.model.convolutions.empty() && job.model.file.empty();
+  const char* online = suits_sac && seat.action.kind == FlatSpace::Kind::box ? "sac" : "ppo";
+  check.refuse({"algorithm"},
+               fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",
+                           seat.action.describe(), is_offline(job) ? "bc" : online));
+}
+
+ModelSpec QLearningConfig::model(const JobSettings& job, const Seat& seat) const {
+  ModelSpec spec = AlgorithmConfig::model(job, seat);
+  spec.readout = q_.dueling ? Readout::dueling : Readout::action_values;
+  return spec;
+}
+
+std::unique_ptr<Algorithm> QLearningConfig::make(const JobSettings& job, const Seat& seat,
+                                                 const BackendChoice& backend) const {
+  return std::make_unique<OfflineQLearning>(job, seat, backend, q_);
 }
 
 }  // namespace rollq

@@ -2,9 +2,23 @@
 #pragma once
 
 #include "lib/algorithms/model_algorithm.h"
+#include "lib/batch/replay_settings.h"
 #include "lib/batch/transitions.h"
 
 namespace rollq {
+
+struct QLearningSettings {
+  /// The network in training chooses the next action, and the target network values it.
+  bool double_q = true;
+  bool dueling = true;
+  /// Gradient steps between two copies to the target network.
+  int target_every = 128;
+  /// The loss is squared up to an error of this size, and then linear; 0 for squared throughout.
+  double huber = 1;
+  /// The weight of CQL's term, the α of Kumar et al. 2020: see TemporalDifferenceLoss.
+  double conservative = 0;
+  ReplaySettings replay;
+};
 
 /// rewards + discounts * the value in `valuing` of the best action in `choosing`. Both are scores
 /// of the later observations: the target network's twice (Mnih et al. 2015), or for double
@@ -13,7 +27,7 @@ void q_targets(std::span<const float> rewards, std::span<const float> discounts,
                std::span<const float> choosing, std::span<const float> valuing,
                std::span<float> targets);
 
-/// A network of action values with its target network, as `dqn` in the settings says. An update is
+/// A network of action values with its target network. An update is
 /// any number of calls of learn, and then finish_update.
 class QLearning : public ModelAlgorithm {
  public:
@@ -21,9 +35,8 @@ class QLearning : public ModelAlgorithm {
   void load(const Columns& state) override;
 
  protected:
-  /// `conservative` weighs the term of CQL: see TemporalDifferenceLoss.
   QLearning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
-            double conservative = 0);
+            const QLearningSettings& own);
 
   /// One gradient step, and after each train.target_every of them a copy to the target network.
   /// `errors` gets Q - target for each transition. If it is empty, no device is waited for.
@@ -37,7 +50,7 @@ class QLearning : public ModelAlgorithm {
  private:
   void stage_targets(const Transitions& transitions);
 
-  float conservative_;
+  QLearningSettings q_;
   std::int64_t gradient_steps_ = 0;
 
   /// In the update under way.
@@ -47,6 +60,25 @@ class QLearning : public ModelAlgorithm {
   Columns terms_;
   std::vector<std::uint32_t> rows_;
   std::vector<float> target_scores_, current_scores_;
+};
+
+/// What the configs of DQN and CQL share. It makes the learner of an offline job.
+class QLearningConfig : public AlgorithmConfig {
+ public:
+  static std::vector<std::string> unused_keys();
+
+  void set_defaults(JobSettings& job) const override;
+  void derive(const JobSettings& job, const SettingKeys& keys) override;
+  void check_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) const override;
+  ModelSpec model(const JobSettings& job, const Seat& seat) const override;
+  std::unique_ptr<Algorithm> make(const JobSettings& job, const Seat& seat,
+                                  const BackendChoice& backend) const override;
+
+ protected:
+  /// Adds the keys of the Q-network and its loss.
+  void describe_q_learning(SettingKeys& keys);
+
+  QLearningSettings q_;
 };
 
 }  // namespace rollq

@@ -42,28 +42,29 @@ void to_importance_weights(std::span<float> priorities, double correction) {
   }
 }
 
-Replay::Replay(const JobSettings& settings, const Seat& seat)
-    : settings_(settings),
+Replay::Replay(const JobSettings& job, const ReplaySettings& settings, const Seat& seat)
+    : job_(job),
+      settings_(settings),
       seat_(seat),
-      store_(settings, seat),
-      priorities_(static_cast<std::size_t>(settings.replay.rows)) {}
+      store_(job.train, settings.n_step, seat),
+      priorities_(static_cast<std::size_t>(settings.rows)) {}
 
 std::size_t Replay::place_of(std::int64_t number) const {
-  return static_cast<std::size_t>(number % settings_.replay.rows);
+  return static_cast<std::size_t>(number % settings_.rows);
 }
 
 std::int64_t Replay::number_at(std::size_t place) const {
   const auto ahead = static_cast<std::int64_t>(place - place_of(store_.first()));
-  return store_.first() + (ahead < 0 ? ahead + settings_.replay.rows : ahead);
+  return store_.first() + (ahead < 0 ? ahead + settings_.rows : ahead);
 }
 
 std::int64_t Replay::add(const Columns& rows) {
   TransitionStore::SharedBatch batch = store_.pack(rows);
   make_room_for(*batch);
   weigh(store_.add(std::move(batch)));
-  random_ = RandomStream(derive_key(static_cast<std::uint64_t>(settings_.seed), Purpose::shuffle,
+  random_ = RandomStream(derive_key(static_cast<std::uint64_t>(job_.seed), Purpose::shuffle,
                                     static_cast<std::uint64_t>(batches_added_++), kReplayStream));
-  const std::int64_t taken = gradient_steps_for(rows_added_, settings_.replay);
+  const std::int64_t taken = gradient_steps_for(rows_added_, settings_);
   rows_added_ += std::ssize(rows.get<float>(row::kReward));
   if (priorities_.total() == 0 && store_.first() > 0) {
     throw InputError(
@@ -71,13 +72,13 @@ std::int64_t Replay::add(const Columns& rows) {
         "train.replay_megabytes, or lower train.n_step");
   }
   if (priorities_.total() == 0) return 0;
-  return gradient_steps_for(rows_added_, settings_.replay) - taken;
+  return gradient_steps_for(rows_added_, settings_) - taken;
 }
 
 bool Replay::has_room(std::int64_t entries, std::size_t bytes) const {
-  return store_.end() - store_.first() + entries <= settings_.replay.rows &&
+  return store_.end() - store_.first() + entries <= settings_.rows &&
          static_cast<double>(store_.bytes() + priorities_.bytes() + bytes) <=
-             settings_.replay.megabytes * kReplayMegabyte;
+             settings_.megabytes * kReplayMegabyte;
 }
 
 void Replay::make_room_for(const Columns& batch) {
@@ -94,8 +95,8 @@ void Replay::make_room_for(const Columns& batch) {
   throw InputError(fmt::format(
       "one batch takes {} rows and {:.3f} MB of replay, and train.replay_rows is {} and "
       "train.replay_megabytes {}; raise those, or lower rollout.envs or rollout.steps",
-      entries, static_cast<double>(priorities_.bytes() + bytes) / kReplayMegabyte,
-      settings_.replay.rows, settings_.replay.megabytes));
+      entries, static_cast<double>(priorities_.bytes() + bytes) / kReplayMegabyte, settings_.rows,
+      settings_.megabytes));
 }
 
 void Replay::weigh(std::span<const std::int64_t> changed) {
@@ -108,7 +109,7 @@ void Replay::weigh(std::span<const std::int64_t> changed) {
 }
 
 const Transitions& Replay::draw(const ObservationFilter& filter, std::int64_t steps) {
-  const auto count = static_cast<std::size_t>(settings_.replay.minibatch);
+  const auto count = static_cast<std::size_t>(settings_.minibatch);
   // One from each of as many equal stretches of all the mass.
   const double stretch = priorities_.total() / static_cast<double>(count);
   drawn_.resize(count);
@@ -120,14 +121,14 @@ const Transitions& Replay::draw(const ObservationFilter& filter, std::int64_t st
   for (std::size_t i = 0; i < count; ++i) {
     transitions_.weights[i] = static_cast<float>(priorities_.mass(place_of(drawn_[i])));
   }
-  to_importance_weights(transitions_.weights, settings_.replay.priority_correction.at(steps));
+  to_importance_weights(transitions_.weights, settings_.priority_correction.at(steps));
   return transitions_;
 }
 
 void Replay::prioritize(std::span<const float> errors) {
   if (!is_prioritized()) return;
   for (std::size_t i = 0; i < errors.size(); ++i) {
-    const float priority = priority_of(errors[i], settings_.replay.priority_exponent);
+    const float priority = priority_of(errors[i], settings_.priority_exponent);
     priorities_.set(place_of(drawn_[i]), priority);
     top_priority_ = std::max(top_priority_, priority);
   }
@@ -155,7 +156,7 @@ SavedReplay Replay::save() const {
 void Replay::load(const SavedReplay& saved) {
   const auto counts = saved.state.get<std::int64_t>(kCountsPart, {2});
   if (counts[0] < 0) throw FormatError("the saved replay starts before its first row");
-  store_ = TransitionStore(settings_, seat_, counts[0]);
+  store_ = TransitionStore(job_.train, settings_.n_step, seat_, counts[0]);
   for (const TransitionStore::SharedBatch& batch : saved.batches) {
     check_replay_batch(*batch, seat_);
     store_.add(batch);
@@ -168,7 +169,7 @@ void Replay::load(const SavedReplay& saved) {
     priorities = saved.state.get<float>(kPrioritiesPart, {store_.end() - counts[0]});
   }
   while (!has_room(0, 0) && !store_.empty()) store_.drop_oldest();
-  priorities_ = SumTree(static_cast<std::size_t>(settings_.replay.rows));
+  priorities_ = SumTree(static_cast<std::size_t>(settings_.rows));
   for (std::int64_t number = store_.first(); number < store_.end(); ++number) {
     if (!store_.is_ready(number)) continue;
     priorities_.set(place_of(number), is_prioritized() ? priorities[number - counts[0]] : 1);

@@ -8,6 +8,7 @@
 //     }
 #pragma once
 
+#include "lib/batch/replay_settings.h"
 #include "lib/batch/sum_tree.h"
 #include "lib/batch/transition_store.h"
 #include "lib/core/metrics.h"
@@ -28,7 +29,7 @@ void to_importance_weights(std::span<float> priorities, double correction);
 
 class Replay {
  public:
-  Replay(const JobSettings& settings, const Seat& seat);
+  Replay(const JobSettings& job, const ReplaySettings& settings, const Seat& seat);
 
   /// Takes the next batch, dropping the oldest ones to stay within both limits, and returns the
   /// gradient steps that it earns. Throws InputError if it alone is past a limit.
@@ -38,7 +39,7 @@ class Replay {
   /// 0. `steps` is for the schedule of train.priority_correction.
   const Transitions& draw(const ObservationFilter& filter, std::int64_t steps);
 
-  bool is_prioritized() const { return settings_.replay.priority_exponent > 0; }
+  bool is_prioritized() const { return settings_.priority_exponent > 0; }
 
   /// One error for each transition last drawn. Without priorities it reads none.
   void prioritize(std::span<const float> errors);
@@ -59,7 +60,8 @@ class Replay {
   void make_room_for(const Columns& batch);
   void weigh(std::span<const std::int64_t> changed);
 
-  JobSettings settings_;
+  JobSettings job_;
+  ReplaySettings settings_;
   Seat seat_;
   TransitionStore store_;
   /// A ring of train.replay_rows places. An entry that is not ready has no mass.

@@ -7,11 +7,12 @@
 
 namespace rollq {
 
-TransitionStore::TransitionStore(const JobSettings& settings, Seat seat, std::int64_t first)
+TransitionStore::TransitionStore(const TrainSettings& train, int n_step, Seat seat,
+                                 std::int64_t first)
     : seat_(std::move(seat)),
-      n_step_(settings.replay.n_step),
-      gamma_(settings.train.gamma),
-      reward_scale_(settings.train.reward_scale),
+      n_step_(n_step),
+      gamma_(train.gamma),
+      reward_scale_(train.reward_scale),
       frame_bytes_(seat_.observation.size() * size_of(seat_.observation.dtype)),
       first_(first) {}
 

@@ -20,9 +20,9 @@ class TransitionStore {
  public:
   using SharedBatch = std::shared_ptr<const Columns>;
 
-  /// Reads train.gamma, train.reward_scale and train.n_step. The first entry has the number
+  /// Reads train.gamma and train.reward_scale. The first entry has the number
   /// `first`.
-  TransitionStore(const JobSettings& settings, Seat seat, std::int64_t first = 0);
+  TransitionStore(const TrainSettings& train, int n_step, Seat seat, std::int64_t first = 0);
 
   /// For rows that stand alone, as a log's do: each decision is ready at once, and a transition
   /// ends where its segment is cut. Returns the decisions' numbers.

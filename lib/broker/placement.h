@@ -17,9 +17,7 @@ constexpr const char* kRollout = "rollout";
 constexpr const char* kEvaluation = "evaluation";
 constexpr const char* kCommand = "command";
 constexpr const char* kDescribe = "describe";
-/// Rollouts that answer with gradients.
-constexpr const char* kGradient = "gradient";
-/// Of a learner, the job of `rollq collect`; of a worker, that job's rollouts.
+/// The kind of job that `rollq collect` submits.
 constexpr const char* kCollect = "collect";
 constexpr const char* kTrain = "train";
 constexpr const char* kTorch = "torch";

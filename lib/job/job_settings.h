@@ -1,5 +1,5 @@
-// A training job's settings: one small struct for each component. docs/configuration.md explains
-// each key.
+// The settings that all training jobs share, in one small struct for each component.
+// docs/configuration.md explains each key.
 #pragma once
 
 #include <algorithm>
@@ -9,24 +9,16 @@
 #include <vector>
 
 #include "lib/env/registry.h"
-#include "lib/job/a3c_settings.h"
-#include "lib/job/bc_settings.h"
-#include "lib/job/cql_settings.h"
+#include "lib/job/algorithm_config.h"
 #include "lib/job/data_settings.h"
-#include "lib/job/dqn_settings.h"
 #include "lib/job/estimate_settings.h"
-#include "lib/job/impala_settings.h"
 #include "lib/job/policy_settings.h"
-#include "lib/job/ppo_settings.h"
-#include "lib/job/replay_settings.h"
-#include "lib/job/sac_settings.h"
 #include "lib/job/schedule.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/model_settings.h"
 
 namespace rollq {
 
-enum class AlgorithmKind : std::uint8_t { ppo, pg, impala, a3c, dqn, sac, bc, cql };
 enum class BatchMode : std::uint8_t { truncate_episodes, complete_episodes };
 enum class Device : std::uint8_t { cpu, cuda };
 
@@ -114,7 +106,7 @@ constexpr int kNewestDefaults = 2;
 constexpr int kFirstDefaults = 1;
 
 struct JobSettings {
-  AlgorithmKind algorithm = AlgorithmKind::ppo;
+  AlgorithmChoice algorithm;
   /// Which release's defaults the keys that are not stated have.
   int defaults = kNewestDefaults;
   /// Any text; the job file's stem unless stated.
@@ -127,7 +119,6 @@ struct JobSettings {
   ModelSettings model;
   RolloutSettings rollout;
   TrainSettings train;
-  PpoSettings ppo;
   EvaluationSettings evaluation;
   EstimateSettings estimate;
   CheckpointSettings checkpoint;
@@ -138,13 +129,6 @@ struct JobSettings {
   std::vector<PolicySettings> policies;
   /// Each episode draws one.
   std::vector<AgentMapping> agents;
-  ImpalaSettings impala;
-  A3cSettings a3c;
-  ReplaySettings replay;
-  DqnSettings dqn;
-  SacSettings sac;
-  BcSettings bc;
-  CqlSettings cql;
 };
 
 /// It learns from logs, and has an environment only when a policy of its is run in one.

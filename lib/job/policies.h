@@ -16,6 +16,18 @@ bool any_model(const JobSettings& job, bool (*is_so)(const ModelSettings&));
 /// The job as the algorithm of one policy sees it: with that policy's model, and a seed of its own.
 JobSettings job_of_policy(const JobSettings& job, const PolicySettings& policy);
 
+/// The limit in bytes, since a checkpoint is one FlatBuffer, and those end at 2 GiB.
+constexpr double kLargestCheckpoint = 1500e6;
+
+/// A checkpoint has each weight that trains with Adam's two moments.
+constexpr int kTrainedCopies = 3;
+
+/// A checkpoint also has the actor as published, as sent if that differs, and for each batch under
+/// way.
+inline int acting_copies(const RolloutSettings& rollout) {
+  return rollout.lag + (rollout.sends_exact_policies() ? 2 : 3);
+}
+
 /// A policy, or a place in a pool.
 struct PolicySlot {
   std::string policy;

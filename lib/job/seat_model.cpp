@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/job/job_settings.h"
 
 namespace rollq {
 namespace {
@@ -58,6 +59,10 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   // Throws if the convolutions do not fit.
   weight_layout(spec);
   return spec;
+}
+
+ModelSpec AlgorithmConfig::model(const JobSettings& job, const Seat& seat) const {
+  return model_for(seat, job.model, needs().critic);
 }
 
 void require_fit(const ModelSpec& model, const Seat& seat, std::string_view env) {

@@ -5,16 +5,11 @@
 
 #include <map>
 
+#include "lib/algorithms/registry.h"
+#include "lib/core/text.h"
+
 namespace rollq {
 namespace {
-
-/// Named without their table, unless `table` is given.
-SettingKeys own_keys(const AlgorithmRules& rules, JobSettings& job, const char* table = nullptr) {
-  SettingKeys keys;
-  if (table != nullptr) keys.begin_table(table);
-  if (rules.describe != nullptr) rules.describe(keys, job);
-  return keys;
-}
 
 SettingKey& add_copy(SettingKeys& keys, const SettingKey& key) {
   SettingKey& copy = keys.add(key.name, key.field, key.on_resume, key.help);
@@ -23,8 +18,8 @@ SettingKey& add_copy(SettingKeys& keys, const SettingKey& key) {
   return copy;
 }
 
-bool is_unused(const std::string& key, const AlgorithmRules& rules) {
-  return std::ranges::any_of(rules.unused, [&](const std::string& name) {
+bool is_unused(const std::string& key, const AlgorithmInfo& algorithm) {
+  return std::ranges::any_of(algorithm.unused_keys, [&](const std::string& name) {
     return key == name || key.starts_with(name + ".") ||
            (name.starts_with("model.") && key.ends_with("." + name));
   });
@@ -32,54 +27,51 @@ bool is_unused(const std::string& key, const AlgorithmRules& rules) {
 
 }  // namespace
 
-AlgorithmKind algorithm_named_in(const std::vector<SettingValue>& layers) {
-  AlgorithmKind algorithm = AlgorithmKind::ppo;
+std::string algorithm_named_in(const std::vector<SettingValue>& layers) {
+  std::string name = all_algorithms().front().name();
   for (const SettingValue& layer : layers) {
     const auto value = std::ranges::find(layer.items, "algorithm", &SettingValue::name);
-    if (value == layer.items.end()) continue;
-    enum_field(algorithm, algorithm_names()).read(*value, "algorithm");
+    if (value != layer.items.end()) choice_field(name, algorithm_names()).read(*value, "algorithm");
   }
-  return algorithm;
+  return name;
+}
+
+Field algorithm_field(const AlgorithmChoice& algorithm) {
+  std::string unused;
+  return {choice_field(unused, algorithm_names()).takes, [](const auto&, const auto&) {},
+          [&algorithm] { return toml_text(algorithm.name()); }};
 }
 
 void describe_algorithms(SettingKeys& keys, JobSettings& job) {
-  const AlgorithmRules& rules = rules_of(job.algorithm);
-  std::map<std::string, std::pair<SettingKey, std::vector<std::string>>> others;
-  for (const AlgorithmKind other : all_algorithms()) {
-    const SettingKeys theirs = own_keys(rules_of(other), job);
-    for (const SettingKey& key : theirs.all()) {
-      auto& [first, owners] = others[key.name];
-      if (owners.empty()) first = key;
-      owners.push_back(toml_text(rules_of(other).name));
-    }
+  std::map<std::string, std::vector<std::string>> owners;
+  for (AlgorithmChoice other : all_algorithms()) {
+    SettingKeys theirs;
+    other->describe(theirs);
+    for (const SettingKey& key : theirs.all()) owners[key.name].push_back(toml_text(other.name()));
   }
-  const SettingKeys own = own_keys(rules, job);
-  for (const SettingKey& key : own.all()) {
-    add_copy(keys, key);
-    others.erase(key.name);
-  }
-  for (const auto& [name, other] : others) {
-    SettingKey& key = add_copy(keys, other.first);
-    key.on_resume = OnResume::ignored;
-    key.barred = fmt::format(R"(is only for algorithm {}, and this job's is "{}"; remove the key)",
-                             fmt::join(other.second, " or "), rules.name);
+  job.algorithm->describe(keys);
+  for (const auto& [name, algorithms] : owners) {
+    if (holds(algorithms, toml_text(job.algorithm.name()))) continue;
+    keys.add(name, {.write = [] { return std::string(); }}, OnResume::ignored, "").barred =
+        fmt::format(R"(is only for algorithm {}, and this job's is "{}"; remove the key)",
+                    fmt::join(algorithms, " or "), job.algorithm.name());
   }
 }
 
-SettingKeys without_unused(const SettingKeys& keys, const AlgorithmRules& rules) {
+SettingKeys without_unused(const SettingKeys& keys, const AlgorithmInfo& algorithm) {
   SettingKeys fitted;
   for (const SettingKey& key : keys.all()) {
     SettingKey& copy = add_copy(fitted, key);
-    if (!is_unused(key.name, rules)) continue;
-    copy.barred = fmt::format(R"(means nothing to algorithm "{}"; remove the key)", rules.name);
+    if (!is_unused(key.name, algorithm)) continue;
+    copy.barred = fmt::format(R"(means nothing to algorithm "{}"; remove the key)", algorithm.name);
   }
   return fitted;
 }
 
 std::string algorithm_manual(JobSettings& defaults, const SettingKeys& shared,
                              const SettingKeys& usual) {
-  const AlgorithmRules& rules = rules_of(defaults.algorithm);
-  std::string text = fmt::format("\n### For `{}`\n\n{}\n", rules.name, rules.summary);
+  const AlgorithmInfo& algorithm = defaults.algorithm.info();
+  std::string text = fmt::format("\n### For `{}`\n\n{}\n", algorithm.name, algorithm.summary);
   std::vector<std::string> changed;
   for (const SettingKey& key : shared.all()) {
     const std::string value = key.field.write();
@@ -87,11 +79,14 @@ std::string algorithm_manual(JobSettings& defaults, const SettingKeys& shared,
     changed.push_back(fmt::format("`{} = {}`", key.name, value));
   }
   if (!changed.empty()) text += fmt::format("Its own defaults: {}.\n", fmt::join(changed, ", "));
-  if (!rules.unused.empty()) {
-    text += fmt::format("It does not take `{}`.\n", fmt::join(rules.unused, "`, `"));
+  if (!algorithm.unused_keys.empty()) {
+    text += fmt::format("It does not take `{}`.\n", fmt::join(algorithm.unused_keys, "`, `"));
   }
-  // Without the heading of [train].
-  const std::string table = own_keys(rules, defaults, "train").manual();
+  SettingKeys own;
+  own.begin_table("train");
+  defaults.algorithm->describe(own);
+  // The table goes without the heading of [train].
+  const std::string table = own.manual();
   return table.empty() ? text : text + table.substr(table.find("\n|"));
 }
 

@@ -1,18 +1,23 @@
 // Fits a job's keys to its algorithm.
 #pragma once
 
-#include "lib/jobfile/algorithm_rules.h"
+#include "lib/core/settings.h"
+#include "lib/job/job_settings.h"
 
 namespace rollq {
 
-/// The one that the last layer to name one names. Throws InputError for an unknown name.
-AlgorithmKind algorithm_named_in(const std::vector<SettingValue>& layers);
+/// The name that the last layer to name an algorithm gives, or else the first one's. Throws
+/// InputError for an unknown name.
+std::string algorithm_named_in(const std::vector<SettingValue>& layers);
+
+/// The key `algorithm`. It changes nothing, since the algorithm is chosen before keys are bound.
+Field algorithm_field(const AlgorithmChoice& algorithm);
 
 /// Adds the keys of the job's algorithm to [train], and then, barred, those that only others have.
 void describe_algorithms(SettingKeys& keys, JobSettings& job);
 
 /// `keys`, with those barred that the algorithm does not use.
-SettingKeys without_unused(const SettingKeys& keys, const AlgorithmRules& rules);
+SettingKeys without_unused(const SettingKeys& keys, const AlgorithmInfo& algorithm);
 
 /// The manual's section for the algorithm of `defaults`. `shared` and `usual` are the keys of every
 /// job, bound to these defaults and to the usual ones.

@@ -5,9 +5,9 @@
 
 #include <cmath>
 
+#include "lib/algorithms/registry.h"
 #include "lib/core/error.h"
 #include "lib/job/policies.h"
-#include "lib/jobfile/algorithm_rules.h"
 #include "lib/jobfile/data_keys.h"
 #include "lib/jobfile/env_keys.h"
 #include "lib/jobfile/job_keys.h"
@@ -118,7 +118,7 @@ void JobChecker::resources() const {
 void JobChecker::fits(const Seat& seat) const {
   batch_size(seat);
   model_size(seat);
-  if (const auto own = rules_of(job_.algorithm).check_seat) own(job_, seat, *this);
+  job_.algorithm->check_seat(job_, seat, *this);
 }
 
 void JobChecker::batch_size(const Seat& seat) const {
@@ -157,7 +157,7 @@ void JobChecker::model_size(const Seat& seat) const {
     inputs = width;
   }
   weights += (inputs + 1) * static_cast<double>(seat.action.mask_size() + seat.action.low.size());
-  const int networks = rules_of(job_.algorithm).critic ? 2 : 1;
+  const int networks = job_.algorithm->needs().critic ? 2 : 1;
   const double checkpoint =
       weights * sizeof(float) * (kTrainedCopies * networks + acting_copies(job_.rollout));
   if (checkpoint <= kLargestCheckpoint) return;
@@ -176,7 +176,7 @@ void check_job(const JobSettings& settings, const SettingKeys& keys, const std::
   if (has_env) check_env(settings.env, settings.evaluation.env, keys);
   check.schedule("train.lr", settings.train.lr);
   check.schedule("train.entropy", settings.train.entropy);
-  if (const auto own = rules_of(settings.algorithm).check) own(settings, check);
+  settings.algorithm->check(settings, check);
   check.lives();
   check.resources();
   if (!has_env || is_hosted(settings.env)) return;

@@ -19,7 +19,7 @@ JobSettings defaults_for(const std::vector<SettingValue>& layers,
   SettingKeys keys = job_keys(first, folder);
   for (const SettingValue& layer : layers) keys.read(layer);
   derive_model_defaults(first.model, keys, "model");
-  JobSettings settings = job_defaults(first.algorithm, first.defaults);
+  JobSettings settings = job_defaults(first.algorithm.name(), first.defaults);
   for (const PolicySettings& policy : first.policies) {
     settings.policies.push_back({.name = policy.name,
                                  .random = policy.random,

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "lib/algorithms/registry.h"
 #include "lib/job/job_fields.h"
 #include "lib/jobfile/algorithm_keys.h"
 #include "lib/jobfile/data_keys.h"
@@ -24,7 +25,7 @@ constexpr int kMillion = 1'000'000;
 constexpr int kEvaluateEvery = 10;
 
 void describe_job(SettingKeys& keys, JobSettings& job) {
-  keys.add("algorithm", enum_field(job.algorithm, algorithm_names()), kFixed,
+  keys.add("algorithm", algorithm_field(job.algorithm), kFixed,
            "Each has [keys and defaults of its own](#for-ppo).")
       .default_note = "required";
   keys.add("defaults", whole_field(job.defaults, 1, kNewestDefaults), kFixed,
@@ -166,9 +167,9 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
 
 }  // namespace
 
-JobSettings job_defaults(AlgorithmKind algorithm, int defaults) {
-  JobSettings settings{.algorithm = algorithm, .defaults = defaults};
-  if (const auto set_defaults = rules_of(algorithm).defaults) set_defaults(settings);
+JobSettings job_defaults(std::string_view algorithm, int defaults) {
+  JobSettings settings{.algorithm = algorithm_named(algorithm), .defaults = defaults};
+  settings.algorithm->set_defaults(settings);
   if (defaults == 1) {
     settings.env.first_release = true;
     settings.env.unbounded_from = kPastFloats;
@@ -180,7 +181,7 @@ JobSettings job_defaults(AlgorithmKind algorithm, int defaults) {
 
 SettingKeys job_keys(JobSettings& settings, const std::filesystem::path& folder) {
   const SettingKeys all = keys_around(settings, folder, describe_algorithms);
-  return for_its_source(without_unused(all, rules_of(settings.algorithm)), settings);
+  return for_its_source(without_unused(all, settings.algorithm.info()), settings);
 }
 
 void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
@@ -211,14 +212,14 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
   derive_offline(settings, keys);
   derive_env(settings.env, evaluation.env);
   derive_policies(settings, keys);
-  if (const auto derive = rules_of(settings.algorithm).derive) derive(settings, keys);
+  settings.algorithm->derive(settings, keys);
 }
 
 std::string job_manual() {
-  JobSettings defaults;
+  JobSettings defaults = job_defaults();
   const SettingKeys common = keys_around(defaults, {}, nullptr);
   std::string text = common.manual() + policy_manual();
-  for (const AlgorithmKind algorithm : all_algorithms()) {
+  for (const std::string& algorithm : algorithm_names()) {
     JobSettings own = job_defaults(algorithm);
     text += algorithm_manual(own, keys_around(own, {}, nullptr), common);
   }

@@ -9,7 +9,7 @@
 namespace rollq {
 
 /// What a job of this algorithm has before its file is read.
-JobSettings job_defaults(AlgorithmKind algorithm, int defaults = kNewestDefaults);
+JobSettings job_defaults(std::string_view algorithm = "ppo", int defaults = kNewestDefaults);
 
 /// Keys bound to `settings`, with those that its algorithm lacks barred. Relative paths start at
 /// `folder`.

@@ -1,12 +1,13 @@
 #include "lib/jobfile/offline_keys.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
+#include "lib/algorithms/registry.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
-#include "lib/jobfile/algorithm_rules.h"
 
 namespace rollq {
 namespace {
@@ -36,16 +37,18 @@ bool is_idle_in(const JobSettings& job, const std::string& key) {
 }
 
 void check_algorithm_suits(const JobSettings& job, const KeyChecker& check) {
-  const bool needs_logs = job.algorithm == AlgorithmKind::bc || job.algorithm == AlgorithmKind::cql;
-  if (needs_logs && !is_offline(job)) {
+  if (!is_offline(job) && !job.algorithm->needs().online) {
     check.refuse({"algorithm"}, R"(this algorithm learns from logs; in place of [env], write )"
                                 R"(train = "PATH" under [data])");
   }
-  if (is_offline(job) && !needs_logs && job.algorithm != AlgorithmKind::dqn) {
-    check.refuse({"algorithm", "data.train"},
-                 R"(this algorithm needs an environment; to learn from logs, use "dqn", "cql" or )"
-                 R"("bc")");
+  if (!is_offline(job) || job.algorithm->needs().offline) return;
+  std::vector<std::string> able;
+  for (const AlgorithmChoice& other : all_algorithms()) {
+    if (other->needs().offline) able.push_back(toml_text(other.name()));
   }
+  check.refuse({"algorithm", "data.train"},
+               fmt::format("this algorithm needs an environment; to learn from logs, use {}",
+                           fmt::join(able, " or ")));
 }
 
 }  // namespace
@@ -71,8 +74,6 @@ void derive_offline(JobSettings& job, const SettingKeys& keys) {
   rollout.lag = 0;
   if (!keys.stated("rollout.envs")) rollout.envs = kOfflineRuns;
   if (!keys.stated("rollout.steps")) rollout.steps = kOfflineRunSteps;
-  // A longer target would take in the logging policy's later actions.
-  if (!keys.stated("train.n_step")) job.replay.n_step = 1;
   if (!keys.stated("evaluation.every")) {
     job.evaluation.every = job.data.test.empty() ? 0 : kEstimateEvery;
   }

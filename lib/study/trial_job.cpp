@@ -172,7 +172,7 @@ JobSettings sample_job(const StudySettings& study) {
         R"(study.metric is {}, and {} learns from logs and plays no episode; write metric = )"
         R"("{}" under [study]{})",
         study.metric, study.trial.job,
-        job.algorithm == AlgorithmKind::bc ? "evaluation/log_likelihood" : "estimate.dr",
+        job.algorithm->needs().rewards ? "estimate.dr" : "evaluation/log_likelihood",
         job.data.test.empty() ? ", and give the job a data.test" : ""));
   }
   if (study.metric.starts_with(kEvaluationMetrics) && job.evaluation.every == 0) {

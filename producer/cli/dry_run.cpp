@@ -1,15 +1,14 @@
 #include "producer/cli/dry_run.h"
 
-#include <array>
-#include <numeric>
-
+#include "lib/algorithms/algorithm.h"
 #include "lib/backends/backend.h"
+#include "lib/batch/rows.h"
+#include "lib/core/error.h"
 #include "lib/core/log.h"
+#include "lib/core/settings.h"
 #include "lib/job/job_scripts.h"
 #include "lib/job/policies.h"
-#include "lib/job/seat_model.h"
-#include "lib/jobfile/algorithm_rules.h"
-#include "lib/rollout/policy_mapping.h"
+#include "lib/rollout/gradient_report.h"
 #include "producer/drivers/sampling_requests.h"
 
 namespace rollq {
@@ -17,7 +16,7 @@ namespace {
 
 constexpr std::int64_t kDryRunRows = 7;
 
-/// Floats that differ, and are between 0 and 1. Whole numbers are 0.
+/// Floats are random, and between 0 and 1. Whole numbers are 0.
 Column made_up(DType dtype, const Shape& shape) {
   Column column(dtype, shape);
   if (dtype != DType::f32) return column;
@@ -26,78 +25,74 @@ Column made_up(DType dtype, const Shape& shape) {
   return column;
 }
 
-Columns made_up_decisions(const ModelSpec& model, const Seat& seat) {
-  Columns batch;
-  if (model.bytes) {
-    batch.add<std::uint8_t>(staged::kObservation, {1, model.inputs / model.frames});
-    batch.add<std::int32_t>(staged::kFrames, {kDryRunRows, model.frames});
-  } else {
-    batch.set(staged::kObservation, made_up(DType::f32, {kDryRunRows, model.inputs}));
-  }
-  batch.set(staged::kAction, Column(seat.action.dtype, seat.action.column_shape(kDryRunRows)));
-  if (model.head == Head::gaussian) batch.add<float>(staged::kAction, {kDryRunRows, model.outputs});
+/// One episode, as a worker would send it.
+Columns made_up_episode(const Seat& seat, const ModelSpec& model) {
+  const auto observations = [&](std::int64_t count) {
+    return made_up(seat.observation.dtype, seat.observation.column_shape(count));
+  };
+  Columns rows;
+  rows.set(row::kObservation, observations(kDryRunRows));
+  rows.set(row::kFinalObservation, observations(0));
+  rows.set(row::kAction, Column(seat.action.dtype, seat.action.column_shape(kDryRunRows)));
+  rows.set(row::kReward, made_up(DType::f32, {kDryRunRows}));
+  std::ranges::fill(rows.add<float>(row::kLogProb, {kDryRunRows}), -1.0F);
+  rows.add<std::int64_t>(row::kEpisode, {kDryRunRows});
+  for (const auto name : {row::kAgent, row::kPolicy}) rows.add<std::int32_t>(name, {kDryRunRows});
+  for (const auto name : {row::kTruncated, row::kCut}) rows.add<std::uint8_t>(name, {kDryRunRows});
+  rows.add<std::uint8_t>(row::kTerminated, {kDryRunRows}).back() = 1;
   if (seat.masked) {
-    std::ranges::fill(batch.add<std::uint8_t>(staged::kMask, {kDryRunRows, model.mask_size()}), 1);
+    std::ranges::fill(rows.add<std::uint8_t>(row::kMask, {kDryRunRows, model.mask_size()}), 1);
   }
+  if (seat.frame_stack > 1) rows.set(row::kEarlierFrames, observations(seat.frame_stack - 1));
   if (model.memory != Memory::none) {
-    batch.set(staged::kSequence,
-              Column::of(std::array<std::int32_t, 3>{0, kDryRunRows, -1}, {1, 3}));
-    batch.add<float>(staged::kMemory, {1, model.memory_size()});
+    rows.add<float>(row::kMemory, {(kDryRunRows - 1) / model.sequence + 1, model.memory_size()});
   }
-  for (const std::string_view name : {staged::kProximalLogProb, staged::kWeight}) {
-    batch.set(name, made_up(DType::f32, {kDryRunRows}));
-  }
-  return batch;
+  return rows;
 }
 
-/// The terms that an algorithm gives to postprocess.
-Columns made_up_terms(bool critic) {
-  std::vector<std::string> names{"advantage", "reward", "log_prob"};
-  if (critic) names.insert(names.end(), {"value", "value_target"});
-  Columns terms;
-  for (const std::string& name : names) terms.set(name, made_up(DType::f32, {kDryRunRows}));
-  terms.add<float>("terminated", {kDryRunRows}).back() = 1;
-  terms.add<float>("truncated", {kDryRunRows});
-  return terms;
+/// Makes an algorithm that has a replay take a gradient step on its first batch.
+void learn_at_once(AlgorithmChoice& algorithm) {
+  SettingKeys keys;
+  algorithm->describe(keys);
+  for (const std::string wish : {"learning_starts=0", "replay_ratio=0.2", "replay_rows=100"}) {
+    const std::string name = wish.substr(0, wish.find('='));
+    if (std::ranges::count(keys.all(), name, &SettingKey::name) > 0)
+      keys.read(parse_override(wish));
+  }
 }
 
-void dry_run_policy(const JobSettings& settings, const Seat& seat) {
-  ModelSpec model = model_for(seat, settings.model, rules_of(settings.algorithm).critic);
+void dry_run_policy(JobSettings settings, const Seat& seat) {
+  const ModelSpec model = settings.algorithm->model(settings, seat);
   if (settings.model.file.empty() && settings.train.loss.empty()) return;
   if (!torch_installed()) return say("LibTorch is not installed here, so no TorchScript was tried");
-  model.script = script_at(settings, settings.model.file);
-  const Script loss = script_at(settings, settings.train.loss);
-  const Columns weights = starting_weights(model, 0, 0);
-  const auto trainer = make_trainer(model, {}, loss);
-  trainer->load(weights);
-  const Columns decisions = made_up_decisions(model, seat);
-  trainer->stage(decisions);
-
-  Columns terms = made_up_terms(model.critic);
-  if (const auto function = make_postprocessor(loss)) {
-    Columns fixed;
-    fixed.set("observation",
-              made_up(seat.observation.dtype, seat.observation.column_shape(kDryRunRows)));
-    fixed.set("action", decisions.at(staged::kAction));
-    terms = postprocess(*function, fixed, terms, std::array{EpisodeRows{0, kDryRunRows}}, {});
+  learn_at_once(settings.algorithm);
+  const auto algorithm = make_algorithm(settings, seat, {});
+  Columns batch = made_up_episode(seat, model);
+  if (sends_gradients(settings)) {
+    const Policy policy = algorithm->policy();
+    batch = gradient_report(batch, policy, {}, *make_trainer(policy.model, {}));
   }
-  trainer->stage(staged_terms(terms));
-  std::vector<std::uint32_t> units(model.memory == Memory::none ? kDryRunRows : 1);
-  std::iota(units.begin(), units.end(), 0U);
-  trainer->gradient({}, units);
+  algorithm->update(batch, 0);
 }
 
 }  // namespace
 
 void dry_run(JobSettings settings, const EnvSpec& env) {
   settings.scripts = read_scripts(settings);
-  const PolicyMapping mapping(rollout_request(settings, 0, 0, {}).policy_mapping.get(), env);
+  const PolicyMapping mapping = training_mapping(settings, env);
   for (const PolicySettings& policy : policies_of(settings)) {
     const std::optional<std::size_t> seat = mapping.seat_of(policy.name);
     if (!seat || !policy.has_model()) continue;
     JobSettings own = job_of_policy(settings, policy);
     if (!policy.train) own.train.loss.clear();
-    dry_run_policy(own, env.seats[*seat]);
+    try {
+      dry_run_policy(own, env.seats[*seat]);
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      // A number that is not finite may come of made-up observations alone.
+      say("note: on a made-up episode, {}", error.what());
+    }
   }
 }
 

@@ -92,7 +92,7 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
 
 /// What the learner would refuse once a worker has described the environment.
 void check_mapping(const JobSettings& settings, const EnvSpec& spec) {
-  const PolicyMapping mapping(rollout_request(settings, 0, 0, {}).policy_mapping.get(), spec);
+  const PolicyMapping mapping = training_mapping(settings, spec);
   for (const PolicySettings& policy : policies_of(settings)) {
     const std::optional<std::size_t> seat = mapping.seat_of(policy.name);
     if (seat && policy.train) check_sizes(job_of_policy(settings, policy), spec.seats[*seat]);
@@ -103,7 +103,7 @@ void check_mapping(const JobSettings& settings, const EnvSpec& spec) {
 Metrics try_function(const JobSettings& settings, int episodes, const SamplingTools& tools) {
   wire::EvaluationT request = evaluation_request(settings, 0);
   request.episodes = episodes;
-  if (const auto training = rollout_request(settings, 0, 0, {}).policy_mapping) {
+  if (const auto training = training_policies(settings)) {
     std::ranges::move(training->agent_mappings,
                       std::back_inserter(request.policy_mapping->agent_mappings));
   }

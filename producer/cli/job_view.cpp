@@ -8,6 +8,7 @@
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/jobfile/job_keys.h"
 #include "producer/cli/study_view.h"
 #include "producer/cli/table.h"
 #include "producer/drivers/requirements.h"
@@ -122,9 +123,10 @@ wire::JobStatusT status_of(const JobEntry& entry,
   if (is_study(entry.job)) {
     explain_study(entry.job, *fleet, timing, status);
   } else if (status.state == wire::JobState::queued) {
-    explain_queued(settings.value_or(JobSettings()), *fleet, status);
+    explain_queued(settings.value_or(job_defaults()), *fleet, status);
   } else {
-    explain_running(learner_requirements(settings.value_or(JobSettings())), *fleet, timing, status);
+    explain_running(learner_requirements(settings.value_or(job_defaults())), *fleet, timing,
+                    status);
   }
   return status;
 }

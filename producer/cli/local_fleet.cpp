@@ -122,8 +122,7 @@ LocalPlan plan_local_run(const JobSettings& settings, const Options& options, in
   wire::PresenceT machine = take_host(options.host, wire::Role::worker);
   machine.name = "this machine";
   machine.classes = {settings.rollout.resource_class};
-  machine.capabilities = {capability::kTrain, capability::kRollout, capability::kGradient,
-                          capability::kCollect, capability::kExec};
+  machine.capabilities = {capability::kTrain, capability::kRollout, capability::kExec};
   if (torch_installed()) machine.capabilities.emplace_back(capability::kTorch);
   require_fit(learner_requirements(settings), machine, wire::Role::learner);
   const int cores = machine.millicpus / kWhole;

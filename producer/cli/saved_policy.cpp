@@ -123,10 +123,9 @@ Seat seat_of_slot(const PolicySlot& slot, const Checkpoint& checkpoint,
                   const JobSettings& settings) {
   const EnvSpec spec = saved_spec(checkpoint, settings);
   if (spec.seats.size() == 1) return spec.seats.front();
-  const PolicyMapping training(rollout_request(settings, 0, 0, {}).policy_mapping.get(), spec);
-  if (const auto seat = training.seat_of(slot.policy)) return spec.seats[*seat];
-  const PolicyMapping evaluation(evaluation_request(settings, 0).policy_mapping.get(), spec);
-  if (const auto seat = evaluation.seat_of(slot.policy)) return spec.seats[*seat];
+  for (const auto mapping : {training_mapping, evaluation_mapping}) {
+    if (const auto seat = mapping(settings, spec).seat_of(slot.policy)) return spec.seats[*seat];
+  }
   throw InputError(
       fmt::format("the policy '{}' plays no agent, so its spaces are not known", slot.policy));
 }

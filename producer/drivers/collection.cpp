@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lib/core/error.h"
+#include "lib/jobfile/job_keys.h"
 #include "lib/rollout/sampler.h"
 
 namespace rollq {
@@ -34,7 +35,10 @@ Collection decode_collection(ByteView bytes) {
 
 JobSettings collection_job(const JobSettings& run, std::int64_t episodes, const std::string& out) {
   // Nothing learns, so the algorithm stays the one that asks the least of a job.
-  JobSettings job{.name = run.name, .seed = run.seed, .priority = run.priority};
+  JobSettings job{.algorithm = job_defaults().algorithm,
+                  .name = run.name,
+                  .seed = run.seed,
+                  .priority = run.priority};
   job.env = run.env;
   job.env.atari.end_on_life_loss = false;
   job.model = run.model;

@@ -39,10 +39,6 @@ wire::RequirementsT worker_requirements(const JobSettings& settings, const char*
       requirements_of(kind, demand_of(rollout.cpus, rollout.gpus),
                       settings.train.backend == Backend::torch ||
                           any_model(settings, learns ? needs_torch : acts_with_torch));
-  if (learns) requirements.capabilities.emplace_back(capability::kGradient);
-  if (samples && !rollout.record.empty()) {
-    requirements.capabilities.emplace_back(capability::kCollect);
-  }
   requirements.resource_class = rollout.resource_class;
   if (is_hosted(settings.env) || acts_by_script(settings)) {
     requirements.capabilities.emplace_back(capability::kExec);

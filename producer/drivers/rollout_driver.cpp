@@ -59,7 +59,9 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
       listeners_(std::move(listeners)),
       use_(use) {
   settings_.rollout = planned_rollout(settings_);
-  if (sends_gradients(settings_)) async_.emplace(settings_.a3c.max_staleness);
+  if (const auto gradients = settings_.algorithm->needs().worker_gradients) {
+    async_.emplace(gradients->max_staleness);
+  }
   if (const auto& source = settings_.env.source;
       source && source->sealed.size() > kLargestInlineSource) {
     source_ = make_blob(source->sealed);

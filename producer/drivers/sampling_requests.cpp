@@ -41,7 +41,28 @@ bool names_policies(const JobSettings& settings) {
   return !settings.policies.empty() || !settings.agents.empty();
 }
 
+std::unique_ptr<wire::PolicyMappingT> evaluation_policies(const JobSettings& settings,
+                                                          std::int64_t updates) {
+  const bool is_named = names_policies(settings) || !settings.evaluation.agents.empty() ||
+                        !settings.evaluation.env.function.empty();
+  return is_named ? policy_mapping_of(settings, updates, evaluation_agents(settings)) : nullptr;
+}
+
 }  // namespace
+
+std::unique_ptr<wire::PolicyMappingT> training_policies(const JobSettings& settings,
+                                                        std::int64_t updates) {
+  if (!names_policies(settings)) return nullptr;
+  return policy_mapping_of(settings, updates, training_agents(settings));
+}
+
+PolicyMapping training_mapping(const JobSettings& settings, const EnvSpec& spec) {
+  return {training_policies(settings).get(), spec};
+}
+
+PolicyMapping evaluation_mapping(const JobSettings& settings, const EnvSpec& spec) {
+  return {evaluation_policies(settings, 0).get(), spec};
+}
 
 bool pins_lanes(const JobSettings& settings) {
   return !is_offline(settings) && !saves_state(settings.env) &&
@@ -67,10 +88,8 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
   request.steps = rollout.steps;
   request.complete_episodes = rollout.batch_mode == BatchMode::complete_episodes;
   request.lane_state = std::move(lane_state);
-  if (names_policies(settings)) {
-    request.policy_mapping = policy_mapping_of(
-        settings, std::max<std::int64_t>(batch - rollout.lag, 0), training_agents(settings));
-  }
+  request.policy_mapping =
+      training_policies(settings, std::max<std::int64_t>(batch - rollout.lag, 0));
   request.recorded = !rollout.record.empty();
   request.pinned = pins_lanes(settings);
   if (request.pinned) request.turn = batch / (rollout.lag + 1);
@@ -92,11 +111,12 @@ wire::RolloutT gradient_request(const JobSettings& settings, const LaneTurn& tur
       rollout_request(settings, turn.updates, turn.lane, std::move(lane_state));
   request.env = environment_of(settings.env, turn.steps);
   if (request.pinned) request.turn = turn.turn;
+  const WorkerGradients loss = settings.algorithm->needs().worker_gradients.value();
   wire::LearningT& learning = *(request.learning = boxed(wire::LearningT()));
   learning.gamma = settings.train.gamma;
-  learning.gae_lambda = settings.a3c.gae_lambda;
+  learning.gae_lambda = loss.gae_lambda;
   learning.reward_scale = settings.train.reward_scale;
-  learning.value_loss = static_cast<float>(settings.a3c.value_loss);
+  learning.value_loss = static_cast<float>(loss.value_loss);
   learning.entropy = static_cast<float>(settings.train.entropy.at(turn.steps));
   learning.keeps_rows = !settings.rollout.record.empty();
   return request;
@@ -116,10 +136,7 @@ wire::RolloutT collection_request(const JobSettings& settings, const Collection&
   request.complete_episodes = true;
   request.greedy = collection.greedy;
   request.recorded = true;
-  if (names_policies(settings)) {
-    request.policy_mapping =
-        policy_mapping_of(settings, collection.policies.updates, training_agents(settings));
-  }
+  request.policy_mapping = training_policies(settings, collection.policies.updates);
   return request;
 }
 
@@ -130,10 +147,7 @@ wire::EvaluationT evaluation_request(const JobSettings& settings, std::int64_t u
   request.seed = static_cast<std::uint64_t>(settings.seed);
   request.episodes = settings.evaluation.episodes;
   request.greedy = settings.evaluation.greedy;
-  if (names_policies(settings) || !settings.evaluation.agents.empty() ||
-      !settings.evaluation.env.function.empty()) {
-    request.policy_mapping = policy_mapping_of(settings, updates, evaluation_agents(settings));
-  }
+  request.policy_mapping = evaluation_policies(settings, updates);
   return request;
 }
 

@@ -3,11 +3,21 @@
 
 #include "lib/core/bytes.h"
 #include "lib/job/job_settings.h"
+#include "lib/rollout/policy_mapping.h"
 #include "producer/drivers/collection.h"
 #include "schema/evaluation_generated.h"
 #include "schema/rollout_generated.h"
 
 namespace rollq {
+
+/// Which policy plays which agent after so many updates, as tasks carry it. It is null if the job's
+/// one policy plays them all.
+std::unique_ptr<wire::PolicyMappingT> training_policies(const JobSettings& settings,
+                                                        std::int64_t updates = 0);
+
+/// Which policy plays which of these seats. Both throw InputError if the job does not fit them.
+PolicyMapping training_mapping(const JobSettings& settings, const EnvSpec& spec);
+PolicyMapping evaluation_mapping(const JobSettings& settings, const EnvSpec& spec);
 
 /// How many of a batch's environments that lane holds.
 int envs_in_lane(const RolloutSettings& settings, int lane);
@@ -19,7 +29,7 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
 
 /// Whether each lane goes at its own pace, and answers with a gradient.
 inline bool sends_gradients(const JobSettings& settings) {
-  return settings.algorithm == AlgorithmKind::a3c;
+  return settings.algorithm->needs().worker_gradients.has_value();
 }
 
 /// The job's own, but where lanes send gradients none waits its turn: their sets are then one.

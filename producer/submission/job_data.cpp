@@ -90,7 +90,7 @@ JobData checked_data(const JobSettings& settings, const Checkpoint* resumed) {
   }
   JobData data = read_whole_data(settings.data, known ? &*known : nullptr);
   // Values are bootstrapped past a time limit, and not past a true end.
-  if (settings.algorithm != AlgorithmKind::bc && !data.train.time_limit_doubt.empty()) {
+  if (settings.algorithm->needs().rewards && !data.train.time_limit_doubt.empty()) {
     throw InputError(fmt::format("data.train: {}", data.train.time_limit_doubt));
   }
   say_notes(data.train);

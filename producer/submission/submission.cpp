@@ -13,7 +13,6 @@
 #include "lib/job/policies.h"
 #include "lib/job/saved_spaces.h"
 #include "lib/job/seat_model.h"
-#include "lib/jobfile/algorithm_rules.h"
 #include "lib/jobfile/init_from.h"
 #include "lib/jobfile/job_file.h"
 #include "lib/model/policy.h"
@@ -87,8 +86,8 @@ void check_weights_fit(Checkpoint start, const JobSettings& settings, const Poli
   const Seat seat = only_seat(env_spec(settings.env));
   fit_starting_policy(start, settings, own, seat);
   policy = decode_policy(start.section(policy_section(own.name)));
-  ModelSpec wanted = model_for(seat, own.model, false);
-  if (const auto readout = rules_of(settings.algorithm).readout) wanted.readout = readout(settings);
+  const JobSettings job = job_of_policy(settings, own);
+  ModelSpec wanted = job.algorithm->model(job, seat);
   // A user's model is dueling only if it gives a value too, and only the learner tries it.
   if (wanted.readout == Readout::dueling && !own.model.file.empty() &&
       policy.model.has_action_values()) {

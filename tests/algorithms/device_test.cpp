@@ -5,6 +5,7 @@
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/jobfile/job_file.h"
+#include "tests/algorithms/configured.h"
 #include "tests/batch/made_rows.h"
 #include "tests/batch/replay_story.h"
 #include "tests/support/catch.h"
@@ -156,13 +157,16 @@ TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[
   const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
                   FlatSpace::box({-2, 0}, {2, 1})};
   const double exponent = GENERATE(0.0, 0.6);
-  JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {5}}};
+  JobSettings job{.algorithm = configured("sac"), .model = {.hidden = {5}}};
   job.train.lr = Schedule::constant(0.02);
-  job.replay = {.rows = 100, .learning_starts = 12, .ratio = 0.25, .minibatch = 9, .n_step = 2};
-  job.replay.priority_exponent = exponent;
-  job.sac = {.tau = 0.3, .temperature = 0.4, .tune_temperature = GENERATE(false, true)};
+  const bool tunes = GENERATE(false, true);
+  set_keys(job.algorithm,
+           "replay_rows=100 learning_starts=12 replay_ratio=0.25 minibatch=9 n_step=2");
+  set_keys(job.algorithm,
+           fmt::format("priority_exponent={} tau=0.3 temperature=0.4 tune_temperature={}", exponent,
+                       tunes));
   const BackendChoice device = GENERATE(from_range(devices_for_sac()));
-  CAPTURE(exponent, job.sac.tune_temperature, device.replicas, device.graphs);
+  CAPTURE(exponent, tunes, device.replicas, device.graphs);
   const auto plain = make_algorithm(job, seat, {.backend = Backend::torch});
   const auto on_device = make_algorithm(job, seat, device);
   CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, 0)) == 0);
@@ -186,18 +190,18 @@ TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[
     check_update();
   }
   CHECK(on_device->save().get<std::int64_t>("temperature.adam.steps").front() ==
-        (job.sac.tune_temperature ? 3 * kStepsEach : 0));
+        (tunes ? 3 * kStepsEach : 0));
 }
 
 TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[gpu]") {
   if (!torch_installed()) return;
   const double exponent = GENERATE(0.0, 0.6);
-  JobSettings job = replay_job(
-      {.learning_starts = 0, .ratio = 0.25, .minibatch = 8, .priority_exponent = exponent});
+  JobSettings job = dqn_job("learning_starts=0 replay_ratio=0.25 minibatch=8 target_every=6");
   job.model.hidden = {5};
   // Fast enough for the two sets of weights to choose differently.
   job.train.lr = Schedule::constant(0.05);
-  job.dqn = {.double_q = GENERATE(false, true), .target_every = 6};
+  set_keys(job.algorithm,
+           fmt::format("priority_exponent={} double={}", exponent, GENERATE(false, true)));
   Story story(3, false);
   const auto plain = make_algorithm(job, story.seat, {.backend = Backend::torch});
   const auto on_device = make_algorithm(job, story.seat, like_a_gpu(GENERATE(1, 2)));
@@ -207,7 +211,7 @@ TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[
     waits += waits_in_same_update(*plain, *on_device, story.next_batch(10));
   }
   const std::int64_t steps = on_device->save().get<std::int64_t>("gradient_steps").front();
-  REQUIRE(steps > job.dqn.target_every);
+  REQUIRE(steps > 6);
   CHECK(waits == kUpdates + (exponent > 0 ? steps : 0));
 }
 

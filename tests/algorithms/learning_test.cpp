@@ -1,6 +1,7 @@
 // Each task isolates one ability, and each is learnt from several seeds.
 #include <numeric>
 
+#include "tests/algorithms/configured.h"
 #include "tests/algorithms/training_loop.h"
 #include "tests/support/catch.h"
 
@@ -22,7 +23,7 @@ bool reaches(JobSettings job, double target, std::int64_t most_steps) {
 }
 
 TEST_CASE("both algorithms learn to answer a cue, with and without lag") {
-  JobSettings job{.algorithm = GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg),
+  JobSettings job{.algorithm = configured(GENERATE(as<std::string>(), "ppo", "pg")),
                   .env = {"Sleep-v0", R"({"step_ms": 0, "max_episode_steps": 1})"},
                   .model = {.hidden = {8}},
                   .rollout = {.envs = 16, .steps = 4, .lag = GENERATE(0, 2)},
@@ -35,11 +36,11 @@ TEST_CASE("both algorithms learn to answer a cue, with and without lag") {
 }
 
 TEST_CASE("PPO's defaults assign credit over time: they solve CartPole-v1") {
-  CHECK(reaches({.env = {"CartPole-v1"}}, 475, 200'000));
+  CHECK(reaches({.algorithm = configured("ppo"), .env = {"CartPole-v1"}}, 475, 200'000));
 }
 
 TEST_CASE("pg assigns credit over complete episodes: it solves CartPole-v0") {
-  CHECK(reaches({.algorithm = AlgorithmKind::pg,
+  CHECK(reaches({.algorithm = configured("pg"),
                  .env = {"CartPole-v0"},
                  .rollout = {.batch_mode = BatchMode::complete_episodes},
                  .train = {.lr = Schedule::constant(0.005)}},
@@ -47,11 +48,11 @@ TEST_CASE("pg assigns credit over complete episodes: it solves CartPole-v0") {
 }
 
 TEST_CASE("PPO learns continuous actions: it swings the pendulum up") {
-  CHECK(reaches({.env = {"Pendulum-v1"},
+  CHECK(reaches({.algorithm = configured("ppo", "epochs=4"),
+                 .env = {"Pendulum-v1"},
                  .model = {.observation_filter = FilterKind::mean_std},
                  .rollout = {.steps = 200},
-                 .train = {.gamma = 0.95, .normalize_rewards = true},
-                 .ppo = {.epochs = 4}},
+                 .train = {.gamma = 0.95, .normalize_rewards = true}},
                 -300, 300'000));
 }
 

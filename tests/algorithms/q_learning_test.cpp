@@ -4,6 +4,7 @@
 
 #include "lib/backends/backend.h"
 #include "lib/model/scores.h"
+#include "tests/algorithms/configured.h"
 #include "tests/algorithms/training_loop.h"
 #include "tests/batch/replay_story.h"
 #include "tests/support/catch.h"
@@ -49,13 +50,12 @@ TEST_CASE("DQN finds exact values, and takes none from an action that is masked"
       made_rows({{0, {{0, 0, 0}, {1, 1, 0}}}, {1, {{0, 1, 1}, {1, 1, 0}}}, {2, {{1, 5, 1}}}});
   seat.masked = GENERATE(false, true);
   if (seat.masked) rows.set(row::kMask, Column::of(Bytes{1, 1, 1, 0, 1, 1, 1, 0, 1, 1}, {5, 2}));
-  JobSettings job = replay_job({.learning_starts = 0, .ratio = 300, .minibatch = 10, .n_step = 1});
+  JobSettings job = dqn_job("learning_starts=0 replay_ratio=300 minibatch=10 n_step=1");
   job.model.hidden = {};
   job.train.lr = Schedule::constant(0.02);
-  job.dqn = {.double_q = GENERATE(false, true),
-             .dueling = false,
-             .target_every = 50,
-             .epsilon = {1, 0, 10}};
+  set_keys(job.algorithm,
+           fmt::format("double={} dueling=false target_every=50", GENERATE(false, true)));
+  set_keys(job.algorithm, "epsilon={start=1,end=0,steps=10}");
   const auto dqn = make_algorithm(job, seat, {});
   const Metrics metrics = dqn->update(rows, 6);
   CHECK(metrics.at("gradient_steps") == 1500);
@@ -68,15 +68,12 @@ TEST_CASE("DQN finds exact values, and takes none from an action that is masked"
 }
 
 TEST_CASE("N updates of DQN, a restart with other threads and N more equal 2N updates") {
-  JobSettings job = replay_job({.rows = 150,
-                                .learning_starts = 50,
-                                .ratio = 0.1,
-                                .minibatch = 16,
-                                .priority_exponent = 0.6});
+  JobSettings job = dqn_job(
+      "replay_rows=150 learning_starts=50 replay_ratio=0.1 minibatch=16 priority_exponent=0.6");
   job.env = {"CartPole-v1", R"({"max_episode_steps": 15})"};
   job.model = {.hidden = {9}, .observation_filter = FilterKind::mean_std};
   job.rollout = {.envs = 3, .steps = 10, .lanes = 2};
-  job.dqn = {.target_every = 7, .epsilon = {1, 0.1, 200}};
+  set_keys(job.algorithm, "target_every=7 epsilon={start=1,end=0.1,steps=200}");
   const Backend backend = GENERATE(Backend::fused, Backend::torch);
   if (backend == Backend::torch && !torch_installed()) return;
 
@@ -93,7 +90,7 @@ TEST_CASE("N updates of DQN, a restart with other threads and N more equal 2N up
 
 TEST_CASE("DQN learns from stacked images with masks, the same on each back end") {
   if (!torch_installed()) return;
-  JobSettings job = replay_job({.learning_starts = 0, .ratio = 0.2, .minibatch = 8});
+  JobSettings job = dqn_job("learning_starts=0 replay_ratio=0.2 minibatch=8");
   job.model.hidden = {5};
   const auto metrics_on = [&](Backend backend) {
     Story story(3, false);
@@ -108,7 +105,7 @@ TEST_CASE("DQN learns from stacked images with masks, the same on each back end"
 }
 
 TEST_CASE("DQN says when its numbers are no longer finite") {
-  JobSettings job = replay_job({.learning_starts = 0, .ratio = 5, .priority_exponent = 1});
+  JobSettings job = dqn_job("learning_starts=0 replay_ratio=5 priority_exponent=1");
   job.train.lr = Schedule::constant(1e30);
   CHECK_THROWS_WITH(make_algorithm(job, small_seat(), {})->update(numbered_rows(1, 9), 0),
                     says("became NaN or infinite in update 1"));

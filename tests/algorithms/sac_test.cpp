@@ -10,6 +10,7 @@
 #include "lib/batch/replay.h"
 #include "lib/core/error.h"
 #include "lib/jobfile/job_checks.h"
+#include "tests/algorithms/configured.h"
 #include "tests/algorithms/training_loop.h"
 #include "tests/support/catch.h"
 
@@ -207,15 +208,21 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
   if (backend == Backend::torch && !torch_installed()) return;
   const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
                   FlatSpace::box({-2, 0}, {2, 1})};
-  JobSettings job{.algorithm = AlgorithmKind::sac, .model = {.hidden = {4}}};
+  JobSettings job{.algorithm = configured("sac"), .model = {.hidden = {4}}};
   job.train = {.lr = Schedule::constant(0.05), .gamma = 0.9, .max_gradient_norm = 0};
-  job.replay = {
-      .rows = 100, .learning_starts = 0, .ratio = 1.0 / 8, .minibatch = kCount, .n_step = 2};
-  job.replay.priority_exponent = 0.6;
-  job.sac = {.tau = 0.3, .temperature = 0.4};
+  set_keys(job.algorithm,
+           "replay_rows=100 learning_starts=0 replay_ratio=0.125 minibatch=6 n_step=2");
+  set_keys(job.algorithm, "priority_exponent=0.6 tau=0.3 temperature=0.4");
   const auto sac = make_algorithm(job, seat, {.backend = backend, .graphs = graphs});
   // Given the same rows and errors, it draws what the algorithm's own replay does.
-  Replay twin(job, seat);
+  Replay twin(job,
+              {.rows = 100,
+               .learning_starts = 0,
+               .ratio = 0.125,
+               .minibatch = kCount,
+               .n_step = 2,
+               .priority_exponent = 0.6},
+              seat);
   double log_temperature = std::log(0.4);
   double mean = 0;
   double mean_square = 0;
@@ -230,7 +237,7 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
     step.after = sac->save();
 
     std::vector<float> errors(kCount);
-    CHECK(metrics.at("value_loss") == Approx(step.check_critics(job.sac.tau, errors)));
+    CHECK(metrics.at("value_loss") == Approx(step.check_critics(0.3, errors)));
     twin.prioritize(errors);
     CHECK(metrics.at("policy_loss") == Approx(step.check_actor()));
     CHECK(metrics.at("entropy") == Approx(step.entropy()));
@@ -245,17 +252,18 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
 }
 
 JobSettings small_pendulum() {
-  JobSettings job{.algorithm = AlgorithmKind::sac,
+  JobSettings job{.algorithm = configured("sac"),
                   .env = {"Pendulum-v1"},
                   .model = {.hidden = {8}, .observation_filter = FilterKind::mean_std},
                   .rollout = {.envs = 2, .steps = 10, .lanes = 1}};
-  job.replay = {.rows = 100, .learning_starts = 30, .ratio = 0.5, .minibatch = 300, .n_step = 2};
+  set_keys(job.algorithm,
+           "replay_rows=100 learning_starts=30 replay_ratio=0.5 minibatch=300 n_step=2");
   return job;
 }
 
 TEST_CASE("SAC goes on from its saved state with the same bits, on any number of threads") {
   JobSettings job = small_pendulum();
-  job.replay.priority_exponent = GENERATE(0.0, 0.6);
+  set_keys(job.algorithm, fmt::format("priority_exponent={}", GENERATE(0.0, 0.6)));
   TrainingLoop straight(job, {});
   TrainingLoop restarted(job, {});
   for (int update = 0; update < 8; ++update) {
@@ -276,15 +284,16 @@ TEST_CASE("SAC starts from another run's actor, critics and temperature, unless 
   CHECK(tuned < 1);
 
   job.seed = 2;
-  job.sac = {.temperature = 0.2, .tune_temperature = GENERATE(true, false)};
+  const bool tunes = GENERATE(true, false);
+  set_keys(job.algorithm, fmt::format("temperature=0.2 tune_temperature={}", tunes));
   TrainingLoop later(job, {});
   later.algorithm().start_from(earlier.algorithm().save());
   CHECK((later.algorithm().weights() == earlier.algorithm().weights()));
   CHECK(later.algorithm().policy().exploration == 0);
-  CHECK(later.update().at("temperature") == (job.sac.tune_temperature ? tuned : 0.2));
-  CHECK((later.update().at("temperature") == 0.2) != job.sac.tune_temperature);
+  CHECK(later.update().at("temperature") == (tunes ? tuned : 0.2));
+  CHECK((later.update().at("temperature") == 0.2) != tunes);
 
-  job.algorithm = AlgorithmKind::ppo;
+  job.algorithm = configured("ppo");
   CHECK_THROWS_WITH(later.algorithm().start_from(TrainingLoop(job, {}).algorithm().save()),
                     says("1 continuous actions, squashed"));
 }
@@ -302,7 +311,7 @@ TEST_CASE("SAC refuses spaces that it cannot take, and critics that no checkpoin
   CHECK_THROWS_WITH(check(box, FlatSpace::box({0, 0}, {1, kEndless})),
                     says("1 goes from 0 to inf"));
   CHECK_THROWS_WITH(check(FlatSpace::image(1, 8, 8), box), says("not for images"));
-  job.sac.target_entropy = 1.4;
+  set_keys(job.algorithm, "target_entropy=1.4");
   CHECK_THROWS_WITH(check(box, box), says("more than 1.386 nats"));
 
   // The actor alone would fit.

@@ -1,6 +1,7 @@
 #include "lib/backends/backend.h"
 #include "lib/core/error.h"
 #include "lib/job/seat_model.h"
+#include "tests/algorithms/configured.h"
 #include "tests/algorithms/training_loop.h"
 #include "tests/support/catch.h"
 
@@ -8,13 +9,13 @@ namespace rollq {
 namespace {
 
 /// With everything on that has a state.
-JobSettings stateful_job(AlgorithmKind kind, const std::string& env = "CartPole-v1") {
-  return {.algorithm = kind,
-          .env = {env, R"({"max_episode_steps": 45})"},
-          .model = {.hidden = {9, 7}, .observation_filter = FilterKind::mean_std},
-          .rollout = {.envs = 7, .steps = 40, .lanes = 3},
-          .train = {.lr = {1e-2, 1e-3, 2000}, .entropy = {0.1, 0, 1500}, .normalize_rewards = true},
-          .ppo = {.epochs = 2, .minibatch = 150}};
+JobSettings stateful_job(const std::string& kind, const std::string& env = "CartPole-v1") {
+  return {
+      .algorithm = configured(kind, kind == "ppo" ? "epochs=2 minibatch=150" : ""),
+      .env = {env, R"({"max_episode_steps": 45})"},
+      .model = {.hidden = {9, 7}, .observation_filter = FilterKind::mean_std},
+      .rollout = {.envs = 7, .steps = 40, .lanes = 3},
+      .train = {.lr = {1e-2, 1e-3, 2000}, .entropy = {0.1, 0, 1500}, .normalize_rewards = true}};
 }
 
 Columns trained_state(const JobSettings& job) {
@@ -29,7 +30,7 @@ std::unique_ptr<Algorithm> fresh(JobSettings job) {
 }
 
 TEST_CASE("N updates, a restart with other threads and N more equal 2N updates") {
-  JobSettings job = stateful_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg),
+  JobSettings job = stateful_job(GENERATE(as<std::string>(), "ppo", "pg"),
                                  GENERATE(as<std::string>(), "CartPole-v1", "Pendulum-v1"));
   job.rollout.batch_mode = GENERATE(BatchMode::truncate_episodes, BatchMode::complete_episodes);
   const Backend backend = GENERATE(Backend::fused, Backend::torch);
@@ -46,7 +47,7 @@ TEST_CASE("N updates, a restart with other threads and N more equal 2N updates")
 }
 
 TEST_CASE("a saved state and a policy do not change with later updates") {
-  TrainingLoop loop(stateful_job(AlgorithmKind::ppo), {});
+  TrainingLoop loop(stateful_job("ppo"), {});
   loop.update();
   const Columns state = loop.algorithm().save();
   const Policy policy = loop.algorithm().policy();
@@ -59,8 +60,8 @@ TEST_CASE("a saved state and a policy do not change with later updates") {
 }
 
 TEST_CASE("a new job takes an old one's weights and filter, and nothing else") {
-  const JobSettings before = stateful_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg));
-  const JobSettings now = stateful_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg));
+  const JobSettings before = stateful_job(GENERATE(as<std::string>(), "ppo", "pg"));
+  const JobSettings now = stateful_job(GENERATE(as<std::string>(), "ppo", "pg"));
   const Columns old = trained_state(before);
   const auto algorithm = fresh(now);
   const Columns untouched = algorithm->save();
@@ -69,16 +70,15 @@ TEST_CASE("a new job takes an old one's weights and filter, and nothing else") {
   const Columns state = algorithm->save();
   REQUIRE(state.size() == untouched.size());
   for (const auto& [name, column] : state) {
-    const bool taken =
-        name.starts_with("trainer.actor.") || name.starts_with("filter.") ||
-        (name.starts_with("trainer.critic.") && before.algorithm == AlgorithmKind::ppo);
+    const bool taken = name.starts_with("trainer.actor.") || name.starts_with("filter.") ||
+                       (name.starts_with("trainer.critic.") && before.algorithm.name() == "ppo");
     CAPTURE(name);
     CHECK(column == (taken ? old : untouched).at(name));
   }
 }
 
 TEST_CASE("a job without a filter keeps the one that its first weights need, fixed") {
-  JobSettings job = stateful_job(AlgorithmKind::ppo);
+  JobSettings job = stateful_job("ppo");
   const Columns old = trained_state(job);
   job.model.observation_filter = FilterKind::none;
   TrainingLoop loop(job, {});
@@ -89,7 +89,7 @@ TEST_CASE("a job without a filter keeps the one that its first weights need, fix
 }
 
 TEST_CASE("a filter is not put in front of weights that learnt without one") {
-  const JobSettings job = stateful_job(AlgorithmKind::ppo);
+  const JobSettings job = stateful_job("ppo");
   JobSettings unfiltered = job;
   unfiltered.model.observation_filter = FilterKind::none;
   CHECK_THROWS_WITH(fresh(job)->start_from(trained_state(unfiltered)),
@@ -97,7 +97,7 @@ TEST_CASE("a filter is not put in front of weights that learnt without one") {
 }
 
 TEST_CASE("the state of another model is refused, naming both") {
-  JobSettings job = stateful_job(AlgorithmKind::ppo);
+  JobSettings job = stateful_job("ppo");
   const Columns old = trained_state(job);
   std::string own;
   SECTION("fewer layers") {
@@ -118,8 +118,8 @@ TEST_CASE("the state of another model is refused, naming both") {
 }
 
 TEST_CASE("one algorithm does not resume from another's state") {
-  const JobSettings ppo = stateful_job(AlgorithmKind::ppo);
-  const JobSettings pg = stateful_job(AlgorithmKind::pg);
+  const JobSettings ppo = stateful_job("ppo");
+  const JobSettings pg = stateful_job("pg");
   CHECK_THROWS_AS(fresh(ppo)->load(trained_state(pg)), FormatError);
   CHECK_THROWS_AS(fresh(pg)->load(trained_state(ppo)), FormatError);
 }

@@ -3,16 +3,18 @@
 
 #include "lib/algorithms/algorithm.h"
 #include "lib/core/error.h"
+#include "tests/algorithms/configured.h"
 #include "tests/batch/made_rows.h"
 #include "tests/support/catch.h"
 
 namespace rollq {
 namespace {
 
-JobSettings linear_job(AlgorithmKind kind = AlgorithmKind::ppo) {
-  JobSettings job{.algorithm = kind, .model = {.hidden = {}}, .rollout = {.lag = 0}};
+JobSettings linear_job(const std::string& kind = "ppo") {
+  JobSettings job{.algorithm = configured(kind, kind == "ppo" ? "epochs=1 gae_lambda=0.5" : ""),
+                  .model = {.hidden = {}},
+                  .rollout = {.lag = 0}};
   job.train.gamma = 0.5;
-  job.ppo = {.epochs = 1, .gae_lambda = 0.5};
   return job;
 }
 
@@ -21,8 +23,7 @@ std::unique_ptr<Algorithm> known_algorithm(const JobSettings& job) {
   auto algorithm = make_algorithm(job, small_seat(), {});
   Columns state = algorithm->save();
   state.add<float>("trainer.actor.0.weight", {2, 1});
-  if (job.algorithm == AlgorithmKind::ppo)
-    state.add<float>("trainer.critic.0.weight", {1, 1})[0] = 1;
+  if (job.algorithm.name() == "ppo") state.add<float>("trainer.critic.0.weight", {1, 1})[0] = 1;
   algorithm->load(state);
   return algorithm;
 }
@@ -59,18 +60,18 @@ TEST_CASE("the filter includes the batch, applies to final observations too, and
 }
 
 TEST_CASE("rows of an older policy are reweighted, and not clipped for being old") {
-  JobSettings job = linear_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg));
+  JobSettings job = linear_job(GENERATE(as<std::string>(), "ppo", "pg"));
   job.rollout.lag = 1;
   // The advantages are 1 and -1, and the weights 0.5 / 0.25 and 0.5 / 0.75.
   const Metrics metrics = known_algorithm(job)->update(
       made_rows({{0, {{0, 1, 0, 0.25F}}}, {1, {{0, 0, 1, 0.75F}}}}), 0);
-  const double objective = job.algorithm == AlgorithmKind::ppo ? 1 : std::log(0.5);
+  const double objective = job.algorithm.name() == "ppo" ? 1 : std::log(0.5);
   CHECK(metrics.at("policy_loss") == Approx(-objective * (2 - 2.0 / 3) / 2));
   CHECK(metrics.at("lag_kl") == Approx((2 + 2.0 / 3 - 2 - std::log(4.0 / 3)) / 2));
 }
 
 TEST_CASE("the learning rate follows its schedule, and moves the policy towards reward") {
-  JobSettings job = linear_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg));
+  JobSettings job = linear_job(GENERATE(as<std::string>(), "ppo", "pg"));
   job.train.lr = {0.5, 0.1, 100};
   const auto [steps, lr] = GENERATE(table<int, double>({{0, 0.5}, {25, 0.4}, {900, 0.1}}));
   const auto algorithm = known_algorithm(job);
@@ -83,11 +84,11 @@ TEST_CASE("the learning rate follows its schedule, and moves the policy towards 
 
 TEST_CASE("the clip and the entropy bonus follow their schedules") {
   JobSettings job = linear_job();
-  job.ppo.epochs = 4;
+  set_keys(job.algorithm, "epochs=4");
   job.train.lr = Schedule::constant(0.1);
   const Columns rows = made_rows({{0, {{0, 1, 1}}}, {1, {{0, 0, 0}}}});
   SECTION("clip") {
-    job.ppo.clip = {10, 0.01, 100};
+    set_keys(job.algorithm, "clip={start=10,end=0.01,steps=100}");
     CHECK(known_algorithm(job)->update(rows, 0).at("clip_fraction") == 0);
     CHECK(known_algorithm(job)->update(rows, 100).at("clip_fraction") == Approx(0.75));
   }
@@ -101,22 +102,21 @@ TEST_CASE("the clip and the entropy bonus follow their schedules") {
 TEST_CASE("each epoch takes every row once, in even parts") {
   JobSettings job = linear_job();
   job.train.lr = Schedule::constant(0);
-  job.ppo.epochs = 3;
+  set_keys(job.algorithm, "epochs=3");
   const auto [minibatch, parts] = GENERATE(table<int, int>({{1, 5}, {2, 3}, {4, 2}, {999, 1}}));
-  job.ppo.minibatch = minibatch;
+  set_keys(job.algorithm, fmt::format("minibatch={}", minibatch));
   const auto algorithm = known_algorithm(job);
   CHECK(algorithm->update(three_endings(), 0).at("value_loss") == Approx(314 / 5.0));
   CHECK(algorithm->save().get<std::int64_t>("trainer.adam.steps")[0] == 3 * parts);
 }
 
 TEST_CASE("a batch of one row is learnt from") {
-  const auto algorithm =
-      known_algorithm(linear_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg)));
+  const auto algorithm = known_algorithm(linear_job(GENERATE(as<std::string>(), "ppo", "pg")));
   CHECK(algorithm->update(made_rows({{0, {{1, 1}}}}), 0).at("policy_loss") == 0);
 }
 
 TEST_CASE("a loss that is no longer finite stops training and says what to change") {
-  JobSettings job = linear_job(GENERATE(AlgorithmKind::ppo, AlgorithmKind::pg));
+  JobSettings job = linear_job(GENERATE(as<std::string>(), "ppo", "pg"));
   job.train.reward_scale = 1e30;
   const Columns rows = made_rows({{0, {{1, 1e30F}, {2, 0}}}});
   CHECK_THROWS_WITH(known_algorithm(job)->update(rows, 0),

@@ -1,9 +1,8 @@
-// Batches and jobs for the tests of replay and of what learns from it.
+// Batches for the tests of replay and of what learns from it.
 #pragma once
 
 #include "lib/batch/rows.h"
 #include "lib/core/random.h"
-#include "lib/jobfile/job_keys.h"
 #include "tests/batch/made_rows.h"
 
 namespace rollq {
@@ -112,13 +111,6 @@ class Story {
   std::array<int, 4> playing_{};
   std::size_t batches_ = 0;
 };
-
-inline JobSettings replay_job(ReplaySettings replay) {
-  JobSettings job = job_defaults(AlgorithmKind::dqn);
-  job.train.gamma = 0.9;
-  job.replay = replay;
-  return job;
-}
 
 /// Episodes of one step, whose observations count from `first`.
 inline Columns numbered_rows(int first, int count) {

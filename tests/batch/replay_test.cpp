@@ -13,6 +13,15 @@
 namespace rollq {
 namespace {
 
+/// A job and the settings of its replay.
+struct ReplayJob : JobSettings {
+  ReplaySettings replay;
+};
+
+ReplayJob replay_job(const ReplaySettings& replay) { return {{.train = {.gamma = 0.9}}, replay}; }
+
+Replay replay_of(const ReplayJob& job, const Seat& seat) { return {job, job.replay, seat}; }
+
 Bytes staged_row(const Transitions& transitions, std::string_view name, std::size_t index) {
   const ByteView all = transitions.staged.at(name).bytes();
   const std::size_t size = all.size() / (2 * transitions.size());
@@ -22,7 +31,7 @@ Bytes staged_row(const Transitions& transitions, std::string_view name, std::siz
 
 /// Against Sutton and Barto's equation 7.4 on the whole episode, of which what has been told so far
 /// is known.
-void require_literal(const Story& story, const JobSettings& job, const Transitions& drawn) {
+void require_literal(const Story& story, const ReplayJob& job, const Transitions& drawn) {
   for (std::size_t i = 0; i < drawn.size(); ++i) {
     const Bytes seen = staged_row(drawn, staged::kObservation, i);
     const int e = seen[seen.size() - 2];
@@ -52,10 +61,10 @@ void require_literal(const Story& story, const JobSettings& job, const Transitio
 
 TEST_CASE("n-step transitions and stacks are those of whole episodes, however they were cut") {
   Story story(GENERATE(1, 3), GENERATE(false, true));
-  JobSettings job = replay_job({.n_step = GENERATE(1, 4)});
+  ReplayJob job = replay_job({.n_step = GENERATE(1, 4)});
   job.train.reward_scale = 0.5;
   const int steps = GENERATE(1, 5);
-  TransitionStore store(job, story.seat);
+  TransitionStore store(job.train, job.replay.n_step, story.seat);
   for (int batch = 0; batch < 60 / steps; ++batch) store.add(store.pack(story.next_batch(steps)));
 
   std::int64_t frames = 0;
@@ -78,9 +87,9 @@ TEST_CASE("n-step transitions and stacks are those of whole episodes, however th
 
 TEST_CASE("rows that stand alone are all ready, and their transitions end at a cut") {
   Story story(3, false);
-  const JobSettings job = replay_job({.n_step = 3});
+  const ReplayJob job = replay_job({.n_step = 3});
   for (int batch = 0; batch < 6; ++batch) {
-    TransitionStore store(job, story.seat);
+    TransitionStore store(job.train, job.replay.n_step, story.seat);
     const std::vector<std::int64_t> numbers = store.add_whole(story.next_batch(4));
     REQUIRE(numbers.size() == 8);
     Transitions all;
@@ -104,14 +113,14 @@ SavedReplay stored_and_read(const SavedReplay& saved) {
 
 TEST_CASE("a full replay draws only whole transitions, and the same ones after it was stored") {
   Story story(3, false);
-  const JobSettings job = replay_job({.rows = 37,
-                                      .learning_starts = 0,
-                                      .ratio = 1,
-                                      .minibatch = 48,
-                                      .n_step = 2,
-                                      .priority_exponent = GENERATE(0.0, 0.7)});
-  Replay whole(job, story.seat);
-  Replay resumed(job, story.seat);
+  const ReplayJob job = replay_job({.rows = 37,
+                                    .learning_starts = 0,
+                                    .ratio = 1,
+                                    .minibatch = 48,
+                                    .n_step = 2,
+                                    .priority_exponent = GENERATE(0.0, 0.7)});
+  Replay whole = replay_of(job, story.seat);
+  Replay resumed = replay_of(job, story.seat);
   RandomStream random;
   std::vector<float> errors(48);
   int drawing_batches = 0;
@@ -130,28 +139,28 @@ TEST_CASE("a full replay draws only whole transitions, and the same ones after i
     whole.prioritize(errors);
     resumed.prioritize(errors);
     const SavedReplay saved = stored_and_read(resumed.save());
-    resumed = Replay(job, story.seat);
+    resumed = replay_of(job, story.seat);
     resumed.load(saved);
   }
   CHECK(drawing_batches >= 36);
   CHECK(whole.save().first_batch > 25);
-  JobSettings smaller = job;
+  ReplayJob smaller = job;
   smaller.replay.rows = 25;
-  Replay shrunk(smaller, story.seat);
+  Replay shrunk = replay_of(smaller, story.seat);
   shrunk.load(whole.save());
   CHECK(shrunk.metrics().at("replay_rows") <= 25);
   REQUIRE(shrunk.add(story.next_batch(5)) > 0);
   require_literal(story, job, shrunk.draw({}, 0));
-  CHECK_THROWS_WITH(Replay(job, small_seat()).load(whole.save()), says("observation"));
+  CHECK_THROWS_WITH(replay_of(job, small_seat()).load(whole.save()), says("observation"));
 }
 
 TEST_CASE("transitions are drawn by priority, with the weights of Schaul et al.") {
   const double alpha = GENERATE(0.0, 0.6);
-  Replay replay(replay_job({.learning_starts = 0,
-                            .minibatch = 2000,
-                            .priority_exponent = alpha,
-                            .priority_correction = {0, 1, 100}}),
-                small_seat());
+  Replay replay = replay_of(replay_job({.learning_starts = 0,
+                                        .minibatch = 2000,
+                                        .priority_exponent = alpha,
+                                        .priority_correction = {0, 1, 100}}),
+                            small_seat());
   replay.add(numbered_rows(0, 4));
   const auto seen = replay.draw({}, 0).staged.get<float>(staged::kObservation).first(2000);
   // The last is the highest so far, which a new row starts with.
@@ -179,7 +188,7 @@ TEST_CASE("transitions are drawn by priority, with the weights of Schaul et al."
 
 TEST_CASE("gradient steps follow the rows, whatever the size of a batch") {
   const int size = GENERATE(1, 4, 25);
-  Replay replay(replay_job({.learning_starts = 30, .ratio = 0.3}), small_seat());
+  Replay replay = replay_of(replay_job({.learning_starts = 30, .ratio = 0.3}), small_seat());
   std::int64_t steps = 0;
   for (int first = 0; first < 100; first += size) {
     steps += replay.add(numbered_rows(first, size));
@@ -189,7 +198,8 @@ TEST_CASE("gradient steps follow the rows, whatever the size of a batch") {
 }
 
 TEST_CASE("the filter is applied as transitions are drawn") {
-  Replay replay(replay_job({.learning_starts = 0, .ratio = 1, .minibatch = 1}), small_seat());
+  Replay replay =
+      replay_of(replay_job({.learning_starts = 0, .ratio = 1, .minibatch = 1}), small_seat());
   replay.add(made_rows({{0, {{3}}, SegmentEnd::truncated, 5}}));
   for (const float mean : {1.0F, 2.0F}) {
     const auto seen = replay.draw({{mean}, {2}}, 0).staged.get<float>(staged::kObservation);
@@ -198,13 +208,14 @@ TEST_CASE("the filter is applied as transitions are drawn") {
 }
 
 TEST_CASE("replay stays within its memory, and a job that cannot is refused") {
-  Replay replay(replay_job({.rows = 1000, .megabytes = 0.03}), small_seat());
+  Replay replay = replay_of(replay_job({.rows = 1000, .megabytes = 0.03}), small_seat());
   for (int batch = 0; batch < 50; ++batch) replay.add(numbered_rows(0, 20));
   CHECK(replay.metrics().at("replay_megabytes") == Approx(0.029).margin(0.001));
   CHECK(replay.metrics().at("replay_rows") < 200);
   CHECK_THROWS_WITH(replay.add(numbered_rows(0, 900)), says("one batch takes 900 rows"));
 
-  Replay tight(replay_job({.rows = 100, .megabytes = 0.006, .n_step = 30}), small_seat());
+  Replay tight =
+      replay_of(replay_job({.rows = 100, .megabytes = 0.006, .n_step = 30}), small_seat());
   const auto one_long_episode = [&] {
     for (int step = 0; step < 30; ++step) tight.add(made_rows({{0, {{}}, SegmentEnd::cut}}));
   };

@@ -129,11 +129,11 @@ TEST_CASE("the cache drops what has gone unused longest, and never what is in us
     blob.size = size;
     const auto download = [&](const fs::path& file) {
       downloads += hash;
-      put(file, hash);
+      put(file, std::string(size, hash.front()));
     };
     cache.lend(blob, download, [&](const fs::path& file) {
       during();
-      CHECK(text_of(read_file(file)) == hash);
+      CHECK(text_of(read_file(file)) == std::string(size, hash.front()));
     });
   };
   for (const char* hash : {"a", "b", "a", "c", "a", "b"}) use(hash, 10);

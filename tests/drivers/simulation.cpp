@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "lib/broker/placement.h"
+#include "lib/jobfile/job_keys.h"
 #include "producer/drivers/sampling_requests.h"
 #include "tests/drivers/fake_work.h"
 
@@ -13,7 +14,7 @@ constexpr int kUpdatesBetweenSaves = 3;
 constexpr auto kLongestSilentWait = std::chrono::seconds(10);
 
 JobSettings job_for(const Workload& workload) {
-  JobSettings job;
+  JobSettings job = job_defaults();
   job.env.id = "CartPole-v1";
   if (workload.pinned) job.env.kind = EnvKind::gymnasium;
   job.rollout.lanes = workload.lanes;

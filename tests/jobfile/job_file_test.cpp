@@ -64,13 +64,12 @@ TEST_CASE("each key reaches its own setting, also through the resolved file") {
     value_loss = 0.7)",
                                      "job.toml");
   for (const JobSettings& job : {read, parse_job(resolved_job(read), "other.toml")}) {
-    const auto& [env, model, rollout, train, ppo, evaluation, checkpoint, stop] =
-        std::tie(job.env, job.model, job.rollout, job.train, job.ppo, job.evaluation,
-                 job.checkpoint, job.stop);
+    const auto& [env, model, rollout, train, evaluation, checkpoint, stop] = std::tie(
+        job.env, job.model, job.rollout, job.train, job.evaluation, job.checkpoint, job.stop);
     CHECK((job.scripts.empty() && job.policies.empty() && job.agents.empty()));
     using std::tuple;
-    CHECK(tuple(job.algorithm, job.name, job.seed, job.priority) ==
-          tuple(AlgorithmKind::ppo, "=a \"run\"", 9007199254740993, -2));
+    CHECK(tuple(job.algorithm.name(), job.name, job.seed, job.priority) ==
+          tuple("ppo", "=a \"run\"", 9007199254740993, -2));
     CHECK(tuple(env.id, env.params) == tuple("Sleep-v0", R"({"step_ms":3})"));
     CHECK(tuple(model.hidden, model.activation, model.observation_filter, model.log_std) ==
           tuple(std::vector{3, 5}, Activation::elu, FilterKind::mean_std, -1));
@@ -84,8 +83,9 @@ TEST_CASE("each key reaches its own setting, also through the resolved file") {
           tuple(0.9, 0.02, 4, 0.3));
     CHECK(tuple(train.normalize_rewards, train.device, train.backend, train.cpus, train.gpus) ==
           tuple(true, Device::cuda, Backend::torch, 13, 0.25));
-    CHECK(tuple(ppo.epochs, ppo.minibatch, ppo.gae_lambda, ppo.clip.at(0), ppo.value_loss) ==
-          tuple(14, 15, 0.8, 0.15, 0.7));
+    CHECK_THAT(
+        resolved_job(job),
+        says("epochs = 14\nminibatch = 15\ngae_lambda = 0.8\nclip = 0.15\nvalue_loss = 0.7\n"));
     CHECK(tuple(evaluation.every, evaluation.episodes, evaluation.greedy) == tuple(7, 8, false));
     CHECK(evaluation.env.params == R"({"step_ms":0.5})");
     CHECK(tuple(checkpoint.interval, checkpoint.every, checkpoint.keep) == tuple(90, 5, 6));

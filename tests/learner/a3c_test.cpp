@@ -185,20 +185,6 @@ TEST_CASE("a gradient that is missing, of another shape or not finite never reac
   CHECK_THAT(rig.said, says("worker one is set aside"));
 }
 
-TEST_CASE("only a worker that says it computes gradients gets A3C's rollouts") {
-  wire::PresenceT worker;
-  worker.name = "old";
-  worker.protocol = kProtocol;
-  worker.classes = {"cpu"};
-  worker.millicpus = worker.free_millicpus = 1000;
-  worker.capabilities = {capability::kRollout};
-  const auto asked = worker_requirements(small_a3c(), capability::kRollout);
-  CHECK_THAT(place(asked, wire::Role::worker, {&worker, 1}).problem,
-             says("old lacks the capability gradient (it has rollout): upgrade rollq there"));
-  worker.capabilities.emplace_back(capability::kGradient);
-  CHECK(can_run(asked, worker));
-}
-
 TEST_CASE("A3C refuses what its workers cannot compute") {
   CHECK_THROWS_WITH(small_a3c({"train.loss=loss.py"}), says("only the built-in loss"));
   CHECK_THROWS_WITH(small_a3c({"train.normalize_rewards=true"}), says("use train.reward_scale"));

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 
+#include "lib/algorithms/registry.h"
 #include "lib/core/files.h"
 #include "lib/job/checkpoint.h"
 #include "lib/run/run_folder.h"
@@ -22,7 +23,10 @@ inline Bytes checkpoint_at(std::int64_t update, std::optional<double> evaluation
 /// A new run folder, written by the job "j1", that keeps three checkpoints.
 inline RunFolder begun_run(const std::filesystem::path& path) {
   RunFolder folder = RunFolder::create(path);
-  folder.begin("j1", {.env = {"CartPole-v1"}, .checkpoint = {.keep = 3}, .stop = {.updates = 5}});
+  folder.begin("j1", {.algorithm = algorithm_named("ppo"),
+                      .env = {"CartPole-v1"},
+                      .checkpoint = {.keep = 3},
+                      .stop = {.updates = 5}});
   return folder;
 }
 

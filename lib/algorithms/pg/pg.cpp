@@ -8,7 +8,7 @@ namespace {
 class PolicyGradient final : public OnPolicyAlgorithm {
  public:
   PolicyGradient(const JobSettings& settings, const Seat& seat, const BackendChoice& backend)
-      : OnPolicyAlgorithm(settings, seat, backend, /*critic=*/false) {}
+      : OnPolicyAlgorithm(settings, seat, backend) {}
 
   Metrics update(const Columns& rows, std::int64_t steps) override {
     const TrainSettings& train = settings().train;
@@ -24,11 +24,23 @@ class PolicyGradient final : public OnPolicyAlgorithm {
   }
 };
 
+class PolicyGradientConfig final : public AlgorithmConfig {
+ public:
+  void set_defaults(JobSettings& job) const override {
+    job.train.lr = Schedule::constant(0.01);
+    job.rollout.batch_mode = BatchMode::complete_episodes;
+  }
+
+  std::unique_ptr<Algorithm> make(const JobSettings& job, const Seat& seat,
+                                  const BackendChoice& backend) const override {
+    return std::make_unique<PolicyGradient>(job, seat, backend);
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Algorithm> make_pg(const JobSettings& settings, const Seat& seat,
-                                   const BackendChoice& backend) {
-  return std::make_unique<PolicyGradient>(settings, seat, backend);
+AlgorithmChoice pg_algorithm() {
+  return {PolicyGradientConfig(), {.name = "pg", .summary = "Plain policy gradient."}};
 }
 
 }  // namespace rollq

@@ -6,15 +6,15 @@
 #include "lib/batch/minibatches.h"
 #include "lib/batch/observations.h"
 #include "lib/batch/rows.h"
-#include "lib/job/seat_model.h"
 
 namespace rollq {
 namespace {
 
 class BehaviourCloning final : public ModelAlgorithm {
  public:
-  BehaviourCloning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend)
-      : ModelAlgorithm(settings, model_for(seat, settings.model, /*critic=*/false), backend) {}
+  BehaviourCloning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
+                   int minibatch)
+      : ModelAlgorithm(settings, seat, backend), minibatch_(minibatch) {}
 
   Metrics update(const Columns& rows, std::int64_t steps) override {
     add_to_filter(rows);
@@ -24,8 +24,7 @@ class BehaviourCloning final : public ModelAlgorithm {
         .value = 0,
         .entropy = static_cast<float>(settings().train.entropy.at(steps))};
     const AdamStep step = adam_step(steps);
-    for (const auto minibatch :
-         minibatches_of(decisions, settings().bc.minibatch, settings().seed, updates())) {
+    for (const auto minibatch : minibatches_of(decisions, minibatch_, settings().seed, updates())) {
       trainer().apply(trainer().gradient(loss, minibatch), step);
     }
 
@@ -58,13 +57,38 @@ class BehaviourCloning final : public ModelAlgorithm {
     trainer().stage(batch);
     return numbers;
   }
+
+  int minibatch_;
+};
+
+class BehaviourCloningConfig final : public AlgorithmConfig {
+ public:
+  void describe(SettingKeys& keys) override {
+    keys.add("minibatch", whole_field(minibatch_, 1, 1'000'000'000), OnResume::free,
+             "The most rows in a gradient step. A batch is split evenly, or taken whole if it is "
+             "smaller.");
+  }
+
+  AlgorithmNeeds needs() const override {
+    return {.online = false, .offline = true, .rewards = false};
+  }
+
+  std::unique_ptr<Algorithm> make(const JobSettings& job, const Seat& seat,
+                                  const BackendChoice& backend) const override {
+    return std::make_unique<BehaviourCloning>(job, seat, backend, minibatch_);
+  }
+
+ private:
+  int minibatch_ = 256;
 };
 
 }  // namespace
 
-std::unique_ptr<Algorithm> make_bc(const JobSettings& settings, const Seat& seat,
-                                   const BackendChoice& backend) {
-  return std::make_unique<BehaviourCloning>(settings, seat, backend);
+AlgorithmChoice bc_algorithm() {
+  return {BehaviourCloningConfig(),
+          {.name = "bc",
+           .summary = "Behaviour cloning [from logs](offline.md).",
+           .unused_keys = {"train.loss", "train.reward_scale", "model.critic"}}};
 }
 
 }  // namespace rollq

@@ -1,7 +1,7 @@
 // SAC's weight of entropy, whose logarithm Adam moves until the policy has the entropy asked for.
 #pragma once
 
-#include "lib/job/sac_settings.h"
+#include "lib/algorithms/sac/sac_settings.h"
 #include "lib/model/soft_steps.h"
 
 namespace rollq {

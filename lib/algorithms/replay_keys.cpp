@@ -1,4 +1,4 @@
-#include "lib/jobfile/replay_keys.h"
+#include "lib/algorithms/replay_keys.h"
 
 #include <fmt/format.h>
 
@@ -33,8 +33,8 @@ void describe_replay(SettingKeys& keys, ReplaySettings& replay) {
            "How much of the bias of such draws the loss's weights take back; 1 is all.");
 }
 
-void check_replay(const JobSettings& job, const KeyChecker& check) {
-  check.schedule("train.priority_correction", job.replay.priority_correction);
+void check_replay(const JobSettings& job, const ReplaySettings& replay, const KeyChecker& check) {
+  check.schedule("train.priority_correction", replay.priority_correction);
   if (any_model(job, [](const ModelSettings& model) { return model.memory != Memory::none; })) {
     check.refuse({"algorithm"},
                  "replay draws single transitions, so it cannot train a model with memory; remove "
@@ -44,27 +44,27 @@ void check_replay(const JobSettings& job, const KeyChecker& check) {
   // A row must still be there when the steps after it arrive, and lag + 1 sets of lanes take turns.
   const std::int64_t least =
       std::int64_t{rollout.envs} *
-      std::max(2 * rollout.steps, (rollout.lag + 1) * (rollout.steps + job.replay.n_step));
-  if (job.replay.rows >= least) return;
+      std::max(2 * rollout.steps, (rollout.lag + 1) * (rollout.steps + replay.n_step));
+  if (replay.rows >= least) return;
   check.refuse({"train.replay_rows", "rollout.envs", "rollout.steps"},
                fmt::format("replay would drop rows before it could learn from them; raise "
                            "train.replay_rows to {} or more, or make batches smaller",
                            least));
 }
 
-void check_replay_fits(const JobSettings& job, const Seat& seat, const KeyChecker& check) {
+void check_replay_fits(const ReplaySettings& replay, const Seat& seat, const KeyChecker& check) {
   // Its reward, links and priority.
   constexpr std::size_t kBookkeepingBytes = 53;
   const std::size_t bytes = seat.observation.size() * size_of(seat.observation.dtype) +
                             seat.action.size() * size_of(seat.action.dtype) +
                             (seat.masked ? seat.action.mask_size() : 0) + kBookkeepingBytes;
   const double megabytes_a_row = static_cast<double>(bytes) / 1e6;
-  const double needed = megabytes_a_row * static_cast<double>(job.replay.rows);
-  if (needed <= job.replay.megabytes) return;
+  const double needed = megabytes_a_row * static_cast<double>(replay.rows);
+  if (needed <= replay.megabytes) return;
   check.refuse({"train.replay_rows", "train.replay_megabytes"},
                fmt::format("replay would take {:.6g} MB, which is past its limit; lower "
                            "train.replay_rows to {:.0f}, or raise train.replay_megabytes",
-                           needed, std::floor(job.replay.megabytes / megabytes_a_row)));
+                           needed, std::floor(replay.megabytes / megabytes_a_row)));
 }
 
 }  // namespace rollq

@@ -1,16 +1,17 @@
 // Soft actor-critic with a tuned temperature (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms
 // and Applications"). The actor is a squashed Gaussian, and two critics value an observation with
 // an action. Each row that enters replay earns a fixed share of a gradient step.
+#include "lib/algorithms/sac/sac.h"
+
 #include <array>
 #include <cmath>
 #include <numeric>
 
 #include "lib/algorithms/model_algorithm.h"
-#include "lib/algorithms/temperature.h"
+#include "lib/algorithms/sac/temperature.h"
 #include "lib/algorithms/twin_critics.h"
 #include "lib/backends/backend.h"
 #include "lib/batch/replay.h"
-#include "lib/job/seat_model.h"
 #include "lib/model/squashed.h"
 
 namespace rollq {
@@ -27,16 +28,17 @@ constexpr std::uint64_t kNoiseStream = 0x736163;
 class Sac final : public ModelAlgorithm {
  public:
   Sac(const JobSettings& settings, const Seat& seat, const ModelSpec& actor,
-      const BackendChoice& backend)
-      : ModelAlgorithm(settings, actor, backend, TwinCritics::saved_floats(actor)),
-        count_(settings.replay.minibatch),
+      const BackendChoice& backend, const SacSettings& own)
+      : ModelAlgorithm(settings, seat, backend, TwinCritics::saved_floats(actor)),
+        tau_(own.tau),
+        count_(own.replay.minibatch),
         size_(actor.outputs),
-        replay_(settings, seat),
+        replay_(settings, own.replay, seat),
         critics_(actor, count_, settings.seed, backend),
-        temperature_(settings.sac, actor.outputs),
+        temperature_(own, actor.outputs),
         on_device_(make_soft_steps({&trainer(), critics_.trainers()},
-                                   {.transitions = settings.replay.minibatch,
-                                    .tunes_temperature = settings.sac.tune_temperature,
+                                   {.transitions = own.replay.minibatch,
+                                    .tunes_temperature = own.tune_temperature,
                                     .target_entropy = temperature_.target_entropy()})),
         rows_(count_),
         noise_(2 * count_ * size_),
@@ -63,7 +65,7 @@ class Sac final : public ModelAlgorithm {
       trainer().stage(drawn.staged);
       draw_noise();
       on_device_ ? step_on_device(drawn, step) : step_on_host(drawn, step, sums);
-      critics_.update_targets(static_cast<float>(settings().sac.tau));
+      critics_.update_targets(static_cast<float>(tau_));
       ++gradient_steps_;
       exploration_ = 0;
     }
@@ -210,6 +212,7 @@ class Sac final : public ModelAlgorithm {
     return metrics;
   }
 
+  double tau_;
   /// Transitions in a minibatch, and elements in an action.
   std::size_t count_;
   std::size_t size_;
@@ -237,11 +240,9 @@ class Sac final : public ModelAlgorithm {
 
 }  // namespace
 
-std::unique_ptr<Algorithm> make_sac(const JobSettings& settings, const Seat& seat,
-                                    const BackendChoice& backend) {
-  ModelSpec actor = model_for(seat, settings.model, /*critic=*/false);
-  actor.readout = Readout::squashed;
-  return std::make_unique<Sac>(settings, seat, actor, backend);
+std::unique_ptr<Algorithm> make_sac(const JobSettings& job, const Seat& seat,
+                                    const BackendChoice& backend, const SacSettings& own) {
+  return std::make_unique<Sac>(job, seat, job.algorithm->model(job, seat), backend, own);
 }
 
 }  // namespace rollq

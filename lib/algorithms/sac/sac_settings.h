@@ -3,6 +3,8 @@
 
 #include <optional>
 
+#include "lib/batch/replay_settings.h"
+
 namespace rollq {
 
 struct SacSettings {
@@ -13,6 +15,7 @@ struct SacSettings {
   bool tune_temperature = true;
   /// Empty for minus the number of elements in an action.
   std::optional<double> target_entropy;
+  ReplaySettings replay{.rows = 1'000'000, .ratio = 1, .minibatch = 256, .n_step = 1};
 };
 
 }  // namespace rollq

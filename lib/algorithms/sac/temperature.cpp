@@ -1,4 +1,4 @@
-#include "lib/algorithms/temperature.h"
+#include "lib/algorithms/sac/temperature.h"
 
 #include <array>
 #include <cmath>
