@@ -53,7 +53,7 @@ add_subdirectory(lib/hosted)
 rollq_library(model lib/model PUBLIC rollq_core)
 rollq_library(job lib/job PUBLIC rollq_env rollq_model)
 rollq_library(batch lib/batch PUBLIC rollq_job)
-rollq_library(fused lib/backends/fused PUBLIC rollq_model PRIVATE PkgConfig::hwy)
+rollq_library(fused lib/backends/fused PUBLIC rollq_model PRIVATE rollq_batch PkgConfig::hwy)
 # Highway includes a kernel's file once for each instruction set, so it cannot share a unit.
 set_target_properties(rollq_fused PROPERTIES UNITY_BUILD OFF)
 rollq_library(backends lib/backends PUBLIC rollq_model PRIVATE rollq_fused ${CMAKE_DL_LIBS})

@@ -49,7 +49,7 @@ bool same_layout(const Columns& a, const Columns& b) {
 }
 
 void require_storable(const ModelSpec& model, const RolloutSettings& rollout, double other_floats) {
-  const int actor_copies = acting_copies(rollout) + (model.has_action_values() ? 1 : 0);
+  const int actor_copies = acting_copies(rollout) + (model.distribution().has_target ? 1 : 0);
   double bytes = other_floats * sizeof(float);
   for (const auto& [name, shape] : weight_layout(model)) {
     const double copies = kTrainedCopies + (name.starts_with("actor.") ? actor_copies : 0);
@@ -64,17 +64,25 @@ void require_storable(const ModelSpec& model, const RolloutSettings& rollout, do
 
 }  // namespace
 
-ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend,
-                               double other_floats)
+ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend)
+    : ModelAlgorithm(std::move(settings), seat, /*other_floats=*/0.0) {
+  trainer_ = make_trainer(model_, backend, script_at(settings_, settings_.train.loss));
+  attach(*trainer_);
+}
+
+ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, double other_floats)
     : settings_(std::move(settings)),
       model_(settings_.algorithm->model(settings_, seat)),
-      observations_(model_.bytes ? 0 : model_.inputs) {
+      observations_(model_.input().bytes ? 0 : model_.input().size) {
   model_.script = script_at(settings_, settings_.model.file);
   require_storable(model_, settings_.rollout, other_floats);
-  const Columns weights = starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
-                                           static_cast<float>(settings_.model.log_std));
-  trainer_ = make_trainer(model_, backend, script_at(settings_, settings_.train.loss));
-  trainer_->load(weights);
+  first_weights_ = starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
+                                    static_cast<float>(settings_.model.log_std));
+}
+
+void ModelAlgorithm::attach(Checkpointable& actor) {
+  actor_ = &actor;
+  actor.load(std::exchange(first_weights_, {}));
 }
 
 void ModelAlgorithm::add_to_filter(std::span<const float> inputs) {
@@ -84,8 +92,8 @@ void ModelAlgorithm::add_to_filter(std::span<const float> inputs) {
 void ModelAlgorithm::add_to_filter(const Columns& rows) {
   if (settings_.model.observation_filter == FilterKind::none) return;
   const Columns stacked = staged_observations(model_, rows, segments_of(rows));
-  add_to_filter(
-      stacked.get<float>(staged::kObservation).first(rows.at(row::kAction).rows() * model_.inputs));
+  add_to_filter(stacked.get<float>(staged::kObservation)
+                    .first(rows.at(row::kAction).rows() * model_.input().size));
 }
 
 void ModelAlgorithm::merge_into_filter(const Columns& moments) {
@@ -120,7 +128,7 @@ void ModelAlgorithm::require_finite(std::string_view what, const AdamStep& step)
         fmt::format(". If rewards are large, start anew with a lower train.reward_scale (now {})",
                     settings_.train.reward_scale);
   }
-  if (!model_.bytes && settings_.model.observation_filter == FilterKind::none) {
+  if (!model_.input().bytes && settings_.model.observation_filter == FilterKind::none) {
     others +=
         R"(. If observations are large, start anew with model.observation_filter = "mean_std")";
   }
@@ -152,7 +160,7 @@ Columns ModelAlgorithm::save() const {
   state.set(kUpdatesPart, Column::of(std::array{updates_}));
   state.set(kActivationPart, Column::of(bytes_of(name_of(model_.activation))));
   state.set(kActorPart, Column::of(bytes_of(describe_actor(model_))));
-  state.merge(trainer_->save(), kTrainerPart);
+  state.merge(actor_->save(), kTrainerPart);
   state.merge(observations_.save(), kFilterPart);
   return state;
 }
@@ -164,7 +172,7 @@ void ModelAlgorithm::load(const Columns& state) {
   }
   const std::int64_t updates = state.get<std::int64_t>(kUpdatesPart, {1}).front();
   if (updates < 0) throw FormatError(fmt::format("the saved state counts {} updates", updates));
-  trainer_->load(state.under(kTrainerPart));
+  actor_->load(state.under(kTrainerPart));
   observations_.load(state.under(kFilterPart));
   updates_ = updates;
 }
@@ -193,7 +201,7 @@ void ModelAlgorithm::start_from(const Columns& state) {
       chosen.set(weight.name, saved.at(weight.name));
     }
   }
-  trainer_->load(chosen);
+  actor_->load(chosen);
   observations_ = std::move(observations);
 }
 

@@ -16,20 +16,26 @@ namespace rollq {
 /// Published settings for DQN and SAC assume it.
 constexpr float kPyTorchAdamEpsilon = 1e-8F;
 
-/// One that has more state adds it to what save gives, and takes it in load.
+/// A subclass that has more state adds it to what save gives, and takes it in load.
 class ModelAlgorithm : public Algorithm {
  public:
   Policy policy() const override;
-  Columns weights() const override { return trainer_->weights(); }
+  Columns weights() const override { return actor_->weights(); }
   Columns save() const override;
   void load(const Columns& state) override;
   void start_from(const Columns& state) override;
 
  protected:
-  /// Throws InputError if a checkpoint could not hold the job's model together with `other_floats`
-  /// of the algorithm's own.
-  ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend,
-                 double other_floats = 0);
+  /// Makes a trainer for the job's model. Both constructors throw InputError if a checkpoint could
+  /// not hold that model.
+  ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend);
+
+  /// For an algorithm that keeps its actor itself, and `other_floats` of state beside it. It must
+  /// call `attach`, and has no `trainer`.
+  ModelAlgorithm(JobSettings settings, const Seat& seat, double other_floats);
+
+  /// Gives `actor` its first weights, and keeps the reference.
+  void attach(Checkpointable& actor);
 
   const JobSettings& settings() const { return settings_; }
   const ModelSpec& model() const { return model_; }
@@ -40,11 +46,11 @@ class ModelAlgorithm : public Algorithm {
   /// observations of a batch.
   void add_to_filter(std::span<const float> inputs);
   void add_to_filter(const Columns& rows);
-  /// The same by the saved Moments of inputs that were seen elsewhere.
+  /// Moves the filter by the saved Moments of inputs that were seen elsewhere.
   void merge_into_filter(const Columns& moments);
   ObservationFilter filter() const;
 
-  /// With the job's learning rate after so many steps, and its limit.
+  /// Adam's settings, with the job's learning rate after so many steps.
   AdamStep adam_step(std::int64_t steps) const;
 
   void count_update() { ++updates_; }
@@ -60,7 +66,9 @@ class ModelAlgorithm : public Algorithm {
 
   JobSettings settings_;
   ModelSpec model_;
+  Columns first_weights_;
   std::unique_ptr<Trainer> trainer_;
+  Checkpointable* actor_ = nullptr;
   Moments observations_;
   std::int64_t updates_ = 0;
 };

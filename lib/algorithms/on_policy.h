@@ -28,11 +28,8 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   /// advantages.
   void stage_batch(const Columns& rows, const AdvantageRule& rule);
 
-  /// Waits for the device, and for what it has made of the batch last staged.
-  LossStatistics take_statistics();
-
-  /// Of that batch, once the statistics are taken.
-  const Advantages& estimates() const { return estimates_; }
+  /// The trainer's metrics, with those of the advantages of the batch last staged.
+  TrainerMetrics take_metrics();
 
   /// What a minibatch of the staged batch is made of: its rows, or its sequences.
   std::vector<std::uint32_t> all_units() const;
@@ -48,35 +45,20 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
 
   /// Counts the update and returns the metrics that every algorithm has. Throws Error if it gave a
   /// number that is not finite.
-  Metrics finish_update(const LossStatistics& statistics, const AdamStep& step);
+  Metrics finish_update(const TrainerMetrics& statistics, const AdamStep& step);
 
  private:
-  /// What an update knows of its batch.
-  struct PreparedBatch {
-    AdvantageRule rule;
-    std::vector<RowSegment> segments;
-    std::vector<float> rewards;
-    Column behaviour_log_probs;
-    Forecast forecast;
-  };
-
-  void stage_decisions(const Columns& rows);
-  void estimate();
-  /// The advantages and any value targets of the last estimate.
-  Columns estimated_terms() const;
-  void stage_terms(const Columns& rows);
-  /// Those of a user's terms that need no prediction.
-  Columns outcome_terms(const Columns& rows) const;
-  Columns own_terms(const Columns& rows, Columns terms);
+  void stage_decisions(const Columns& rows, std::span<const RowSegment> segments);
+  /// Runs the user's postprocess, on the host and one episode at a time.
+  void stage_postprocessed(const Columns& rows, AdvantageTargets targets);
 
   std::unique_ptr<Postprocessor> postprocessor_;
   RewardScaler reward_scaler_;
   std::shared_ptr<Prefetcher> early_;
+  /// The rows of the staged batch, and its units: rows or sequences.
+  std::size_t rows_ = 0;
   std::size_t units_ = 0;
-  PreparedBatch batch_;
-  /// The device has the batch's forecast, and gives it with the statistics.
-  bool awaits_forecast_ = false;
-  Advantages estimates_;
+  AdvantageMetrics postprocessed_;
 };
 
 }  // namespace rollq

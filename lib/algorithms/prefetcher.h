@@ -13,7 +13,7 @@ namespace rollq {
 /// One thread may add while another takes.
 class Prefetcher {
  public:
-  /// `upload` is what Trainer::early_upload gave.
+  /// `upload` is what Trainer::prefetch gave.
   Prefetcher(ModelSpec model, std::function<void(const Column&)> upload)
       : model_(std::move(model)), upload_(std::move(upload)) {}
 

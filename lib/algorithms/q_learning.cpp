@@ -9,7 +9,6 @@
 
 #include "lib/batch/minibatches.h"
 #include "lib/batch/transition_store.h"
-#include "lib/model/scores.h"
 
 namespace rollq {
 namespace {
@@ -44,16 +43,6 @@ class OfflineQLearning final : public QLearning {
 
 }  // namespace
 
-void q_targets(std::span<const float> rewards, std::span<const float> discounts,
-               std::span<const float> choosing, std::span<const float> valuing,
-               std::span<float> targets) {
-  const std::size_t actions = valuing.size() / targets.size();
-  for (std::size_t i = 0; i < targets.size(); ++i) {
-    const std::size_t best = best_action(choosing.subspan(i * actions, actions));
-    targets[i] = rewards[i] + discounts[i] * valuing[i * actions + best];
-  }
-}
-
 QLearning::QLearning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
                      const QLearningSettings& own)
     : ModelAlgorithm(settings, seat, backend), q_(own) {}
@@ -64,40 +53,25 @@ void QLearning::learn(const Transitions& transitions, std::int64_t steps, std::s
 
   const TemporalDifferenceLoss loss{
       .huber = q_.huber > 0 ? static_cast<float>(q_.huber) : TemporalDifferenceLoss::kSquared,
-      .conservative = static_cast<float>(q_.conservative)};
+      .conservative = static_cast<float>(q_.conservative),
+      .errors = errors};
   AdamStep step = adam_step(steps);
   step.epsilon = kPyTorchAdamEpsilon;
-  trainer().apply(trainer().gradient(loss, rows_, errors), step);
+  trainer().apply(trainer().gradient(loss, rows_), step);
   if (++gradient_steps_ % q_.target_every == 0) trainer().update_target(1);
   has_learnt_ = true;
 }
 
 void QLearning::stage_targets(const Transitions& transitions) {
-  const std::size_t count = transitions.size();
-  if (rows_.size() != count) {
-    rows_.resize(count);
+  if (rows_.size() != transitions.size()) {
+    rows_.resize(transitions.size());
     std::iota(rows_.begin(), rows_.end(), 0U);
-    target_scores_.resize(count * model().outputs);
-    current_scores_.resize(target_scores_.size());
-    terms_.add<float>(staged::kValueTarget, {std::ssize(rows_)});
-    terms_.add<float>(staged::kWeight, {std::ssize(rows_)});
+    weights_ = terms_.add<float>(staged::kWeight, {std::ssize(rows_)});
   }
-  Column targets = terms_.at(staged::kValueTarget);
-  Column weights = terms_.at(staged::kWeight);
-  std::ranges::copy(transitions.weights, weights.as<float>().begin());
-  const bool is_double = q_.double_q;
-  if (trainer().estimates_on_device()) {
-    std::ranges::copy(transitions.rewards, targets.as<float>().begin());
-    trainer().stage(terms_);
-    trainer().add_later_values(transitions.discounts,
-                               is_double ? WeightSet::current : WeightSet::target);
-    return;
-  }
-  trainer().score(WeightSet::target, count, target_scores_);
-  if (is_double) trainer().score(WeightSet::current, count, current_scores_);
-  q_targets(transitions.rewards, transitions.discounts,
-            is_double ? current_scores_ : target_scores_, target_scores_, targets.as<float>());
+  std::ranges::copy(transitions.weights, weights_.begin());
   trainer().stage(terms_);
+  trainer().compute_targets(QTargets{transitions.rewards, transitions.discounts,
+                                     q_.double_q ? WeightSet::current : WeightSet::target});
 }
 
 Metrics QLearning::finish_update(std::int64_t steps) {
@@ -105,7 +79,7 @@ Metrics QLearning::finish_update(std::int64_t steps) {
   const AdamStep step = adam_step(steps);
   Metrics metrics{{"gradient_steps", static_cast<double>(gradient_steps_)}, {"lr", step.lr}};
   if (!std::exchange(has_learnt_, false)) return metrics;
-  const LossStatistics statistics = trainer().take_statistics();
+  const TrainerMetrics statistics = trainer().take_metrics();
   require_finite(first_non_finite(statistics), step);
   metrics.insert({{"value_loss", statistics.value_loss},
                   {"action_value", statistics.action_value},
@@ -168,7 +142,7 @@ void QLearningConfig::check_seat(const JobSettings& job, const Seat& seat,
 
 ModelSpec QLearningConfig::model(const JobSettings& job, const Seat& seat) const {
   ModelSpec spec = AlgorithmConfig::model(job, seat);
-  spec.readout = q_.dueling ? Readout::dueling : Readout::action_values;
+  spec.head() = q_.dueling ? Head::dueling : Head::action_values;
   return spec;
 }
 

@@ -20,13 +20,6 @@ struct QLearningSettings {
   ReplaySettings replay;
 };
 
-/// rewards + discounts * the value in `valuing` of the best action in `choosing`. Both are scores
-/// of the later observations: the target network's twice (Mnih et al. 2015), or for double
-/// Q-learning those of the network in training to choose (van Hasselt et al. 2016).
-void q_targets(std::span<const float> rewards, std::span<const float> discounts,
-               std::span<const float> choosing, std::span<const float> valuing,
-               std::span<float> targets);
-
 /// A network of action values with its target network. An update is
 /// any number of calls of learn, and then finish_update.
 class QLearning : public ModelAlgorithm {
@@ -59,7 +52,8 @@ class QLearning : public ModelAlgorithm {
   /// Kept from step to step for their memory.
   Columns terms_;
   std::vector<std::uint32_t> rows_;
-  std::vector<float> target_scores_, current_scores_;
+  /// The elements of terms_.
+  std::span<float> weights_;
 };
 
 /// What the configs of DQN and CQL share. It makes the learner of an offline job.

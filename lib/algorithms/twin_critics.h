@@ -5,56 +5,46 @@
 #include <array>
 #include <memory>
 
-#include "lib/batch/transitions.h"
+#include "lib/algorithms/actor_critic_update.h"
 #include "lib/model/backend_choice.h"
-#include "lib/model/trainer.h"
 
 namespace rollq {
+
+/// To a trainer, a critic is a model of the value of one choice. It has the layers of `actor`.
+ModelSpec critic_model(const ModelSpec& actor);
 
 /// Actions are [count, size]. What a call returns is valid until the next.
 class TwinCritics {
  public:
-  /// With the layers of `actor`, for minibatches of `count` transitions.
-  TwinCritics(const ModelSpec& actor, std::size_t count, std::uint64_t seed,
-              const BackendChoice& backend);
+  /// The minibatches have `count` transitions.
+  TwinCritics(const ModelSpec& actor, std::size_t count, const BackendChoice& backend);
 
-  /// How many floats save would give.
-  static double saved_floats(const ModelSpec& actor);
+  Trainer& operator[](std::size_t which) { return *critics_.at(which).trainer; }
 
   /// The lower of the target networks' values of these actions after the later observations.
   std::span<const float> target_values(const Transitions& drawn, std::span<const float> actions);
 
-  /// A step of each on weight * (Q - target)^2 / 2 for the actions that were taken. Returns the
-  /// mean size of each transition's two errors.
-  std::span<const float> learn(const Transitions& drawn, std::span<const float> targets,
-                               const AdamStep& step);
+  /// Takes a step of each critic on weight * (Q - target)^2 / 2 for the actions that were taken.
+  void learn(const GradientStep& step, std::span<const float> targets);
 
   struct Grads {
     std::span<const float> values;
     std::span<const float> by_action;
   };
 
-  /// The lower value of these actions after the first observations, and its derivatives by them.
-  Grads differentiate(const Transitions& drawn, std::span<const float> actions);
+  /// Which critic's value an actor climbs.
+  enum class Climbed : std::uint8_t { lower, first };
+
+  /// The value of these actions after the first observations, and its gradient by the actions.
+  Grads differentiate(const Transitions& drawn, std::span<const float> actions, Climbed climbed);
 
   void update_targets(float rate);
 
-  std::array<Trainer*, 2> trainers() {
-    return {critics_[0].trainer.get(), critics_[1].trainer.get()};
-  }
-
-  /// The mean of both networks' value_loss, action_value and gradient_norm.
-  LossStatistics take_statistics();
-
-  Columns weights() const;
-  Columns save() const;
-  /// Both throw FormatError for the state of another model. The second takes only the weights.
-  void load(const Columns& state);
-  void start_from(const Columns& state);
+  /// The means over both critics: value_loss, action_value and critic_gradient_norm.
+  Metrics take_metrics();
 
  private:
   struct Critic {
-    std::string prefix;
     std::unique_ptr<Trainer> trainer;
     /// Values or errors, one for each row.
     std::vector<float> numbers;

@@ -20,29 +20,32 @@ std::filesystem::path module_path() {
 
 std::atomic<const TorchModule*> loaded_module = nullptr;
 
-const TorchModule& load_torch_module() {
+void* open_torch_module() {
   if (!torch_installed()) {
     throw Error(fmt::format(
         "this job needs LibTorch, and {} is missing. Build it with scripts/setup and "
         "scripts/build. Only a plain MLP with the built-in loss and no GPU does without",
         module_path().string()));
   }
-  // Never closed: LibTorch cannot be unloaded safely.
-  void* library = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* module = library == nullptr ? nullptr : dlsym(library, kTorchModuleSymbol);
-  if (module == nullptr) {
-    throw Error(fmt::format(
-        "cannot load LibTorch: {}. If it was moved or upgraded, run scripts/build again. For an "
-        "installed rollq, link the LibTorch that it was built with as {}",
-        dlerror(), (program_folder().parent_path() / "lib/libtorch").string()));
-  }
-  loaded_module = static_cast<const TorchModule*>(module);
-  return *loaded_module;
+  // It is never closed, since LibTorch cannot be unloaded safely.
+  return dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 const TorchModule& torch_module() {
-  static const TorchModule& module = load_torch_module();
-  return module;
+  if (loaded_module == nullptr)
+    loaded_module = static_cast<const TorchModule*>(torch_symbol(kTorchModuleSymbol));
+  return *loaded_module;
+}
+
+}  // namespace
+
+const void* torch_symbol(const char* name) {
+  void* library = open_torch_module();
+  if (const void* symbol = library == nullptr ? nullptr : dlsym(library, name)) return symbol;
+  throw Error(fmt::format(
+      "cannot load LibTorch: {}. If it was moved or upgraded, run scripts/build again. For an "
+      "installed rollq, link the LibTorch that it was built with as {}",
+      dlerror(), (program_folder().parent_path() / "lib/libtorch").string()));
 }
 
 bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
@@ -58,8 +61,6 @@ bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
   return choice.backend == Backend::torch || choice.gpu >= 0 || spec.needs_torch();
 }
 
-}  // namespace
-
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
   return uses_torch(choice, acting_model(spec)) ? torch_module().make_actor(spec, choice)
                                                 : fused::make_actor(spec);
@@ -69,11 +70,6 @@ std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice
                                       const Script& loss) {
   return uses_torch(choice, spec) || !loss.empty() ? torch_module().make_trainer(spec, choice, loss)
                                                    : fused::make_trainer(spec, choice.threads);
-}
-
-std::unique_ptr<SoftSteps> make_soft_steps(const SoftTrainers& trainers, const SoftRule& rule) {
-  return trainers.actor->estimates_on_device() ? torch_module().make_soft_steps(trainers, rule)
-                                               : nullptr;
 }
 
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {

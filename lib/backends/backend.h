@@ -6,7 +6,6 @@
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/postprocessor.h"
-#include "lib/model/soft_steps.h"
 #include "lib/model/state_dict.h"
 #include "lib/model/trainer.h"
 
@@ -19,8 +18,11 @@ std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& ch
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
                                       const Script& loss = {});
 
-/// Null unless these trainers, which are of one choice of back end, estimate on their device.
-std::unique_ptr<SoftSteps> make_soft_steps(const SoftTrainers& trainers, const SoftRule& rule);
+/// True if LibTorch is what runs this model. Throws InputError if the choice cannot run it at all.
+bool uses_torch(const BackendChoice& choice, const ModelSpec& spec);
+
+/// The address of something that the LibTorch module exports.
+const void* torch_symbol(const char* name);
 
 /// Null unless the text `loss` defines postprocess(episode).
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);

@@ -2,47 +2,58 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "lib/batch/vtrace.h"
+#include "lib/core/statistics.h"
 
 namespace rollq {
 
-Advantages advantages_of(const AdvantageRule& rule, std::span<const RowSegment> segments,
-                         std::span<const float> rewards, std::span<const float> behaviour_log_probs,
-                         const Forecast& forecast) {
-  const auto& [log_probs, values] = forecast;
-  Importance ratios =
-      importance(log_probs.empty() ? behaviour_log_probs : log_probs, behaviour_log_probs);
-  Advantages out{.weights = std::move(ratios.weights), .lag_kl = ratios.kl};
+BatchPredictions predict_batch(Trainer& trainer, const AdvantageTargets& targets, bool critic) {
+  const std::size_t count = targets.rewards.size();
+  const std::size_t finals =
+      targets.segments.size() -
+      std::ranges::count(targets.segments, SegmentEnd::terminated, &RowSegment::ending);
+  BatchPredictions predictions{std::vector<float>(targets.stale ? count : 0),
+                               std::vector<float>(critic ? count + finals : 0)};
+  trainer.forward({predictions.log_probs, predictions.values});
+  return predictions;
+}
+
+Advantages advantages_of(const AdvantageTargets& targets, const BatchPredictions& predictions) {
+  const auto& [rule, segments, rewards, behaviour, stale] = targets;
+  const std::span<const float> values = predictions.values;
+  const std::span<const float> proximal = stale ? predictions.log_probs : behaviour;
+  auto [weights, kl] = importance(proximal, behaviour);
+  Advantages out{.metrics = {.lag_kl = kl}};
+  std::vector<float> advantages;
+  std::vector<float> value_targets(values.empty() ? 0 : rewards.size());
   if (rule.kind == AdvantageRule::Kind::returns) {
-    out.advantages = discounted_returns(segments, rewards, rule.gamma);
+    advantages = discounted_returns(segments, rewards, rule.gamma);
   } else if (rule.kind == AdvantageRule::Kind::generalized) {
-    out.advantages = generalized_advantages(segments, rewards, values, rule.gamma, rule.lambda);
-    out.value_targets.resize(rewards.size());
-    std::ranges::transform(out.advantages, values, out.value_targets.begin(), std::plus());
-    out.explained_variance = explained_variance(out.advantages, out.value_targets);
+    advantages = generalized_advantages(segments, rewards, values, rule.gamma, rule.lambda);
+    std::ranges::transform(advantages, values, value_targets.begin(), std::plus());
+    out.metrics.explained_variance = explained_variance(advantages, value_targets);
   } else {
-    Vtrace trace = vtrace(segments, rewards, values, out.weights, rule);
+    Vtrace trace = vtrace(segments, rewards, values, weights, rule);
     std::vector<float> errors(rewards.size());
     std::ranges::transform(trace.targets, values, errors.begin(), std::minus());
-    out.explained_variance = explained_variance(errors, trace.targets);
-    out.advantages = std::move(trace.advantages);
-    out.value_targets = std::move(trace.targets);
-    out.weights = std::move(trace.weights);
+    out.metrics.explained_variance = explained_variance(errors, trace.targets);
+    advantages = std::move(trace.advantages);
+    value_targets = std::move(trace.targets);
+    weights = std::move(trace.weights);
   }
+  out.metrics.ratio_mean = mean_of(weights);
+  out.terms.set(staged::kAdvantage, Column::of(advantages));
+  if (!values.empty()) out.terms.set(staged::kValueTarget, Column::of(value_targets));
+  out.terms.set(staged::kProximalLogProb, Column::of(proximal));
+  out.terms.set(staged::kWeight, Column::of(weights));
   return out;
 }
 
-std::vector<std::int64_t> next_rows_in(std::span<const RowSegment> segments) {
-  std::vector<std::int64_t> next(segments.empty() ? 0 : segments.back().end);
-  std::iota(next.begin(), next.end(), 1);
-  std::int64_t next_final = std::ssize(next);
-  for (const RowSegment& segment : segments) {
-    next[segment.end - 1] =
-        segment.ending == SegmentEnd::terminated ? Outcomes::kNothingFollows : next_final++;
-  }
-  return next;
+void stage_standardized(Trainer& trainer, const Columns& terms) {
+  Column advantages = terms.at(staged::kAdvantage);
+  standardize(advantages.as<float>());
+  trainer.stage(terms);
 }
 
 Importance importance(std::span<const float> proximal_log_probs,

@@ -1,39 +1,32 @@
-// An AdvantageRule on the host. Pure functions.
+// AdvantageTargets in plain loops. lib/backends/torch/advantages.h has the same in tensors, and
+// each tests the other.
 #pragma once
 
 #include "lib/batch/returns.h"
-#include "lib/model/advantage_rule.h"
+#include "lib/model/trainer.h"
 
 namespace rollq {
 
-/// What a model makes of a batch before it learns from it.
-struct Forecast {
-  /// Of each action. Empty if that is the log-probability with which it was taken.
+/// What a model predicts for a batch before it learns from it.
+struct BatchPredictions {
+  /// The log-probability of each action. It is empty unless the batch is stale.
   std::vector<float> log_probs;
-  /// Those of the rows, then those of the final observations. Empty without a critic.
+  /// The values of the rows, then of the final observations. It is empty without a critic.
   std::vector<float> values;
 };
 
-/// One of each for each row.
-struct Advantages {
-  /// Not yet standardised.
-  std::vector<float> advantages;
-  /// Empty without a critic.
-  std::vector<float> value_targets;
-  /// Of each row's term in the policy's loss.
-  std::vector<float> weights;
+BatchPredictions predict_batch(Trainer& trainer, const AdvantageTargets& targets, bool critic);
 
-  /// Importance::kl
-  double lag_kl = 0;
-  double explained_variance = 0;
+struct Advantages {
+  /// The staged columns of PolicyGradientLoss, whose advantages are not yet standardised.
+  Columns terms;
+  AdvantageMetrics metrics;
 };
 
-Advantages advantages_of(const AdvantageRule& rule, std::span<const RowSegment> segments,
-                         std::span<const float> rewards, std::span<const float> behaviour_log_probs,
-                         const Forecast& forecast);
+Advantages advantages_of(const AdvantageTargets& targets, const BatchPredictions& predictions);
 
-/// As Outcomes::next_rows has them.
-std::vector<std::int64_t> next_rows_in(std::span<const RowSegment> segments);
+/// Standardises the advantages of `terms` in place, and stages them all.
+void stage_standardized(Trainer& trainer, const Columns& terms);
 
 struct Importance {
   /// For each row, proximal / behaviour probability, up to kMaxImportanceWeight.

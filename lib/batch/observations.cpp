@@ -12,11 +12,11 @@ namespace {
 Column all_frames(const ModelSpec& model, const Columns& rows, std::size_t finals) {
   std::vector<const Column*> parts{&rows.at(row::kObservation)};
   if (finals > 0) parts.push_back(&rows.at(row::kFinalObservation));
-  if (model.frames > 1) parts.push_back(&rows.at(row::kEarlierFrames));
-  const std::int64_t size = model.inputs / model.frames;
+  if (model.input().frames > 1) parts.push_back(&rows.at(row::kEarlierFrames));
+  const std::int64_t size = model.input().size / model.input().frames;
   std::int64_t count = 0;
   for (const Column* part : parts) count += std::ssize(part->bytes());
-  const DType dtype = model.bytes ? DType::u8 : DType::f32;
+  const DType dtype = model.input().bytes ? DType::u8 : DType::f32;
   Column frames(dtype, {count / size / static_cast<std::int64_t>(size_of(dtype)), size});
   auto next = frames.bytes().begin();
   for (const Column* part : parts) next = std::ranges::copy(part->bytes(), next).out;
@@ -63,10 +63,10 @@ Column sequences_of(std::span<const RowSegment> segments, std::size_t length, bo
 Columns staged_observations(const ModelSpec& model, const Columns& rows,
                             std::span<const RowSegment> segments) {
   const std::size_t finals = model.critic ? rows.at(row::kFinalObservation).rows() : 0;
-  const auto stack = static_cast<std::size_t>(model.frames);
+  const auto stack = static_cast<std::size_t>(model.input().frames);
   Columns staged;
   Column frames = all_frames(model, rows, finals);
-  if (model.bytes) {
+  if (model.input().bytes) {
     staged.set(staged::kFrames, frame_index(segments, finals, stack));
   } else if (stack > 1) {
     frames = stacked_frames(frames, frame_index(segments, finals, stack));

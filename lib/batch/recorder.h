@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "lib/env/env_group.h"
+#include "lib/model/targets.h"
 
 namespace rollq {
-
-/// Why a segment ends.
-enum class SegmentEnd : std::uint8_t { terminated, truncated, cut };
 
 /// One step's rows, one for each of `envs`.
 struct Decisions {

@@ -9,6 +9,7 @@
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/core/moments.h"
+#include "lib/model/scores.h"
 
 namespace rollq {
 namespace {
@@ -80,6 +81,16 @@ std::vector<float> discounted_returns(std::span<const RowSegment> segments,
     }
   }
   return returns;
+}
+
+void q_targets(std::span<const float> rewards, std::span<const float> discounts,
+               std::span<const float> choosing, std::span<const float> valuing,
+               std::span<float> targets) {
+  const std::size_t actions = valuing.size() / targets.size();
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const std::size_t best = best_action(choosing.subspan(i * actions, actions));
+    targets[i] = rewards[i] + discounts[i] * valuing[i * actions + best];
+  }
 }
 
 void standardize(std::span<float> values) {

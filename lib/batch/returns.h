@@ -11,13 +11,6 @@
 
 namespace rollq {
 
-/// Rows `begin` to `end` - 1 of a batch.
-struct RowSegment {
-  std::size_t begin = 0;
-  std::size_t end = 0;
-  SegmentEnd ending = SegmentEnd::terminated;
-};
-
 /// The segments of rows that passed check_rows, in their order.
 std::vector<RowSegment> segments_of(const Columns& rows);
 
@@ -31,6 +24,13 @@ std::vector<float> generalized_advantages(std::span<const RowSegment> segments,
 /// For each row, the discounted sum of rewards from it to the end of its segment.
 std::vector<float> discounted_returns(std::span<const RowSegment> segments,
                                       std::span<const float> rewards, double gamma);
+
+/// rewards + discounts * the value in `valuing` of the best action in `choosing`. Both are scores
+/// of the later observations: the target network's twice (Mnih et al. 2015), or for double
+/// Q-learning those of the network in training to choose (van Hasselt et al. 2016).
+void q_targets(std::span<const float> rewards, std::span<const float> discounts,
+               std::span<const float> choosing, std::span<const float> valuing,
+               std::span<float> targets);
 
 /// Shifts and scales to mean 0 and standard deviation 1. Equal values become zeros.
 void standardize(std::span<float> values);

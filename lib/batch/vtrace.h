@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/batch/returns.h"
-#include "lib/model/advantage_rule.h"
+#include "lib/model/targets.h"
 
 namespace rollq {
 

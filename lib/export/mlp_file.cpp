@@ -24,9 +24,9 @@ void append_words(Bytes& file, const Range& items) {
 /// One that stands for no filter, or for the scaling of bytes, if the policy has none.
 ObservationFilter whole_filter(const Policy& policy) {
   if (!policy.filter.mean.empty()) return policy.filter;
-  const auto inputs = static_cast<std::size_t>(policy.model.inputs);
+  const auto inputs = static_cast<std::size_t>(policy.model.input().size);
   return {std::vector<float>(inputs, 0),
-          std::vector<float>(inputs, policy.model.bytes ? kByteScale : 1),
+          std::vector<float>(inputs, policy.model.input().bytes ? kByteScale : 1),
           std::numeric_limits<float>::infinity()};
 }
 
@@ -48,12 +48,11 @@ Bytes mlp_file(const SeatedPolicy& seated) {
   const Policy& policy = seated.policy;
   const ModelSpec& model = policy.model;
   require_mlp(model);
-  std::vector<int> widths{model.inputs};
+  std::vector<int> widths{model.input().size};
   for (const int width : model.hidden) widths.push_back(width);
   // A dueling state value and a squashed head's deviations come after these, and decide no action.
-  widths.push_back(model.outputs);
-  const std::vector<int> choices =
-      model.head == Head::categorical ? std::vector{model.outputs} : model.parts;
+  widths.push_back(model.outputs());
+  const std::vector<int> choices = model.choice_counts();
   const ObservationFilter filter = whole_filter(policy);
   const MlpHeader header{.magic = MLP_MAGIC,
                          .version = MLP_VERSION,
@@ -61,7 +60,7 @@ Bytes mlp_file(const SeatedPolicy& seated) {
                          .layers = static_cast<int>(widths.size() - 1),
                          .parts = static_cast<int>(choices.size()),
                          .bounds = model.gaussians(),
-                         .squashed = model.readout == Readout::squashed ? 1 : 0,
+                         .squashed = model.distribution().is_tanh ? 1 : 0,
                          .limit = filter.limit};
 
   Bytes file;

@@ -18,17 +18,17 @@ class PolicyGraph {
       : seated_(seated), model_(seated.policy.model), space_(seated.seat.action) {}
 
   Bytes file() && {
-    Value x = graph_.input("observation", model_.bytes ? OnnxType::u8 : OnnxType::f32,
+    Value x = graph_.input("observation", model_.input().bytes ? OnnxType::u8 : OnnxType::f32,
                            seated_.observation_shape());
     if (seated_.seat.masked) mask_ = graph_.input("mask", OnnxType::boolean, {model_.mask_size()});
-    x = filtered(graph_.node("Flatten", {model_.bytes ? graph_.to_floats(x) : x}));
-    x = model_.convolutions.empty() ? in_units(x) : convolved(x);
+    x = filtered(graph_.node("Flatten", {model_.input().bytes ? graph_.to_floats(x) : x}));
+    x = model_.input().convolutions.empty() ? in_units(x) : convolved(x);
     for (std::size_t i = 0; i < model_.hidden.size(); ++i) {
       x = activated(linear(std::to_string(i), x));
     }
     if (model_.memory != Memory::none) x = remembered(x);
     x = linear(std::to_string(model_.hidden.size()), x);
-    if (model_.readout == Readout::dueling) x = dueling(x);
+    if (model_.head() == Head::dueling) x = dueling(x);
 
     add_action(x);
     graph_.output("scores", scores(x), OnnxType::f32, {model_.score_size()});
@@ -76,7 +76,7 @@ class PolicyGraph {
   }
 
   Value in_units(const Value& x) {
-    return model_.bytes ? multiply(x, graph_.number(kByteScale)) : x;
+    return model_.input().bytes ? multiply(x, graph_.number(kByteScale)) : x;
   }
 
   /// Bytes are not scaled first: their sums are then exact, and the scale would cancel anyway.
@@ -86,17 +86,17 @@ class PolicyGraph {
     };
     const Value centred = subtract(frames, mean(frames));
     const Value variance = mean(multiply(centred, centred));
-    const Value least = graph_.number(model_.bytes ? 1 : kByteScale * kByteScale);
+    const Value least = graph_.number(model_.input().bytes ? 1 : kByteScale * kByteScale);
     return divide(centred, graph_.node("Sqrt", {add(variance, least)}));
   }
 
   Value convolved(const Value& flat) {
-    const auto [channels, height, width] = model_.image();
+    const auto [channels, height, width] = model_.input().image();
     const Value shape = graph_.constant(Column::of(Shape{-1, channels, height, width}));
     Value x = graph_.node("Reshape", {flat, shape});
-    x = model_.standardize_frames ? standardized(x) : in_units(x);
-    for (std::size_t i = 0; i < model_.convolutions.size(); ++i) {
-      const auto [filters, size, stride] = model_.convolutions[i];
+    x = model_.input().standardize_frames ? standardized(x) : in_units(x);
+    for (std::size_t i = 0; i < model_.input().convolutions.size(); ++i) {
+      const auto [filters, size, stride] = model_.input().convolutions[i];
       const Value kernels = weight(fmt::format("conv.{}.weight", i));
       const Value biases = weight(fmt::format("conv.{}.bias", i));
       x = activated(
@@ -130,7 +130,7 @@ class PolicyGraph {
   }
 
   Value dueling(const Value& last_layer) {
-    const Value advantages = graph_.slice(last_layer, 0, model_.outputs);
+    const Value advantages = graph_.slice(last_layer, 0, model_.outputs());
     const auto row_mean = [&](const Value& x) {
       return graph_.node("ReduceMean", {x}, {{"axes", Shape{1}}});
     };
@@ -138,7 +138,7 @@ class PolicyGraph {
     const Value mean = mask_.empty()
                            ? row_mean(advantages)
                            : divide(row_mean(multiply(advantages, allowed)), row_mean(allowed));
-    return add(advantages, subtract(graph_.slice(last_layer, model_.outputs, 1), mean));
+    return add(advantages, subtract(graph_.slice(last_layer, model_.outputs(), 1), mean));
   }
 
   /// The outputs that are logits, with `forbidden` where the mask says so.
@@ -169,20 +169,20 @@ class PolicyGraph {
   void add_action(const Value& outputs) {
     constexpr float kNever = -std::numeric_limits<float>::infinity();
     const Value logits = model_.mask_size() == 0 ? "" : masked_logits(outputs, kNever);
-    if (model_.head == Head::categorical) {
+    if (model_.has_one_choice()) {
       const Value choice = graph_.node("ArgMax", {logits}, {{"axis", 1}, {"keepdims", 0}});
       graph_.output("action", choice, OnnxType::i64, {});
       return;
     }
     std::vector<Value> parts;
-    for (int first = 0; const int choices : model_.parts) {
+    for (int first = 0; const int choices : model_.choice_counts()) {
       const Value own = graph_.slice(logits, first, choices);
       parts.push_back(graph_.to_floats(graph_.node("ArgMax", {own}, {{"axis", 1}})));
       first += choices;
     }
     if (model_.gaussians() > 0) {
       const Value mean = means(outputs);
-      parts.push_back(scaled(model_.readout == Readout::squashed ? tanh(mean) : mean));
+      parts.push_back(scaled(model_.distribution().is_tanh ? tanh(mean) : mean));
     }
     graph_.output("action", joined(parts), OnnxType::f32, {model_.action_size()});
   }

@@ -39,7 +39,7 @@ Column moved_first_layer(const Policy& policy, const ObservationMap& map, const 
   Column matrix(DType::f32, {old.shape().front(), static_cast<std::int64_t>(inputs)});
   // A model sees an image divided by 255.
   const float scale =
-      (seat.observation.is_image() ? 255.0F : 1) / (policy.model.bytes ? 255.0F : 1);
+      (seat.observation.is_image() ? 255.0F : 1) / (policy.model.input().bytes ? 255.0F : 1);
   for (std::size_t unit = 0; unit < old.rows(); ++unit) {
     const auto from = old.as<float>().subspan(unit * old.row_size(), old.row_size());
     const auto to = matrix.as<float>().subspan(unit * inputs, inputs);
@@ -131,17 +131,18 @@ InputChange change_inputs(Policy& policy, const Seat& learnt, const Seat& seat) 
   ModelSpec& model = policy.model;
   const bool is_image = seat.observation.is_image();
   if (map.keeps_places() && map.source.size() == seat.observation.size() &&
-      model.bytes == is_image) {
+      model.input().bytes == is_image) {
     return {};
   }
   if (!map.to_one_hot.empty()) throw SpaceMismatch("it sees a choice where this has a number");
-  require_known_layer(model.script.empty() && model.convolutions.empty() && model.frames == 1 &&
-                          seat.frame_stack == 1 && (policy.filter.mean.empty() || !is_image),
+  require_known_layer(model.script.empty() && model.input().convolutions.empty() &&
+                          model.input().frames == 1 && seat.frame_stack == 1 &&
+                          (policy.filter.mean.empty() || !is_image),
                       "the order or type of its inputs");
   policy.weights.set("actor.0.weight", moved_first_layer(policy, map, seat));
   InputChange change{map.source, seat.observation.size()};
-  model.inputs = static_cast<int>(change.inputs);
-  model.bytes = is_image;
+  model.input().size = static_cast<int>(change.inputs);
+  model.input().bytes = is_image;
   if (policy.filter.mean.empty()) return change;
   policy.filter = {change.moved<float>(policy.filter.mean, 0),
                    change.moved<float>(policy.filter.scale, 1)};
@@ -151,12 +152,12 @@ InputChange change_inputs(Policy& policy, const Seat& learnt, const Seat& seat) 
 void change_outputs(Policy& policy, const Seat& learnt, const Seat& seat) {
   ModelSpec& model = policy.model;
   std::vector<NewOutput> outputs = new_outputs(learnt, seat);
-  bool is_same = std::ssize(outputs) == model.outputs;
+  bool is_same = std::ssize(outputs) == model.outputs();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     is_same &= outputs[i].first == i && outputs[i].factor == 1 && outputs[i].shift == 0;
   }
   if (is_same) return;
-  require_known_layer(model.script.empty() && model.readout != Readout::squashed,
+  require_known_layer(model.script.empty() && !model.distribution().is_tanh,
                       "the choices or bounds of its actions");
   if (model.log_std_size() > 0) {
     const Column old = policy.weights.at("actor.log_std");
@@ -166,10 +167,11 @@ void change_outputs(Policy& policy, const Seat& learnt, const Seat& seat) {
                      static_cast<float>(std::log(output.factor));
     }
   }
-  const auto state_value = static_cast<std::size_t>(model.outputs);
-  model.outputs = static_cast<int>(outputs.size());
-  model.parts = seat.action.parts;
-  if (model.readout == Readout::dueling) outputs.push_back({state_value});
+  const auto state_value = static_cast<std::size_t>(model.outputs());
+  const Head head = model.head();
+  model.heads = heads_for(seat.action.choice_counts(), static_cast<int>(seat.action.low.size()));
+  if (!distribution_of(head).has_log_probs) model.head() = head;
+  if (model.head() == Head::dueling) outputs.push_back({state_value});
   for (const bool is_bias : {false, true}) {
     const std::string name =
         fmt::format("actor.{}.{}", model.hidden.size(), is_bias ? "bias" : "weight");

@@ -19,14 +19,10 @@ ModelSpec ends_of(const Seat& seat) {
                                  seen.describe(), name_of(seen.dtype)));
   }
   const FlatSpace& action = seat.action;
-  Head head = action.kind == FlatSpace::Kind::discrete ? Head::categorical : Head::gaussian;
-  if (action.kind == FlatSpace::Kind::composite) head = Head::composite;
-  return {.inputs = static_cast<int>(seen.size()) * seat.frame_stack,
-          .outputs = static_cast<int>(action.mask_size() + action.low.size()),
-          .head = head,
-          .parts = action.parts,
-          .frames = seat.frame_stack,
-          .bytes = seen.is_image()};
+  return {.inputs = {{.size = static_cast<int>(seen.size()) * seat.frame_stack,
+                      .frames = seat.frame_stack,
+                      .bytes = seen.is_image()}},
+          .heads = heads_for(action.choice_counts(), static_cast<int>(action.low.size()))};
 }
 
 }  // namespace
@@ -39,7 +35,7 @@ const Seat& only_seat(const EnvSpec& spec) {
 
 ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   ModelSpec spec = ends_of(seat);
-  if (spec.bytes && model.observation_filter != FilterKind::none) {
+  if (spec.input().bytes && model.observation_filter != FilterKind::none) {
     throw InputError(
         "model.observation_filter is not for images, which are divided by 255; set it to \"none\"");
   }
@@ -47,10 +43,11 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   spec.activation = model.activation;
   spec.critic = critic;
   spec.shared_critic = critic && model.shared_critic;
-  spec.convolutions = model.convolutions;
-  spec.standardize_frames = model.standardize_frames;
+  spec.input().convolutions = model.convolutions;
+  spec.input().standardize_frames = model.standardize_frames;
   spec.script.name = model.file;
-  if (!model.convolutions.empty() || !model.file.empty()) spec.frame = seat.observation.shape;
+  if (!model.convolutions.empty() || !model.file.empty())
+    spec.input().frame = seat.observation.shape;
   if (model.memory != Memory::none) {
     spec.memory = model.memory;
     spec.memory_width = model.memory_width;
@@ -67,7 +64,7 @@ ModelSpec AlgorithmConfig::model(const JobSettings& job, const Seat& seat) const
 
 void require_fit(const ModelSpec& model, const Seat& seat, std::string_view env) {
   ModelSpec needed = ends_of(seat);
-  if (!model.frame.empty()) needed.frame = seat.observation.shape;
+  if (!model.input().frame.empty()) needed.input().frame = seat.observation.shape;
   if (same_ends(model, needed)) return;
   throw FormatError(fmt::format("the policy has {}, but {} has {}", describe_spaces(model), env,
                                 describe_spaces(needed)));

@@ -22,8 +22,8 @@ struct ActorInput {
   ByteView masks;
   /// [rows, memory_size]: zeros in an episode's first step, and then what the last step gave.
   std::span<const float> memory;
-  /// For action values or a squashed head: the share of actions that are drawn uniformly at random
-  /// from those allowed. It counts only where there are random streams.
+  /// For a head that has no log-probabilities to learn from: the share of actions that are drawn
+  /// uniformly at random from those allowed. It counts only where there are random streams.
   float exploration = 0;
 };
 

@@ -4,23 +4,23 @@
 #include <fmt/ranges.h>
 
 #include <array>
-#include <numeric>
 
 namespace rollq {
 namespace {
 
 std::string describe_inputs(const ModelSpec& spec) {
-  std::string text = fmt::format("{} inputs", spec.inputs);
-  if (spec.bytes) text += " of bytes";
-  if (spec.frames > 1) text += fmt::format(" in {} frames", spec.frames);
-  if (spec.frame.size() > 1) text += fmt::format(" shaped [{}]", fmt::join(spec.frame, ", "));
+  const InputSpec& input = spec.input();
+  std::string text = fmt::format("{} inputs", input.size);
+  if (input.bytes) text += " of bytes";
+  if (input.frames > 1) text += fmt::format(" in {} frames", input.frames);
+  if (input.frame.size() > 1) text += fmt::format(" shaped [{}]", fmt::join(input.frame, ", "));
   return text;
 }
 
 std::string describe_layers(const ModelSpec& spec) {
   if (!spec.script.name.empty()) return "a TorchScript network";
-  std::string text = spec.standardize_frames ? "standardised frames, " : "";
-  for (const auto& [filters, size, stride] : spec.convolutions) {
+  std::string text = spec.input().standardize_frames ? "standardised frames, " : "";
+  for (const auto& [filters, size, stride] : spec.input().convolutions) {
     text += fmt::format("convolution [{}, {}, {}], ", filters, size, stride);
   }
   text += fmt::format("{} layers [{}]", name_of(spec.activation), fmt::join(spec.hidden, ", "));
@@ -30,28 +30,41 @@ std::string describe_layers(const ModelSpec& spec) {
 }
 
 std::string describe_outputs(const ModelSpec& spec) {
-  if (spec.head == Head::categorical) return fmt::format("{} discrete actions", spec.outputs);
-  if (spec.head == Head::gaussian) return fmt::format("{} continuous actions", spec.outputs);
-  return fmt::format("choices of [{}] with {} continuous actions", fmt::join(spec.parts, ", "),
-                     spec.gaussians());
+  if (spec.heads.size() == 1) {
+    return fmt::format("{} {} actions", spec.outputs(),
+                       spec.has_one_choice() ? "discrete" : "continuous");
+  }
+  return fmt::format("choices of [{}] with {} continuous actions",
+                     fmt::join(spec.choice_counts(), ", "), spec.gaussians());
 }
 
 /// Whether a script is dueling is known only once LibTorch has tried it.
-Readout stated_readout(const ModelSpec& spec) {
-  const bool is_open = !spec.script.name.empty() && spec.readout == Readout::dueling;
-  return is_open ? Readout::action_values : spec.readout;
-}
-
-std::string_view describe_readout(const ModelSpec& spec) {
-  constexpr std::array<std::string_view, 4> kTexts{"", " by their values",
-                                                   " by their dueling values", ", squashed"};
-  return kTexts.at(static_cast<std::size_t>(stated_readout(spec)));
+Head stated_head(const ModelSpec& spec) {
+  const bool is_open = !spec.script.name.empty() && spec.head() == Head::dueling;
+  return is_open ? Head::action_values : spec.head();
 }
 
 }  // namespace
 
-int ModelSpec::mask_size() const {
-  return head == Head::categorical ? outputs : std::accumulate(parts.begin(), parts.end(), 0);
+std::vector<HeadSpec> heads_for(std::span<const int> choices, int continuous) {
+  std::vector<HeadSpec> heads;
+  for (const int count : choices) heads.push_back({Head::categorical, count});
+  if (continuous > 0 || heads.empty()) heads.push_back({Head::gaussian, continuous});
+  return heads;
+}
+
+std::vector<int> ModelSpec::choice_counts() const {
+  std::vector<int> counts;
+  for (const auto& [kind, size] : heads) {
+    if (distribution_of(kind).is_discrete) counts.push_back(size);
+  }
+  return counts;
+}
+
+int ModelSpec::outputs() const {
+  int total = 0;
+  for (const HeadSpec& one : heads) total += one.size;
+  return total;
 }
 
 int ModelSpec::state_size() const {
@@ -59,13 +72,14 @@ int ModelSpec::state_size() const {
   return memory == Memory::lstm ? 2 * memory_width : memory_width;
 }
 
-Image ModelSpec::image() const {
+Image InputSpec::image() const {
   if (frame.size() == 2) return {frames, frame[0], frame[1]};
   return {frames * frame.at(0), frame.at(1), frame.at(2)};
 }
 
 bool ModelSpec::needs_torch() const {
-  return !convolutions.empty() || memory != Memory::none || shared_critic || !script.empty();
+  return !input().convolutions.empty() || memory != Memory::none || shared_critic ||
+         !script.empty();
 }
 
 std::string_view name_of(Activation activation) {
@@ -81,19 +95,20 @@ ModelSpec acting_model(ModelSpec spec) {
 
 bool same_ends(const ModelSpec& one, const ModelSpec& other) {
   const auto ends = [](const ModelSpec& spec) {
-    return std::tuple(spec.inputs, spec.bytes, spec.frames,
-                      spec.frame.size() > 1 ? spec.frame : Shape(), spec.head, spec.outputs,
-                      spec.parts);
+    const InputSpec& input = spec.input();
+    return std::tuple(input.size, input.bytes, input.frames,
+                      input.frame.size() > 1 ? input.frame : Shape(), spec.choice_counts(),
+                      spec.gaussians());
   };
   return ends(one) == ends(other);
 }
 
 bool same_actor(const ModelSpec& one, const ModelSpec& other) {
-  if (!same_ends(one, other) || stated_readout(one) != stated_readout(other)) return false;
+  if (!same_ends(one, other) || stated_head(one) != stated_head(other)) return false;
   if (one.script.name.empty() != other.script.name.empty()) return false;
   const auto layers = [](const ModelSpec& spec) {
-    return std::tie(spec.standardize_frames, spec.convolutions, spec.activation, spec.hidden,
-                    spec.memory, spec.memory_width);
+    return std::tie(spec.input().standardize_frames, spec.input().convolutions, spec.activation,
+                    spec.hidden, spec.memory, spec.memory_width);
   };
   return !one.script.name.empty() || layers(one) == layers(other);
 }
@@ -104,7 +119,7 @@ std::string describe_spaces(const ModelSpec& spec) {
 
 std::string describe_actor(const ModelSpec& spec) {
   return fmt::format("{}, {} and {}{}", describe_inputs(spec), describe_layers(spec),
-                     describe_outputs(spec), describe_readout(spec));
+                     describe_outputs(spec), distribution_of(stated_head(spec)).description);
 }
 
 }  // namespace rollq

@@ -18,27 +18,11 @@
 #include <vector>
 
 #include "lib/core/columns.h"
+#include "lib/model/distribution.h"
 
 namespace rollq {
 
 enum class Activation : std::uint8_t { tanh, relu, elu };
-
-/// The actor's outputs are the logits of a choice, the means of independent Gaussians, or the
-/// logits of several choices followed by such means.
-enum class Head : std::uint8_t { categorical, gaussian, composite };
-
-/// How the last layer's numbers become an action.
-enum class Readout : std::uint8_t {
-  /// As Head says.
-  distribution,
-  /// For a categorical head: the value of each choice.
-  action_values,
-  /// The same from each choice's advantage A and then one more output V, as V + A - the mean of A
-  /// over the allowed choices (Wang et al. 2016).
-  dueling,
-  /// For a Gaussian head: the means and then their log deviations. See squashed.h.
-  squashed,
-};
 
 enum class Memory : std::uint8_t { none, lstm, gru };
 
@@ -75,29 +59,50 @@ struct Image {
   std::int64_t width = 0;
 };
 
-struct ModelSpec {
-  /// Elements in an observation, with all its frames.
-  int inputs = 0;
-  /// Empty for a linear model.
-  std::vector<int> hidden;
-  int outputs = 0;
-  Activation activation = Activation::tanh;
-  Head head = Head::categorical;
-  bool critic = false;
-  /// The critic is one more output of the actor's network.
-  bool shared_critic = false;
-  /// A composite head's number of choices in each discrete part.
-  std::vector<int> parts;
-
-  /// An observation is this many frames, the oldest first.
+/// One member of an observation, and the encoder that it passes through.
+struct InputSpec {
+  /// The number of its elements, with all its frames.
+  int size = 0;
+  /// It is this many frames, the oldest first.
   int frames = 1;
-  /// Observations are u8, and the network sees them divided by 255.
+  /// True if it is u8, which the network sees divided by 255.
   bool bytes = false;
   /// The shape of one frame, where convolutions or a script need it.
   Shape frame;
   std::vector<Convolution> convolutions;
-  /// Before them, each channel of each frame is brought to mean 0 and standard deviation 1.
+  /// Before the convolutions, each channel of each frame gets mean 0 and standard deviation 1.
   bool standardize_frames = false;
+
+  /// Needs a frame of [height, width] or [channels, height, width].
+  Image image() const;
+
+  bool operator==(const InputSpec&) const = default;
+};
+
+/// One part of an action.
+struct HeadSpec {
+  Head kind = Head::categorical;
+  /// The number of its choices, or of its continuous elements.
+  int size = 0;
+
+  bool operator==(const HeadSpec&) const = default;
+};
+
+/// The heads of a stochastic policy over so many choices in each discrete part, and then so many
+/// continuous elements.
+std::vector<HeadSpec> heads_for(std::span<const int> choices, int continuous);
+
+struct ModelSpec {
+  /// Jobs make one input, since an observation's members reach a model as one row.
+  std::vector<InputSpec> inputs = std::vector<InputSpec>(1);
+  /// Empty for a linear model.
+  std::vector<int> hidden;
+  /// One head, or several categorical ones of which the last may be Gaussian instead.
+  std::vector<HeadSpec> heads = std::vector<HeadSpec>(1);
+  Activation activation = Activation::tanh;
+  bool critic = false;
+  /// The critic is one more output of the actor's network.
+  bool shared_critic = false;
 
   Memory memory = Memory::none;
   int memory_width = 0;
@@ -108,32 +113,45 @@ struct ModelSpec {
   Script script;
   std::vector<WeightLayout> script_weights;
 
-  Readout readout = Readout::distribution;
+  InputSpec& input() { return inputs.front(); }
+  const InputSpec& input() const { return inputs.front(); }
 
+  /// The kind of the last head, which is the only one unless an action has several parts.
+  Head& head() { return heads.back().kind; }
+  Head head() const { return heads.back().kind; }
+  const Distribution& distribution() const { return distribution_of(head()); }
+
+  /// True if an action is one i32. Any other is action_size floats.
+  bool has_one_choice() const { return heads.size() == 1 && distribution().is_discrete; }
   bool has_action_values() const {
-    return readout == Readout::action_values || readout == Readout::dueling;
+    return head() == Head::action_values || head() == Head::dueling;
   }
-  /// The numbers that the actor's last layer gives.
-  int last_width() const { return readout == Readout::dueling ? outputs + 1 : score_size(); }
-  /// The numbers in one row of scores: see scores.h.
-  int score_size() const { return readout == Readout::squashed ? 2 * outputs : outputs; }
-  /// The elements of actor.log_std.
-  int log_std_size() const { return readout == Readout::squashed ? 0 : gaussians(); }
 
-  /// The outputs that are logits, and so the elements of a mask.
-  int mask_size() const;
-  /// The outputs that are means.
-  int gaussians() const { return outputs - mask_size(); }
-  /// Floats in an action; 0 for a categorical head, whose action is one i32.
-  int action_size() const { return static_cast<int>(parts.size()) + gaussians(); }
+  /// The discrete heads of an action that has several parts.
+  std::span<const HeadSpec> parts() const {
+    return std::span(heads).first(heads.size() == 1 || gaussians() > 0 ? heads.size() - 1
+                                                                       : heads.size());
+  }
+  /// The number of choices in each discrete head.
+  std::vector<int> choice_counts() const;
+
+  /// All choices, and then the continuous elements.
+  int outputs() const;
+  int gaussians() const { return distribution().is_discrete ? 0 : heads.back().size; }
+  int mask_size() const { return outputs() - gaussians(); }
+  /// The floats in an action; 0 if it is one i32.
+  int action_size() const { return static_cast<int>(parts().size()) + gaussians(); }
+  /// The numbers in one row of scores: see scores.h.
+  int score_size() const { return outputs() * distribution().scores_each; }
+  /// The numbers that the actor's last layer gives.
+  int last_width() const { return score_size() + (head() == Head::dueling ? 1 : 0); }
+  /// The elements of actor.log_std.
+  int log_std_size() const { return distribution().has_log_std ? gaussians() : 0; }
 
   /// Floats of state that one network carries from step to step.
   int state_size() const;
   /// The actor's state, then that of a separate critic.
   int memory_size() const { return state_size() * (critic && !shared_critic ? 2 : 1); }
-
-  /// Needs a frame of [height, width] or [channels, height, width].
-  Image image() const;
 
   /// Whether it is more than the fused back end can run.
   bool needs_torch() const;

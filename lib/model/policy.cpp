@@ -60,48 +60,49 @@ void check_sizes(const wire::PolicyT& message) {
       (message.memory != wire::Memory::none || (message.critic && !message.with_critic))) {
     refuse_policy("it has a script and a memory");
   }
-  if (!message.script.empty() && message.head == wire::Head::squashed) {
+  if (!message.script.empty() && message.head >= wire::Head::squashed) {
     refuse_policy("it has a script and a squashed head");
   }
 }
 
-/// In the order of wire::Head.
-constexpr std::array<std::pair<Head, Readout>, 6> kWireHeads{
-    {{Head::categorical, Readout::distribution},
-     {Head::gaussian, Readout::distribution},
-     {Head::composite, Readout::distribution},
-     {Head::categorical, Readout::action_values},
-     {Head::categorical, Readout::dueling},
-     {Head::gaussian, Readout::squashed}}};
+/// The kind of a lone head, in the order of wire::Head.
+constexpr std::array kWireHeads{Head::categorical,   Head::gaussian, Head::categorical,
+                                Head::action_values, Head::dueling,  Head::squashed,
+                                Head::deterministic};
 
-ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
-  if (message.activation > wire::Activation::elu) refuse_policy("its activation is unknown");
-  if (message.head > wire::Head::squashed) refuse_policy("its head is unknown");
-  if (message.memory > wire::Memory::gru) refuse_policy("its memory is unknown");
-  check_sizes(message);
-  const auto [head, readout] = kWireHeads.at(static_cast<std::size_t>(message.head));
-  if (readout != Readout::distribution && is_too_wide(message.outputs)) {
+std::vector<HeadSpec> read_heads(const wire::PolicyT& message) {
+  const Head kind = kWireHeads.at(static_cast<std::size_t>(message.head));
+  if (!distribution_of(kind).has_log_probs && is_too_wide(message.outputs)) {
     refuse_policy(fmt::format("it has {} outputs", message.outputs));
   }
-  ModelSpec model{.inputs = message.inputs,
+  if (message.head != wire::Head::composite) return {{kind, message.outputs}};
+  const int logits = std::reduce(message.parts.begin(), message.parts.end());
+  std::vector<HeadSpec> heads = heads_for(message.parts, message.outputs - logits);
+  if (heads.size() == 1) refuse_policy("its parts do not fit its head");
+  return heads;
+}
+
+ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
+  if (message.activation > wire::Activation::MAX) refuse_policy("its activation is unknown");
+  if (message.head > wire::Head::MAX) refuse_policy("its head is unknown");
+  if (message.memory > wire::Memory::MAX) refuse_policy("its memory is unknown");
+  check_sizes(message);
+  ModelSpec model{.inputs = {{.size = message.inputs,
+                              .frames = message.frames,
+                              .bytes = message.bytes,
+                              .frame = message.frame,
+                              .standardize_frames = message.standardize_frames}},
                   .hidden = message.hidden,
-                  .outputs = message.outputs,
+                  .heads = read_heads(message),
                   .activation = static_cast<Activation>(message.activation),
-                  .head = head,
                   .critic = message.critic,
                   .shared_critic = message.critic && message.shared_critic,
-                  .parts = message.parts,
-                  .frames = message.frames,
-                  .bytes = message.bytes,
-                  .frame = message.frame,
-                  .standardize_frames = message.standardize_frames,
                   .memory = static_cast<Memory>(message.memory),
                   .memory_width = message.memory_width,
-                  .sequence = message.sequence,
-                  .readout = readout};
+                  .sequence = message.sequence};
   const std::vector<int>& numbers = message.convolutions;
   for (std::size_t i = 0; i < numbers.size(); i += 3) {
-    model.convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
+    model.input().convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
   }
   if (message.script.empty()) return model;
   model.script = {message.script_name, Column::of(message.script)};
@@ -112,20 +113,23 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
 }
 
 void write_model(const ModelSpec& model, wire::PolicyT& message) {
-  message.inputs = model.inputs;
+  message.inputs = model.input().size;
   message.hidden = model.hidden;
-  message.outputs = model.outputs;
+  message.outputs = model.outputs();
   message.activation = static_cast<wire::Activation>(model.activation);
-  message.head = static_cast<wire::Head>(
-      std::ranges::find(kWireHeads, std::pair(model.head, model.readout)) - kWireHeads.begin());
-  message.parts = model.parts;
-  message.frames = model.frames;
-  message.bytes = model.bytes;
-  message.frame = model.frame;
-  for (const auto& [filters, size, stride] : model.convolutions) {
+  message.head =
+      static_cast<wire::Head>(std::ranges::find(kWireHeads, model.head()) - kWireHeads.begin());
+  if (model.heads.size() > 1) {
+    message.head = wire::Head::composite;
+    message.parts = model.choice_counts();
+  }
+  message.frames = model.input().frames;
+  message.bytes = model.input().bytes;
+  message.frame = model.input().frame;
+  for (const auto& [filters, size, stride] : model.input().convolutions) {
     message.convolutions.insert(message.convolutions.end(), {filters, size, stride});
   }
-  message.standardize_frames = model.standardize_frames;
+  message.standardize_frames = model.input().standardize_frames;
   message.memory = static_cast<wire::Memory>(model.memory);
   message.memory_width = model.memory_width;
   message.sequence = model.sequence;
@@ -218,7 +222,8 @@ Policy with_normalizer_inside(Policy policy) {
   const ObservationFilter& own = policy.filter;
   // A filter clips only once.
   const bool has_filter = !own.mean.empty();
-  if (only.input_limit == 0 || std::cmp_not_equal(only.moments.width(), policy.model.inputs) ||
+  if (only.input_limit == 0 ||
+      std::cmp_not_equal(only.moments.width(), policy.model.input().size) ||
       (has_filter && std::isfinite(only.input_limit))) {
     return policy;
   }
@@ -279,7 +284,7 @@ Policy decode_policy(ByteView bytes) {
                 .with_critic = message.with_critic,
                 .normalizers = normalizers_from(message.normalizers)};
   check_weights(policy);
-  check_filter(policy.filter, policy.model.inputs);
+  check_filter(policy.filter, policy.model.input().size);
   return policy;
 }
 

@@ -27,7 +27,7 @@ void to_epsilon_greedy(std::span<float> values, std::size_t best, float explorat
 }  // namespace
 
 std::span<float> to_scores(const ModelSpec& spec, ByteView masks, std::span<float> last_layer) {
-  const bool dueling = spec.readout == Readout::dueling;
+  const bool dueling = spec.head() == Head::dueling;
   if (!dueling && masks.empty()) return last_layer;
   const std::size_t width = spec.last_width();
   const std::size_t size = spec.score_size();
@@ -64,7 +64,7 @@ std::size_t best_action(std::span<const float> scores) {
 }
 
 void to_probabilities(const ModelSpec& spec, const Acting& acting, std::span<float> scores) {
-  if (spec.head != Head::categorical) {
+  if (!spec.has_one_choice()) {
     throw InputError("only a policy with one discrete choice has a probability for each action");
   }
   const std::size_t size = spec.score_size();

@@ -5,6 +5,37 @@
 #include <numbers>
 
 namespace rollq {
+namespace {
+
+std::int32_t choose_squashed(const HeadInput& in, std::span<float> action, float& log_prob) {
+  const bool explores = in.random != nullptr && in.exploration > 0;
+  const bool is_uniform = explores && in.random->uniform() < in.exploration;
+  double own = 0;
+  for (std::size_t i = 0; i < action.size(); ++i) {
+    const SquashedGaussian gaussian(in.scores[i], in.scores[action.size() + i]);
+    double noise = 0;
+    if (in.random != nullptr) {
+      noise = is_uniform ? gaussian.noise_for(in.random->uniform(-1, 1)) : in.random->normal();
+    }
+    const SquashedDraw draw = gaussian.draw(noise);
+    action[i] = static_cast<float>(draw.action);
+    own += draw.log_prob;
+  }
+  log_prob +=
+      static_cast<float>(explores ? mixed_with_uniform(own, in.exploration, action.size()) : own);
+  return 0;
+}
+
+}  // namespace
+
+const Distribution kSquashed{
+    .description = ", squashed", .is_tanh = true, .scores_each = 2, .choose = choose_squashed};
+
+double mixed_with_uniform(double log_prob, double exploration, std::size_t size) {
+  const double own = std::log1p(-exploration) + log_prob;
+  const double uniform = std::log(exploration) - static_cast<double>(size) * std::numbers::ln2;
+  return std::max(own, uniform) + std::log1p(std::exp(-std::abs(own - uniform)));
+}
 
 SquashedGaussian::SquashedGaussian(float mean, float log_std)
     : mean_(mean),

@@ -2,9 +2,9 @@
 // noise (Haarnoja et al. 2018, appendix C).
 #pragma once
 
-namespace rollq {
+#include "lib/model/distribution.h"
 
-constexpr float kHalfLogTwoPi = 0.918938533F;
+namespace rollq {
 
 /// A network's log deviation is kept between these.
 constexpr float kMinLogStd = -20;

@@ -25,9 +25,9 @@ const Column* find_shaped(const Columns& batch, std::string_view name, DType dty
 }
 
 void check_frames(const ModelSpec& spec, const Columns& batch) {
-  const Column* frames =
-      find_shaped(batch, staged::kObservation, DType::u8, {spec.inputs / spec.frames});
-  const Column* index = find_shaped(batch, staged::kFrames, DType::i32, {spec.frames});
+  const Column* frames = find_shaped(batch, staged::kObservation, DType::u8,
+                                     {spec.input().size / spec.input().frames});
+  const Column* index = find_shaped(batch, staged::kFrames, DType::i32, {spec.input().frames});
   if ((frames == nullptr) != (index == nullptr)) {
     throw FormatError("observations of bytes must be staged together with their 'frames'");
   }
@@ -50,7 +50,7 @@ void check_choice(double choice, int choices, const std::uint8_t* mask) {
 }
 
 void check_actions(const ModelSpec& spec, const Columns& batch) {
-  const bool categorical = spec.head == Head::categorical;
+  const bool categorical = spec.has_one_choice();
   const int action_size = spec.action_size();
   const int mask_size = spec.mask_size();
   const Column* actions = categorical
@@ -69,14 +69,15 @@ void check_actions(const ModelSpec& spec, const Columns& batch) {
   if (categorical) {
     const auto choices = actions->as<std::int32_t>();
     for (std::size_t row = 0; row < choices.size(); ++row) {
-      check_choice(choices[row], spec.outputs, mask_at(row, 0));
+      check_choice(choices[row], spec.outputs(), mask_at(row, 0));
     }
     return;
   }
   const auto values = actions->as<float>();
   for (std::size_t row = 0; row < actions->rows(); ++row) {
-    for (std::size_t part = 0, first = 0; part < spec.parts.size(); first += spec.parts[part++]) {
-      check_choice(values[row * action_size + part], spec.parts[part], mask_at(row, first));
+    for (std::size_t part = 0, first = 0; part < spec.parts().size();
+         first += spec.parts()[part++].size) {
+      check_choice(values[row * action_size + part], spec.parts()[part].size, mask_at(row, first));
     }
   }
 }
@@ -100,10 +101,10 @@ void check_sequences(const ModelSpec& spec, const Columns& batch) {
 }  // namespace
 
 void check_staged(const ModelSpec& spec, const Columns& batch) {
-  if (spec.bytes) {
+  if (spec.input().bytes) {
     check_frames(spec, batch);
   } else {
-    find_shaped(batch, staged::kObservation, DType::f32, {spec.inputs});
+    find_shaped(batch, staged::kObservation, DType::f32, {spec.input().size});
   }
   check_actions(spec, batch);
   check_sequences(spec, batch);

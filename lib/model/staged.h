@@ -29,7 +29,7 @@ constexpr std::string_view kProximalLogProb = "proximal_log_prob";
 constexpr std::string_view kAdvantage = "advantage";
 constexpr std::string_view kWeight = "weight";
 constexpr std::string_view kValueTarget = "value_target";
-/// f32[n, last_width], for Trainer::linear_gradient.
+/// f32[n, last_width], for BackwardLoss.
 constexpr std::string_view kGradOutput = "grad_output";
 
 inline constexpr std::array kNames{kObservation, kFrames,      kAction,          kMask,

@@ -5,11 +5,12 @@
 #include <functional>
 #include <limits>
 #include <span>
+#include <variant>
 
 #include "lib/core/columns.h"
 #include "lib/core/metrics.h"
-#include "lib/model/advantage_rule.h"
 #include "lib/model/staged.h"
+#include "lib/model/targets.h"
 
 namespace rollq {
 
@@ -37,10 +38,20 @@ struct TemporalDifferenceLoss {
 
   float huber = 1;
   float conservative = 0;
+  /// Unless it is empty, it gets Q(action) - value_target for each row, which waits for a GPU.
+  std::span<float> errors;
+
+  TemporalDifferenceLoss with_errors_in(std::span<float> out) const {
+    return {huber, conservative, out};
+  }
 };
 
-/// A model of action values has a second set of weights, which only update_target changes.
-enum class WeightSet : std::uint8_t { current, target };
+/// The mean over rows of the last layer's numbers times staged::kGradOutput. If that column holds
+/// another loss's gradient by those numbers, this is that loss's backward pass.
+struct BackwardLoss {};
+
+/// The last two are only for a model without memory or critic.
+using RowLoss = std::variant<PolicyGradientLoss, TemporalDifferenceLoss, BackwardLoss>;
 
 /// One step of Adam, as torch.optim.Adam takes it, after the whole gradient is multiplied by
 /// min(1, max_gradient_norm / (norm + 1e-6)).
@@ -74,12 +85,24 @@ struct LossStatistics {
   double gradient_norm = 0;
 };
 
-/// Where evaluate writes, from the first staged row on. An empty span is not computed.
+struct TrainerMetrics : LossStatistics {
+  /// Those of the latest AdvantageTargets.
+  AdvantageMetrics advantages;
+  /// The mean of each number that a user's loss returned.
+  Metrics user_loss;
+};
+
+/// Where a forward pass over the staged rows writes. An empty span is not computed.
 struct Predictions {
-  /// Of the staged actions; at most n.
+  /// The log-probabilities of the first staged actions; at most n.
   std::span<float> log_probs;
-  /// At most n + k.
+  /// The critic's values of the first staged observations; at most n + k.
   std::span<float> values;
+  /// The scores (see scores.h) of the rows from `first_scored` on, under `weights`. Masks, if any
+  /// are staged, must reach as far.
+  std::span<float> scores;
+  std::size_t first_scored = 0;
+  WeightSet weights = WeightSet::current;
 };
 
 /// A gradient that stays on its device until it is read.
@@ -91,87 +114,61 @@ class Gradient {
   virtual Columns read() const = 0;
 };
 
-/// One thread calls a trainer at a time. On a CPU, its results are the same bits whatever the
-/// number of threads that it uses inside. Columns of the wrong type or shape throw FormatError.
-class Trainer {
+/// A network with its optimizer, as a checkpoint holds them.
+class Checkpointable {
  public:
-  virtual ~Trainer() = default;
+  virtual ~Checkpointable() = default;
 
-  /// Makes these columns available, in place of earlier ones of the same names. The trainer may
-  /// share their elements, so leave them unchanged.
-  virtual void stage(const Columns& batch) = 0;
-
-  /// Empty unless staging is a transfer. Else a function that starts that for a column which will
-  /// be staged, unchanged, as staged::kObservation. Any thread may call it at any time, with
-  /// columns in the order of their staging.
-  virtual std::function<void(const Column&)> early_upload() { return {}; }
-
-  virtual void evaluate(const Predictions& out) = 0;
-
-  /// Whether the next three work. They spare a device the idle time after a wait for its numbers.
-  virtual bool estimates_on_device() const { return false; }
-
-  /// Evaluates the staged rows and stages all terms of PolicyGradientLoss, with standardised
-  /// advantages, and for a user's loss the values. It does not wait.
-  virtual void stage_estimates(const AdvantageRule& /*rule*/, const Outcomes& /*outcomes*/) {}
-
-  /// What evaluate would have given in place of that. It comes back with take_statistics, so call
-  /// that first.
-  virtual void take_predictions(const Predictions& /*out*/) {}
-
-  /// For n staged transitions and their n later observations: adds to each value target its
-  /// discount times the target weights' value of the later action that `choosing` finds best. It
-  /// does not wait.
-  virtual void add_later_values(std::span<const float> /*discounts*/, WeightSet /*choosing*/) {}
-
-  /// Fills `out` with the scores (see scores.h) of the staged rows from `first` on. Masks, if any
-  /// are staged, must reach as far.
-  virtual void score(WeightSet weights, std::size_t first, std::span<float> out) = 0;
-
-  /// For a model without convolutions, script or bytes whose last layer gives one number: that
-  /// number for the first staged rows, and its derivatives by their inputs, [rows, inputs].
-  virtual void differentiate_inputs(std::span<float> outputs, std::span<float> grads) = 0;
-
-  /// Of the loss over these staged rows, each below n, or for a model with memory over the rows of
-  /// these sequences. Valid until the next call of gradient.
-  virtual const Gradient& gradient(const PolicyGradientLoss& loss,
-                                   std::span<const std::uint32_t> rows) = 0;
-
-  /// This and linear_gradient are for a model without memory or critic. `errors` is empty, or gets
-  /// Q(action) - value_target for each of `rows`, which may repeat.
-  virtual const Gradient& gradient(const TemporalDifferenceLoss& loss,
-                                   std::span<const std::uint32_t> rows,
-                                   std::span<float> errors) = 0;
-
-  /// Of the mean over rows of the last layer's numbers times staged::kGradOutput. With another
-  /// loss's derivatives as the gradients, that is the gradient of that loss.
-  virtual const Gradient& linear_gradient(std::span<const std::uint32_t> rows) = 0;
-
-  /// Makes what Gradient::read gave, on any back end, this trainer's latest gradient.
-  virtual const Gradient& adopt(const Columns& gradient) = 0;
-
-  /// `gradient` is this trainer's latest.
-  virtual void apply(const Gradient& gradient, const AdamStep& step) = 0;
-
-  /// Moves the target weights this share of the way to the current ones; 1 copies them exactly.
-  virtual void update_target(float rate) = 0;
-
-  /// Reads and resets. Only calls that give numbers back wait for a device.
-  virtual LossStatistics take_statistics() = 0;
-
-  /// After that, the same for a user's loss: the mean of each number that it returned.
-  virtual Metrics take_own_statistics() { return {}; }
-
-  /// A copy, in the order of weight_layout.
+  /// A copy of the weights, in the order of weight_layout.
   virtual Columns weights() const = 0;
 
-  /// The weights, then "adam.m.<name>" and "adam.v.<name>" for each, and "adam.steps" i64[1]; for
-  /// action values also "target.<name>". Any back end loads what another saved.
+  /// The weights, then "adam.m.<name>" and "adam.v.<name>" for each, and "adam.steps" i64[1]; with
+  /// target weights also "target.<name>". Any back end loads what another saved.
   virtual Columns save() const = 0;
 
   /// Takes what save gave, or weights alone, which starts the optimizer afresh and makes the target
   /// a copy of them.
   virtual void load(const Columns& state) = 0;
+};
+
+/// One thread calls a trainer at a time. On a CPU, its results are the same bits whatever the
+/// number of threads that it uses inside. On a GPU, only calls that give numbers back wait for it.
+/// Columns of the wrong type or shape throw FormatError.
+class Trainer : public Checkpointable {
+ public:
+  /// Makes these columns available, in place of earlier ones of the same names. The trainer may
+  /// share their elements, so leave them unchanged.
+  virtual void stage(const Columns& batch) = 0;
+
+  /// Empty unless staging is a transfer. Otherwise the function starts that transfer for a column
+  /// which will be staged, unchanged, as staged::kObservation. Any thread may call it at any time,
+  /// with columns in the order of their staging.
+  virtual std::function<void(const Column&)> prefetch() { return {}; }
+
+  /// Works out and stages the columns that a loss aims at.
+  virtual void compute_targets(const Targets& targets) = 0;
+
+  virtual void forward(const Predictions& out) = 0;
+
+  /// For a model without convolutions, script or bytes whose last layer gives one number: that
+  /// number for the first staged rows, and its gradient by their inputs, [rows, inputs].
+  virtual void input_gradient(std::span<float> outputs, std::span<float> grads) = 0;
+
+  /// The gradient of the loss over these staged rows, which are below n and may repeat. For a model
+  /// with memory, `rows` are sequences. It is valid until the next call.
+  virtual const Gradient& gradient(const RowLoss& loss, std::span<const std::uint32_t> rows) = 0;
+
+  /// Makes what Gradient::read gave, on any back end, this trainer's latest gradient.
+  virtual const Gradient& set_gradient(const Columns& gradient) = 0;
+
+  /// Takes one step of Adam. `gradient` is this trainer's latest.
+  virtual void apply(const Gradient& gradient, const AdamStep& step) = 0;
+
+  /// Moves the target weights this share of the way to the current ones; 1 copies them exactly.
+  virtual void update_target(float rate) = 0;
+
+  /// Reads and resets the metrics.
+  virtual TrainerMetrics take_metrics() = 0;
 };
 
 }  // namespace rollq

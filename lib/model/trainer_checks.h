@@ -13,19 +13,13 @@ constexpr std::string_view kTargetPrefix = "target.";
 /// kTargetPrefix if `state` has target weights, and else none, so that they start as a copy.
 std::string target_prefix_in(const Columns& state);
 
-/// Whether Trainer::differentiate_inputs is for this model.
+/// Whether Trainer::input_gradient is for this model.
 bool has_input_gradient(const ModelSpec& spec);
 
 void check_target(const ModelSpec& spec);
 void check_predictions(const ModelSpec& spec, const Predictions& out);
 void check_input_gradient(const ModelSpec& spec, std::span<const float> outputs,
                           std::span<const float> grads);
-void check_policy_gradient(const ModelSpec& spec, std::span<const std::uint32_t> rows);
-void check_temporal_difference(const ModelSpec& spec, std::span<const std::uint32_t> rows,
-                               std::span<const float> errors);
-void check_linear_gradient(const ModelSpec& spec, std::span<const std::uint32_t> rows);
-
-/// How many rows of scores fill `out`.
-std::size_t rows_to_score(const ModelSpec& spec, WeightSet weights, std::span<const float> out);
+void check_loss(const ModelSpec& spec, const RowLoss& loss, std::span<const std::uint32_t> rows);
 
 }  // namespace rollq

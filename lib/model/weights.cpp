@@ -20,16 +20,16 @@ void add_layer(std::vector<WeightLayout>& layout, const std::string& name, Shape
 /// Returns how many numbers come out of them.
 std::int64_t add_convolutions(std::vector<WeightLayout>& layout, std::string_view network,
                               const ModelSpec& spec) {
-  if (spec.convolutions.empty()) return spec.inputs;
-  if (spec.frame.size() != 2 && spec.frame.size() != 3) {
+  if (spec.input().convolutions.empty()) return spec.input().size;
+  if (spec.input().frame.size() != 2 && spec.input().frame.size() != 3) {
     throw InputError(fmt::format(
         "model.convolutions need observations of 2 or 3 dimensions, and these are shaped [{}]; "
         "set model.convolutions = []",
-        fmt::join(spec.frame, ", ")));
+        fmt::join(spec.input().frame, ", ")));
   }
-  Image image = spec.image();
-  for (std::size_t i = 0; i < spec.convolutions.size(); ++i) {
-    const auto [filters, size, stride] = spec.convolutions[i];
+  Image image = spec.input().image();
+  for (std::size_t i = 0; i < spec.input().convolutions.size(); ++i) {
+    const auto [filters, size, stride] = spec.input().convolutions[i];
     if (size > image.height || size > image.width) {
       throw InputError(fmt::format(
           "convolution {0} of model.convolutions is {1} × {1}, and its input only {2} × {3}; use "
@@ -114,7 +114,7 @@ Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std
       // In both kinds the second gate keeps the state, and starting it open lets gradients through.
       const auto width = static_cast<std::size_t>(spec.memory_width);
       std::ranges::fill(column.as<float>().subspan(width, width), 1.0F);
-    } else if (spec.readout != Readout::distribution && spec.script.empty()) {
+    } else if (!spec.distribution().has_log_probs && spec.script.empty()) {
       fill_uniformly(column, layer_inputs, random);
     } else if (is_matrix && !name.starts_with("actor.file.")) {
       fill_matrix(column, gain_of(name, spec), random);

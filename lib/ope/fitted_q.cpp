@@ -71,15 +71,15 @@ class ValueNetwork {
         rewards_(problem.episodes.log().rows.get<float>(row::kReward)),
         actions_(problem.episodes.log().rows.get<std::int32_t>(row::kAction)),
         round_rows_(std::clamp(kRoundInputs / problem.scales.inputs(), kMinRoundRows, kRoundRows)) {
-    const ModelSpec model{.inputs = static_cast<int>(problem.scales.inputs()),
-                          .hidden = problem.settings.hidden,
-                          .outputs = static_cast<int>(problem.policy.actions),
-                          .activation = Activation::relu,
-                          .readout = Readout::action_values};
+    const ModelSpec model{
+        .inputs = {{.size = static_cast<int>(problem.scales.inputs())}},
+        .hidden = problem.settings.hidden,
+        .heads = {{Head::action_values, static_cast<int>(problem.policy.actions)}},
+        .activation = Activation::relu};
     trainer_ = make_trainer(model, {Backend::fused});
     trainer_->load(initial_weights(model, seed));
     const auto slots = static_cast<std::int64_t>(2 * kProbes + round_rows_ + kLongestPiece + 1);
-    inputs_ = staged_.add<float>(staged::kObservation, {slots, model.inputs});
+    inputs_ = staged_.add<float>(staged::kObservation, {slots, model.input().size});
     staged_actions_ = staged_.add<std::int32_t>(staged::kAction, {slots});
     targets_ = staged_.add<float>(staged::kValueTarget, {slots});
     weights_ = staged_.add<float>(staged::kWeight, {slots});
@@ -161,7 +161,7 @@ class ValueNetwork {
     if (problem_.stop.stop_requested()) throw EstimateStopped();
     const std::size_t actions = problem_.policy.actions;
     trainer_->stage(staged_);
-    trainer_->score(WeightSet::current, 0, std::span(outputs_).first(shown_.size() * actions));
+    trainer_->forward({.scores = std::span(outputs_).first(shown_.size() * actions)});
     for (std::size_t slot = 0; slot < shown_.size(); ++slot) {
       const auto [row, t] = shown_[slot];
       const auto q = [&, t = t](std::size_t action) {
@@ -210,9 +210,9 @@ class ValueNetwork {
     for (std::size_t part = 0; part < parts; ++part) {
       const std::span rows(slots.data() + part * slots.size() / parts,
                            slots.data() + (part + 1) * slots.size() / parts);
-      trainer_->apply(trainer_->gradient(kLoss, rows, {}), {.lr = static_cast<float>(lr)});
+      trainer_->apply(trainer_->gradient(kLoss, rows), {.lr = static_cast<float>(lr)});
     }
-    const double loss = trainer_->take_statistics().value_loss;
+    const double loss = trainer_->take_metrics().value_loss;
     if (std::isfinite(loss)) return loss;
     throw Error(
         fmt::format("fitted Q evaluation became NaN or infinite; lower estimate.lr (now {})",

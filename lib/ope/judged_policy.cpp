@@ -33,9 +33,9 @@ class EpisodeFeeder {
         episodes_(episodes),
         actor_(make_actor(policy.model, {})),
         inputs_(episodes.inputs()),
-        actions_(policy.model.outputs),
-        numbers_(policy.model.bytes ? 0 : width * inputs_),
-        bytes_(policy.model.bytes ? width * inputs_ : 0),
+        actions_(policy.model.outputs()),
+        numbers_(policy.model.input().bytes ? 0 : width * inputs_),
+        bytes_(policy.model.input().bytes ? width * inputs_ : 0),
         memory_(width * policy.model.memory_size()),
         choices_(width),
         log_probs_(width),
@@ -51,7 +51,7 @@ class EpisodeFeeder {
   /// The scores at step `t`. `live` is the start of what it was at the step before.
   std::span<float> step(std::span<const std::size_t> live, std::size_t t) {
     if (t == 0) std::ranges::fill(memory_, 0.0F);
-    const bool is_image = policy_.model.bytes;
+    const bool is_image = policy_.model.input().bytes;
     const std::size_t count = live.size();
     masks_.clear();
     for (std::size_t i = 0; i < count; ++i) {
@@ -112,7 +112,7 @@ JudgedPolicy judge_policy(const Policy& policy, const Deployment& deployment,
                           const LoggedEpisodes& episodes, const std::stop_token& stop) {
   const auto logged = episodes.log().rows.get<std::int32_t>(row::kAction);
   const auto log_probs = episodes.log().rows.get<float>(row::kLogProb);
-  const auto actions = static_cast<std::size_t>(policy.model.outputs);
+  const auto actions = static_cast<std::size_t>(policy.model.outputs());
   JudgedPolicy judged{actions, std::vector<float>(logged.size() * actions),
                       std::vector<double>(logged.size())};
   const std::span<const EpisodeSpan> spans = episodes.spans();

@@ -26,18 +26,20 @@ Columns staged_steps(const Policy& policy, const LoggedEpisodes& episodes, std::
   const auto rows = static_cast<std::int64_t>(count);
   const auto observe_all = [&](auto all) {
     for (std::size_t i = 0; i < count; ++i) {
-      episodes.observe(episode, first + i, all.subspan(i * model.inputs, model.inputs));
+      episodes.observe(episode, first + i, all.subspan(i * model.input().size, model.input().size));
     }
     return all;
   };
   Columns steps;
-  if (model.bytes) {
-    observe_all(steps.add<std::uint8_t>(staged::kObservation,
-                                        {rows * model.frames, model.inputs / model.frames}));
-    const auto frames = steps.add<std::int32_t>(staged::kFrames, {rows, model.frames});
+  if (model.input().bytes) {
+    observe_all(steps.add<std::uint8_t>(
+        staged::kObservation,
+        {rows * model.input().frames, model.input().size / model.input().frames}));
+    const auto frames = steps.add<std::int32_t>(staged::kFrames, {rows, model.input().frames});
     std::iota(frames.begin(), frames.end(), 0);
   } else {
-    const auto numbers = observe_all(steps.add<float>(staged::kObservation, {rows, model.inputs}));
+    const auto numbers =
+        observe_all(steps.add<float>(staged::kObservation, {rows, model.input().size}));
     policy.filter.apply(numbers, numbers);
   }
   const Columns& logged = episodes.log().rows;
@@ -64,7 +66,7 @@ double mean_log_likelihood(const Policy& policy, const Log& log, const std::stop
       if (stop.stop_requested()) throw EstimateStopped();
       std::vector<float> log_probs(std::min(most, length - first));
       trainer->stage(staged_steps(policy, episodes, episode, first, log_probs.size()));
-      trainer->evaluate({.log_probs = log_probs});
+      trainer->forward({.log_probs = log_probs});
       sum = std::accumulate(log_probs.begin(), log_probs.end(), sum);
     }
     rows += static_cast<double>(length);

@@ -15,7 +15,9 @@
 namespace rollq {
 namespace {
 
-Moments no_observations(const ModelSpec& model) { return Moments(model.bytes ? 0 : model.inputs); }
+Moments no_observations(const ModelSpec& model) {
+  return Moments(model.input().bytes ? 0 : model.input().size);
+}
 
 /// Returns how many rows or sequences there are.
 std::size_t stage_own_rows(const Columns& rows, std::span<const RowSegment> segments,
@@ -23,10 +25,10 @@ std::size_t stage_own_rows(const Columns& rows, std::span<const RowSegment> segm
   const ModelSpec& model = policy.model;
   const std::size_t count = segments.back().end;
   Columns decisions = staged_decisions(model, rows, segments);
-  if (!model.bytes) {
+  if (!model.input().bytes) {
     Column observations = decisions.at(staged::kObservation);
     const std::span<float> numbers = observations.as<float>();
-    seen.add(numbers.first(count * model.inputs));
+    seen.add(numbers.first(count * model.input().size));
     policy.filter.apply(numbers, numbers);
   }
   decisions.set(staged::kProximalLogProb, rows.at(row::kLogProb));
@@ -60,7 +62,7 @@ Columns gradient_report(const Columns& rows, const Policy& policy, const wire::L
   std::vector<float> rewards(raw.begin(), raw.end());
   for (float& reward : rewards) reward = static_cast<float>(reward * learning.reward_scale);
   std::vector<float> values(rewards.size() + rows.at(row::kFinalObservation).rows());
-  trainer.evaluate({.values = values});
+  trainer.forward({.values = values});
   const std::vector<float> advantages =
       generalized_advantages(segments, rewards, values, learning.gamma, learning.gae_lambda);
   std::vector<float> targets(advantages.size());
@@ -77,7 +79,7 @@ Columns gradient_report(const Columns& rows, const Policy& policy, const wire::L
   Columns sent;
   sent.merge(trainer.gradient(loss, units).read(), report::kGradient);
   sent.merge(seen.save(), report::kObservations);
-  const LossStatistics statistics = trainer.take_statistics();
+  const TrainerMetrics statistics = trainer.take_metrics();
   sent.set(report::kPolicyLoss, Column::of(std::array{statistics.policy_loss}));
   sent.set(report::kValueLoss, Column::of(std::array{statistics.value_loss}));
   sent.set(report::kEntropy, Column::of(std::array{statistics.entropy}));

@@ -49,7 +49,7 @@ InferenceBatch::InferenceBatch(const LoadedPolicy& loaded)
 
 void InferenceBatch::add(ByteView frames, ByteView mask, std::span<const float> memory,
                          const RandomStream& noise) {
-  if (policy_.model.bytes) {
+  if (policy_.model.input().bytes) {
     images_.insert(images_.end(), frames.begin(), frames.end());
   } else {
     const std::span<const float> numbers = floats_in(frames);
@@ -70,7 +70,7 @@ void InferenceBatch::start() { pass_ = actor_.start(input(/*greedy=*/true), nois
 
 void InferenceBatch::act(bool greedy) {
   const std::size_t rows = noise_.size();
-  const bool is_categorical = policy_.model.head == Head::categorical;
+  const bool is_categorical = policy_.model.has_one_choice();
   choices_.resize(is_categorical ? rows : 0);
   values_.resize(is_categorical ? 0 : rows * policy_.model.action_size());
   log_probs_.resize(rows);

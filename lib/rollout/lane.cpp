@@ -113,7 +113,7 @@ void Lane::act(bool greedy) {
     policy_.filter.apply(observations, filtered_);
     seen = filtered_;
   }
-  if (policy_.model.head == Head::categorical) {
+  if (policy_.model.has_one_choice()) {
     choices_.resize(live_.size());
   } else {
     values_.resize(live_.size() * seat_.action.size());
@@ -162,7 +162,7 @@ void Lane::advance(bool last_episodes) {
 }
 
 void Lane::pass_actions() {
-  if (policy_.model.head == Head::categorical) {
+  if (policy_.model.has_one_choice()) {
     const auto choices = actions_.seats.front().as<std::int32_t>();
     for (std::size_t slot = 0; slot < live_.size(); ++slot) choices[live_[slot]] = choices_[slot];
     return;

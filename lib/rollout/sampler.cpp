@@ -69,7 +69,8 @@ bool is_plain(const Request& request, const EnvSpec& spec, const SamplingTools& 
   const ModelSpec& model = tools.policies.front().policy->model;
   require_fit(model, seat, spec.id);
   require_normalizers(tools.policies.front().policy->normalizers, spec.normalizers);
-  return !seat.masked && !model.bytes && model.head != Head::composite && model.memory_size() == 0;
+  return !seat.masked && !model.input().bytes && model.heads.size() == 1 &&
+         model.memory_size() == 0;
 }
 
 /// `is_too_large` is asked after each step.

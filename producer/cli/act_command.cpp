@@ -98,8 +98,8 @@ class CalledPolicy {
     if (request.is_object() && request.empty()) return saved_.description;
     check_request(request);
     const std::size_t rows = request["observation"].size();
-    std::vector<float> seen = rows_in(request, "observation", rows, model_.inputs);
-    const Bytes pixels = model_.bytes ? as_bytes(seen, "an image", 255) : Bytes();
+    std::vector<float> seen = rows_in(request, "observation", rows, model_.input().size);
+    const Bytes pixels = model_.input().bytes ? as_bytes(seen, "an image", 255) : Bytes();
     policy_.filter.apply(seen, seen);
     const Bytes masks = masks_in(request, rows);
     std::vector<float> state = rows_in(request, "state", rows, model_.state_size());
@@ -115,7 +115,7 @@ class CalledPolicy {
     if (!all_finite(scores)) {
       throw InputError("the network's output is not finite; the observation may be far too large");
     }
-    return {{"action", model_.head == Head::categorical ? Json(choices) : scaled(drawn, rows)},
+    return {{"action", model_.has_one_choice() ? Json(choices) : scaled(drawn, rows)},
             {"scores", json_rows(scores, rows, model_.score_size())},
             {"next_state", json_rows(state, rows, model_.state_size())}};
   }
@@ -123,8 +123,7 @@ class CalledPolicy {
  private:
   Bytes masks_in(const Json& request, std::size_t rows) const {
     Bytes masks = as_bytes(rows_in(request, "mask", rows, model_.mask_size()), "mask", 1);
-    const std::vector<int> parts =
-        model_.head == Head::categorical ? std::vector{model_.outputs} : model_.parts;
+    const std::vector<int> parts = model_.choice_counts();
     for (ByteView rest = masks; !rest.empty();) {
       for (const int choices : parts) {
         if (!holds(rest.first(choices), 1)) throw InputError("a mask allows no action");

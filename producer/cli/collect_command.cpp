@@ -44,14 +44,14 @@ void refuse_idle_collect_keys(const std::vector<std::string>& overrides) {
 /// The highest logit is the likeliest action, so logits can stand in for action values.
 Bytes with_exploration(ByteView encoded, double epsilon) {
   Policy policy = decode_policy(encoded);
-  if (policy.model.head != Head::categorical) {
+  if (!policy.model.has_one_choice()) {
     throw InputError(
         fmt::format("--epsilon needs one discrete action, and the policy '{}' has {}; leave it "
                     "out to draw actions from the policy",
                     policy.name, describe_spaces(policy.model)));
   }
   policy.with_critic = false;
-  if (!policy.model.has_action_values()) policy.model.readout = Readout::action_values;
+  if (!policy.model.has_action_values()) policy.model.head() = Head::action_values;
   policy.exploration = static_cast<float>(epsilon);
   return encode_policy(policy);
 }

@@ -67,7 +67,7 @@ Policy outside_its_wrappers(Policy policy) {
 
 Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
   const ModelSpec& model = seated.policy.model;
-  const bool is_discrete = model.head == Head::categorical;
+  const bool is_discrete = model.has_one_choice();
   const auto declared = [&](Space DeclaredSpaces::* space) {
     return seated.seat.declared ? space_value(*seated.seat.declared.*space) : Json();
   };
@@ -76,11 +76,11 @@ Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
           {"policy", seated.notes.at("policy")},
           {"model", seated.notes.at("model")},
           {"observation_shape", seated.observation_shape()},
-          {"image", model.bytes},
-          {"frames", model.frames},
+          {"image", model.input().bytes},
+          {"frames", model.input().frames},
           {"masked", seated.seat.masked},
           {"discrete", is_discrete},
-          {"choices", is_discrete ? std::vector{model.outputs} : model.parts},
+          {"choices", model.choice_counts()},
           {"continuous", model.gaussians()},
           {"state_size", model.state_size()},
           {"observation_space", declared(&DeclaredSpaces::observation)},

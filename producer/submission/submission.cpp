@@ -89,15 +89,15 @@ void check_weights_fit(Checkpoint start, const JobSettings& settings, const Poli
   const JobSettings job = job_of_policy(settings, own);
   ModelSpec wanted = job.algorithm->model(job, seat);
   // A user's model is dueling only if it gives a value too, and only the learner tries it.
-  if (wanted.readout == Readout::dueling && !own.model.file.empty() &&
+  if (wanted.head() == Head::dueling && !own.model.file.empty() &&
       policy.model.has_action_values()) {
-    wanted.readout = policy.model.readout;
+    wanted.head() = policy.model.head();
   }
   if (same_actor(policy.model, wanted)) return;
   throw InputError(
       fmt::format("{} has {}, and this job's has {}; {}", model, describe_actor(policy.model),
                   describe_actor(wanted),
-                  policy.model.readout == wanted.readout
+                  policy.model.head() == wanted.head()
                       ? "make [model] and [env] match it"
                       : "use that run's algorithm, with its [model], [env] and any train.dueling"));
 }

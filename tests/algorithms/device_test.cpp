@@ -1,4 +1,5 @@
-// With `graphs`, a CPU works out advantages and targets as a GPU does: in tensors, with no wait.
+// Updates in tensors wait once, and agree with the fused back end. With `graphs`, a CPU takes the
+// steps as a GPU does.
 #include "lib/algorithms/algorithm.h"
 #include "lib/backends/backend.h"
 #include "lib/batch/recorder.h"
@@ -57,7 +58,8 @@ Columns continuous_episode(const Seat& seat, int number) {
 /// The first GPU if it can be used, and else the CPU.
 int best_device() {
   try {
-    make_actor({.inputs = 1, .outputs = 1}, {.backend = Backend::torch, .gpu = 0});
+    make_actor({.inputs = {{.size = 1}}, .heads = {{Head::categorical, 1}}},
+               {.backend = Backend::torch, .gpu = 0});
     return 0;
   } catch (const Error& error) {
     WARN("the GPU is skipped: " << error.what());
@@ -76,7 +78,7 @@ BackendChoice like_a_gpu(int replicas) {
 
 /// A GPU also works this way without graphs.
 std::vector<BackendChoice> devices_for_sac() {
-  std::vector choices{like_a_gpu(1), like_a_gpu(2)};
+  std::vector<BackendChoice> choices{like_a_gpu(1), {.backend = Backend::torch}};
   if (choices.front().gpu >= 0) {
     choices.push_back({.backend = Backend::torch, .gpu = choices.front().gpu, .graphs = false});
   }
@@ -110,7 +112,8 @@ TEST_CASE("an update on a device waits once, and learns what the host's formulas
   CAPTURE(keys);
   const JobSettings job =
       parse_job("env.id = \"CartPole-v1\"\nmodel.hidden = [8]\nstop.updates = 1\n", "job", keys);
-  const auto plain = make_algorithm(job, small_seat(), {.backend = Backend::torch});
+  // That is the fused back end, unless the model has a memory.
+  const auto plain = make_algorithm(job, small_seat(), {});
   const auto on_device = make_algorithm(job, small_seat(), like_a_gpu(GENERATE(1, 2)));
   for (const std::uint64_t seed : {1, 2}) {
     CHECK(waits_in_same_update(*plain, *on_device, mixed_rows(seed, plain->policy().model)) == 1);
@@ -167,7 +170,7 @@ TEST_CASE("SAC on a device waits once, and in each step only for priorities", "[
                        tunes));
   const BackendChoice device = GENERATE(from_range(devices_for_sac()));
   CAPTURE(exponent, tunes, device.replicas, device.graphs);
-  const auto plain = make_algorithm(job, seat, {.backend = Backend::torch});
+  const auto plain = make_algorithm(job, seat, {.backend = Backend::fused});
   const auto on_device = make_algorithm(job, seat, device);
   CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, 0)) == 0);
   constexpr int kStepsEach = 3;
@@ -203,7 +206,7 @@ TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[
   set_keys(job.algorithm,
            fmt::format("priority_exponent={} double={}", exponent, GENERATE(false, true)));
   Story story(3, false);
-  const auto plain = make_algorithm(job, story.seat, {.backend = Backend::torch});
+  const auto plain = make_algorithm(job, story.seat, {.backend = Backend::fused});
   const auto on_device = make_algorithm(job, story.seat, like_a_gpu(GENERATE(1, 2)));
   std::int64_t waits = 0;
   constexpr int kUpdates = 2;

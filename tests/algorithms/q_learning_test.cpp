@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lib/backends/backend.h"
+#include "lib/batch/returns.h"
 #include "lib/model/scores.h"
 #include "tests/algorithms/configured.h"
 #include "tests/algorithms/training_loop.h"

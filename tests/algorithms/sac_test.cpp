@@ -201,10 +201,10 @@ Columns random_episodes(const Seat& seat, int number) {
 }
 
 TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
-  // With graphs, a CPU takes the steps as a GPU does.
-  const auto [backend, graphs] =
-      GENERATE(std::pair(Backend::fused, false), std::pair(Backend::torch, false),
-               std::pair(Backend::torch, true));
+  // With graphs, a CPU takes the steps as a GPU does. Replicas take them on trainers.
+  const auto [backend, graphs, replicas] =
+      GENERATE(std::tuple(Backend::fused, false, 1), std::tuple(Backend::torch, false, 1),
+               std::tuple(Backend::torch, true, 1), std::tuple(Backend::torch, true, 2));
   if (backend == Backend::torch && !torch_installed()) return;
   const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
                   FlatSpace::box({-2, 0}, {2, 1})};
@@ -213,7 +213,8 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
   set_keys(job.algorithm,
            "replay_rows=100 learning_starts=0 replay_ratio=0.125 minibatch=6 n_step=2");
   set_keys(job.algorithm, "priority_exponent=0.6 tau=0.3 temperature=0.4");
-  const auto sac = make_algorithm(job, seat, {.backend = backend, .graphs = graphs});
+  const auto sac =
+      make_algorithm(job, seat, {.backend = backend, .replicas = replicas, .graphs = graphs});
   // Given the same rows and errors, it draws what the algorithm's own replay does.
   Replay twin(job,
               {.rows = 100,

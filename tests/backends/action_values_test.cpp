@@ -24,7 +24,8 @@ struct LiteralModel {
   }
 
   Doubles input(const Columns& batch, std::size_t row) const {
-    const auto all = batch.get<float>(staged::kObservation).subspan(row * spec.inputs, spec.inputs);
+    const auto all =
+        batch.get<float>(staged::kObservation).subspan(row * spec.input().size, spec.input().size);
     return {all.begin(), all.end()};
   }
 
@@ -47,11 +48,11 @@ struct LiteralModel {
     const Column* masks = batch.find(staged::kMask);
     std::map<int, double> found;
     double sum = 0;
-    for (int action = 0; action < spec.outputs; ++action) {
-      if (masks != nullptr && masks->bytes()[row * spec.outputs + action] == 0) continue;
+    for (int action = 0; action < spec.outputs(); ++action) {
+      if (masks != nullptr && masks->bytes()[row * spec.outputs() + action] == 0) continue;
       sum += found[action] = outputs[action];
     }
-    if (spec.readout != Readout::dueling) return found;
+    if (spec.head() != Head::dueling) return found;
     for (auto& [action, value] : found) value += outputs.back() - sum / std::ssize(found);
     return found;
   }
@@ -122,24 +123,24 @@ Columns transitions(const ModelSpec& spec, std::int64_t rows, bool masked) {
     for (float& x : batch.add<float>(name, shape))
       x = static_cast<float>(random.uniform(low, high));
   };
-  fill(staged::kObservation, {2 * rows, spec.inputs}, -2, 2);
+  fill(staged::kObservation, {2 * rows, spec.input().size}, -2, 2);
   fill(staged::kValueTarget, {rows}, -2, 2);
   fill(staged::kGradOutput, {rows, spec.last_width()}, -1, 1);
   const auto actions = batch.add<std::int32_t>(staged::kAction, {rows});
-  for (std::int32_t& action : actions) action = static_cast<int>(random.below(spec.outputs));
+  for (std::int32_t& action : actions) action = static_cast<int>(random.below(spec.outputs()));
   if (!masked) return batch;
   fill(staged::kWeight, {rows}, 0.2, 2);
-  const auto masks = batch.add<std::uint8_t>(staged::kMask, {2 * rows, spec.outputs});
+  const auto masks = batch.add<std::uint8_t>(staged::kMask, {2 * rows, spec.outputs()});
   for (std::uint8_t& allowed : masks) allowed = random.below(2);
   for (std::int64_t row = 0; row < 2 * rows; ++row)
-    masks[row * spec.outputs + actions[row % rows]] = 1;
+    masks[row * spec.outputs() + actions[row % rows]] = 1;
   return batch;
 }
 
 std::vector<float> scores_from(Trainer& trainer, WeightSet weights, std::size_t first,
                                std::size_t numbers) {
   std::vector<float> scores(numbers);
-  trainer.score(weights, first, scores);
+  trainer.forward({.scores = scores, .first_scored = first, .weights = weights});
   return scores;
 }
 
@@ -159,16 +160,16 @@ void for_each_trainer(const ModelSpec& spec, const Columns& weights, const Colum
   }
 }
 
-ModelSpec small_values(Readout readout = Readout::dueling) {
-  return {.inputs = 3, .hidden = {5, 3}, .outputs = 4, .readout = readout};
+ModelSpec small_values(Head head = Head::dueling) {
+  return {.inputs = {{.size = 3}}, .hidden = {5, 3}, .heads = {{head, 4}}};
 }
 
 TEST_CASE("action values and the temporal-difference loss follow their formulas") {
-  const ModelSpec spec = small_values(GENERATE(Readout::action_values, Readout::dueling));
+  const ModelSpec spec = small_values(GENERATE(Head::action_values, Head::dueling));
   const bool masked = GENERATE(false, true);
   const auto loss = GENERATE(TemporalDifferenceLoss{.huber = 0.7F},
                              TemporalDifferenceLoss{TemporalDifferenceLoss::kSquared, 1.5F});
-  CAPTURE(spec.readout, masked, loss.huber);
+  CAPTURE(spec.head(), masked, loss.huber);
   const Columns weights = random_weights(spec, 1);
   const Columns batch = transitions(spec, 12, masked);
   const std::vector<std::uint32_t> rows{3, 11, 0, 3, 7, 8, 1, 5, 9};
@@ -186,9 +187,10 @@ TEST_CASE("action values and the temporal-difference loss follow their formulas"
   for_each_trainer(spec, weights, batch, [&](Trainer& trainer) {
     CHECK(difference(scores_from(trainer, WeightSet::current, 12, 48), scores) <= kTolerance);
     std::vector<float> errors(rows.size());
-    CHECK(difference(trainer.gradient(loss, rows, errors).read(), gradient) <= kTolerance);
+    CHECK(difference(trainer.gradient(loss.with_errors_in(errors), rows).read(), gradient) <=
+          kTolerance);
     CHECK(difference(errors, exact.errors) <= kTolerance);
-    const LossStatistics found = trainer.take_statistics();
+    const TrainerMetrics found = trainer.take_metrics();
     CHECK(found.value_loss == Approx(exact.statistics.value_loss));
     CHECK(found.action_value == Approx(exact.statistics.action_value).margin(1e-6));
     CHECK(found.conservative_gap == Approx(exact.statistics.conservative_gap));
@@ -199,10 +201,9 @@ TEST_CASE("action values and the temporal-difference loss follow their formulas"
 TEST_CASE("derivatives by inputs, and gradients from gradients, are the model's differences") {
   // The fused back end cuts what is wider than 64 into panels.
   const ModelSpec spec{
-      .inputs = GENERATE(3, 70),
+      .inputs = {{.size = GENERATE(3, 70)}},
       .hidden = GENERATE(std::vector<int>{}, std::vector{17}, std::vector{4, 5}, std::vector{67}),
-      .outputs = 1,
-      .readout = Readout::action_values};
+      .heads = {{Head::action_values, 1}}};
   const Columns batch = transitions(spec, 35, false);
   const Columns weights = random_weights(spec, 1);
   const LiteralModel critic(spec, weights);
@@ -217,14 +218,13 @@ TEST_CASE("derivatives by inputs, and gradients from gradients, are the model's 
   for_each_trainer(spec, weights, batch, [&](Trainer& trainer) {
     std::vector<float> found(outputs.size());
     std::vector<float> found_grads(grads.size());
-    trainer.differentiate_inputs(found, found_grads);
+    trainer.input_gradient(found, found_grads);
     CHECK(difference(found, outputs) <= kTolerance);
     CHECK(difference(found_grads, grads) <= kTolerance);
   });
 
   ModelSpec squashed = spec;
-  squashed.head = Head::gaussian;
-  squashed.readout = Readout::squashed;
+  squashed.head() = Head::squashed;
   Columns with_grads;
   with_grads.set(staged::kObservation, batch.at(staged::kObservation));
   with_grads.set(staged::kGradOutput, transitions(squashed, 35, false).at(staged::kGradOutput));
@@ -240,16 +240,15 @@ TEST_CASE("derivatives by inputs, and gradients from gradients, are the model's 
     return sum / 4;
   });
   for_each_trainer(squashed, random_weights(squashed, 2), with_grads, [&](Trainer& trainer) {
-    CHECK(difference(trainer.linear_gradient(rows).read(), gradient) <= kTolerance);
+    CHECK(difference(trainer.gradient(BackwardLoss(), rows).read(), gradient) <= kTolerance);
   });
 }
 
 TEST_CASE("over many tiles and shards, threads change no bit and back ends agree") {
-  const ModelSpec spec{.inputs = 5,
+  const ModelSpec spec{.inputs = {{.size = 5}},
                        .hidden = {130, 20},
-                       .outputs = 18,
-                       .activation = Activation::elu,
-                       .readout = Readout::dueling};
+                       .heads = {{Head::dueling, 18}},
+                       .activation = Activation::elu};
   constexpr std::uint32_t kCount = 1100;
   const Columns batch = transitions(spec, kCount, true);
   const auto learn = [&](BackendChoice choice, int threads) {
@@ -257,12 +256,15 @@ TEST_CASE("over many tiles and shards, threads change no bit and back ends agree
     const auto trainer = ready_trainer(spec, choice, random_weights(spec, 1), batch);
     Columns found;
     const Gradient& gradient =
-        trainer->gradient({.conservative = 0.5F}, random_rows(kCount, kCount, 1),
-                          found.add<float>("errors", {kCount}));
+        trainer->gradient(TemporalDifferenceLoss{.conservative = 0.5F,
+                                                 .errors = found.add<float>("errors", {kCount})},
+                          random_rows(kCount, kCount, 1));
     found.merge(gradient.read());
     trainer->apply(gradient, {.epsilon = 1e-2F});
     trainer->update_target(0.5F);
-    trainer->score(WeightSet::target, kCount, found.add<float>("scores", {kCount, spec.outputs}));
+    trainer->forward({.scores = found.add<float>("scores", {kCount, spec.outputs()}),
+                      .first_scored = kCount,
+                      .weights = WeightSet::target});
     return found;
   };
   const Columns fused = learn(kFused, 1);
@@ -283,7 +285,7 @@ TEST_CASE("target weights move only when told, and are saved") {
   for_each_trainer(spec, first, batch, [&](Trainer& trainer) {
     const auto scores = [&](WeightSet weights) { return scores_from(trainer, weights, 5, 28); };
     const std::vector<float> before = scores(WeightSet::current);
-    trainer.apply(trainer.gradient({}, random_rows(12, 12, 1), {}), {.lr = 0.1F});
+    trainer.apply(trainer.gradient(TemporalDifferenceLoss{}, random_rows(12, 12, 1)), {.lr = 0.1F});
     CHECK(scores(WeightSet::target) == before);
     CHECK(scores(WeightSet::current) != before);
 
@@ -304,18 +306,17 @@ TEST_CASE("target weights move only when told, and are saved") {
 }
 
 TEST_CASE("a convolutional network learns action values, and its actor gives the same scores") {
-  const ModelSpec spec{.inputs = 16,
+  const ModelSpec spec{.inputs = {{.size = 16, .frame = {4, 4}, .convolutions = {{2, 3, 1}}}},
                        .hidden = {8},
-                       .outputs = 3,
-                       .frame = {4, 4},
-                       .convolutions = {{2, 3, 1}},
-                       .readout = Readout::dueling};
+                       .heads = {{Head::dueling, 3}}};
   const Columns batch = transitions(spec, 4, true);
   for (const BackendChoice& choice : torch_choices()) {
     const auto trainer = ready_trainer(spec, choice, initial_weights(spec, 1), batch);
     std::vector<float> errors(4);
     for (int step = 0; step < 150; ++step) {
-      trainer->apply(trainer->gradient({}, random_rows(4, 4, 1), errors), {.lr = 0.02F});
+      trainer->apply(
+          trainer->gradient(TemporalDifferenceLoss{.errors = errors}, random_rows(4, 4, 1)),
+          {.lr = 0.02F});
     }
     for (const float error : errors) CHECK(std::abs(error) < 0.05);
 
@@ -338,12 +339,12 @@ TEST_CASE("a gradient from another trainer moves the weights as its own would") 
   const Gradient& gradient = elsewhere->gradient({}, random_rows(20, 20, 1));
   const AdamStep step{.max_gradient_norm = 0.05F};
   elsewhere->apply(gradient, step);
-  const double norm = elsewhere->take_statistics().gradient_norm;
+  const double norm = elsewhere->take_metrics().gradient_norm;
   for_each_trainer(spec, weights, {}, [&](Trainer& trainer) {
-    CHECK_THROWS_AS(trainer.adopt(weights.under("critic.")), FormatError);
-    trainer.apply(trainer.adopt(gradient.read()), step);
+    CHECK_THROWS_AS(trainer.set_gradient(weights.under("critic.")), FormatError);
+    trainer.apply(trainer.set_gradient(gradient.read()), step);
     check_same_state(trainer, *elsewhere);
-    CHECK(trainer.take_statistics().gradient_norm == Approx(norm));
+    CHECK(trainer.take_metrics().gradient_norm == Approx(norm));
   });
 }
 
@@ -354,15 +355,18 @@ TEST_CASE("what a model or a batch cannot give is refused") {
   const Columns batch = transitions(values, 12, true);
   for_each_trainer(values, random_weights(values, 1), batch, [&](Trainer& trainer) {
     CHECK_THROWS_WITH(trainer.gradient({}, rows), says("a policy gradient cannot"));
-    CHECK_THROWS_WITH(trainer.gradient({}, rows, five), says("2 errors, and room for 5"));
-    CHECK_THROWS_WITH(trainer.gradient({}, std::array{12U}, {}), says("13 are needed"));
-    CHECK_THROWS_WITH(trainer.score(WeightSet::current, 0, five), says("room for 5"));
+    CHECK_THROWS_WITH(trainer.gradient(TemporalDifferenceLoss{.errors = five}, rows),
+                      says("2 errors, and room for 5"));
+    CHECK_THROWS_WITH(trainer.gradient(TemporalDifferenceLoss{}, std::array{12U}),
+                      says("13 are needed"));
+    CHECK_THROWS_WITH(trainer.forward({.scores = five}), says("room for 5"));
     CHECK_THROWS_WITH(scores_from(trainer, WeightSet::current, 23, 8), says("25 are needed"));
-    CHECK_THROWS_WITH(trainer.differentiate_inputs(five, five), says("by the inputs cannot"));
+    CHECK_THROWS_WITH(trainer.input_gradient(five, five), says("by the inputs cannot"));
   });
-  const ModelSpec logits = small_values(Readout::distribution);
+  const ModelSpec logits = small_values(Head::categorical);
   for_each_trainer(logits, random_weights(logits, 1), {}, [&](Trainer& trainer) {
-    CHECK_THROWS_WITH(trainer.gradient({}, rows, {}), says("temporal differences cannot"));
+    CHECK_THROWS_WITH(trainer.gradient(TemporalDifferenceLoss{}, rows),
+                      says("temporal differences cannot"));
     CHECK_THROWS_WITH(trainer.update_target(1), says("target weights cannot"));
     CHECK_THROWS_WITH(scores_from(trainer, WeightSet::target, 0, 4), says("target weights cannot"));
   });

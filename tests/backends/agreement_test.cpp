@@ -52,13 +52,14 @@ struct Actions {
 Actions act(Actor& actor, const Pairing& pairing, std::size_t rows, bool greedy) {
   const ModelSpec& spec = pairing.spec;
   Actions actions{.log_probs = std::vector<float>(rows)};
-  if (spec.head == Head::categorical) actions.choices.resize(rows);
-  if (spec.head == Head::gaussian) actions.values.resize(rows * spec.outputs);
+  if (spec.has_one_choice()) actions.choices.resize(rows);
+  if (spec.head() == Head::gaussian) actions.values.resize(rows * spec.outputs());
   std::vector<RandomStream> streams;
   for (std::size_t row = 0; !greedy && row < rows; ++row) streams.emplace_back(row);
   actor.load(pairing.weights);
-  actor.act({pairing.batch.get<float>(staged::kObservation).first(rows * spec.inputs), streams},
-            {actions.choices, actions.values, actions.log_probs});
+  actor.act(
+      {pairing.batch.get<float>(staged::kObservation).first(rows * spec.input().size), streams},
+      {actions.choices, actions.values, actions.log_probs});
   return actions;
 }
 
@@ -76,8 +77,8 @@ void check_same_predictions(const Pairing& pairing) {
   const auto predict = [&](Trainer& trainer) {
     const auto rows = static_cast<std::int64_t>(pairing.batch.at(staged::kAction).rows());
     Columns out;
-    trainer.evaluate({.log_probs = out.add<float>("log_probs", {rows}),
-                      .values = out.add<float>("values", {pairing.spec.critic ? rows + 3 : 0})});
+    trainer.forward({.log_probs = out.add<float>("log_probs", {rows}),
+                     .values = out.add<float>("values", {pairing.spec.critic ? rows + 3 : 0})});
     return out;
   };
   CHECK(difference(predict(*pairing.fused_trainer()), predict(*pairing.torch_trainer())) <=
@@ -91,8 +92,8 @@ LossStatistics check_same_gradient(const Pairing& pairing, const PolicyGradientL
   const auto theirs = pairing.torch_trainer();
   CHECK(difference(ours->gradient(loss, rows).read(), theirs->gradient(loss, rows).read()) <=
         kTolerance);
-  const LossStatistics statistics = theirs->take_statistics();
-  check_same_statistics(ours->take_statistics(), statistics);
+  const TrainerMetrics statistics = theirs->take_metrics();
+  check_same_statistics(ours->take_metrics(), statistics);
   return statistics;
 }
 
@@ -148,7 +149,7 @@ TEST_CASE("both back ends end a whole update with the same weights and optimizer
     train(*theirs, kRows, 0, 8);
     CHECK(difference(theirs->weights(), pairing.weights) > 100 * kTolerance);
     check_same_state(*ours, *theirs);
-    check_same_statistics(ours->take_statistics(), theirs->take_statistics());
+    check_same_statistics(ours->take_metrics(), theirs->take_metrics());
   });
 }
 

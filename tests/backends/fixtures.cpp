@@ -23,7 +23,7 @@ void fill_normal(std::span<float> values, double scale, RandomStream& random) {
 
 bool can_use(const BackendChoice& choice) {
   try {
-    make_actor({.inputs = 1, .outputs = 2}, choice);
+    make_actor({.inputs = {{.size = 1}}, .heads = {{Head::categorical, 2}}}, choice);
     return true;
   } catch (const Error&) {
     return false;
@@ -49,16 +49,22 @@ std::vector<BackendChoice> all_choices() {
 
 std::vector<ModelSpec> all_models() {
   const std::vector<ModelSpec> shapes{
-      {.inputs = 4, .hidden = {64, 64}, .outputs = 2, .critic = true},
-      {.inputs = 7, .hidden = {33, 5, 19}, .outputs = 3, .critic = true},
-      {.inputs = 1, .hidden = {67}, .outputs = 18},
-      {.inputs = 21, .outputs = 5, .critic = true}};
+      {.inputs = {{.size = 4}},
+       .hidden = {64, 64},
+       .heads = {{Head::categorical, 2}},
+       .critic = true},
+      {.inputs = {{.size = 7}},
+       .hidden = {33, 5, 19},
+       .heads = {{Head::categorical, 3}},
+       .critic = true},
+      {.inputs = {{.size = 1}}, .hidden = {67}, .heads = {{Head::categorical, 18}}},
+      {.inputs = {{.size = 21}}, .heads = {{Head::categorical, 5}}, .critic = true}};
   std::vector<ModelSpec> models;
   for (ModelSpec spec : shapes) {
     for (const Activation activation : {Activation::tanh, Activation::relu, Activation::elu}) {
       for (const Head head : {Head::categorical, Head::gaussian}) {
         spec.activation = activation;
-        spec.head = head;
+        spec.head() = head;
         models.push_back(spec);
       }
     }
@@ -68,9 +74,9 @@ std::vector<ModelSpec> all_models() {
 
 std::string label(const ModelSpec& spec) {
   constexpr std::array kActivations{"tanh", "relu", "elu"};
-  return fmt::format("{} -> {} {} -> {} {}{}", spec.inputs, spec.hidden,
-                     kActivations.at(static_cast<std::size_t>(spec.activation)), spec.outputs,
-                     spec.head == Head::gaussian ? "gaussian" : "categorical",
+  return fmt::format("{} -> {} {} -> {} {}{}", spec.input().size, spec.hidden,
+                     kActivations.at(static_cast<std::size_t>(spec.activation)), spec.outputs(),
+                     spec.head() == Head::gaussian ? "gaussian" : "categorical",
                      spec.critic ? ", with a critic" : "");
 }
 
@@ -93,20 +99,20 @@ Columns random_weights(const ModelSpec& spec, std::uint64_t seed) {
 Columns random_batch(const ModelSpec& spec, const Columns& weights, std::int64_t rows) {
   RandomStream random(rows);
   Columns batch;
-  const auto observations = batch.add<float>(staged::kObservation, {rows + 3, spec.inputs});
+  const auto observations = batch.add<float>(staged::kObservation, {rows + 3, spec.input().size});
   fill_normal(observations, 1, random);
 
   ActorOutput out{.log_probs = batch.add<float>(staged::kProximalLogProb, {rows})};
-  if (spec.head == Head::categorical) {
+  if (spec.has_one_choice()) {
     out.choices = batch.add<std::int32_t>(staged::kAction, {rows});
   } else {
-    out.values = batch.add<float>(staged::kAction, {rows, spec.outputs});
+    out.values = batch.add<float>(staged::kAction, {rows, spec.outputs()});
   }
   std::vector<RandomStream> streams(rows);
   for (RandomStream& stream : streams) stream = RandomStream(random.bits());
   const auto actor = make_actor(spec, kFused);
   actor->load(weights);
-  actor->act({observations.first(rows * spec.inputs), streams}, out);
+  actor->act({observations.first(rows * spec.input().size), streams}, out);
   for (float& log_prob : out.log_probs) log_prob += static_cast<float>(random.uniform(-0.4, 0.4));
 
   fill_normal(batch.add<float>(staged::kAdvantage, {rows}), 1, random);
@@ -138,8 +144,9 @@ void train(Trainer& trainer, std::uint32_t rows, int first, int count) {
   for (int step = first; step < first + count; ++step) {
     // No limit on the gradient, one that binds and one that does not.
     constexpr std::array kLimits{0.0F, 0.05F, 1000.0F};
-    trainer.apply(trainer.gradient({.entropy = 0.01F}, random_rows(rows / 2, rows, step)),
-                  {.lr = 3e-3F, .max_gradient_norm = kLimits.at(step % kLimits.size())});
+    trainer.apply(
+        trainer.gradient(PolicyGradientLoss{.entropy = 0.01F}, random_rows(rows / 2, rows, step)),
+        {.lr = 3e-3F, .max_gradient_norm = kLimits.at(step % kLimits.size())});
   }
 }
 

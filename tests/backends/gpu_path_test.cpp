@@ -11,17 +11,18 @@
 namespace rollq::test {
 namespace {
 
-const ModelSpec kPlayer{.inputs = 6, .hidden = {24, 16}, .outputs = 3, .critic = true};
-const ModelSpec kWatcher{.inputs = 2 * 81,
+const ModelSpec kPlayer{
+    .inputs = {{.size = 6}}, .hidden = {24, 16}, .heads = {{Head::categorical, 3}}, .critic = true};
+const ModelSpec kWatcher{.inputs = {{.size = 2 * 81,
+                                     .frames = 2,
+                                     .bytes = true,
+                                     .frame = {1, 9, 9},
+                                     .convolutions = {{4, 3, 2}}}},
                          .hidden = {16},
-                         .outputs = 3,
+                         .heads = {{Head::categorical, 3}},
                          .activation = Activation::elu,
                          .critic = true,
-                         .shared_critic = true,
-                         .frames = 2,
-                         .bytes = true,
-                         .frame = {1, 9, 9},
-                         .convolutions = {{4, 3, 2}}};
+                         .shared_critic = true};
 
 /// Each of `choices` on the CPU, and on GPUs if there are enough.
 std::vector<BackendChoice> wherever_possible(const std::vector<BackendChoice>& choices) {
@@ -44,7 +45,7 @@ std::vector<BackendChoice> faster_choices() {
 Columns drawn_batch(const ModelSpec& spec, std::int64_t rows, bool masked = false) {
   RandomStream random(rows);
   Columns batch;
-  if (spec.bytes) {
+  if (spec.input().bytes) {
     for (auto& byte : batch.add<std::uint8_t>(staged::kObservation, {rows, 81})) {
       byte = static_cast<std::uint8_t>(random.below(256));
     }
@@ -52,7 +53,7 @@ Columns drawn_batch(const ModelSpec& spec, std::int64_t rows, bool masked = fals
       frame = static_cast<std::int32_t>(random.below(rows));
     }
   } else {
-    for (float& number : batch.add<float>(staged::kObservation, {rows, spec.inputs})) {
+    for (float& number : batch.add<float>(staged::kObservation, {rows, spec.input().size})) {
       number = static_cast<float>(random.normal());
     }
   }
@@ -75,7 +76,7 @@ Columns drawn_batch(const ModelSpec& spec, std::int64_t rows, bool masked = fals
 }
 
 std::vector<float> statistics_of(Trainer& trainer) {
-  const LossStatistics taken = trainer.take_statistics();
+  const TrainerMetrics taken = trainer.take_metrics();
   const std::array all{
       taken.policy_loss,   taken.value_loss,   taken.entropy,          taken.kl,
       taken.clip_fraction, taken.action_value, taken.conservative_gap, taken.error_size,
@@ -124,9 +125,9 @@ TEST_CASE("replayed steps and replicas learn what one plain device does", "[gpu]
 }
 
 TEST_CASE("so they do with action values, gradients and Gaussians", "[gpu]") {
-  ModelSpec values{.inputs = 6, .hidden = {24}, .outputs = 3, .readout = Readout::dueling};
+  ModelSpec values{.inputs = {{.size = 6}}, .hidden = {24}, .heads = {{Head::dueling, 3}}};
   ModelSpec gaussian = kPlayer;
-  gaussian.head = Head::gaussian;
+  gaussian.head() = Head::gaussian;
   const auto learn = [&](const BackendChoice& choice) {
     Columns found;
     const auto trainer =
@@ -135,8 +136,8 @@ TEST_CASE("so they do with action values, gradients and Gaussians", "[gpu]") {
       const std::vector<std::uint32_t> rows = random_rows(67, 90, step);
       const TemporalDifferenceLoss loss{.huber = 0.5F, .conservative = step < 6 ? 0.0F : 1.0F};
       const auto errors = found.add<float>("errors." + std::to_string(step), {67});
-      trainer->apply(trainer->gradient(loss, rows, errors), {});
-      found.merge(trainer->linear_gradient(rows).read(), "linear." + std::to_string(step));
+      trainer->apply(trainer->gradient(loss.with_errors_in(errors), rows), {});
+      found.merge(trainer->gradient(BackwardLoss(), rows).read(), "linear." + std::to_string(step));
     }
     found.set("statistics", Column::of(statistics_of(*trainer)));
     const Columns weights = random_weights(gaussian, 3);
@@ -164,7 +165,8 @@ TEST_CASE("advantages that a device works out give the gradient of the host's", 
   std::vector<std::int64_t> next(kSteps);
   std::iota(next.begin(), next.end(), 1);
   next[kCut - 1] = kSteps;
-  next.back() = Outcomes::kNothingFollows;
+  next.back() = -1;
+  const std::array<RowSegment, 2> segments{{{0, kCut, SegmentEnd::cut}, {kCut, kSteps}}};
 
   const auto host = ready_trainer(kPlayer, kFused, weights, batch);
   Columns terms;
@@ -173,7 +175,7 @@ TEST_CASE("advantages that a device works out give the gradient of the host's", 
   const auto advantages = terms.add<float>(staged::kAdvantage, {kSteps});
   const auto targets = terms.add<float>(staged::kValueTarget, {kSteps});
   std::vector<float> values(kSteps + 1);
-  host->evaluate({log_probs, values});
+  host->forward({log_probs, values});
   for (std::int64_t t = kSteps - 1; t >= 0; --t) {
     const double later = next[t] < 0 ? 0 : values[next[t]];
     const double carried = next[t] == t + 1 ? advantages[t + 1] : 0;
@@ -193,14 +195,10 @@ TEST_CASE("advantages that a device works out give the gradient of the host's", 
     INFO(label(choice));
     const auto trainer = ready_trainer(kPlayer, choice, weights, batch);
     const std::int64_t waits = device_use().waits;
-    REQUIRE(trainer->estimates_on_device());
-    trainer->stage_estimates(rule, {rewards, behaviour, next});
+    trainer->compute_targets(AdvantageTargets{rule, segments, rewards, behaviour});
     const Gradient& gradient = trainer->gradient({}, rows);
-    trainer->take_statistics();
-    std::vector<float> brought_back(values.size());
-    trainer->take_predictions({.values = brought_back});
+    CHECK(trainer->take_metrics().advantages.ratio_mean == Approx(mean_of(ratios)));
     CHECK(device_use().waits == waits + 1);
-    CHECK(difference(brought_back, values) <= kTolerance);
     CHECK(difference(gradient.read(), host->gradient({}, rows).read()) <= kTolerance);
   }
 }
@@ -214,10 +212,10 @@ TEST_CASE("a trainer waits for predictions and for statistics, and for no step",
         ready_trainer(kPlayer, choice, random_weights(kPlayer, 1), drawn_batch(kPlayer, 2100));
     std::vector<float> log_probs(2100);
     std::vector<float> values(2100);
-    trainer->evaluate({log_probs, values});
+    trainer->forward({log_probs, values});
     train(*trainer, 100, 0, 6);
     CHECK(device_use().waits == before.waits + 1);
-    trainer->take_statistics();
+    trainer->take_metrics();
     CHECK(device_use().waits == before.waits + 2);
     CHECK((device_use().seconds > before.seconds) == (choice.gpu >= 0));
     const Columns weights = trainer->weights();
@@ -232,7 +230,7 @@ TEST_CASE("observations that were sent ahead are the ones that are staged", "[gp
   for (const BackendChoice& choice : wherever_possible({{.graphs = true}})) {
     const std::array batches{drawn_batch(spec, 50), drawn_batch(spec, 51), drawn_batch(spec, 52)};
     const auto trainer = ready_trainer(spec, choice, weights, {});
-    std::thread([&, upload = trainer->early_upload()] {
+    std::thread([&, upload = trainer->prefetch()] {
       for (const Columns& batch : batches) upload(batch.at(staged::kObservation));
     }).join();
     // The first is passed over. The others are wiped, which only an upload made now would see.

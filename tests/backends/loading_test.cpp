@@ -14,7 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const ModelSpec kSmallModel{.inputs = 2, .hidden = {3}, .outputs = 2};
+const ModelSpec kSmallModel{
+    .inputs = {{.size = 2}}, .hidden = {3}, .heads = {{Head::categorical, 2}}};
 
 bool torch_is_loaded() {
   std::stringstream maps;

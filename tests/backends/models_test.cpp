@@ -21,7 +21,7 @@ std::vector<std::uint32_t> first_units(std::size_t count) {
 
 std::vector<float> log_probs_of(Trainer& trainer, std::size_t rows) {
   std::vector<float> log_probs(rows);
-  trainer.evaluate({.log_probs = log_probs});
+  trainer.forward({.log_probs = log_probs});
   return log_probs;
 }
 
@@ -42,7 +42,7 @@ void add_terms(Columns& batch, std::int64_t rows) {
 Columns acted(const ModelSpec& spec, const Columns& weights, ActorInput in, std::int64_t rows) {
   Columns batch;
   ActorOutput out{.log_probs = batch.add<float>(staged::kProximalLogProb, {rows})};
-  if (spec.head == Head::categorical) {
+  if (spec.has_one_choice()) {
     out.choices = batch.add<std::int32_t>(staged::kAction, {rows});
   } else {
     out.values = batch.add<float>(staged::kAction, {rows, spec.action_size()});
@@ -67,7 +67,7 @@ Column normal_column(const Shape& shape) {
 template <class Legal>
 Columns masked_batch(const ModelSpec& spec, const Columns& weights, std::int64_t rows,
                      const Legal& legal) {
-  const Column observations = normal_column({rows, spec.inputs});
+  const Column observations = normal_column({rows, spec.input().size});
   Column masks(DType::u8, {rows, spec.mask_size()});
   for (std::size_t i = 0; i < masks.size(); ++i) {
     masks.bytes()[i] = legal(i / spec.mask_size(), i % spec.mask_size());
@@ -81,10 +81,12 @@ Columns masked_batch(const ModelSpec& spec, const Columns& weights, std::int64_t
 
 TEST_CASE("with masks and composite actions, actors and both trainers agree") {
   constexpr std::int64_t kCount = 150;
-  ModelSpec spec{.inputs = 5, .hidden = {19}, .outputs = 9, .critic = true};
-  spec.parts = GENERATE(std::vector<int>{}, std::vector{2, 4, 3}, std::vector{3, 2});
-  if (!spec.parts.empty()) spec.head = Head::composite;
-  CAPTURE(spec.parts);
+  ModelSpec spec{
+      .inputs = {{.size = 5}}, .hidden = {19}, .heads = {{Head::categorical, 9}}, .critic = true};
+  const std::vector<int> choices =
+      GENERATE(std::vector{9}, std::vector{2, 4, 3}, std::vector{3, 2});
+  spec.heads = heads_for(choices, 9 - std::reduce(choices.begin(), choices.end()));
+  CAPTURE(choices);
   CHECK_FALSE(spec.needs_torch());
   const Columns weights = random_weights(spec, 1);
   // Staging refuses an action that its mask forbids, so the actor drew none.
@@ -99,18 +101,21 @@ TEST_CASE("with masks and composite actions, actors and both trainers agree") {
     CHECK(difference(log_probs_of(*ours, kCount), batch.get<float>(staged::kProximalLogProb)) <=
           kTolerance);
     const Columns gradient = ours->gradient(loss, first_units(kCount)).read();
-    const double entropy = ours->take_statistics().entropy;
+    const double entropy = ours->take_metrics().entropy;
     for (const BackendChoice& choice : torch_choices()) {
       const auto theirs = ready_trainer(spec, choice, weights, batch);
       CHECK(difference(gradient, theirs->gradient(loss, first_units(kCount)).read()) <= kTolerance);
-      CHECK(std::abs(entropy - theirs->take_statistics().entropy) <= kTolerance);
+      CHECK(std::abs(entropy - theirs->take_metrics().entropy) <= kTolerance);
     }
   }
 }
 
 TEST_CASE("one legal action of 10,000 is certain, and leaves everything finite") {
   constexpr std::int64_t kCount = 20;
-  const ModelSpec spec{.inputs = 3, .hidden = {4}, .outputs = 10'000, .critic = true};
+  const ModelSpec spec{.inputs = {{.size = 3}},
+                       .hidden = {4},
+                       .heads = {{Head::categorical, 10'000}},
+                       .critic = true};
   const Columns weights = random_weights(spec, 2);
   Columns batch = masked_batch(spec, weights, kCount, [](std::size_t row, std::size_t choice) {
     return choice == row * 499;
@@ -120,8 +125,8 @@ TEST_CASE("one legal action of 10,000 is certain, and leaves everything finite")
     INFO(label(choice));
     const auto trainer = ready_trainer(spec, choice, weights, batch);
     CHECK(log_probs_of(*trainer, kCount) == std::vector<float>(kCount));
-    trainer->apply(trainer->gradient({.entropy = 1000}, first_units(kCount)), {});
-    const LossStatistics statistics = trainer->take_statistics();
+    trainer->apply(trainer->gradient(PolicyGradientLoss{.entropy = 1000}, first_units(kCount)), {});
+    const TrainerMetrics statistics = trainer->take_metrics();
     CHECK(statistics.entropy == 0);
     CHECK(std::isfinite(statistics.gradient_norm));
     CHECK(trainer->weights().under("actor.") == weights.under("actor."));
@@ -135,22 +140,22 @@ TEST_CASE("one legal action of 10,000 is certain, and leaves everything finite")
 }
 
 TEST_CASE("the Atari network has its published size, and one that cannot fit is refused") {
-  ModelSpec spec{.inputs = 4 * 84 * 84,
+  ModelSpec spec{.inputs = {{.size = 4 * 84 * 84,
+                             .frames = 4,
+                             .bytes = true,
+                             .frame = {1, 84, 84},
+                             .convolutions = {{32, 8, 4}, {64, 4, 2}, {64, 3, 1}}}},
                  .hidden = {512},
-                 .outputs = 6,
+                 .heads = {{Head::categorical, 6}},
                  .critic = true,
-                 .shared_critic = true,
-                 .frames = 4,
-                 .bytes = true,
-                 .frame = {1, 84, 84},
-                 .convolutions = {{32, 8, 4}, {64, 4, 2}, {64, 3, 1}}};
+                 .shared_critic = true};
   std::int64_t weights = 0;
   for (const auto& [name, shape] : weight_layout(spec)) {
     weights += std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
   }
   CHECK(weights == (256 + 1) * 32 + (512 + 1) * 64 + (576 + 1) * 64 + (3136 + 1) * 512 + 513 * 7);
   CHECK_THROWS_WITH(make_trainer(spec, kFused), says("needs LibTorch"));
-  spec.frame = {1, 20, 20};
+  spec.input().frame = {1, 20, 20};
   CHECK_THROWS_WITH(weight_layout(spec), says("convolution 3") && says("only 1 × 1"));
 }
 
@@ -177,15 +182,15 @@ std::vector<float> standardized(std::vector<float> pixels, int size) {
 
 TEST_CASE("frames are stacked and convolved as defined, whatever the threads") {
   constexpr std::int64_t kCount = 300;
-  ModelSpec spec{.inputs = 3 * 2 * 5 * 7,
-                 .outputs = 3,
+  ModelSpec spec{.inputs = {{.size = 3 * 2 * 5 * 7,
+                             .frames = 3,
+                             .bytes = true,
+                             .frame = {2, 5, 7},
+                             .convolutions = {{4, 3, 2}}}},
+                 .heads = {{Head::categorical, 3}},
                  .activation = Activation::relu,
                  .critic = true,
-                 .shared_critic = true,
-                 .frames = 3,
-                 .bytes = true,
-                 .frame = {2, 5, 7},
-                 .convolutions = {{4, 3, 2}}};
+                 .shared_critic = true};
   const Columns weights = random_weights(spec, 4);
   RandomStream random(6);
   Columns frames;
@@ -198,8 +203,9 @@ TEST_CASE("frames are stacked and convolved as defined, whatever the threads") {
   }
   std::vector<float> seen(stacked.size());
   scale_bytes(stacked, seen.data());
-  spec.standardize_frames = GENERATE(false, true);
-  const std::vector<float> image = spec.standardize_frames ? standardized(seen, 5 * 7) : seen;
+  spec.input().standardize_frames = GENERATE(false, true);
+  const std::vector<float> image =
+      spec.input().standardize_frames ? standardized(seen, 5 * 7) : seen;
   std::vector<float> expected(kCount, weights.get<float>("critic.0.bias")[0]);
   for (int row = 0; row < kCount; ++row) {
     for (int i = 0; i < 2 * 3 * 4; ++i) {
@@ -215,7 +221,7 @@ TEST_CASE("frames are stacked and convolved as defined, whatever the threads") {
     const auto trainer = ready_trainer(spec, choice, weights, batch);
     std::vector<float> log_probs(kCount);
     std::vector<float> values(kCount);
-    trainer->evaluate({log_probs, values});
+    trainer->forward({log_probs, values});
     CHECK(difference(values, expected) <= kTolerance);
     CHECK(difference(log_probs, batch.get<float>(staged::kProximalLogProb)) <= kTolerance);
     const Columns gradient = trainer->gradient({}, first_units(kCount)).read();
@@ -224,13 +230,13 @@ TEST_CASE("frames are stacked and convolved as defined, whatever the threads") {
     if (choice.gpu < 0) CHECK(threaded->gradient({}, first_units(kCount)).read() == gradient);
 
     ModelSpec of_floats = spec;
-    of_floats.bytes = false;
-    batch.set(staged::kObservation, Column::of(seen, {kCount, spec.inputs}));
+    of_floats.input().bytes = false;
+    batch.set(staged::kObservation, Column::of(seen, {kCount, spec.input().size}));
     const auto other = ready_trainer(of_floats, choice, weights, batch);
     CHECK(difference(other->gradient({}, first_units(kCount)).read(), gradient) <= kTolerance);
   }
 
-  spec.convolutions.clear();
+  spec.input().convolutions.clear();
   spec.shared_critic = false;
   Columns batch = acted(spec, random_weights(spec, 4), {.bytes = stacked}, kCount);
   batch.merge(frames);
@@ -246,9 +252,9 @@ TEST_CASE("frames are stacked and convolved as defined, whatever the threads") {
 Columns remembered_batch(const ModelSpec& spec, const Columns& weights) {
   Columns batch;
   const auto observations =
-      batch.set(staged::kObservation, normal_column({13, spec.inputs})).as<float>();
-  std::ranges::copy(observations.subspan(8 * spec.inputs, spec.inputs),
-                    &observations[12 * spec.inputs]);
+      batch.set(staged::kObservation, normal_column({13, spec.input().size})).as<float>();
+  std::ranges::copy(observations.subspan(8 * spec.input().size, spec.input().size),
+                    &observations[12 * spec.input().size]);
   const auto choices = batch.add<std::int32_t>(staged::kAction, {12});
   const auto log_probs = batch.add<float>(staged::kProximalLogProb, {12});
   const Policy policy = decode_policy(encode_policy({.model = spec, .weights = weights}));
@@ -259,8 +265,9 @@ Columns remembered_batch(const ModelSpec& spec, const Columns& weights) {
   std::vector<RandomStream> stream(1);
   for (int row = 0; row < 12; ++row) {
     if (row == 0 || row == 3 || row == 8) starts.insert(starts.end(), memory.begin(), memory.end());
-    actor->act({observations.subspan(row * spec.inputs, spec.inputs), stream, {}, {}, memory},
-               {choices.subspan(row, 1), {}, log_probs.subspan(row, 1), memory});
+    actor->act(
+        {observations.subspan(row * spec.input().size, spec.input().size), stream, {}, {}, memory},
+        {choices.subspan(row, 1), {}, log_probs.subspan(row, 1), memory});
   }
   batch.set(staged::kSequence, Column::of(std::vector{0, 3, -1, 3, 5, 12, 8, 4, -1}, {3, 3}));
   batch.set(staged::kMemory, Column::of(starts, {3, spec.memory_size()}));
@@ -269,8 +276,12 @@ Columns remembered_batch(const ModelSpec& spec, const Columns& weights) {
 }
 
 TEST_CASE("sequences of any lengths give what acting step by step gave") {
-  ModelSpec spec{
-      .inputs = 3, .hidden = {6}, .outputs = 4, .critic = true, .memory_width = 5, .sequence = 5};
+  ModelSpec spec{.inputs = {{.size = 3}},
+                 .hidden = {6},
+                 .heads = {{Head::categorical, 4}},
+                 .critic = true,
+                 .memory_width = 5,
+                 .sequence = 5};
   spec.memory = GENERATE(Memory::lstm, Memory::gru);
   spec.shared_critic = GENERATE(false, true);
   const Columns weights = random_weights(spec, 7);
@@ -279,12 +290,12 @@ TEST_CASE("sequences of any lengths give what acting step by step gave") {
     const auto trainer = ready_trainer(spec, choice, weights, batch);
     std::vector<float> log_probs(12);
     std::vector<float> values(13);
-    trainer->evaluate({log_probs, values});
+    trainer->forward({log_probs, values});
     CHECK(difference(log_probs, batch.get<float>(staged::kProximalLogProb)) <= kTolerance);
     CHECK(std::abs(values[12] - values[8]) <= kTolerance);
 
     std::vector<float> scores(5 * 4);
-    trainer->score(WeightSet::current, 7, scores);
+    trainer->forward({.scores = scores, .first_scored = 7});
     to_probabilities(spec, {}, scores);
     for (std::size_t row = 7; row < 12; ++row) {
       const std::int32_t action = batch.get<std::int32_t>(staged::kAction)[row];

@@ -13,7 +13,7 @@ constexpr std::uint32_t kBatchRows = 150;
 
 struct Problem {
   explicit Problem(Head head = Head::categorical, std::uint32_t rows = kBatchRows)
-      : spec{.inputs = 5, .hidden = {33, 17}, .outputs = 3, .head = head, .critic = true},
+      : spec{.inputs = {{.size = 5}}, .hidden = {33, 17}, .heads = {{head, 3}}, .critic = true},
         weights(random_weights(spec, 1)),
         batch(random_batch(spec, weights, rows)) {}
 
@@ -81,9 +81,9 @@ TEST_CASE("the number of threads does not change a bit") {
       const auto trainer = problem.trainer(choice);
       train(*trainer, kLargeBatch, 0, 3);
       Columns all = trainer->save();
-      trainer->evaluate({.log_probs = all.add<float>("log_probs", {kLargeBatch}),
-                         .values = all.add<float>("values", {kLargeBatch})});
-      all.add<double>("kl", {1})[0] = trainer->take_statistics().kl;
+      trainer->forward({.log_probs = all.add<float>("log_probs", {kLargeBatch}),
+                        .values = all.add<float>("values", {kLargeBatch})});
+      all.add<double>("kl", {1})[0] = trainer->take_metrics().kl;
       return all;
     };
     const Columns alone = outcome(1);
@@ -119,8 +119,8 @@ TEST_CASE("NaN in a batch shows in the statistics, which reading resets") {
     INFO(label(choice) << ", " << name);
     const auto trainer = problem.trainer(choice);
     trainer->gradient({}, random_rows(kBatchRows, kBatchRows, 1));
-    CHECK(std::isnan(trainer->take_statistics().policy_loss));
-    CHECK(trainer->take_statistics().policy_loss == 0);
+    CHECK(std::isnan(trainer->take_metrics().policy_loss));
+    CHECK(trainer->take_metrics().policy_loss == 0);
   }
 }
 
@@ -156,10 +156,10 @@ TEST_CASE("a batch that does not fit the model is refused") {
     CHECK_THROWS_AS(differentiate(without(problem.batch, staged::kValueTarget), 0), FormatError);
 
     Columns batch = problem.batch;
-    batch.add<float>(staged::kObservation, {kBatchRows, problem.spec.inputs + 1});
+    batch.add<float>(staged::kObservation, {kBatchRows, problem.spec.input().size + 1});
     CHECK_THROWS_AS(differentiate(batch, 0), FormatError);
 
-    for (const int action : {-1, problem.spec.outputs}) {
+    for (const int action : {-1, problem.spec.outputs()}) {
       batch = problem.batch;
       batch.add<std::int32_t>(staged::kAction, {kBatchRows})[0] = action;
       CHECK_THROWS_AS(differentiate(batch, 0), FormatError);

@@ -21,7 +21,9 @@ Columns framed_rows() {
 }
 
 TEST_CASE("each row and final observation is stacked with the frames of its own segment") {
-  ModelSpec model{.inputs = 3, .outputs = 2, .critic = GENERATE(false, true), .frames = 3};
+  ModelSpec model{.inputs = {{.size = 3, .frames = 3}},
+                  .heads = {{Head::categorical, 2}},
+                  .critic = GENERATE(false, true)};
   std::vector<float> expected{10, 11, 12, 11, 12, 13, 12, 13, 14,
                               20, 21, 22, 30, 31, 32, 31, 32, 33};
   if (model.critic) expected.insert(expected.end(), {13, 14, 15, 32, 33, 34});
@@ -29,7 +31,7 @@ TEST_CASE("each row and final observation is stacked with the frames of its own 
   CHECK(staged_observations(model, framed_rows<float>(), kThreeSegments).at(staged::kObservation) ==
         Column::of(expected, shape));
 
-  model.bytes = true;
+  model.input().bytes = true;
   const Columns batch = staged_observations(model, framed_rows<std::uint8_t>(), kThreeSegments);
   for (float& number : expected) number *= kByteScale;
   CHECK(stacked_frames(batch.at(staged::kObservation), batch.at(staged::kFrames)) ==
@@ -38,8 +40,8 @@ TEST_CASE("each row and final observation is stacked with the frames of its own 
 }
 
 TEST_CASE("no sequence crosses a segment, and only the last of an unfinished one goes on") {
-  const ModelSpec model{.inputs = 1,
-                        .outputs = 2,
+  const ModelSpec model{.inputs = {{.size = 1}},
+                        .heads = {{Head::categorical, 2}},
                         .critic = true,
                         .memory = Memory::gru,
                         .memory_width = 1,

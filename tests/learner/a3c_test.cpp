@@ -96,7 +96,9 @@ TEST_CASE("a worker's gradient is the paper's sum over n-step returns") {
       {0, {{1, 1, 0}, {-2, 3, 1}}, SegmentEnd::terminated},
       {1, {{0.5F, -1, 1}, {3, 2, 0}, {-1, 1, 1}}, SegmentEnd::cut, /*final_observation=*/2}};
   // The logits are 0.5 x and -0.25 x, and the value is 0.75 x.
-  Policy policy{.model = {.inputs = 1, .outputs = 2, .critic = true}, .with_critic = true};
+  Policy policy{
+      .model = {.inputs = {{.size = 1}}, .heads = {{Head::categorical, 2}}, .critic = true},
+      .with_critic = true};
   policy.weights = initial_weights(policy.model, 1);
   policy.weights.set("actor.0.weight", Column::of(std::vector{0.5F, -0.25F}, {2, 1}));
   policy.weights.set("critic.0.weight", Column::of(std::vector{0.75F}, {1, 1}));

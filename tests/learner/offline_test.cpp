@@ -141,8 +141,8 @@ std::vector<float> scores_at(const Checkpoint& checkpoint, float seen) {
   Columns staged;
   staged.add<float>(staged::kObservation, {1, 1}).front() = seen;
   trainer->stage(staged);
-  std::vector<float> scores(policy.model.outputs);
-  trainer->score(WeightSet::current, 0, scores);
+  std::vector<float> scores(policy.model.outputs());
+  trainer->forward({.scores = scores});
   return scores;
 }
 
@@ -180,7 +180,7 @@ TEST_CASE("behaviour cloning takes each action as often as the log does") {
   const Checkpoint cloned = trained_on(
       two_step_log(), {"algorithm=bc", "model.observation_filter=mean_std", "train.lr=3e-3"}, 150);
   std::vector<float> odds = scores_at(cloned, 501);
-  to_probabilities({.outputs = 3}, {}, odds);
+  to_probabilities({.heads = {{Head::categorical, 3}}}, {}, odds);
   CHECK(odds[1] == Approx(0.25).margin(0.08));
   CHECK(odds[2] < 0.02);
 }

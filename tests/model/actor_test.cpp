@@ -19,7 +19,7 @@ TEST_CASE("choices are drawn with the probabilities of the softmax") {
   std::array<float, 4> logits{};
   // The offset would overflow a softmax that did not subtract the largest logit.
   for (std::size_t i = 0; i < 4; ++i) logits[i] = 100 + std::log(chances[i]);
-  const ModelSpec spec{.outputs = 4};
+  const ModelSpec spec{.heads = {{Head::categorical, 4}}};
   std::array random{RandomStream(1)};
   std::array<std::int32_t, 1> choice{};
   std::array<float, 1> log_prob{};
@@ -39,7 +39,7 @@ TEST_CASE("choices are drawn with the probabilities of the softmax") {
 }
 
 TEST_CASE("continuous actions are Gaussian, with their density reported") {
-  const ModelSpec spec{.outputs = 2, .head = Head::gaussian};
+  const ModelSpec spec{.heads = {{Head::gaussian, 2}}};
   std::array<float, 2> means{1, -3};
   const std::array<float, 2> deviations{0.5F, 3};
   const std::array log_std{std::log(deviations[0]), std::log(deviations[1])};
@@ -69,7 +69,7 @@ TEST_CASE("continuous actions are Gaussian, with their density reported") {
 }
 
 TEST_CASE("exploration draws only allowed actions, as often as it says and as estimates assume") {
-  const ModelSpec spec{.outputs = 4, .readout = GENERATE(Readout::action_values, Readout::dueling)};
+  const ModelSpec spec{.heads = {{GENERATE(Head::action_values, Head::dueling), 4}}};
   // The highest value is forbidden, and the first of the next two wins.
   const std::array<std::uint8_t, 4> mask{1, 0, 1, 1};
   const std::vector<float> chances{0.1F, 0, 0.8F, 0.1F};
@@ -91,7 +91,7 @@ TEST_CASE("exploration draws only allowed actions, as often as it says and as es
   }
   CHECK(worst < 1e-6);
   CHECK(shares[1] == 0);
-  const float offset = spec.readout == Readout::dueling ? 10 : 0;
+  const float offset = spec.head() == Head::dueling ? 10 : 0;
   CHECK(scores == std::vector{offset - 3, kMaskedLogit, offset + 3, offset + 3});
   to_probabilities(spec, {.exploration = 0.3F}, scores);
   for (std::size_t i = 0; i < 4; ++i) {
@@ -114,7 +114,7 @@ TEST_CASE("exploration draws only allowed actions, as often as it says and as es
 
 TEST_CASE("the probabilities of logits are the softmax of those allowed") {
   std::vector<float> scores{100, 200, 100 + std::log(3.0F), 1, 1, 1};
-  const ModelSpec spec{.outputs = 3};
+  const ModelSpec spec{.heads = {{Head::categorical, 3}}};
   to_probabilities(spec, {},
                    to_scores(spec, std::array<std::uint8_t, 6>{1, 0, 1, 1, 1, 1}, scores));
   const std::array chances{0.25, 0.0, 0.75, 1.0 / 3, 1.0 / 3, 1.0 / 3};
@@ -122,7 +122,7 @@ TEST_CASE("the probabilities of logits are the softmax of those allowed") {
 }
 
 TEST_CASE("squashed actions fall where their reported density says, with or without exploration") {
-  const ModelSpec spec{.outputs = 2, .head = Head::gaussian, .readout = Readout::squashed};
+  const ModelSpec spec{.heads = {{Head::squashed, 2}}};
   const float exploration = GENERATE(0.0F, 0.25F, 1.0F);
   std::array<float, 4> outputs{0.5F, -0.2F, -0.7F, -0.3F};
   const auto density = [&](double x, double y) {
@@ -174,7 +174,7 @@ TEST_CASE(
 }
 
 TEST_CASE("first weights follow the layout and the seed") {
-  const ModelSpec spec{3, {5}, 2, Activation::tanh, Head::gaussian, /*critic=*/true};
+  const ModelSpec spec{{{3}}, {5}, {{Head::gaussian, 2}}, Activation::tanh, /*critic=*/true};
   const Columns weights = initial_weights(spec, 1, -1);
   std::string layout;
   for (const auto& [name, column] : weights) {

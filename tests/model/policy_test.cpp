@@ -14,7 +14,7 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 Policy sample_policy() {
-  const ModelSpec model{2, {5, 3}, 4, Activation::elu, Head::gaussian};
+  const ModelSpec model{{{2}}, {5, 3}, {{Head::gaussian, 4}}, Activation::elu};
   return {"left", 12, model, initial_weights(model, 1, -0.5F), {{1, -2}, {0.5F, 4}}};
 }
 
@@ -51,12 +51,11 @@ TEST_CASE("a critic does not travel") {
   CHECK(encode_policy(policy) == encode_policy(sample_policy()));
 }
 
-TEST_CASE("a readout, exploration and a critic that is asked for travel") {
+TEST_CASE("a head, exploration and a critic that is asked for travel") {
   Policy policy = sample_policy();
-  policy.model.readout =
-      GENERATE(Readout::action_values, Readout::dueling, Readout::squashed, Readout::distribution);
-  if (policy.model.has_action_values()) policy.model.head = Head::categorical;
-  policy.with_critic = policy.model.critic = policy.model.readout == Readout::distribution;
+  policy.model.head() = GENERATE(Head::action_values, Head::dueling, Head::squashed,
+                                 Head::deterministic, Head::gaussian);
+  policy.with_critic = policy.model.critic = policy.model.distribution().has_log_probs;
   policy.model.shared_critic = policy.with_critic && GENERATE(false, true);
   policy.weights = initial_weights(policy.model, 1);
   policy.exploration = 0.25F;

@@ -27,7 +27,7 @@ JobSettings hasty_job() {
   return settings;
 }
 
-Policy climbing_values() { return table_policy(Ladder::climber(), Readout::action_values); }
+Policy climbing_values() { return table_policy(Ladder::climber(), Head::action_values); }
 
 std::string all_warnings(const Estimate& estimate) {
   return fmt::format("{}", fmt::join(estimate.warnings, "\n"));

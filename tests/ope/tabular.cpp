@@ -127,9 +127,9 @@ Log Ladder::log(const Table& policy, int episodes, std::uint64_t seed) const {
   return log;
 }
 
-Policy table_policy(const Ladder::Table& table, Readout readout) {
+Policy table_policy(const Ladder::Table& table, Head head) {
   Policy policy{
-      .model = {.inputs = Ladder::kRungs, .outputs = Ladder::kActions, .readout = readout}};
+      .model = {.inputs = {{.size = Ladder::kRungs}}, .heads = {{head, Ladder::kActions}}}};
   const auto weights =
       policy.weights.add<float>("actor.0.weight", {Ladder::kActions, Ladder::kRungs});
   policy.weights.add<float>("actor.0.bias", {Ladder::kActions});

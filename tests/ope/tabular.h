@@ -39,6 +39,6 @@ struct Ladder {
 };
 
 /// A linear model whose outputs for a rung are the logarithms of the table's row.
-Policy table_policy(const Ladder::Table& table, Readout readout = Readout::distribution);
+Policy table_policy(const Ladder::Table& table, Head head = Head::categorical);
 
 }  // namespace rollq

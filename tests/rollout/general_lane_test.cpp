@@ -314,7 +314,7 @@ TEST_CASE("for action values and for logs, each final observation comes with its
   GameLane lane({.seats = 1}, 2);
   CHECK(decode_columns(lane.roll().rows).find(row::kFinalMask) == nullptr);
   lane.request.recorded = GENERATE(false, true);
-  if (!lane.request.recorded) lane.policy.model.readout = Readout::action_values;
+  if (!lane.request.recorded) lane.policy.model.head() = Head::action_values;
   const Columns rows = decode_columns(lane.roll().rows);
   check_rows(rows, lane.seat);
   const auto finals = rows.get<float>(row::kFinalObservation);

@@ -18,13 +18,13 @@ class LinearActor final : public Actor {
 
   void act(const ActorInput& in, const ActorOutput& out) override {
     const auto matrix = weights_.get<float>("actor.0.weight");
-    std::vector<float> outputs(out.log_probs.size() * spec_.outputs);
+    std::vector<float> outputs(out.log_probs.size() * spec_.outputs());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const std::size_t row = i / spec_.outputs;
-      const std::size_t output = i % spec_.outputs;
-      for (int input = 0; input < spec_.inputs; ++input) {
-        outputs[i] +=
-            matrix[output * spec_.inputs + input] * in.observations[row * spec_.inputs + input];
+      const std::size_t row = i / spec_.outputs();
+      const std::size_t output = i % spec_.outputs();
+      for (int input = 0; input < spec_.input().size; ++input) {
+        outputs[i] += matrix[output * spec_.input().size + input] *
+                      in.observations[row * spec_.input().size + input];
       }
     }
     const Column* log_std = weights_.find("actor.log_std");

@@ -80,7 +80,7 @@ std::vector<Transition> play_alone(const Playing& playing, std::int64_t episode)
     std::int32_t choice = 0;
     LinearActor(playing.policy)
         .act({seen, {&noise, 1}}, {{&choice, 1}, {&step.action, 1}, {&step.log_prob, 1}});
-    if (playing.policy.model.head == Head::categorical) {
+    if (playing.policy.model.has_one_choice()) {
       step.action = static_cast<float>(actions.seats[0].as<std::int32_t>()[0] = choice);
     } else {
       scale_action(playing.seat.action, {&step.action, 1}, actions.seats[0].as<float>());

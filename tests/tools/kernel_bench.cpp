@@ -39,17 +39,16 @@ struct Case {
 };
 
 std::vector<Case> all_cases() {
-  const ModelSpec w1{4, {64, 64}, 2, Activation::tanh, Head::categorical, true};
-  const ModelSpec w3{3, {64, 64}, 1, Activation::relu, Head::gaussian, true};
+  const ModelSpec w1{{{4}}, {64, 64}, {{Head::categorical, 2}}, Activation::tanh, true};
+  const ModelSpec w3{{{3}}, {64, 64}, {{Head::gaussian, 1}}, Activation::relu, true};
   const auto values = [](int width) {
-    return ModelSpec{.inputs = 4,
+    return ModelSpec{.inputs = {{.size = 4}},
                      .hidden = {width, width},
-                     .outputs = 2,
-                     .activation = Activation::relu,
-                     .readout = Readout::dueling};
+                     .heads = {{Head::dueling, 2}},
+                     .activation = Activation::relu};
   };
   const auto wide = [](int width) {
-    return ModelSpec{64, {width, width}, 8, Activation::relu, Head::categorical, true};
+    return ModelSpec{{{64}}, {width, width}, {{Head::categorical, 8}}, Activation::relu, true};
   };
   return {{"train_w1", Work::train, w1, 2048},
           {"train_w3", Work::train, w3, 256},
@@ -109,16 +108,16 @@ Columns random_batch(const ModelSpec& spec, std::int64_t rows) {
   const auto add_normal = [&](std::string_view name, const Shape& shape) {
     for (float& value : batch.add<float>(name, shape)) value = static_cast<float>(random.normal());
   };
-  add_normal(staged::kObservation, {rows, spec.inputs});
+  add_normal(staged::kObservation, {rows, spec.input().size});
   add_normal(staged::kAdvantage, {rows});
   add_normal(staged::kValueTarget, {rows});
   std::ranges::fill(batch.add<float>(staged::kWeight, {rows}), 1.0F);
-  if (spec.head == Head::gaussian) {
-    add_normal(staged::kAction, {rows, spec.outputs});
+  if (spec.head() == Head::gaussian) {
+    add_normal(staged::kAction, {rows, spec.outputs()});
     return batch;
   }
   for (std::int32_t& choice : batch.add<std::int32_t>(staged::kAction, {rows})) {
-    choice = static_cast<std::int32_t>(random.below(spec.outputs));
+    choice = static_cast<std::int32_t>(random.below(spec.outputs()));
   }
   return batch;
 }
@@ -130,10 +129,10 @@ double time_trainer(const Case& test, const std::string& instruction_set) {
   Columns batch = random_batch(test.spec, kBatchRows);
   trainer->stage(batch);
   const auto log_probs = batch.add<float>(staged::kProximalLogProb, {kBatchRows});
-  trainer->evaluate({.log_probs = log_probs});
+  trainer->forward({.log_probs = log_probs});
   if (test.work == Work::evaluate) {
     std::vector<float> values(test.rows);
-    return seconds_per_call([&] { trainer->evaluate({log_probs.first(test.rows), values}); });
+    return seconds_per_call([&] { trainer->forward({log_probs.first(test.rows), values}); });
   }
 
   trainer->stage(batch);
@@ -143,7 +142,7 @@ double time_trainer(const Case& test, const std::string& instruction_set) {
   std::size_t next = 0;
   return seconds_per_call([&] {
     const auto rows = std::span(order).subspan(next, test.rows);
-    trainer->apply(trainer->gradient({.entropy = 0.01F}, rows),
+    trainer->apply(trainer->gradient(PolicyGradientLoss{.entropy = 0.01F}, rows),
                    {.lr = 1e-5F, .max_gradient_norm = 0.5F});
     next = (next + test.rows) % order.size();
   });
@@ -155,12 +154,13 @@ double time_values(const Case& test, const std::string& instruction_set) {
   const Columns batch = random_batch(test.spec, 2 * static_cast<std::int64_t>(test.rows));
   std::vector<std::uint32_t> rows(test.rows);
   std::iota(rows.begin(), rows.end(), 0);
-  std::vector<float> scores(test.rows * test.spec.outputs);
+  std::vector<float> scores(test.rows * test.spec.outputs());
   std::vector<float> errors(test.rows);
   return seconds_per_call([&] {
     trainer->stage(batch);
-    trainer->score(WeightSet::target, test.rows, scores);
-    trainer->apply(trainer->gradient({}, rows, errors), {.lr = 1e-5F, .max_gradient_norm = 10});
+    trainer->forward({.scores = scores, .first_scored = test.rows, .weights = WeightSet::target});
+    trainer->apply(trainer->gradient(TemporalDifferenceLoss{.errors = errors}, rows),
+                   {.lr = 1e-5F, .max_gradient_norm = 10});
   });
 }
 

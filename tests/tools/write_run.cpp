@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   RunFolder folder =
       RunFolder::holds_run(argv[1]) ? RunFolder::open(argv[1]) : RunFolder::create(argv[1]);
-  folder.begin("test", {.algorithm = algorithm_named("ppo"), .env = {"CartPole-v1"}});
+  folder.begin("test", {.algorithm = rollq::algorithm_named("ppo"), .env = {"CartPole-v1"}});
   for (std::string line; std::getline(std::cin, line);) {
     const auto command = nlohmann::json::parse(line);
     const std::string verb = command.at(0);

@@ -19,10 +19,10 @@ class A3c final : public OnPolicyAlgorithm {
     const auto figure = [&](std::string_view name) { return sent.get<double>(name).front(); };
 
     const AdamStep step = adam_step(steps);
-    trainer().apply(trainer().adopt(sent.under(report::kGradient)), step);
+    trainer().apply(trainer().set_gradient(sent.under(report::kGradient)), step);
     merge_into_filter(sent.under(report::kObservations));
 
-    LossStatistics statistics = trainer().take_statistics();
+    TrainerMetrics statistics = trainer().take_metrics();
     statistics.policy_loss = figure(report::kPolicyLoss);
     statistics.value_loss = figure(report::kValueLoss);
     statistics.entropy = figure(report::kEntropy);

@@ -29,7 +29,7 @@ class BehaviourCloning final : public ModelAlgorithm {
     }
 
     count_update();
-    const LossStatistics statistics = trainer().take_statistics();
+    const TrainerMetrics statistics = trainer().take_metrics();
     require_finite(first_non_finite(statistics), step);
     return {{"policy_loss", statistics.policy_loss},
             {"entropy", statistics.entropy},
@@ -43,7 +43,7 @@ class BehaviourCloning final : public ModelAlgorithm {
     std::vector<std::uint32_t> numbers(rows.at(row::kAction).rows());
     std::iota(numbers.begin(), numbers.end(), 0U);
     Columns batch = staged_observations(model(), rows, segments_of(rows));
-    if (!model().bytes) {
+    if (!model().input().bytes) {
       Column observations = batch.at(staged::kObservation);
       filter().apply(observations.as<float>(), observations.as<float>());
     }

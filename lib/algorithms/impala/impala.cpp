@@ -1,7 +1,6 @@
 // IMPALA (Espeholt et al. 2018): an actor and a critic that learn from rows of older policies,
 // corrected by V-trace. With train.clip the objective is PPO's, which makes it APPO.
 #include "lib/algorithms/on_policy.h"
-#include "lib/core/statistics.h"
 
 namespace rollq {
 namespace {
@@ -42,11 +41,11 @@ class Impala final : public OnPolicyAlgorithm {
     const AdamStep step = adam_step(steps);
     run_epochs({impala_.epochs, impala_.minibatch}, loss, step);
 
-    const LossStatistics statistics = take_statistics();
+    const TrainerMetrics statistics = take_metrics();
     Metrics metrics = finish_update(statistics, step);
     metrics.insert({{"value_loss", statistics.value_loss},
-                    {"ratio_mean", mean_of(estimates().weights)},
-                    {"explained_variance", estimates().explained_variance}});
+                    {"ratio_mean", statistics.advantages.ratio_mean},
+                    {"explained_variance", statistics.advantages.explained_variance}});
     if (clips) metrics.insert({{"kl", statistics.kl}, {"clip_fraction", statistics.clip_fraction}});
     return metrics;
   }

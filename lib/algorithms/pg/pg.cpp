@@ -20,7 +20,7 @@ class PolicyGradient final : public OnPolicyAlgorithm {
                                   .entropy = static_cast<float>(train.entropy.at(steps))};
     const AdamStep step = adam_step(steps);
     trainer().apply(trainer().gradient(loss, all_units()), step);
-    return finish_update(take_statistics(), step);
+    return finish_update(take_metrics(), step);
   }
 };
 

@@ -34,12 +34,12 @@ class Ppo final : public OnPolicyAlgorithm {
     const AdamStep step = adam_step(steps);
     run_epochs({ppo_.epochs, ppo_.minibatch}, loss, step);
 
-    const LossStatistics statistics = take_statistics();
+    const TrainerMetrics statistics = take_metrics();
     Metrics metrics = finish_update(statistics, step);
     metrics.insert({{"value_loss", statistics.value_loss},
                     {"kl", statistics.kl},
                     {"clip_fraction", statistics.clip_fraction},
-                    {"explained_variance", estimates().explained_variance}});
+                    {"explained_variance", statistics.advantages.explained_variance}});
     return metrics;
   }
 

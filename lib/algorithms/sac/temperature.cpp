@@ -5,17 +5,17 @@
 
 namespace rollq {
 
-Temperature::Temperature(const SacSettings& settings, int action_size)
+Temperature::Temperature(const TemperatureSettings& settings, int action_size)
     : settings_(settings),
       target_entropy_(settings.target_entropy.value_or(-action_size)),
       state_{.logarithm = std::log(settings.temperature)} {}
 
 double Temperature::value() const {
-  return settings_.tune_temperature ? std::exp(state_.logarithm) : settings_.temperature;
+  return settings_.is_tuned ? std::exp(state_.logarithm) : settings_.temperature;
 }
 
 void Temperature::tune(double entropy, const AdamStep& step) {
-  if (!settings_.tune_temperature) return;
+  if (!settings_.is_tuned) return;
   const double gradient = entropy - target_entropy_;
   ++state_.steps;
   state_.mean += (1 - step.beta1) * (gradient - state_.mean);
@@ -45,7 +45,7 @@ void Temperature::load(const Columns& state) {
 
 void Temperature::start_from(const Columns& state) {
   const double logarithm = state.get<double>("logarithm", {1}).front();
-  if (settings_.tune_temperature) state_.logarithm = logarithm;
+  if (settings_.is_tuned) state_.logarithm = logarithm;
 }
 
 }  // namespace rollq

@@ -16,16 +16,17 @@ class FusedActor final : public Actor {
   void act(const ActorInput& in, const ActorOutput& out) override {
     const ModelSpec& spec = layout_.spec();
     std::span<const float> observations = in.observations;
-    if (spec.bytes) {
+    if (spec.input().bytes) {
       scaled_.resize(in.bytes.size());
       scale_bytes(in.bytes, scaled_.data());
       observations = scaled_;
     }
-    const std::size_t rows = observations.size() / spec.inputs;
+    const std::size_t rows = observations.size() / spec.input().size;
     const std::size_t width = spec.last_width();
     outputs_.resize(rows * width);
     for (std::size_t first = 0; first < rows; first += pass_.capacity()) {
-      pass_.take(&observations[first * spec.inputs], std::min(pass_.capacity(), rows - first));
+      pass_.take(&observations[first * spec.input().size],
+                 std::min(pass_.capacity(), rows - first));
       const HeadTile tile = pass_.forward(layout_.networks()[kActor], weights_.data());
       layout_.kernels().transpose(tile.values, width, tile.samples,
                                   {&outputs_[first * width], width});

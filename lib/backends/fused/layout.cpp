@@ -30,7 +30,7 @@ bool Layout::pays_to_split(std::size_t rows) const {
 
 void Layout::add_network(std::size_t outputs, Role role) {
   Network network;
-  std::size_t inputs = spec_.inputs;
+  std::size_t inputs = spec_.input().size;
   for (const std::size_t width : spec_.hidden) {
     Layer layer = add_layer(inputs, width, /*is_head=*/false);
     layer.is_wide = role == Role::trainer && kernels_.has_amx && suits_tile_units(inputs) &&

@@ -56,7 +56,7 @@ Pass::Pass(const Layout& layout)
     : kernels_(layout.kernels()),
       activation_(layout.spec().activation),
       capacity_(tile_rows(layout.spec())),
-      widths_{static_cast<std::size_t>(layout.spec().inputs)},
+      widths_{static_cast<std::size_t>(layout.spec().input().size)},
       outputs_(layout.spec().last_width() * (capacity_ + kLine)),
       scratch_(capacity_ * kPanel),
       unused_sums_(whole_lines(widest_hidden(layout.spec()))),

@@ -13,7 +13,7 @@ ActionScorer::ActionScorer(const Layout& layout, const StagedBatch& batch, std::
     : layout_(layout),
       mask_size_(layout.spec().mask_size()),
       action_size_(layout.spec().action_size()) {
-  if (layout.spec().head == Head::categorical) {
+  if (layout.spec().has_one_choice()) {
     choices_ = batch.get<std::int32_t>(staged::kAction, end);
   } else {
     actions_ = batch.get<float>(staged::kAction, end);
@@ -41,7 +41,7 @@ void ActionScorer::gather_part(const LossTile& tile, std::size_t part,
 
 void ActionScorer::score_gaussians(const LossTile& tile, const Scores& out) const {
   const HeadTile means = some_outputs(tile.outputs, mask_size_, layout_.log_std_size());
-  const float* drawn = actions_ + layout_.spec().parts.size();
+  const float* drawn = actions_ + layout_.spec().parts().size();
   for (std::size_t o = 0; o < means.outputs; ++o) {
     float* row = means.values.row(o);
     for (std::size_t s = 0; s < tile.rows.size(); ++s) {
@@ -60,11 +60,11 @@ void ActionScorer::score(const LossTile& tile, ScoredTile& out) const {
     return;
   }
   score_gaussians(tile, scores);
-  const std::vector<int>& parts = layout_.spec().parts;
-  for (std::size_t part = 0, first = 0; part < parts.size(); first += parts[part++]) {
+  const std::span<const HeadSpec> parts = layout_.spec().parts();
+  for (std::size_t part = 0, first = 0; part < parts.size(); first += parts[part++].size) {
     ScoredTile one;
     gather_part(tile, part, one.choices);
-    layout_.kernels().score_categorical(some_outputs(tile.outputs, first, parts[part]),
+    layout_.kernels().score_categorical(some_outputs(tile.outputs, first, parts[part].size),
                                         one.choices.data(),
                                         {one.log_prob.data(), one.entropy.data()});
     for (std::size_t s = 0; s < tile.rows.size(); ++s) {
@@ -84,10 +84,10 @@ void ActionScorer::backward(const LossTile& tile, const ScoredTile& scored,
   const std::size_t log_std = layout_.log_std_offset();
   kernels.gaussian_backward(some_outputs(tile.outputs, mask_size_, layout_.log_std_size()),
                             tile.weights + log_std, grads, tile.gradient + log_std);
-  const std::vector<int>& parts = layout_.spec().parts;
-  for (std::size_t part = 0, first = 0; part < parts.size(); first += parts[part++]) {
+  const std::span<const HeadSpec> parts = layout_.spec().parts();
+  for (std::size_t part = 0, first = 0; part < parts.size(); first += parts[part++].size) {
     // Scoring log-probabilities leaves them as they are, and gives this part's own entropy again.
-    const HeadTile log_probs = some_outputs(tile.outputs, first, parts[part]);
+    const HeadTile log_probs = some_outputs(tile.outputs, first, parts[part].size);
     ScoredTile one;
     gather_part(tile, part, one.choices);
     kernels.score_categorical(log_probs, one.choices.data(),

@@ -12,7 +12,7 @@ void StagedBatch::stage(const Columns& batch) {
   for (const std::string_view name : staged::kNames) {
     if (const Column* given = batch.find(name)) columns_[name] = *given;
   }
-  if (spec_.bytes && batch.find(staged::kObservation) != nullptr) {
+  if (spec_.input().bytes && batch.find(staged::kObservation) != nullptr) {
     columns_[staged::kObservation] =
         stacked_frames(batch.at(staged::kObservation), batch.at(staged::kFrames));
   }

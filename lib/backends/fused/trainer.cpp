@@ -7,6 +7,7 @@
 #include "lib/backends/fused/fused.h"
 #include "lib/backends/fused/policy_gradient.h"
 #include "lib/backends/fused/value_losses.h"
+#include "lib/batch/advantages.h"
 #include "lib/core/error.h"
 #include "lib/model/scores.h"
 #include "lib/model/trainer_checks.h"
@@ -14,7 +15,7 @@
 namespace rollq::fused {
 namespace {
 
-/// What take_statistics divides.
+/// The sums that take_metrics divides.
 struct Totals {
   LossStatistics sums;
   std::size_t rows = 0;
@@ -27,44 +28,30 @@ class FusedTrainer final : public Trainer {
       : layout_(spec, kernels, Role::trainer),
         team_(layout_, threads),
         weights_(layout_.size()),
-        target_(spec.has_action_values() ? layout_.size() : 0),
+        target_(spec.distribution().has_target ? layout_.size() : 0),
         adam_(layout_, {}),
         batch_(layout_.spec()),
         gradient_(layout_, team_) {}
 
   void stage(const Columns& batch) override { batch_.stage(batch); }
 
-  void evaluate(const Predictions& out) override {
+  void compute_targets(const Targets& targets) override {
+    std::visit([this](const auto& wanted) { stage_targets(wanted); }, targets);
+  }
+
+  void forward(const Predictions& out) override {
     check_predictions(layout_.spec(), out);
+    if (!out.scores.empty()) score(out.weights, out.first_scored, out.scores);
+    if (out.log_probs.empty() && out.values.empty()) return;
     const Mirrors mirrors = gradient_.mirror_for_forward(
         weights_.data(), std::max(out.log_probs.size(), out.values.size()));
     if (!out.log_probs.empty()) predict_log_probs(mirrors, out.log_probs);
     if (!out.values.empty()) predict_values(mirrors, out.values);
   }
 
-  void score(WeightSet weights, std::size_t first, std::span<float> out) override {
-    const ModelSpec& spec = layout_.spec();
-    const std::size_t rows = rows_to_score(spec, weights, out);
-    const std::size_t width = spec.last_width();
-    ByteView masks;
-    if (batch_.has(staged::kMask)) {
-      const std::size_t size = spec.mask_size();
-      masks = {batch_.get<std::uint8_t>(staged::kMask, first + rows) + first * size, rows * size};
-    }
-    last_layer_.resize(rows * width);
-    const float* chosen = (weights == WeightSet::target ? target_ : weights_).data();
-    const Mirrors mirrors = gradient_.mirror_for_forward(chosen, rows);
-    for_tiles(first, rows, [&](std::size_t row, Pass& pass) {
-      const HeadTile outputs = pass.forward(actor(), chosen, mirrors);
-      layout_.kernels().transpose(outputs.values, width, outputs.samples,
-                                  {&last_layer_[row * width], width});
-    });
-    std::ranges::copy(to_scores(spec, masks, last_layer_), out.begin());
-  }
-
-  void differentiate_inputs(std::span<float> outputs, std::span<float> grads) override {
+  void input_gradient(std::span<float> outputs, std::span<float> grads) override {
     check_input_gradient(layout_.spec(), outputs, grads);
-    const std::size_t inputs = layout_.spec().inputs;
+    const std::size_t inputs = layout_.spec().input().size;
     const Mirrors mirrors = gradient_.mirror(weights_.data(), outputs.size());
     for_tiles(0, outputs.size(), [&](std::size_t row, Pass& pass) {
       const HeadTile tile = pass.forward(actor(), weights_.data(), mirrors);
@@ -73,28 +60,20 @@ class FusedTrainer final : public Trainer {
     });
   }
 
-  const Gradient& gradient(const PolicyGradientLoss& loss,
-                           std::span<const std::uint32_t> rows) override {
-    check_policy_gradient(layout_.spec(), rows);
+  const Gradient& gradient(const RowLoss& loss, std::span<const std::uint32_t> rows) override {
+    check_loss(layout_.spec(), loss, rows);
     const std::size_t end = end_of(rows);
-    return differentiate(PolicyGradient(loss, layout_, batch_, rows.size(), end), rows, end);
+    if (const auto* policy = std::get_if<PolicyGradientLoss>(&loss)) {
+      return differentiate(PolicyGradient(*policy, layout_, batch_, rows.size(), end), rows, end);
+    }
+    if (const auto* difference = std::get_if<TemporalDifferenceLoss>(&loss)) {
+      return differentiate(TemporalDifference(*difference, layout_.spec(), batch_, rows, end), rows,
+                           end);
+    }
+    return differentiate(Backward(batch_, rows.size(), end), rows, end);
   }
 
-  const Gradient& gradient(const TemporalDifferenceLoss& loss, std::span<const std::uint32_t> rows,
-                           std::span<float> errors) override {
-    check_temporal_difference(layout_.spec(), rows, errors);
-    const std::size_t end = end_of(rows);
-    return differentiate(TemporalDifference(loss, layout_.spec(), batch_, rows, end, errors), rows,
-                         end);
-  }
-
-  const Gradient& linear_gradient(std::span<const std::uint32_t> rows) override {
-    check_linear_gradient(layout_.spec(), rows);
-    const std::size_t end = end_of(rows);
-    return differentiate(BackwardLoss(batch_, rows.size(), end), rows, end);
-  }
-
-  const Gradient& adopt(const Columns& gradient) override {
+  const Gradient& set_gradient(const Columns& gradient) override {
     gradient_.adopt(gradient);
     return gradient_;
   }
@@ -115,20 +94,21 @@ class FusedTrainer final : public Trainer {
     }
   }
 
-  LossStatistics take_statistics() override {
+  TrainerMetrics take_metrics() override {
     const auto [sums, rows, steps] = std::exchange(totals_, {});
     const auto mean = [](double sum, std::size_t count) {
       return sum / static_cast<double>(std::max<std::size_t>(count, 1));
     };
-    return {.policy_loss = mean(sums.policy_loss, rows),
-            .value_loss = mean(sums.value_loss, rows),
-            .entropy = mean(sums.entropy, rows),
-            .kl = mean(sums.kl, rows),
-            .clip_fraction = mean(sums.clip_fraction, rows),
-            .action_value = mean(sums.action_value, rows),
-            .conservative_gap = mean(sums.conservative_gap, rows),
-            .error_size = mean(sums.error_size, rows),
-            .gradient_norm = mean(sums.gradient_norm, steps)};
+    return {{.policy_loss = mean(sums.policy_loss, rows),
+             .value_loss = mean(sums.value_loss, rows),
+             .entropy = mean(sums.entropy, rows),
+             .kl = mean(sums.kl, rows),
+             .clip_fraction = mean(sums.clip_fraction, rows),
+             .action_value = mean(sums.action_value, rows),
+             .conservative_gap = mean(sums.conservative_gap, rows),
+             .error_size = mean(sums.error_size, rows),
+             .gradient_norm = mean(sums.gradient_norm, steps)},
+            advantages_};
   }
 
   Columns weights() const override { return layout_.unpack(weights_.data()); }
@@ -154,6 +134,50 @@ class FusedTrainer final : public Trainer {
  private:
   const Network& actor() const { return layout_.networks()[kActor]; }
 
+  void score(WeightSet weights, std::size_t first, std::span<float> out) {
+    const ModelSpec& spec = layout_.spec();
+    const std::size_t rows = out.size() / spec.score_size();
+    const std::size_t width = spec.last_width();
+    ByteView masks;
+    if (batch_.has(staged::kMask)) {
+      const std::size_t size = spec.mask_size();
+      masks = {batch_.get<std::uint8_t>(staged::kMask, first + rows) + first * size, rows * size};
+    }
+    last_layer_.resize(rows * width);
+    const float* chosen = (weights == WeightSet::target ? target_ : weights_).data();
+    const Mirrors mirrors = gradient_.mirror_for_forward(chosen, rows);
+    for_tiles(first, rows, [&](std::size_t row, Pass& pass) {
+      const HeadTile outputs = pass.forward(actor(), chosen, mirrors);
+      layout_.kernels().transpose(outputs.values, width, outputs.samples,
+                                  {&last_layer_[row * width], width});
+    });
+    std::ranges::copy(to_scores(spec, masks, last_layer_), out.begin());
+  }
+
+  void stage_targets(const AdvantageTargets& targets) {
+    const Advantages found =
+        advantages_of(targets, predict_batch(*this, targets, layout_.spec().critic));
+    advantages_ = found.metrics;
+    stage_standardized(*this, found.terms);
+  }
+
+  void stage_targets(const QTargets& targets) {
+    check_target(layout_.spec());
+    const std::size_t count = targets.rewards.size();
+    if (q_terms_.empty() || q_terms_.at(staged::kValueTarget).rows() != count) {
+      q_terms_.add<float>(staged::kValueTarget, {std::ssize(targets.rewards)});
+      target_scores_.resize(count * layout_.spec().score_size());
+      current_scores_.resize(target_scores_.size());
+    }
+    const bool is_double = targets.choosing == WeightSet::current;
+    score(WeightSet::target, count, target_scores_);
+    if (is_double) score(WeightSet::current, count, current_scores_);
+    Column out = q_terms_.at(staged::kValueTarget);
+    q_targets(targets.rewards, targets.discounts, is_double ? current_scores_ : target_scores_,
+              target_scores_, out.as<float>());
+    stage(q_terms_);
+  }
+
   /// One past the highest of `rows`. Throws FormatError unless observations are staged so far.
   std::size_t end_of(std::span<const std::uint32_t> rows) const {
     const std::size_t end = std::size_t{std::ranges::max(rows)} + 1;
@@ -177,7 +201,8 @@ class FusedTrainer final : public Trainer {
     team_.pool.run(divide_up(rows, length), [&](std::size_t tile, std::size_t thread) {
       const std::size_t row = tile * length;
       Pass& pass = team_.passes[thread];
-      pass.take(observations + (first + row) * layout_.spec().inputs, std::min(length, rows - row));
+      pass.take(observations + (first + row) * layout_.spec().input().size,
+                std::min(length, rows - row));
       use(row, pass);
     });
   }
@@ -211,13 +236,17 @@ class FusedTrainer final : public Trainer {
   Layout layout_;
   Team team_;
   Floats weights_;
-  /// Empty unless the model is of action values.
+  /// Empty unless the model's head has a target.
   Floats target_;
   Adam adam_;
   StagedBatch batch_;
   Backpropagation gradient_;
   Totals totals_;
-  std::vector<float> last_layer_;
+  AdvantageMetrics advantages_;
+
+  /// These keep their memory from step to step.
+  std::vector<float> last_layer_, target_scores_, current_scores_;
+  Columns q_terms_;
 };
 
 }  // namespace

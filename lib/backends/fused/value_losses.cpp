@@ -54,13 +54,11 @@ class TemporalDifference::Sample {
 
 TemporalDifference::TemporalDifference(const TemporalDifferenceLoss& settings,
                                        const ModelSpec& spec, const StagedBatch& batch,
-                                       std::span<const std::uint32_t> rows, std::size_t end,
-                                       std::span<float> errors)
+                                       std::span<const std::uint32_t> rows, std::size_t end)
     : settings_(settings),
-      choices_(spec.outputs),
-      dueling_(spec.readout == Readout::dueling),
+      choices_(spec.outputs()),
+      dueling_(spec.head() == Head::dueling),
       rows_(rows),
-      errors_(errors),
       actions_(batch.get<std::int32_t>(staged::kAction, end)),
       targets_(batch.get<float>(staged::kValueTarget, end)),
       weights_(batch.has(staged::kWeight) ? batch.get<float>(staged::kWeight, end) : nullptr),
@@ -73,7 +71,7 @@ void TemporalDifference::differentiate(const LossTile& tile, LossStatistics& sum
     const Sample sample(tile.outputs.values.from(0, s), choices_,
                         masks_ == nullptr ? nullptr : masks_ + row * choices_);
     const float error = differentiate_sample(sample, row, sums);
-    if (!errors_.empty()) errors_[first + s] = error;
+    if (!settings_.errors.empty()) settings_.errors[first + s] = error;
   }
 }
 
@@ -104,10 +102,10 @@ float TemporalDifference::differentiate_sample(const Sample& sample, std::uint32
   return error;
 }
 
-BackwardLoss::BackwardLoss(const StagedBatch& batch, std::size_t count, std::size_t end)
+Backward::Backward(const StagedBatch& batch, std::size_t count, std::size_t end)
     : grads_(batch.get<float>(staged::kGradOutput, end)), scale_(1 / static_cast<float>(count)) {}
 
-void BackwardLoss::differentiate(const LossTile& tile, LossStatistics& /*sums*/) const {
+void Backward::differentiate(const LossTile& tile, LossStatistics& /*sums*/) const {
   const std::size_t width = tile.outputs.outputs;
   for (std::size_t o = 0; o < width; ++o) {
     float* row = tile.outputs.values.row(o);

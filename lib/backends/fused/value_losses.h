@@ -10,10 +10,10 @@ namespace rollq::fused {
 class TemporalDifference final : public Loss {
  public:
   /// The mean over `rows`, all below `end`. Tiles must be parts of that very span, since it places
-  /// their `errors`. Throws FormatError if the batch lacks a column.
+  /// their errors. Throws FormatError if the batch lacks a column.
   TemporalDifference(const TemporalDifferenceLoss& settings, const ModelSpec& spec,
-                     const StagedBatch& batch, std::span<const std::uint32_t> rows, std::size_t end,
-                     std::span<float> errors);
+                     const StagedBatch& batch, std::span<const std::uint32_t> rows,
+                     std::size_t end);
 
   void differentiate(const LossTile& tile, LossStatistics& sums) const override;
 
@@ -27,7 +27,6 @@ class TemporalDifference final : public Loss {
   std::size_t choices_;
   bool dueling_;
   std::span<const std::uint32_t> rows_;
-  std::span<float> errors_;
   const std::int32_t* actions_;
   const float* targets_;
   /// Null if they are not staged.
@@ -35,11 +34,11 @@ class TemporalDifference final : public Loss {
   const std::uint8_t* masks_;
 };
 
-/// The loss of Trainer::linear_gradient.
-class BackwardLoss final : public Loss {
+/// The loss of BackwardLoss.
+class Backward final : public Loss {
  public:
   /// The mean over `count` rows, all below `end`. Throws FormatError if the batch lacks any.
-  BackwardLoss(const StagedBatch& batch, std::size_t count, std::size_t end);
+  Backward(const StagedBatch& batch, std::size_t count, std::size_t end);
 
   void differentiate(const LossTile& tile, LossStatistics& sums) const override;
 

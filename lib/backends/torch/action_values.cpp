@@ -21,8 +21,7 @@ at::Tensor dueling_values(const at::Tensor& last_layer, const at::Tensor& mask) 
 }  // namespace
 
 at::Tensor scores_of(const ModelSpec& spec, const at::Tensor& last_layer, const at::Tensor& mask) {
-  at::Tensor scores =
-      spec.readout == Readout::dueling ? dueling_values(last_layer, mask) : last_layer;
+  at::Tensor scores = spec.head() == Head::dueling ? dueling_values(last_layer, mask) : last_layer;
   if (!mask.defined()) return scores;
   const std::int64_t choices = spec.mask_size();
   const at::Tensor masked = scores.narrow(1, 0, choices).masked_fill(mask == 0, kMaskedLogit);

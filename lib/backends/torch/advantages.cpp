@@ -2,8 +2,10 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "lib/backends/torch/device.h"
 #include "lib/model/staged.h"
@@ -11,16 +13,28 @@
 namespace rollq::nn {
 namespace {
 
-/// The most decisions in a row that follow each other.
-std::int64_t longest_segment(std::span<const std::int64_t> next_rows) {
-  std::int64_t longest = 0;
-  std::int64_t length = 0;
-  for (std::int64_t row = 0; row < std::ssize(next_rows); ++row) {
-    longest = std::max(longest, ++length);
-    if (next_rows[row] != row + 1) length = 0;
+constexpr std::int64_t kNothingFollows = -1;
+
+/// For each decision, the staged row that follows it: the next decision or a final observation.
+std::vector<std::int64_t> next_rows_in(std::span<const RowSegment> segments) {
+  std::vector<std::int64_t> next(segments.back().end);
+  std::iota(next.begin(), next.end(), 1);
+  std::int64_t next_final = std::ssize(next);
+  for (const RowSegment& segment : segments) {
+    next[segment.end - 1] =
+        segment.ending == SegmentEnd::terminated ? kNothingFollows : next_final++;
   }
-  return longest;
+  return next;
 }
+
+std::int64_t longest_of(std::span<const RowSegment> segments) {
+  std::size_t longest = 0;
+  for (const RowSegment& segment : segments)
+    longest = std::max(longest, segment.end - segment.begin);
+  return static_cast<std::int64_t>(longest);
+}
+
+at::Tensor variance_of(const at::Tensor& x) { return (x - x.mean()).square().mean(); }
 
 /// Element t is x[t + steps], or 0 past the end.
 at::Tensor later_by(const at::Tensor& x, std::int64_t steps) {
@@ -44,17 +58,20 @@ at::Tensor standardized(const at::Tensor& x) {
 
 }  // namespace
 
-NamedTensors estimated_terms(const AdvantageRule& rule, const Outcomes& outcomes,
-                             const Predicted& predicted, at::Device device) {
-  const std::int64_t count = std::ssize(outcomes.rewards);
-  const at::Tensor rewards = send_copy(outcomes.rewards, device).to(at::kDouble);
-  const at::Tensor behaviour = send_copy(outcomes.behaviour_log_probs, device);
-  const at::Tensor next = send_copy(outcomes.next_rows, device);
-  const at::Tensor proximal = outcomes.stale ? predicted.log_probs : behaviour;
-  at::Tensor weights =
-      (proximal - behaviour).clamp_max(std::log(kMaxImportanceWeight)).exp().to(at::kDouble);
+TensorAdvantages tensor_advantages(const AdvantageTargets& targets, const Predicted& predicted,
+                                   at::Device device) {
+  const AdvantageRule& rule = targets.rule;
+  const std::int64_t count = std::ssize(targets.rewards);
+  const at::Tensor rewards = send_copy(targets.rewards, device).to(at::kDouble);
+  const at::Tensor behaviour = send_copy(targets.behaviour_log_probs, device);
+  const at::Tensor next = send_copy<std::int64_t>(next_rows_in(targets.segments), device);
+  const at::Tensor proximal = targets.stale ? predicted.log_probs : behaviour;
+  const at::Tensor log_weights =
+      (proximal - behaviour).clamp_max(std::log(kMaxImportanceWeight)).to(at::kDouble);
+  at::Tensor weights = log_weights.exp();
+  const at::Tensor lag_kl = (weights - 1 - log_weights).mean();
 
-  const at::Tensor follows = next != Outcomes::kNothingFollows;
+  const at::Tensor follows = next != kNothingFollows;
   const at::Tensor goes_on = (follows & (next < count)).to(at::kDouble);
   const bool has_critic = predicted.values.defined();
   at::Tensor values = rewards.new_zeros({count});
@@ -65,7 +82,7 @@ NamedTensors estimated_terms(const AdvantageRule& rule, const Outcomes& outcomes
     errors = rewards + rule.gamma * all.index_select(0, next.clamp_min(0)) * follows - values;
   }
 
-  const std::int64_t longest = longest_segment(outcomes.next_rows);
+  const std::int64_t longest = longest_of(targets.segments);
   const at::Tensor carry = goes_on * (rule.gamma * rule.lambda);
   at::Tensor corrections;
   at::Tensor advantages;
@@ -81,8 +98,14 @@ NamedTensors estimated_terms(const AdvantageRule& rule, const Outcomes& outcomes
   NamedTensors terms{{std::string(staged::kProximalLogProb), proximal},
                      {std::string(staged::kWeight), weights.to(at::kFloat)},
                      {std::string(staged::kAdvantage), standardized(advantages).to(at::kFloat)}};
-  if (has_critic) terms[std::string(staged::kValueTarget)] = (values + corrections).to(at::kFloat);
-  return terms;
+  at::Tensor explained = rewards.new_zeros({});
+  if (has_critic) {
+    const at::Tensor value_targets = values + corrections;
+    terms[std::string(staged::kValueTarget)] = value_targets.to(at::kFloat);
+    const at::Tensor whole = variance_of(value_targets.to(at::kFloat).to(at::kDouble));
+    explained = (1 - variance_of(corrections) / whole).masked_fill(whole == 0, NAN);
+  }
+  return {terms, at::stack({lag_kl, weights.mean(), explained})};
 }
 
 }  // namespace rollq::nn

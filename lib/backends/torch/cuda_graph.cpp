@@ -58,7 +58,7 @@ class CudaGraph {
 
   /// Waits for the device, and does not run the work.
   void record() {
-    const auto alone = hold_off_recording();
+    const auto alone = hold_off_capture();
     // Beginning may fill memory that queued work has yet to read.
     current_stream(stream_.device()).synchronize();
     const c10::StreamGuard on_stream(stream_);
@@ -114,7 +114,7 @@ FixedWork as_graph([[maybe_unused]] at::Device device, FixedWork work) {
   };
 }
 
-std::unique_lock<std::mutex> hold_off_recording() {
+std::unique_lock<std::mutex> hold_off_capture() {
   static std::mutex mutex;
   return std::unique_lock(mutex);
 }

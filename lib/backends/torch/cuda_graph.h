@@ -8,6 +8,8 @@
 #include <mutex>
 #include <vector>
 
+#include "lib/model/backend_choice.h"
+
 namespace rollq::nn {
 
 /// A graph holds addresses and constants. So all that may differ from run to run must be in
@@ -19,7 +21,12 @@ using FixedWork = std::function<std::vector<at::Tensor>()>;
 /// or a build without CUDA's headers, calls `work` each time and always overwrites that.
 FixedWork as_graph(at::Device device, FixedWork work);
 
+/// The same if `choice` asks for graphs, and otherwise `work` itself.
+inline FixedWork as_graph(const BackendChoice& choice, at::Device device, FixedWork work) {
+  return choice.graphs ? as_graph(device, std::move(work)) : work;
+}
+
 /// No graph is captured while this is held. Other threads hold it to call CUDA.
-std::unique_lock<std::mutex> hold_off_recording();
+std::unique_lock<std::mutex> hold_off_capture();
 
 }  // namespace rollq::nn

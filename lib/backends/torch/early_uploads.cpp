@@ -13,7 +13,7 @@ EarlyUploads::EarlyUploads(at::Device device) : device_(device) {
 }
 
 void EarlyUploads::add(const Column& column) {
-  const auto between_recordings = hold_off_recording();
+  const auto between_recordings = hold_off_capture();
   const c10::OptionalStreamGuard on_stream(stream_);
   const at::Tensor buffer = host_buffer(column.shape(), scalar_type_of(column.dtype()), device_);
   std::ranges::copy(column.bytes(), static_cast<std::uint8_t*>(buffer.data_ptr()));

@@ -38,8 +38,8 @@ std::vector<float> factors_of(const RowLoss& loss) {
 GradientSums GraphedGradients::of(const RowLoss& loss, Chunk rows) {
   const ModelSpec& spec = network_.spec();
   const std::int64_t end = std::int64_t{std::ranges::max(rows)} + 1;
-  if (spec.bytes) refresh(staged::kFrames, end);
-  refresh(staged::kObservation, spec.bytes ? 1 : end);
+  if (spec.input().bytes) refresh(staged::kFrames, end);
+  refresh(staged::kObservation, spec.input().bytes ? 1 : end);
   const std::vector<Term> terms = terms_of(loss, spec, batch_);
   for (const Term& term : terms) refresh(term.column, end);
 

@@ -6,7 +6,6 @@
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/postprocessor.h"
-#include "lib/model/soft_steps.h"
 #include "lib/model/state_dict.h"
 #include "lib/model/trainer.h"
 
@@ -15,7 +14,6 @@ namespace rollq::nn {
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice);
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
                                       const Script& loss);
-std::unique_ptr<SoftSteps> make_soft_steps(const SoftTrainers& trainers, const SoftRule& rule);
 Columns read_script_model(ModelSpec& spec);
 StateDict script_state_dict(const ModelSpec& spec, const Columns& weights);
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& script);

@@ -5,7 +5,6 @@
 extern "C" [[gnu::visibility("default")]] const rollq::TorchModule kRollqTorchModule{
     .make_actor = rollq::nn::make_actor,
     .make_trainer = rollq::nn::make_trainer,
-    .make_soft_steps = rollq::nn::make_soft_steps,
     .read_script_model = rollq::nn::read_script_model,
     .script_state_dict = rollq::nn::script_state_dict,
     .make_postprocessor = rollq::nn::make_postprocessor,

@@ -63,7 +63,7 @@ Outputs Network::forward(const Inputs& in, Wanted wanted) const {
   if ((wanted.actor || shared) && script_) {
     ScriptModel::Result result = script_->forward(in.observations);
     out.actor = std::move(result.outputs);
-    if (spec_.readout == Readout::dueling) {
+    if (spec_.head() == Head::dueling) {
       out.actor = at::cat({out.actor, result.values.unsqueeze(1)}, 1);
     }
     if (shared) out.values = std::move(result.values);

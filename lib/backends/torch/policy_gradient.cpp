@@ -73,16 +73,16 @@ ActionScores score_actions(const Network& network, const at::Tensor& outputs,
     if (rows.mask.defined())
       scores.logits = scores.logits.masked_fill(rows.mask == 0, kMaskedLogit);
   }
-  if (spec.head == Head::categorical) add(score_categorical(scores.logits, rows.action));
+  if (spec.has_one_choice()) add(score_categorical(scores.logits, rows.action));
   std::int64_t first = 0;
-  for (std::int64_t part = 0; part < std::ssize(spec.parts); first += spec.parts[part++]) {
-    add(score_categorical(scores.logits.narrow(1, first, spec.parts[part]),
+  for (std::int64_t part = 0; part < std::ssize(spec.parts()); first += spec.parts()[part++].size) {
+    add(score_categorical(scores.logits.narrow(1, first, spec.parts()[part].size),
                           rows.action.select(1, part)));
   }
   if (spec.gaussians() > 0) {
     scores.mean = mixed ? outputs.narrow(1, spec.mask_size(), spec.gaussians()) : outputs;
     add(score_gaussian(scores.mean, network.log_std(),
-                       rows.action.narrow(1, std::ssize(spec.parts), spec.gaussians())));
+                       rows.action.narrow(1, std::ssize(spec.parts()), spec.gaussians())));
   }
   return scores;
 }

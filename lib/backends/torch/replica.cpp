@@ -8,9 +8,9 @@ constexpr std::size_t kChunksAtOnce = 32;
 
 }  // namespace
 
-Replica::Replica(const ModelSpec& spec, at::Device device, const BackendChoice& choice)
-    : network_(spec, device, choice.precision), batch_(spec, device) {
-  if (choice.graphs && GraphedGradients::suit(spec)) graphed_.emplace(network_, batch_);
+Replica::Replica(const Network& network, const BackendChoice& choice)
+    : network_(network), batch_(network.spec(), network.flat().device()) {
+  if (choice.graphs && GraphedGradients::suit(network.spec())) graphed_.emplace(network_, batch_);
 }
 
 Share Replica::differentiate(const RowLoss& loss, Chunk units, Chunks& chunks) {

@@ -1,4 +1,4 @@
-// A copy of a model and of its staged batch, on one of a trainer's devices.
+// Computes gradients on one of a trainer's devices, from that device's copy of the staged batch.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,8 @@ struct Share {
 
 class Replica {
  public:
-  Replica(const ModelSpec& spec, at::Device device, const BackendChoice& choice);
+  /// Keeps the reference.
+  Replica(const Network& network, const BackendChoice& choice);
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
 
@@ -30,7 +31,7 @@ class Replica {
   Share differentiate(const RowLoss& loss, Chunk units, Chunks& chunks);
 
  private:
-  Network network_;
+  const Network& network_;
   StagedBatch batch_;
   std::optional<GraphedGradients> graphed_;
 };

@@ -2,18 +2,12 @@
 #pragma once
 
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "lib/backends/torch/policy_gradient.h"
 #include "lib/backends/torch/staged_batch.h"
 
 namespace rollq::nn {
-
-/// See Trainer::linear_gradient.
-struct BackwardLoss {};
-
-using RowLoss = std::variant<PolicyGradientLoss, TemporalDifferenceLoss, BackwardLoss>;
 
 /// A staged column that a loss reads, and where.
 struct Term {

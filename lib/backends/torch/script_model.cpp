@@ -34,8 +34,8 @@ torch::jit::Module load_module(const Script& script, at::Device device) {
 
 /// Rows that differ, of the model's type.
 at::Tensor made_up_observations(const ModelSpec& spec, std::int64_t rows) {
-  const at::Tensor numbers = at::arange(rows * spec.inputs).view({rows, -1}).remainder(251);
-  return spec.bytes ? numbers.to(at::kByte) : numbers.to(at::kFloat).mul_(kByteScale);
+  const at::Tensor numbers = at::arange(rows * spec.input().size).view({rows, -1}).remainder(251);
+  return spec.input().bytes ? numbers.to(at::kByte) : numbers.to(at::kFloat).mul_(kByteScale);
 }
 
 StateTensor state_tensor(const Script& script, const std::string& name, const at::Tensor& tensor) {
@@ -56,11 +56,12 @@ StateTensor state_tensor(const Script& script, const std::string& name, const at
 }  // namespace
 
 at::Tensor shaped_observations(const ModelSpec& spec, const at::Tensor& observations) {
-  Shape shape = spec.frame.empty() ? Shape{spec.inputs / spec.frames} : spec.frame;
-  shape.front() *= spec.frames;
+  Shape shape = spec.input().frame.empty() ? Shape{spec.input().size / spec.input().frames}
+                                           : spec.input().frame;
+  shape.front() *= spec.input().frames;
   shape.insert(shape.begin(), observations.size(0));
   const at::Tensor shaped = observations.view(shape);
-  return spec.bytes ? shaped.to(at::kFloat).mul_(kByteScale) : shaped;
+  return spec.input().bytes ? shaped.to(at::kFloat).mul_(kByteScale) : shaped;
 }
 
 ScriptModel::ScriptModel(const ModelSpec& spec, at::Device device)
@@ -94,7 +95,7 @@ StateDict ScriptModel::state_dict() const {
 ScriptModel::Result ScriptModel::forward(const at::Tensor& observations) const {
   // A copy, since the module may change it in place.
   at::Tensor input = shaped_observations(spec_, observations);
-  if (!spec_.bytes) input = input.clone();
+  if (!spec_.input().bytes) input = input.clone();
   const c10::IValue returned = in_script(
       spec_.script, [&] { return module_.get_method("forward")({input}); },
       [&] { return c10::str("forward failed on observations shaped ", input.sizes(), ": "); });
@@ -110,10 +111,10 @@ ScriptModel::Result ScriptModel::forward(const at::Tensor& observations) const {
   }
   const std::int64_t rows = input.size(0);
   Result result{parts[0].toTensor()};
-  if (result.outputs.sizes() != at::IntArrayRef{rows, spec_.outputs}) {
+  if (result.outputs.sizes() != at::IntArrayRef{rows, spec_.outputs()}) {
     throw InputError(c10::str(spec_.script.name, ": for observations shaped ", input.sizes(),
                               " forward returned outputs shaped ", result.outputs.sizes(),
-                              ", and the action space needs [", rows, ", ", spec_.outputs, "]"));
+                              ", and the action space needs [", rows, ", ", spec_.outputs(), "]"));
   }
   if (parts.size() == 1) return result;
   const at::Tensor values = parts[1].toTensor();
@@ -162,8 +163,8 @@ Columns read_script_model(ModelSpec& spec) {
                        "no random numbers and keep no state, and call model.eval() before tracing");
     }
     spec.shared_critic = spec.critic && first.values.defined();
-    if (spec.readout == Readout::dueling && !first.values.defined()) {
-      spec.readout = Readout::action_values;
+    if (spec.head() == Head::dueling && !first.values.defined()) {
+      spec.head() = Head::action_values;
     }
     return weights;
   });

@@ -43,9 +43,9 @@ NamedTensors send_together(const Columns& columns, at::Device device) {
 
 at::Tensor observations_at(const ModelSpec& spec, const at::Tensor& observations,
                            const at::Tensor& frames, const at::Tensor& index) {
-  if (!spec.bytes) return observations.index_select(0, index);
+  if (!spec.input().bytes) return observations.index_select(0, index);
   return observations.index_select(0, frames.index_select(0, index).flatten())
-      .view({-1, spec.inputs});
+      .view({-1, spec.input().size});
 }
 
 void StagedBatch::stage(const Columns& batch, const at::Tensor& observations) {
@@ -54,7 +54,7 @@ void StagedBatch::stage(const Columns& batch, const at::Tensor& observations) {
   for (const auto& [name, column] : batch) {
     if (name == staged::kObservation && observations.defined()) {
       columns_[name] = observations;
-    } else if (name == staged::kObservation && spec_.bytes && device_.is_cpu()) {
+    } else if (name == staged::kObservation && spec_.input().bytes && device_.is_cpu()) {
       frames_ = column;
       columns_[name] = view_of(frames_);
     } else if (holds(staged::kNames, name) || name.starts_with(staged::kUserPrefix)) {
@@ -157,9 +157,9 @@ Selection StagedBatch::select(std::span<const std::uint32_t> units, std::int64_t
   }
   selection.index = send_copy<std::int64_t>(selection.rows, device_);
   const std::int64_t end = selection.end();
-  const at::Tensor frames = spec_.bytes ? column(staged::kFrames, end) : at::Tensor();
+  const at::Tensor frames = spec_.input().bytes ? column(staged::kFrames, end) : at::Tensor();
   selection.inputs.observations = observations_at(
-      spec_, column(staged::kObservation, spec_.bytes ? 1 : end), frames, selection.index);
+      spec_, column(staged::kObservation, spec_.input().bytes ? 1 : end), frames, selection.index);
   return selection;
 }
 

@@ -78,8 +78,8 @@ class TorchActor final : public Actor {
       const c10::NoGradGuard no_gradient;
       auto pass = std::make_unique<TorchPass>(spec, log_std_, device_);
       pass->readback.begin();
-      Inputs inputs{spec.bytes ? sent(in.bytes, rows, spec.inputs)
-                               : sent(in.observations, rows, spec.inputs)};
+      Inputs inputs{spec.input().bytes ? sent(in.bytes, rows, spec.input().size)
+                                       : sent(in.observations, rows, spec.input().size)};
       if (spec.memory != Memory::none) {
         inputs.memory = sent(in.memory, rows, spec.memory_size());
         inputs.steps = at::tensor(rows);

@@ -71,13 +71,13 @@ std::array<float, 256> byte_values(ByteView plane, bool standardize) {
 /// Scales bytes and puts their channels last in one pass, which takes LibTorch several times as
 /// long on a CPU.
 at::Tensor interleaved(const at::Tensor& bytes, const ModelSpec& spec) {
-  const auto [channels, height, width] = spec.image();
+  const auto [channels, height, width] = spec.input().image();
   const std::int64_t rows = bytes.size(0);
   const std::int64_t pixels = height * width;
   const at::Tensor floats = at::empty({rows, height, width, channels}, at::kFloat);
   const auto* from = bytes.data_ptr<std::uint8_t>();
   for (std::int64_t plane = 0; plane < rows * channels; ++plane, from += pixels) {
-    const auto values = byte_values(ByteView(from, pixels), spec.standardize_frames);
+    const auto values = byte_values(ByteView(from, pixels), spec.input().standardize_frames);
     float* to = floats.data_ptr<float>() + plane / channels * channels * pixels + plane % channels;
 #pragma GCC unroll 8
     for (std::int64_t i = 0; i < pixels; ++i) to[i * channels] = values[from[i]];
@@ -88,20 +88,20 @@ at::Tensor interleaved(const at::Tensor& bytes, const ModelSpec& spec) {
 }  // namespace
 
 at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type) {
-  if (spec.convolutions.empty()) {
-    return spec.bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
+  if (spec.input().convolutions.empty()) {
+    return spec.input().bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
   }
-  if (spec.bytes && observations.is_cpu() && type == at::kFloat) {
+  if (spec.input().bytes && observations.is_cpu() && type == at::kFloat) {
     return interleaved(observations.contiguous(), spec);
   }
-  const Image image = spec.image();
+  const Image image = spec.input().image();
   at::Tensor x = observations.view({-1, image.channels, image.height, image.width});
-  if (spec.bytes) {
-    x = x.to(spec.standardize_frames ? at::kFloat : type, /*non_blocking=*/false, /*copy=*/false,
-             at::MemoryFormat::ChannelsLast)
+  if (spec.input().bytes) {
+    x = x.to(spec.input().standardize_frames ? at::kFloat : type, /*non_blocking=*/false,
+             /*copy=*/false, at::MemoryFormat::ChannelsLast)
             .mul_(kByteScale);
   }
-  if (spec.standardize_frames) {
+  if (spec.input().standardize_frames) {
     x = x - x.mean({2, 3}, /*keepdim=*/true);
     x = x * (x.square().mean({2, 3}, /*keepdim=*/true) + kMinVariance).rsqrt();
   }
@@ -117,7 +117,7 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
     if (weight == weights.end()) return Layer();
     return Layer{weight->second, weights.at(network + "." + name + ".bias")};
   };
-  for (std::size_t i = 0; i < spec.convolutions.size(); ++i) {
+  for (std::size_t i = 0; i < spec.input().convolutions.size(); ++i) {
     convolutions_.push_back(layer("conv." + std::to_string(i)));
   }
   for (std::size_t i = 0; i < spec.hidden.size(); ++i) hidden_.push_back(layer(std::to_string(i)));
@@ -129,7 +129,7 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
 
 at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {
   for (std::size_t i = 0; i < convolutions_.size(); ++i) {
-    const std::int64_t stride = spec_->convolutions[i].stride;
+    const std::int64_t stride = spec_->input().convolutions[i].stride;
     x = activate(spec_->activation, at::conv2d(x.to(type_), convolutions_[i].weight.to(type_),
                                                convolutions_[i].bias.to(type_), {stride, stride}));
   }

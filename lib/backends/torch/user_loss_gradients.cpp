@@ -55,13 +55,12 @@ NamedTensors UserLossGradients::own_batch(const PolicyGradientLoss& built_in,
                                           const Selection& selection, const Minibatch& rows) const {
   const ModelSpec& spec = network_.spec();
   const auto number = [&](float value) { return rows.weight.new_full({}, value); };
-  NamedTensors batch{
-      {"observation", shaped_observations(spec, selection.inputs.observations)},
-      {"action", spec.head == Head::categorical ? rows.action.to(at::kLong) : rows.action},
-      {"proximal_log_prob", rows.proximal_log_prob},
-      {"advantage", rows.advantage},
-      {"weight", rows.weight},
-      {"entropy_weight", number(built_in.entropy)}};
+  NamedTensors batch{{"observation", shaped_observations(spec, selection.inputs.observations)},
+                     {"action", spec.has_one_choice() ? rows.action.to(at::kLong) : rows.action},
+                     {"proximal_log_prob", rows.proximal_log_prob},
+                     {"advantage", rows.advantage},
+                     {"weight", rows.weight},
+                     {"entropy_weight", number(built_in.entropy)}};
   if (rows.mask.defined()) batch["mask"] = rows.mask != 0;
   if (spec.critic) {
     batch.insert({{"value_target", rows.value_target},

@@ -21,7 +21,7 @@ void check_gradient(const Problem& problem, const PolicyGradientLoss& loss) {
     const Gradient& found = trainer->gradient(loss, problem.rows);
     check_close(found.read(), gradient, kTolerance);
     trainer->apply(found, {});
-    const LossStatistics means = trainer->take_statistics();
+    const TrainerMetrics means = trainer->take_metrics();
     for (const auto member :
          {&LossStatistics::policy_loss, &LossStatistics::value_loss, &LossStatistics::entropy,
           &LossStatistics::kl, &LossStatistics::clip_fraction, &LossStatistics::gradient_norm}) {
@@ -42,29 +42,33 @@ TEST_CASE("gradients and statistics match the reference for every shape of model
 
 TEST_CASE("gradients match the reference for every length of minibatch") {
   for (const std::size_t rows : {1, 2, 3, 5, 6, 15, 16, 17, 47, 64, 65, 256, 257, 777}) {
-    check_gradient(Problem({3, {18, 5}, 3, Activation::tanh, Head::categorical, true}, rows),
-                   {.entropy = 0.1F});
-    check_gradient(Problem({3, {7}, 2, Activation::elu, Head::gaussian, true}, rows),
+    check_gradient(
+        Problem({{{3}}, {18, 5}, {{Head::categorical, 3}}, Activation::tanh, true}, rows),
+        {.entropy = 0.1F});
+    check_gradient(Problem({{{3}}, {7}, {{Head::gaussian, 2}}, Activation::elu, true}, rows),
                    {.entropy = 0.1F});
   }
 }
 
 TEST_CASE("gradients match the reference over more rows than the most shards of least length") {
-  check_gradient(Problem({2, {3}, 2, Activation::tanh, Head::gaussian, true}, 8500), {});
+  check_gradient(Problem({{{2}}, {3}, {{Head::gaussian, 2}}, Activation::tanh, true}, 8500), {});
 }
 
 TEST_CASE("gradients match the reference for wide layers and heads") {
-  check_gradient(Problem({3, {300, 140}, 2, Activation::elu, Head::gaussian, false}, 300), {});
-  check_gradient(Problem({3, {20}, 270, Activation::tanh, Head::categorical, false}, 9), {});
+  check_gradient(Problem({{{3}}, {300, 140}, {{Head::gaussian, 2}}, Activation::elu, false}, 300),
+                 {});
+  check_gradient(Problem({{{3}}, {20}, {{Head::categorical, 270}}, Activation::tanh, false}, 9),
+                 {});
 }
 
 TEST_CASE("gradients match the reference for layers that the tile units can take") {
   using enum Activation;
   // One shard, several tiles in a shard, layers wider than what is split at once, and a mix.
-  check_gradient(Problem({3, {128, 192}, 2, tanh, Head::categorical, true}, 200), {});
-  check_gradient(Problem({128, {128}, 2, tanh, Head::categorical, true}, 300), {});
-  check_gradient(Problem({3, {576, 128, 576}, 2, elu, Head::gaussian, false}, 193), {});
-  check_gradient(Problem({3, {20, 192, 128, 70}, 2, relu, Head::categorical, false}, 257), {});
+  check_gradient(Problem({{{3}}, {128, 192}, {{Head::categorical, 2}}, tanh, true}, 200), {});
+  check_gradient(Problem({{{128}}, {128}, {{Head::categorical, 2}}, tanh, true}, 300), {});
+  check_gradient(Problem({{{3}}, {576, 128, 576}, {{Head::gaussian, 2}}, elu, false}, 193), {});
+  check_gradient(Problem({{{3}}, {20, 192, 128, 70}, {{Head::categorical, 2}}, relu, false}, 257),
+                 {});
 }
 
 TEST_CASE("a row that a minibatch names twice counts twice") {
@@ -75,7 +79,7 @@ TEST_CASE("a row that a minibatch names twice counts twice") {
 
 TEST_CASE("predictions match the reference, with values beyond the last action") {
   std::vector<ModelSpec> specs = varied_specs();
-  specs.push_back({128, {128, 192}, 2, Activation::tanh, Head::categorical, true});
+  specs.push_back({{{128}}, {128, 192}, {{Head::categorical, 2}}, Activation::tanh, true});
   for (const ModelSpec& spec : specs) {
     const std::size_t acted = &spec == &specs.back() ? 190 : 67;
     const Problem problem(spec, acted, 3);
@@ -90,7 +94,7 @@ TEST_CASE("predictions match the reference, with values beyond the last action")
       INFO(set << ", " << describe_spec(spec));
       std::vector<float> found_log_probs(log_probs.size());
       std::vector<float> found_values(values.size());
-      problem.trainer(set)->evaluate({found_log_probs, found_values});
+      problem.trainer(set)->forward({found_log_probs, found_values});
       CHECK(relative_error(found_log_probs, log_probs) < kTolerance);
       CHECK(relative_error(found_values, values) < kTolerance);
     }
@@ -98,7 +102,7 @@ TEST_CASE("predictions match the reference, with values beyond the last action")
 }
 
 TEST_CASE("steps of Adam match the reference, whether or not the norm's limit binds") {
-  const Problem problem({5, {131, 130}, 3, Activation::tanh, Head::gaussian, false}, 30);
+  const Problem problem({{{5}}, {131, 130}, {{Head::gaussian, 3}}, Activation::tanh, false}, 30);
   for (const std::string& set : instruction_sets()) {
     INFO(set);
     const auto trainer = problem.trainer(set);
@@ -106,8 +110,8 @@ TEST_CASE("steps of Adam match the reference, whether or not the norm's limit bi
     reference::Adam adam;
     for (const float limit : {0.0F, 0.01F, 1e6F, 0.5F}) {
       const AdamStep step{.lr = 0.01F, .max_gradient_norm = limit, .beta1 = 0.8F, .beta2 = 0.95F};
-      const Gradient& gradient =
-          trainer->gradient({.objective = PolicyGradientLoss::Objective::plain}, problem.rows);
+      const Gradient& gradient = trainer->gradient(
+          PolicyGradientLoss{.objective = PolicyGradientLoss::Objective::plain}, problem.rows);
       adam.apply(reference::to_double(gradient.read()), step, weights);
       trainer->apply(gradient, step);
     }
@@ -155,7 +159,7 @@ TEST_CASE("activations are within 1e-6 of their value, from the tiniest input to
 }
 
 TEST_CASE("logits far apart give finite scores and gradients") {
-  Problem problem({2, {}, 3, Activation::tanh, Head::categorical, false}, 20);
+  Problem problem({{{2}}, {}, {{Head::categorical, 3}}, Activation::tanh, false}, 20);
   problem.weights.set("actor.0.bias", Column::of(std::vector{300.0F, -300.0F, 299.0F}));
   const PolicyGradientLoss loss{.objective = PolicyGradientLoss::Objective::plain, .entropy = 1};
   const auto exact = reference::differentiate(problem.exact(), loss, problem.batch, problem.rows);

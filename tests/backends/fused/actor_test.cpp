@@ -10,7 +10,7 @@ namespace {
 
 struct Decisions {
   Decisions(const ModelSpec& model, std::size_t rows)
-      : spec(model), choices(rows), values(rows * model.outputs), log_probs(rows) {
+      : spec(model), choices(rows), values(rows * model.outputs()), log_probs(rows) {
     for (std::size_t row = 0; row < rows; ++row) random.emplace_back(row);
   }
 
@@ -19,14 +19,14 @@ struct Decisions {
     const auto part = [&](auto&& all, std::size_t width) {
       return std::span(all).subspan(first * width, count * width);
     };
-    actor.act({part(batch.get<float>(staged::kObservation), spec.inputs),
+    actor.act({part(batch.get<float>(staged::kObservation), spec.input().size),
                random.empty() ? std::span<RandomStream>() : part(random, 1)},
-              {part(choices, 1), part(values, spec.outputs), part(log_probs, 1)});
+              {part(choices, 1), part(values, spec.outputs()), part(log_probs, 1)});
   }
 
   Column actions() const {
-    if (spec.head == Head::categorical) return Column::of(choices);
-    return Column::of(values, {std::ssize(choices), spec.outputs});
+    if (spec.has_one_choice()) return Column::of(choices);
+    return Column::of(values, {std::ssize(choices), spec.outputs()});
   }
 
   ModelSpec spec;
@@ -76,7 +76,7 @@ TEST_CASE("without random streams an actor takes the likeliest action") {
       best.push_back(std::ranges::max_element(outputs) - outputs.begin());
     }
     const Decisions decisions = decide_all(problem, "", true);
-    if (spec.head == Head::categorical) {
+    if (spec.has_one_choice()) {
       CHECK(decisions.choices == best);
     } else {
       CHECK(relative_error(decisions.values, means) < 1e-5);
@@ -110,12 +110,12 @@ TEST_CASE("a NaN observation gives NaN in its own row and in no other") {
   for (const ModelSpec& spec : varied_specs()) {
     Problem problem(spec, 9);
     Column observations = problem.batch.at(staged::kObservation);
-    observations.as<float>()[4 * spec.inputs] = std::numeric_limits<float>::quiet_NaN();
+    observations.as<float>()[4 * spec.input().size] = std::numeric_limits<float>::quiet_NaN();
     for (const std::string& set : instruction_sets()) {
       const Decisions decisions = decide_all(problem, set);
       for (std::size_t row = 0; row < 9; ++row) {
         INFO(set << ", " << describe_spec(spec) << ", row " << row);
-        const float result = decisions.log_probs[row] + decisions.values[row * spec.outputs];
+        const float result = decisions.log_probs[row] + decisions.values[row * spec.outputs()];
         CHECK(std::isnan(result) == (row == 4));
       }
     }
@@ -123,7 +123,7 @@ TEST_CASE("a NaN observation gives NaN in its own row and in no other") {
 }
 
 TEST_CASE("an infinite observation saturates tanh, whatever the layer's padding") {
-  Problem problem({2, {5}, 2, Activation::tanh, Head::gaussian, false}, 1);
+  Problem problem({{{2}}, {5}, {{Head::gaussian, 2}}, Activation::tanh, false}, 1);
   Column observations = problem.batch.at(staged::kObservation);
   observations.as<float>()[0] = std::numeric_limits<float>::infinity();
   for (const std::string& set : instruction_sets()) {

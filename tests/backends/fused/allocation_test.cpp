@@ -36,7 +36,7 @@ namespace rollq::fused {
 TEST_CASE("a second round of acting and training allocates nothing") {
   const auto head = GENERATE(Head::categorical, Head::gaussian);
   const int width = GENERATE(20, 128);
-  const Problem problem({4, {width, width}, 2, Activation::tanh, head, true}, 600);
+  const Problem problem({{{4}}, {width, width}, {{head, 2}}, Activation::tanh, true}, 600);
   const auto trainer = problem.trainer("", 3);
   const auto actor = make_actor(problem.spec);
   std::vector<RandomStream> random(600);
@@ -50,10 +50,10 @@ TEST_CASE("a second round of acting and training allocates nothing") {
     actor->act({problem.batch.get<float>(staged::kObservation), random},
                {choices, actions, log_probs});
     trainer->stage(problem.batch);
-    trainer->evaluate({log_probs, values});
+    trainer->forward({log_probs, values});
     trainer->apply(trainer->gradient({}, problem.rows), {});
     trainer->apply(trainer->gradient({}, std::span(problem.rows).first(9)), {});
-    trainer->take_statistics();
+    trainer->take_metrics();
     return allocations - before;
   };
   CHECK(allocations_in_round() > 0);
@@ -61,14 +61,13 @@ TEST_CASE("a second round of acting and training allocates nothing") {
 }
 
 TEST_CASE("a second round of learning action values allocates nothing") {
-  const ModelSpec spec{.inputs = 4,
+  const ModelSpec spec{.inputs = {{.size = 4}},
                        .hidden = {20, 20},
-                       .outputs = GENERATE(1, 3),
-                       .readout = GENERATE(Readout::action_values, Readout::dueling)};
+                       .heads = {{GENERATE(Head::action_values, Head::dueling), GENERATE(1, 3)}}};
   const Columns weights = initial_weights(spec, 1);
   Columns batch;
   const auto observations = batch.add<float>(staged::kObservation, {600, 4});
-  const auto masks = batch.add<std::uint8_t>(staged::kMask, {600, spec.outputs});
+  const auto masks = batch.add<std::uint8_t>(staged::kMask, {600, spec.outputs()});
   std::ranges::fill(masks, 1);
   batch.add<std::int32_t>(staged::kAction, {300});
   batch.add<float>(staged::kValueTarget, {300});
@@ -88,13 +87,19 @@ TEST_CASE("a second round of learning action values allocates nothing") {
         {.observations = observations, .random = random, .masks = masks, .exploration = 0.5F},
         {choices, {}, numbers});
     trainer->stage(batch);
-    trainer->score(WeightSet::target, 300, std::span(grads).first(300 * spec.outputs));
-    if (spec.last_width() == 1) trainer->differentiate_inputs(numbers, grads);
-    trainer->apply(trainer->gradient({.conservative = 1}, rows, std::span(numbers).first(300)), {});
-    trainer->linear_gradient(rows);
+    trainer->forward({.scores = std::span(grads).first(300 * spec.outputs()),
+                      .first_scored = 300,
+                      .weights = WeightSet::target});
+    if (spec.last_width() == 1) trainer->input_gradient(numbers, grads);
+    trainer->apply(
+        trainer->gradient(
+            TemporalDifferenceLoss{.conservative = 1, .errors = std::span(numbers).first(300)},
+            rows),
+        {});
+    trainer->gradient(BackwardLoss(), rows);
     trainer->update_target(0.5F);
     trainer->update_target(1);
-    trainer->take_statistics();
+    trainer->take_metrics();
     return allocations - before;
   };
   CHECK(allocations_in_round() > 0);

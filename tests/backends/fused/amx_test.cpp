@@ -31,7 +31,7 @@ Floats tile_product(const Floats& left, const Floats& right) {
 }
 
 Columns gradient_on(const std::string& set, const Problem& problem) {
-  return problem.trainer(set)->gradient({.entropy = 0.1F}, problem.rows).read();
+  return problem.trainer(set)->gradient(PolicyGradientLoss{.entropy = 0.1F}, problem.rows).read();
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ TEST_CASE("the tile units round no worse than a chain of multiply-adds") {
 TEST_CASE("only wide layers over long minibatches go to the tile units") {
   if (!has_tile_units()) return;
   const auto goes = [](const std::vector<int>& hidden, std::size_t rows) {
-    const Problem problem({3, hidden, 2, Activation::tanh, Head::categorical, false}, rows);
+    const Problem problem({{{3}}, hidden, {{Head::categorical, 2}}, Activation::tanh, false}, rows);
     return gradient_on("AMX", problem) != gradient_on("AVX3", problem);
   };
   CHECK(goes({128, 128}, 192));
@@ -91,14 +91,14 @@ TEST_CASE("only wide layers over long minibatches go to the tile units") {
 TEST_CASE("the tile units give the scores and input gradients that multiply-adds do") {
   if (!has_tile_units()) return;
   constexpr std::int64_t kRows = 299;
-  const ModelSpec spec{.inputs = GENERATE(3, 128),
+  const ModelSpec spec{.inputs = {{.size = GENERATE(3, 128)}},
                        .hidden = {192, 576, 128},
-                       .outputs = 1,
-                       .activation = Activation::elu,
-                       .readout = Readout::action_values};
+                       .heads = {{Head::action_values, 1}},
+                       .activation = Activation::elu};
   Columns batch;
   RandomStream random(3);
-  for (float& x : batch.add<float>(staged::kObservation, {kRows, spec.inputs})) x = random.normal();
+  for (float& x : batch.add<float>(staged::kObservation, {kRows, spec.input().size}))
+    x = random.normal();
   const auto results = [&](const std::string& set) {
     const auto trainer = make_trainer(spec, 2, set);
     Columns state = initial_weights(spec, 1);
@@ -106,10 +106,12 @@ TEST_CASE("the tile units give the scores and input gradients that multiply-adds
     trainer->load(state);
     trainer->stage(batch);
     Columns out;
-    trainer->score(WeightSet::target, 1, out.add<float>("target", {kRows - 1}));
-    trainer->score(WeightSet::current, 0, out.add<float>("current", {kRows}));
-    trainer->differentiate_inputs(out.add<float>("outputs", {kRows}),
-                                  out.add<float>("gradients", {kRows, spec.inputs}));
+    trainer->forward({.scores = out.add<float>("target", {kRows - 1}),
+                      .first_scored = 1,
+                      .weights = WeightSet::target});
+    trainer->forward({.scores = out.add<float>("current", {kRows})});
+    trainer->input_gradient(out.add<float>("outputs", {kRows}),
+                            out.add<float>("gradients", {kRows, spec.input().size}));
     return out;
   };
   check_close(results("AMX"), reference::to_double(results("AVX3")), 5e-6);
@@ -117,7 +119,7 @@ TEST_CASE("the tile units give the scores and input gradients that multiply-adds
 
 TEST_CASE("the tile units add up the gradient over several long tiles of a shard") {
   if (!has_tile_units()) return;
-  Problem problem({3, {192, 128}, 2, Activation::tanh, Head::categorical, false}, 100);
+  Problem problem({{{3}}, {192, 128}, {{Head::categorical, 2}}, Activation::tanh, false}, 100);
   while (problem.rows.size() < 8300) problem.rows.push_back(problem.rows.size() % 97);
   check_close(gradient_on("AMX", problem), reference::to_double(gradient_on("AVX3", problem)),
               1e-5);
@@ -125,7 +127,8 @@ TEST_CASE("the tile units add up the gradient over several long tiles of a shard
 
 TEST_CASE("NaN passes through the tile units, and leaves no trace in shorter minibatches") {
   if (!has_tile_units()) return;
-  const Problem problem({128, {192, 128}, 2, Activation::relu, Head::categorical, false}, 256);
+  const Problem problem({{{128}}, {192, 128}, {{Head::categorical, 2}}, Activation::relu, false},
+                        256);
   const auto trainer = problem.trainer("AMX");
   Columns bad = problem.batch;
   const Column observations = bad.at(staged::kObservation).clone();

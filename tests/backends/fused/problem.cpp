@@ -19,17 +19,21 @@ void fill_normal(std::span<float> values, double scale, RandomStream& random) {
 std::vector<ModelSpec> varied_specs() {
   using enum Activation;
   using enum Head;
-  return {{4, {64, 64}, 2, tanh, categorical, true},  {3, {64, 64}, 1, relu, gaussian, true},
-          {1, {}, 1, tanh, gaussian, true},           {21, {}, 19, relu, categorical, false},
-          {2, {1}, 3, elu, categorical, true},        {5, {17, 33, 7}, 6, elu, gaussian, false},
-          {16, {48, 95}, 17, tanh, gaussian, true},   {131, {9, 128}, 5, relu, categorical, true},
-          {7, {277, 35}, 3, tanh, categorical, false}};
+  return {{{{4}}, {64, 64}, {{categorical, 2}}, tanh, true},
+          {{{3}}, {64, 64}, {{gaussian, 1}}, relu, true},
+          {{{1}}, {}, {{gaussian, 1}}, tanh, true},
+          {{{21}}, {}, {{categorical, 19}}, relu, false},
+          {{{2}}, {1}, {{categorical, 3}}, elu, true},
+          {{{5}}, {17, 33, 7}, {{gaussian, 6}}, elu, false},
+          {{{16}}, {48, 95}, {{gaussian, 17}}, tanh, true},
+          {{{131}}, {9, 128}, {{categorical, 5}}, relu, true},
+          {{{7}}, {277, 35}, {{categorical, 3}}, tanh, false}};
 }
 
 std::string describe_spec(const ModelSpec& spec) {
-  std::string text = std::to_string(spec.inputs);
+  std::string text = std::to_string(spec.input().size);
   for (const int width : spec.hidden) text += "-" + std::to_string(width);
-  return text + "-" + std::to_string(spec.outputs);
+  return text + "-" + std::to_string(spec.outputs());
 }
 
 Problem::Problem(const ModelSpec& model, std::size_t count, std::size_t unacted)
@@ -42,12 +46,12 @@ Problem::Problem(const ModelSpec& model, std::size_t count, std::size_t unacted)
 
   const auto n = static_cast<std::int64_t>(count);
   const auto observed = static_cast<std::int64_t>(count + unacted);
-  fill_normal(batch.add<float>(staged::kObservation, {observed, spec.inputs}), 1.5, random);
-  if (spec.head == Head::gaussian) {
-    fill_normal(batch.add<float>(staged::kAction, {n, spec.outputs}), 1, random);
+  fill_normal(batch.add<float>(staged::kObservation, {observed, spec.input().size}), 1.5, random);
+  if (spec.head() == Head::gaussian) {
+    fill_normal(batch.add<float>(staged::kAction, {n, spec.outputs()}), 1, random);
   } else {
     for (auto& choice : batch.add<std::int32_t>(staged::kAction, {n})) {
-      choice = static_cast<std::int32_t>(random.below(spec.outputs));
+      choice = static_cast<std::int32_t>(random.below(spec.outputs()));
     }
   }
   fill_normal(batch.add<float>(staged::kAdvantage, {n}), 1, random);

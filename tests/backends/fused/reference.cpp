@@ -30,8 +30,8 @@ struct Trace {
 
 Trace forward(const Model& model, const std::string& network, const Columns& batch,
               std::size_t row) {
-  const auto observation =
-      batch.get<float>(staged::kObservation).subspan(row * model.spec.inputs, model.spec.inputs);
+  const auto observation = batch.get<float>(staged::kObservation)
+                               .subspan(row * model.spec.input().size, model.spec.input().size);
   Values x(observation.begin(), observation.end());
   Trace trace;
   for (std::size_t layer = 0; layer <= model.spec.hidden.size(); ++layer) {
@@ -102,7 +102,7 @@ Score score_of(const Values& outputs, const Values& log_std, const Column& actio
 }
 
 Values log_std_of(const Model& model) {
-  return model.spec.head == Head::gaussian ? model.weights.at("actor.log_std") : Values{};
+  return model.spec.head() == Head::gaussian ? model.weights.at("actor.log_std") : Values{};
 }
 
 /// Of `function`, which reads `point`.

@@ -13,7 +13,8 @@ constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
 
 void take_steps(Trainer& trainer, std::span<const std::uint32_t> rows, int steps) {
   for (int step = 0; step < steps; ++step) {
-    trainer.apply(trainer.gradient({.entropy = 0.01F}, rows), {.max_gradient_norm = 0.5F});
+    trainer.apply(trainer.gradient(PolicyGradientLoss{.entropy = 0.01F}, rows),
+                  {.max_gradient_norm = 0.5F});
   }
 }
 
@@ -35,9 +36,8 @@ Columns outcome_of(const Problem& problem, const std::string& set, int threads) 
   take_steps(*trainer, std::span(problem.rows).first(259), 1);
   Columns outcome = trainer->save();
   const auto rows = std::ssize(problem.rows);
-  trainer->evaluate(
-      {outcome.add<float>("log_probs", {rows}), outcome.add<float>("values", {rows})});
-  const LossStatistics means = trainer->take_statistics();
+  trainer->forward({outcome.add<float>("log_probs", {rows}), outcome.add<float>("values", {rows})});
+  const TrainerMetrics means = trainer->take_metrics();
   outcome.set("statistics",
               Column::of(std::vector{means.policy_loss, means.value_loss, means.entropy, means.kl,
                                      means.clip_fraction, means.gradient_norm}));
@@ -49,8 +49,8 @@ Columns outcome_of(const Problem& problem, const std::string& set, int threads) 
 TEST_CASE("the number of threads changes no bit") {
   for (const Problem& problem :
        {Problem(varied_specs().front(), 1100),
-        Problem({9, {150, 130}, 3, Activation::elu, Head::gaussian, true}, 600),
-        Problem({9, {192, 128}, 3, Activation::relu, Head::categorical, true}, 600)}) {
+        Problem({{{9}}, {150, 130}, {{Head::gaussian, 3}}, Activation::elu, true}, 600),
+        Problem({{{9}}, {192, 128}, {{Head::categorical, 3}}, Activation::relu, true}, 600)}) {
     for (const std::string& set : instruction_sets()) {
       const Columns alone = outcome_of(problem, set, 1);
       for (const int threads : {2, 3, 8}) {
@@ -93,20 +93,20 @@ TEST_CASE("statistics are means over all rows since they were last taken") {
   const Problem problem(varied_specs().front(), 40);
   const auto trainer = problem.trainer("");
   trainer->gradient({}, problem.rows);
-  const LossStatistics whole = trainer->take_statistics();
+  const TrainerMetrics whole = trainer->take_metrics();
   trainer->gradient({}, std::span(problem.rows).first(7));
   trainer->gradient({}, std::span(problem.rows).subspan(7));
-  const LossStatistics parts = trainer->take_statistics();
+  const TrainerMetrics parts = trainer->take_metrics();
   CHECK(parts.value_loss == Approx(whole.value_loss));
   CHECK(parts.kl == Approx(whole.kl));
   CHECK(parts.gradient_norm == 0);
-  CHECK(trainer->take_statistics().value_loss == 0);
+  CHECK(trainer->take_metrics().value_loss == 0);
 }
 
 TEST_CASE("one NaN in any input or weight reaches the statistics and the weights") {
   const auto activation = GENERATE(Activation::tanh, Activation::relu, Activation::elu);
   const auto head = GENERATE(Head::categorical, Head::gaussian);
-  const Problem problem({3, {5, 18}, 2, activation, head, true}, 21);
+  const Problem problem({{{3}}, {5, 18}, {{head, 2}}, activation, true}, 21);
   Columns inputs = problem.weights;
   inputs.merge(problem.batch);
   for (const std::string& set : instruction_sets()) {
@@ -118,7 +118,7 @@ TEST_CASE("one NaN in any input or weight reaches the statistics and the weights
       trainer->load(bad);
       trainer->stage(bad);
       take_steps(*trainer, problem.rows, 1);
-      const LossStatistics means = trainer->take_statistics();
+      const TrainerMetrics means = trainer->take_metrics();
       CHECK(std::isnan(means.policy_loss + means.value_loss));
       CHECK(std::isnan(means.gradient_norm));
       CHECK_FALSE(is_finite(trainer->weights()));
@@ -167,15 +167,15 @@ TEST_CASE("columns that do not fit are refused by name, and none of their batch 
 }
 
 TEST_CASE("rows that are not staged are refused") {
-  const Problem problem({3, {4}, 2, Activation::tanh, Head::gaussian, false}, 10, 2);
+  const Problem problem({{{3}}, {4}, {{Head::gaussian, 2}}, Activation::tanh, false}, 10, 2);
   const auto trainer = problem.trainer("");
   std::vector<float> out(11);
   CHECK_THROWS_AS(trainer->gradient({}, {}), FormatError);
   CHECK_THROWS_WITH(trainer->gradient({}, std::vector<std::uint32_t>{0, 10}),
                     says("'action' has 10 rows, and 11 are needed"));
   CHECK_THROWS_AS(trainer->gradient({}, std::vector<std::uint32_t>{0xFFFF'FFFF}), FormatError);
-  CHECK_THROWS_AS(trainer->evaluate({.log_probs = out}), FormatError);
-  CHECK_THROWS_WITH(trainer->evaluate({.values = out}), says("no critic"));
+  CHECK_THROWS_AS(trainer->forward({.log_probs = out}), FormatError);
+  CHECK_THROWS_WITH(trainer->forward({.values = out}), says("no critic"));
   CHECK_THROWS_WITH(make_trainer(problem.spec, 1)->gradient({}, problem.rows),
                     says("no column 'observation' is staged"));
   CHECK_THROWS_WITH(problem.trainer("")->apply(trainer->gradient({}, problem.rows), {}),
@@ -196,9 +196,11 @@ TEST_CASE("a saved state that does not fit is refused, and changes nothing") {
 }
 
 TEST_CASE("an empty layer and an unknown instruction set are refused") {
-  CHECK_THROWS_WITH(make_trainer({4, {8, 0}, 2}, 1), says("actor.1.weight"));
-  CHECK_THROWS_AS(make_actor({0, {}, 2}), InputError);
-  CHECK_THROWS_WITH(make_actor({4, {}, 2}, "MMX"), says(instruction_sets().front()));
+  CHECK_THROWS_WITH(make_trainer({{{4}}, {8, 0}, {{Head::categorical, 2}}}, 1),
+                    says("actor.1.weight"));
+  CHECK_THROWS_AS(make_actor({{{0}}, {}, {{Head::categorical, 2}}}), InputError);
+  CHECK_THROWS_WITH(make_actor({{{4}}, {}, {{Head::categorical, 2}}}, "MMX"),
+                    says(instruction_sets().front()));
 }
 
 }  // namespace rollq::fused

@@ -1,0 +1,35 @@
+// SAC's gradient step. It is written on trainers for the fused back end, and in tensors for
+// LibTorch.
+//
+// With a' drawn from the actor at s', and α the temperature:
+//   1. Each critic moves towards r + discount * (min Q_target(s', a') - α log p(a' | s')).
+//   2. The actor minimises α log p(a | s) - min Q(s, a), through its drawn action a.
+//   3. The temperature is tuned, and the target critics move by tau.
+#pragma once
+
+#include <memory>
+
+#include "lib/algorithms/actor_critic_update.h"
+#include "lib/algorithms/sac/temperature.h"
+#include "lib/model/backend_choice.h"
+
+namespace rollq {
+
+struct SacParts {
+  ModelSpec actor;
+  ModelSpec critic;
+  std::int64_t minibatch = 0;
+  float tau = 0;
+  /// It outlives the update, and is up to date after take_metrics.
+  Temperature* temperature = nullptr;
+  BackendChoice backend;
+};
+
+using SacUpdateMaker = std::unique_ptr<ActorCriticUpdate> (*)(const SacParts& parts);
+
+std::unique_ptr<ActorCriticUpdate> sac_on_trainers(const SacParts& parts);
+
+/// The name of the SacUpdateMaker that the LibTorch module exports.
+constexpr const char* kSacInTensorsSymbol = "kRollqSacInTensors";
+
+}  // namespace rollq

@@ -1,0 +1,62 @@
+#include "lib/backends/torch/trainable.h"
+
+#include "lib/backends/torch/device.h"
+#include "lib/model/trainer_checks.h"
+
+namespace rollq::nn {
+
+Trainable::Trainable(const ModelSpec& spec, at::Device device, Precision precision)
+    : online_(spec, device, precision), adam_(online_.flat()) {
+  if (spec.distribution().has_target) target_.emplace(spec, device, precision);
+}
+
+void Trainable::prepare(const AdamStep& step) {
+  weights_on_host_.reset();
+  adam_.prepare(step);
+}
+
+void Trainable::update_target(float rate) const {
+  const at::Tensor& target = network(WeightSet::target).flat();
+  rate == 1 ? target.copy_(online_.flat()) : target.lerp_(online_.flat(), rate);
+}
+
+void Trainable::send_for_weights(const AsyncReadback& readback) {
+  weights_on_host_ = readback.bring_back(online_.flat());
+}
+
+Columns Trainable::weights() const {
+  const at::Tensor& flat = weights_on_host_.defined() ? weights_on_host_ : online_.flat();
+  return guarded([&] { return online_.unflatten(flat); });
+}
+
+Columns Trainable::save() const {
+  Columns state = weights();
+  guarded([&] {
+    state.merge(online_.unflatten(adam_.mean), "adam.m.");
+    state.merge(online_.unflatten(adam_.mean_square), "adam.v.");
+    state.add<std::int64_t>("adam.steps", {1})[0] = adam_.steps;
+    if (target_) state.merge(online_.unflatten(target_->flat()), kTargetPrefix);
+  });
+  return state;
+}
+
+void Trainable::load(const Columns& state) {
+  guarded([&] {
+    // All is read before anything changes, since reading may throw.
+    const bool has_adam = !state.under("adam.").empty();
+    const at::Tensor flat = online_.flatten(state);
+    const at::Tensor target = target_ ? online_.flatten(state, target_prefix_in(state)) : flat;
+    const at::Tensor mean = has_adam ? online_.flatten(state, "adam.m.") : flat.new_zeros({1});
+    const at::Tensor mean_square = has_adam ? online_.flatten(state, "adam.v.") : mean;
+    const std::int64_t steps = has_adam ? state.get<std::int64_t>("adam.steps", {1})[0] : 0;
+    if (steps < 0) throw FormatError("adam.steps is negative in the saved optimizer");
+    weights_on_host_.reset();
+    online_.flat().copy_(flat);
+    if (target_) target_->flat().copy_(target);
+    adam_.mean.copy_(mean);
+    adam_.mean_square.copy_(mean_square);
+    adam_.steps = steps;
+  });
+}
+
+}  // namespace rollq::nn
