@@ -37,6 +37,7 @@ JOBS = {
     "dqn-offline": LOGS,
     "sac": PENDULUM + REPLAY,
     "sac-prioritized": PENDULUM + REPLAY + PRIORITIZED + FILTERED,
+    "td3": PENDULUM + REPLAY,
     "bc": LOGS,
     "cql": LOGS,
 }
@@ -92,6 +93,9 @@ def train(programs: Path, folder: Path, job: str, backend: str) -> Learnt | str:
 
 
 def differences(before: Learnt | str, after: Learnt | str) -> list[str]:
+    if isinstance(before, str) and "algorithm takes" in before and not isinstance(after, str):
+        # The older build lacks this algorithm, so it has learnt nothing that could change.
+        return []
     if isinstance(before, str) or isinstance(after, str):
         sides = {"before": before, "after": after}.items()
         return [f"it fails {side}: {error}" for side, error in sides if isinstance(error, str)]

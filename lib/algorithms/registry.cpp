@@ -13,13 +13,14 @@ AlgorithmChoice impala_algorithm();
 AlgorithmChoice a3c_algorithm();
 AlgorithmChoice dqn_algorithm();
 AlgorithmChoice sac_algorithm();
+AlgorithmChoice td3_algorithm();
 AlgorithmChoice bc_algorithm();
 AlgorithmChoice cql_algorithm();
 
 const std::vector<AlgorithmChoice>& all_algorithms() {
   static const std::vector<AlgorithmChoice> all{
-      ppo_algorithm(), pg_algorithm(),  impala_algorithm(), a3c_algorithm(),
-      dqn_algorithm(), sac_algorithm(), bc_algorithm(),     cql_algorithm()};
+      ppo_algorithm(), pg_algorithm(),  impala_algorithm(), a3c_algorithm(), dqn_algorithm(),
+      sac_algorithm(), td3_algorithm(), bc_algorithm(),     cql_algorithm()};
   return all;
 }
 

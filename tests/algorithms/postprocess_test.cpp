@@ -40,8 +40,12 @@ TEST_CASE("a reward from postprocess is learnt from as if the environment had gi
   CAPTURE(algorithm);
   const auto negated =
       weights_learnt(algorithm, postprocess_returning("'reward': -episode['reward']"));
-  CHECK(negated == weights_learnt(algorithm, "", -1));
-  CHECK(negated != weights_learnt(algorithm, ""));
+  const std::string unchanged = postprocess_returning("'reward': episode['reward']");
+  CHECK(negated == weights_learnt(algorithm, unchanged, -1));
+  // Without a postprocess the advantages are summed in tensors, which round otherwise.
+  const auto plain = weights_learnt(algorithm, "", -1);
+  for (std::size_t i = 0; i < plain.size(); ++i) CHECK(negated[i] == Approx(plain[i]).margin(1e-6));
+  CHECK(negated != weights_learnt(algorithm, unchanged));
 }
 
 TEST_CASE("an advantage from postprocess stands, and the value target follows its reward") {

@@ -135,7 +135,12 @@ JOBS = [
     ),
     ("model.standardize_frames = true", "or set it to (false)", r"model.standardize_frames = \1"),
     ("model.convolutions = 'atari'", r"set (model.convolutions = \[\])", r"\1"),
-    ("train.tau = 0.1", 'only for algorithm "(sac)".*remove the key', "", f"{SAC}|train.tau = 0.1"),
+    (
+        "train.tau = 0.1",
+        'only for algorithm "(sac)" or "td3".*remove the key',
+        "",
+        f"{SAC}|train.tau = 0.1",
+    ),
     (f"{DQN}|train.entropy = 0.1", "remove the key", DQN),
     ("estimate.lr = 0.1", "remove the key", ""),
     # Algorithms.

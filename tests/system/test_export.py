@@ -64,6 +64,7 @@ OTHERS = {
     "a3c": CARTPOLE | BRIEF,
     "dqn": CARTPOLE | BRIEF | {"train": EARLY["train"] | {"dueling": False}},
     "sac": PENDULUM | BRIEF | EARLY,
+    "td3": PENDULUM | BRIEF | EARLY,
     "bc": {"data": {"train": "pushes.csv", "action_low": -1, "action_high": 4}},
     "cql": {"data": {"train": "choices.csv"}},
 }

@@ -1,4 +1,4 @@
-// SAC's gradient step against the paper's equations in double precision, and its state.
+// The steps of SAC and TD3 against their papers' equations in double precision, and their state.
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -250,6 +250,80 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
                        std::sqrt(mean_square / (1 - std::pow(0.999, number)));
     CHECK(metrics.at("temperature") == Approx(std::exp(log_temperature)));
   }
+}
+
+TEST_CASE("each step of TD3 follows the paper's equations, on each back end") {
+  const Backend backend = GENERATE(Backend::fused, Backend::torch);
+  if (backend == Backend::torch && !torch_installed()) return;
+  const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
+                  FlatSpace::box({-2, 0}, {2, 1})};
+  JobSettings job{.algorithm = configured("td3", "tau=0.3 target_noise=0.6 target_noise_clip=0.7"),
+                  .model = {.hidden = {4}}};
+  job.train = {.lr = Schedule::constant(0.05), .gamma = 0.9, .max_gradient_norm = 0};
+  set_keys(job.algorithm, "replay_rows=100 learning_starts=0 replay_ratio=0.125 minibatch=6");
+  const auto td3 = make_algorithm(job, seat, {.backend = backend});
+  Replay twin(job,
+              {.rows = 100, .learning_starts = 0, .ratio = 0.125, .minibatch = kCount, .n_step = 1},
+              seat);
+  for (int number = 1; number <= 6; ++number) {
+    CAPTURE(backend, number);
+    const Columns rows = random_episodes(seat, number);
+    twin.add(rows);
+    Step step{.drawn = twin.draw({}, 0), .before = td3->save()};
+    const Metrics metrics = td3->update(rows, 0);
+    step.after = td3->save();
+    const auto action_of = [&](const Weights& actor, std::size_t row) {
+      Numbers action = forward(actor, step.observation(row));
+      for (double& element : action) element = std::tanh(element);
+      return action;
+    };
+
+    RandomStream random(derive_key(job.seed, Purpose::shuffle, number - 1, 0x736163));
+    Numbers targets;
+    for (std::size_t row = 0; row < kCount; ++row) {
+      Numbers later = action_of(weights_in(step.before, "trainer.target."), kCount + row);
+      for (double& element : later) {
+        element = std::clamp(element + std::clamp(0.6 * random.normal(), -0.7, 0.7), -1.0, 1.0);
+      }
+      const auto value = [&](const std::string& critic) {
+        return step.value(weights_in(step.before, critic + "target."), kCount + row, later);
+      };
+      targets.push_back(step.drawn.rewards[row] +
+                        step.drawn.discounts[row] *
+                            std::min(value("critics.0."), value("critics.1.")));
+    }
+    for (const std::string prefix : {"critics.0.", "critics.1."}) {
+      step.check_gradient(prefix, [&](const Weights& critic) {
+        double sum = 0;
+        for (std::size_t row = 0; row < kCount; ++row)
+          sum += std::pow(step.taken_value(critic, row) - targets[row], 2) / 2;
+        return sum / kCount;
+      });
+    }
+
+    const bool moves_actor = number % 2 == 0;
+    for (const std::string prefix : {"trainer.", "critics.0.", "critics.1."}) {
+      const auto first = [](const Columns& state, const std::string& set) {
+        return weights_in(state, set).at("0.weight").front();
+      };
+      const double tau = moves_actor ? 0.3 : 0;
+      CHECK(first(step.after, prefix + "target.") ==
+            Approx(tau * first(step.after, prefix) +
+                   (1 - tau) * first(step.before, prefix + "target.")));
+    }
+    CHECK(metrics.contains("policy_loss") == moves_actor);
+    CHECK((weights_in(step.before, "trainer.") != weights_in(step.after, "trainer.")) ==
+          moves_actor);
+    if (!moves_actor) continue;
+    const double loss = step.check_gradient("trainer.", [&](const Weights& actor) {
+      double sum = 0;
+      for (std::size_t row = 0; row < kCount; ++row)
+        sum -= step.value(weights_in(step.after, "critics.0."), row, action_of(actor, row));
+      return sum / kCount;
+    });
+    CHECK(metrics.at("policy_loss") == Approx(loss));
+  }
+  CHECK(td3->policy().weights.get<float>("actor.log_std").front() == Approx(std::log(0.1)));
 }
 
 JobSettings small_pendulum() {
