@@ -11,7 +11,6 @@ namespace {
 
 using api::Answer;
 using api::ask;
-using Json = nlohmann::json;
 
 constexpr int kNoSuchMessage = 404;
 
@@ -27,7 +26,7 @@ void await_purge(Reply reply) {
 }
 
 /// Any replica may answer a direct read, even one that is behind, so a cluster's leader is asked.
-Reply ask_to_read(Connection& link, const Stream& stream, const Json& which) {
+Reply ask_to_read(Connection& link, const Stream& stream, const nlohmann::json& which) {
   const char* call = link.is_to_cluster() ? "STREAM.MSG.GET" : "DIRECT.GET";
   return ask(link, fmt::format("{}.{}", call, stream.name), which);
 }
@@ -44,7 +43,7 @@ Bytes from_base64(const std::string& text) {
 /// Server 2.9.10 goes on counting what was purged from a disk against its limit, until nothing more
 /// can be stored. Servers state a level of their API from 2.11 on, and those do not.
 bool purges_soundly(Connection& link) {
-  return api::account_info(link).value(Json::json_pointer("/api/level"), 0) > 0;
+  return api::account_info(link).value(nlohmann::json::json_pointer("/api/level"), 0) > 0;
 }
 
 std::optional<std::uint64_t> sequence_in(const Answer& answer) {
@@ -60,7 +59,7 @@ std::optional<std::uint64_t> sequence_in(const Answer& answer) {
 std::optional<StreamState> stream_state(Connection& link, const Stream& stream) {
   const Answer answer = api::parse(ask(link, fmt::format("STREAM.INFO.{}", stream.name)).get());
   if (answer.code == api::kStreamNotFound) return std::nullopt;
-  const Json& info = answer.require("describe a stream");
+  const nlohmann::json& info = answer.require("describe a stream");
   return StreamState{info.at("state").at("messages"), info.at("state").at("bytes"),
                      info.at("created")};
 }
@@ -122,7 +121,7 @@ std::optional<Message> found(Message answer) {
   if (is_direct) return answer;
   const Answer leaders = api::parse(answer);
   if (leaders.code == api::kMessageNotFound) return std::nullopt;
-  const Json& stored = leaders.require("read a message").at("message");
+  const nlohmann::json& stored = leaders.require("read a message").at("message");
   return Message{.data = from_base64(stored.value("data", "")),
                  .sequence = stored.at("seq"),
                  .stored_subject = stored.at("subject")};
@@ -140,12 +139,12 @@ std::optional<Message> read_next(Connection& link, const Stream& stream, const s
 
 std::int64_t add_consumer(Connection& link, const Stream& stream, const std::string& name,
                           const std::string& subject, Duration lease) {
-  Json config = {{"durable_name", name},
-                 {"filter_subject", subject},
-                 {"ack_policy", "explicit"},
-                 {"ack_wait", api::nanoseconds(lease)},
-                 {"max_ack_pending", kMaxQueueLength},
-                 {"max_waiting", kMaxQueueLength}};
+  nlohmann::json config = {{"durable_name", name},
+                           {"filter_subject", subject},
+                           {"ack_policy", "explicit"},
+                           {"ack_wait", api::nanoseconds(lease)},
+                           {"max_ack_pending", kMaxQueueLength},
+                           {"max_waiting", kMaxQueueLength}};
   Answer answer = api::create_consumer(link, stream, config);
   if (answer.code == api::kAckPendingOverLimit) {
     config["max_ack_pending"] = limit_named_in(answer.description);
@@ -167,7 +166,7 @@ std::optional<ConsumerLevel> consumer_level(Connection& link, const Stream& stre
       api::parse(ask(link, fmt::format("CONSUMER.INFO.{}.{}", stream.name, name)).get());
   if (answer.code == api::kConsumerNotFound || answer.code == api::kStreamNotFound)
     return std::nullopt;
-  const Json& info = answer.require("describe a queue");
+  const nlohmann::json& info = answer.require("describe a queue");
   return ConsumerLevel{info.at("num_pending"), info.at("num_ack_pending"),
                        info.at("config").value("max_ack_pending", kMaxQueueLength)};
 }

@@ -80,7 +80,7 @@ std::string hint_for_line(std::string_view line) {
   if (lower_case(value) == "none" || value == "null") {
     return R"(TOML has no empty value: leave the key out, or for the text write "none")";
   }
-  const std::string truth = value == "0" || value == "1" ? "" : hint_for_truth(value);
+  std::string truth = value == "0" || value == "1" ? "" : hint_for_truth(value);
   if (!truth.empty()) return truth;
   if (std::string hint = hint_for_spelling(value); !hint.empty()) return hint;
   if (spells_number(value)) return {};

@@ -115,7 +115,8 @@ void match_leaves(const Space& from, const Space& to, const std::string& path,
   const auto match_members = [&](const Leaves& ours, const Leaves& theirs) {
     for (std::size_t i = 0; i < theirs.size(); ++i) {
       const std::string name = theirs[i]->name.empty() ? std::to_string(i) : theirs[i]->name;
-      match_leaves(*ours[i], *theirs[i], path.empty() ? name : path + "." + name, matches);
+      match_leaves(*ours[i], *theirs[i], path.empty() ? name : fmt::format("{}.{}", path, name),
+                   matches);
     }
   };
   if (from.has_members() && to.has_members()) {

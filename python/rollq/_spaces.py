@@ -100,6 +100,6 @@ class Spaces:
 def _shape_of(value: Any) -> tuple[int, ...]:
     """(-1,) for what is no array."""
     try:
-        return np.shape(value)
+        return tuple(np.shape(value))
     except ValueError:
         return (-1,)

@@ -21,7 +21,7 @@ def _reset_parameters(kind: Any) -> Mapping[str, inspect.Parameter]:
 def _seed_routes(env: Any) -> tuple[bool, bool]:
     """Whether `reset` accepts a seed, and whether it surely uses it."""
     for layer in chain_of(env):
-        parameters = _reset_parameters(type(layer))
+        parameters = _reset_parameters(layer.__class__)
         if "seed" in parameters:
             return True, True
         if not takes_any_keyword(parameters):
@@ -36,7 +36,7 @@ def is_seedable(env: Any) -> bool:
 
 def has_older_form(env: Any) -> bool:
     """From version 0.22 to 0.25, Gym's `reset` took a seed and still gave no info."""
-    return not _seed_routes(env)[1] or "return_info" in _reset_parameters(type(innermost(env)))
+    return not _seed_routes(env)[1] or "return_info" in _reset_parameters(innermost(env).__class__)
 
 
 def seeded_reset(env: Any, seed: Any, **others: Any) -> Any:
@@ -46,7 +46,7 @@ def seeded_reset(env: Any, seed: Any, **others: Any) -> Any:
         env.seed(seed)
     if accepts_seed:
         others["seed"] = seed
-    if _needs_options(type(env)):
+    if _needs_options(env.__class__):
         others.setdefault("options", None)
     return env.reset(**others)
 

@@ -49,7 +49,7 @@ def chain_of(env: Any) -> Iterator[Any]:
     """Each wrapper from the outermost on, and then the environment inside them all."""
     while env is not None:
         yield env
-        own = attributes_of(env) if _wraps(type(env)) else {}
+        own = attributes_of(env) if _wraps(env.__class__) else {}
         env = next((own[name] for name in INNER_NAMES if name in own), None)
 
 

@@ -86,13 +86,13 @@ void check_same_predictions(const Pairing& pairing) {
 }
 
 /// Returns LibTorch's statistics.
-LossStatistics check_same_gradient(const Pairing& pairing, const PolicyGradientLoss& loss,
+TrainerMetrics check_same_gradient(const Pairing& pairing, const PolicyGradientLoss& loss,
                                    const std::vector<std::uint32_t>& rows) {
   const auto ours = pairing.fused_trainer();
   const auto theirs = pairing.torch_trainer();
   CHECK(difference(ours->gradient(loss, rows).read(), theirs->gradient(loss, rows).read()) <=
         kTolerance);
-  const TrainerMetrics statistics = theirs->take_metrics();
+  TrainerMetrics statistics = theirs->take_metrics();
   check_same_statistics(ours->take_metrics(), statistics);
   return statistics;
 }
