@@ -118,7 +118,7 @@ OnnxGraph::Value OnnxGraph::slice(const Value& rows, std::int64_t first, std::in
 }
 
 OnnxGraph::Value OnnxGraph::to_floats(const Value& value) {
-  return node("PolicyMapping", {value}, {{"to", static_cast<std::int64_t>(OnnxType::f32)}});
+  return node("Cast", {value}, {{"to", static_cast<std::int64_t>(OnnxType::f32)}});
 }
 
 void OnnxGraph::add_node(const std::string& op, const std::vector<Value>& inputs,

@@ -47,8 +47,8 @@ void check_algorithm_suits(const JobSettings& job, const KeyChecker& check) {
     if (other->needs().offline) able.push_back(toml_text(other.name()));
   }
   check.refuse({"algorithm", "data.train"},
-               fmt::format("this algorithm needs an environment; to learn from logs, use {}",
-                           fmt::join(able, " or ")));
+               fmt::format("this algorithm needs an environment; to learn from logs, use {} or {}",
+                           fmt::join(able.begin(), able.end() - 1, ", "), able.back()));
 }
 
 }  // namespace

@@ -117,7 +117,7 @@ void require_estimable(const Log& log) {
   }
   if (log.probability_fault.empty()) return;
   throw InputError(fmt::format(
-      "{}. Advantages need the probability with which the logging policy took each action; `rollq "
+      "{}. Estimates need the probability with which the logging policy took each action; `rollq "
       "collect` records it, and data.columns.probability names its column",
       log.probability_fault));
 }

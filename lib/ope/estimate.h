@@ -9,7 +9,7 @@
 
 namespace rollq {
 
-/// Advantages of the mean discounted return over an episode's first `horizon` steps.
+/// Estimates of the mean discounted return over an episode's first `horizon` steps.
 struct Estimate {
   /// What the policy that made the log earned.
   Interval behaviour;
@@ -39,7 +39,7 @@ struct Estimate {
 /// Throws InputError unless the log has one discrete action and a possible probability in each row.
 void require_estimable(const Log& log);
 
-/// Advantages the return of a policy that fits the log's seat, with the job's seed, train.gamma,
+/// Estimates the return of a policy that fits the log's seat, with the job's seed, train.gamma,
 /// evaluation.greedy and [estimate]. A pure function of those. data.test is taken to be where the
 /// log is from. Calls require_estimable.
 Estimate estimate_policy(const Policy& policy, const Log& log, const JobSettings& settings,

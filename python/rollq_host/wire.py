@@ -33,7 +33,7 @@ TABLES = {
     "unscaled_rewards:[float]",
     "Seat": "agent:string observation_shape:[int] choices:[int] low:[float] high:[float] "
     "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool "
-    "observation_space:string action_space:string",
+    "observation_space:string action_space:string normalized:bool",
 }
 _CODES = dict(
     zip(

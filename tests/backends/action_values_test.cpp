@@ -198,7 +198,7 @@ TEST_CASE("action values and the temporal-difference loss follow their formulas"
   });
 }
 
-TEST_CASE("derivatives by inputs, and gradients from gradients, are the model's differences") {
+TEST_CASE("input gradients and backward passes are the model's differences") {
   // The fused back end cuts what is wider than 64 into panels.
   const ModelSpec spec{
       .inputs = {{.size = GENERATE(3, 70)}},

@@ -124,7 +124,7 @@ TEST_CASE("replayed steps and replicas learn what one plain device does", "[gpu]
   }
 }
 
-TEST_CASE("so they do with action values, gradients and Gaussians", "[gpu]") {
+TEST_CASE("so they do with action values, backward passes and Gaussians", "[gpu]") {
   ModelSpec values{.inputs = {{.size = 6}}, .hidden = {24}, .heads = {{Head::dueling, 3}}};
   ModelSpec gaussian = kPlayer;
   gaussian.head() = Head::gaussian;

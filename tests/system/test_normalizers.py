@@ -165,7 +165,7 @@ def test_an_estimate_takes_a_log_in_its_own_units_or_is_refused(trained):
     wrapped = sets(env__gymnasium="normalized.py:make")
     assert "remove the wrapper" in trained.ask("eval", "bare", *wrapped, status=2)["error"]
     start = sets(model__init_from="bare")
-    assert "remove the wrapper" in trained.ask("train", "job.toml", *start, status=1)["error"]
+    assert "remove the wrapper" in trained.ask("train", "job.toml", *start, status=2)["error"]
     clone = trained.job('algorithm = "bc"\ndata.train = "own.json"\nstop.updates = 1', "bc.toml")
     trained.rollq("train", clone, "--out", "cloned")
     assert "logs of normalised" in trained.ask("eval", "cloned", *bare, status=2)["error"]
