@@ -1,6 +1,7 @@
 #include "learner/housekeeper.h"
 
 #include "lib/command/shipping.h"
+#include "lib/core/error.h"
 
 namespace rollq {
 namespace {

@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <memory>
+#include <utility>
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <utility>
 
 #include "lib/core/error.h"
 #include "lib/core/file_streams.h"

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 #include "lib/core/clock.h"
 #include "lib/core/descendants.h"

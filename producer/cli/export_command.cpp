@@ -1,5 +1,7 @@
 #include <array>
 
+#include <fmt/format.h>
+
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "lib/core/text.h"

@@ -6,6 +6,7 @@
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/model/staged.h"
 #include "lib/run/replay_segments.h"
 #include "tests/batch/replay_story.h"
 #include "tests/support/catch.h"

@@ -13,10 +13,6 @@ namespace {
 
 using Worker = FakeCluster::Worker;
 
-void join_several(Simulation& simulation, int count, Traits traits = {}) {
-  for (int i = 0; i < count; ++i) simulation.cluster.join(traits);
-}
-
 std::string notes_of(const Simulation& simulation) {
   return fmt::format("{}", fmt::join(simulation.status().notes, "; "));
 }

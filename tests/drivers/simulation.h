@@ -118,4 +118,8 @@ class Simulation {
   std::string broken_promise_;
 };
 
+inline void join_several(Simulation& simulation, int count, Traits traits = {}) {
+  for (int i = 0; i < count; ++i) simulation.cluster.join(traits);
+}
+
 }  // namespace rollq
