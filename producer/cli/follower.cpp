@@ -49,7 +49,9 @@ wire::JobStatusT Follower::cancel() {
       return status;
     }
     if (Clock::now() - start > client_.broker().timing().silence()) {
-      if (tells_of_full_broker(status.waiting)) {
+      // The learner first waits for room for its last checkpoint, and only then records the end.
+      const bool is_overdue = Clock::now() - start > 2 * client_.broker().timing().lease;
+      if (is_overdue && tells_of_full_broker(status.waiting)) {
         say("the broker is too full to record its end; `rollq clean {}{}` removes it", job_,
             client_.flags);
         return status;

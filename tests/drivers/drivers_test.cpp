@@ -13,10 +13,6 @@ namespace {
 
 using Worker = FakeCluster::Worker;
 
-std::string notes_of(const Simulation& simulation) {
-  return fmt::format("{}", fmt::join(simulation.status().notes, "; "));
-}
-
 struct Extra {
   const char* name;
   Traits traits;

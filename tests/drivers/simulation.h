@@ -2,6 +2,8 @@
 // driver the events that DriverRunner does, and notes each promise that the driver breaks.
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include "producer/drivers/rollout_driver.h"
 #include "tests/drivers/fake_cluster.h"
 
@@ -120,6 +122,10 @@ class Simulation {
 
 inline void join_several(Simulation& simulation, int count, Traits traits = {}) {
   for (int i = 0; i < count; ++i) simulation.cluster.join(traits);
+}
+
+inline std::string notes_of(const Simulation& simulation) {
+  return fmt::format("{}", fmt::join(simulation.status().notes, "; "));
 }
 
 }  // namespace rollq
