@@ -1,5 +1,6 @@
 """A broker's disk cannot be filled by output, and when it is full all the same, it can be freed."""
 
+import contextlib
 import hashlib
 import json
 import signal
@@ -60,8 +61,12 @@ def test_a_local_run_does_not_keep_the_output_that_it_has_passed_on(cluster):
         return sum(path.stat().st_size for path in (cluster.folder / "tmp").rglob("*.blk"))
 
     def has_passed_all_on():
-        (reader,) = (one for one in counted.descendants() if one.name() == "wc")
-        return reader.io_counters().read_chars > 90_000_000
+        for one in counted.descendants():
+            # The gate's own short-lived processes come and go.
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if one.name() == "wc":
+                    return one.io_counters().read_chars > 90_000_000
+        return False
 
     eventually(has_passed_all_on, "its output")
     assert stored() < 30_000_000
