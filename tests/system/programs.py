@@ -90,10 +90,12 @@ class Program:
         return []
 
     def send(self, number, children_too=False):
-        for child in self.descendants() if children_too else []:
+        # Parents come first, so that none lives to report its child's fate.
+        children = self.descendants() if children_too else []
+        self.process.send_signal(number)
+        for child in children:
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.send_signal(number)
-        self.process.send_signal(number)
 
     def kill(self):
         self.send(signal.SIGKILL, children_too=True)
