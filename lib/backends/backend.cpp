@@ -72,6 +72,16 @@ std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice
                                                    : fused::make_trainer(spec, choice.threads);
 }
 
+std::string arithmetic_of(const BackendChoice& choice, const ModelSpec& spec, ModelRole role,
+                          const Script& loss, std::size_t most_rows) {
+  if (role == ModelRole::acting) {
+    return uses_torch(choice, acting_model(spec)) ? torch_module().arithmetic_of(choice)
+                                                  : fused::actor_arithmetic();
+  }
+  return uses_torch(choice, spec) || !loss.empty() ? torch_module().arithmetic_of(choice)
+                                                   : fused::trainer_arithmetic(spec, most_rows);
+}
+
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {
   return loss.empty() ? nullptr : torch_module().make_postprocessor(loss);
 }

@@ -1,7 +1,10 @@
 // Makes models on the back end that suits them. LibTorch is loaded on first need.
 #pragma once
 
+#include <cstdint>
+#include <limits>
 #include <memory>
+#include <string>
 
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
@@ -20,6 +23,16 @@ std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice
 
 /// True if LibTorch is what runs this model. Throws InputError if the choice cannot run it at all.
 bool uses_torch(const BackendChoice& choice, const ModelSpec& spec);
+
+/// Whether a model runs in an Actor or in a Trainer.
+enum class ModelRole : std::uint8_t { acting, learning };
+
+/// Names, for users, the kind of arithmetic that this process uses for a model. CPUs with equal
+/// names give equal bits, but a GPU may differ even from itself. A trainer's kind also depends on
+/// its `loss` and on the most rows that it is given at a time. Throws as make_actor does.
+std::string arithmetic_of(const BackendChoice& choice, const ModelSpec& spec, ModelRole role,
+                          const Script& loss = {},
+                          std::size_t most_rows = std::numeric_limits<std::size_t>::max());
 
 /// The address of something that the LibTorch module exports.
 const void* torch_symbol(const char* name);

@@ -99,6 +99,26 @@ TEST_CASE("a GPU that is not there is never replaced by the CPU") {
   }
 }
 
+TEST_CASE("the arithmetic is named after the back end that would run the model") {
+  const std::string own = arithmetic_of({}, kSmallModel, ModelRole::acting);
+  CHECK_THAT(own, says("rollq's"));
+  CHECK(arithmetic_of({}, kSmallModel, ModelRole::learning) == own);
+  if (torch_choices().empty()) return;
+
+  const std::string of_torch = arithmetic_of(kTorchOnCpu, kSmallModel, ModelRole::acting);
+  CHECK_THAT(of_torch, says("LibTorch 2."));
+  // A shared critic and a user's loss send only the trainer to LibTorch.
+  ModelSpec shared = kSmallModel;
+  shared.critic = shared.shared_critic = true;
+  CHECK(arithmetic_of({}, shared, ModelRole::acting) == own);
+  CHECK(arithmetic_of({}, shared, ModelRole::learning) == of_torch);
+  const Script loss{"loss.py", Column(DType::u8, {1})};
+  CHECK(arithmetic_of({}, kSmallModel, ModelRole::acting, loss) == own);
+  CHECK(arithmetic_of({}, kSmallModel, ModelRole::learning, loss) == of_torch);
+  CHECK_THROWS_WITH(arithmetic_of({.gpu = 256}, kSmallModel, ModelRole::acting),
+                    says("cannot use GPU 256"));
+}
+
 TEST_CASE("the fused back end refuses a GPU") {
   check_refused<InputError>({Backend::fused, 0}, {R"(train.backend = "torch")"});
 }

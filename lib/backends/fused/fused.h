@@ -18,4 +18,10 @@ std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const std::string& inst
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, int threads,
                                       const std::string& instruction_set = "");
 
+/// Names for users, which are equal wherever the bits are. `most_rows` is the most that the trainer
+/// is given at a time.
+std::string actor_arithmetic(const std::string& instruction_set = "");
+std::string trainer_arithmetic(const ModelSpec& spec, std::size_t most_rows,
+                               const std::string& instruction_set = "");
+
 }  // namespace rollq::fused

@@ -36,7 +36,8 @@ namespace rollq::fused::HWY_NAMESPACE {
 #include "lib/backends/fused/matrix-inl.h"
 #include "lib/backends/fused/optimizer-inl.h"
 
-constexpr Kernels kKernels{.multiply = multiply,
+constexpr Kernels kKernels{.has_fma = HWY_NATIVE_FMA != 0,
+                           .multiply = multiply,
                            .activate = activate_panel,
                            .backward = backward_panel,
                            .project = project,

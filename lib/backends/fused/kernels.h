@@ -95,6 +95,8 @@ struct AdamArrays {
 struct Kernels {
   /// Whether a trainer may give its wide layers to the tile units.
   bool has_amx = false;
+  /// Whether a multiply-add is rounded once. All tables that agree in this give the same bits.
+  bool has_fma = false;
 
   void (*multiply)(const Product& product);
   /// These two finish a whole panel of sums that were worked out elsewhere, as Finish describes.

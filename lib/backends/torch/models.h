@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
@@ -18,5 +19,6 @@ Columns read_script_model(ModelSpec& spec);
 StateDict script_state_dict(const ModelSpec& spec, const Columns& weights);
 std::unique_ptr<Postprocessor> make_postprocessor(const Script& script);
 DeviceUse device_use();
+std::string arithmetic_of(const BackendChoice& choice);
 
 }  // namespace rollq::nn

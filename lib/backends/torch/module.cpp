@@ -8,4 +8,5 @@ extern "C" [[gnu::visibility("default")]] const rollq::TorchModule kRollqTorchMo
     .read_script_model = rollq::nn::read_script_model,
     .script_state_dict = rollq::nn::script_state_dict,
     .make_postprocessor = rollq::nn::make_postprocessor,
-    .device_use = rollq::nn::device_use};
+    .device_use = rollq::nn::device_use,
+    .arithmetic_of = rollq::nn::arithmetic_of};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "lib/model/actor.h"
 #include "lib/model/backend_choice.h"
@@ -22,6 +23,7 @@ struct TorchModule {
   /// Null if the text defines no postprocess.
   std::unique_ptr<Postprocessor> (*make_postprocessor)(const Script& script);
   DeviceUse (*device_use)();
+  std::string (*arithmetic_of)(const BackendChoice& choice);
 };
 
 /// The name of the TorchModule that the module exports.
