@@ -42,6 +42,18 @@ if(ROLLQ_SANITIZE MATCHES thread)
   set_source_files_properties(backends/fused/allocation_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
 endif()
 
+# Nothing that decides a job's weights may depend on the system's libm.
+foreach(name core env hosted model job batch fused rollout algorithms datasets jobfile drivers
+             learner_parts)
+  list(APPEND deciding_libraries $<TARGET_FILE:rollq_${name}>)
+endforeach()
+add_test(NAME libm_imports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DLIBRARIES=${deciding_libraries}"
+                                   -P ${CMAKE_CURRENT_SOURCE_DIR}/libm_imports.cmake)
+
+add_executable(short_job_hashes neon/main.cpp algorithms/short_jobs.cpp algorithms/training_loop.cpp)
+target_link_libraries(short_job_hashes PRIVATE rollq_algorithms rollq_jobfile rollq_backends)
+target_compile_options(short_job_hashes PRIVATE -O0)
+
 rollq_library(fuzz_targets tests/fuzz/targets PUBLIC rollq_studies rollq_backends)
 target_compile_options(rollq_fuzz_targets PRIVATE -O0)
 rollq_tests(fuzz rollq_fuzz_targets)

@@ -1,9 +1,9 @@
 #include "lib/batch/advantages.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lib/batch/vtrace.h"
+#include "lib/core/portable_math.h"
 #include "lib/core/statistics.h"
 
 namespace rollq {
@@ -58,11 +58,11 @@ void stage_standardized(Trainer& trainer, const Columns& terms) {
 
 Importance importance(std::span<const float> proximal_log_probs,
                       std::span<const float> behaviour_log_probs) {
-  const float limit = std::log(kMaxImportanceWeight);
+  const float limit = portable::log(kMaxImportanceWeight);
   Importance result{std::vector<float>(proximal_log_probs.size())};
   for (std::size_t i = 0; i < result.weights.size(); ++i) {
     const float log_weight = std::min(proximal_log_probs[i] - behaviour_log_probs[i], limit);
-    result.weights[i] = std::exp(log_weight);
+    result.weights[i] = portable::exp(log_weight);
     result.kl += result.weights[i] - 1 - log_weight;
   }
   result.kl /= static_cast<double>(result.weights.size());

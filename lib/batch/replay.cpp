@@ -7,6 +7,7 @@
 
 #include "lib/batch/rows.h"
 #include "lib/core/memory.h"
+#include "lib/core/portable_math.h"
 
 namespace rollq {
 namespace {
@@ -32,13 +33,13 @@ float priority_of(float error, double exponent) {
   constexpr float kLittle = 1e-6F;
   // An error that is not finite ends the job at the end of its update, and must not derail a draw.
   const float size = std::isfinite(error) ? std::abs(error) : 0;
-  return std::pow(size + kLittle, static_cast<float>(exponent));
+  return portable::pow(size + kLittle, static_cast<float>(exponent));
 }
 
 void to_importance_weights(std::span<float> priorities, double correction) {
   const float least = std::ranges::min(priorities);
   for (float& priority : priorities) {
-    priority = std::pow(least / priority, static_cast<float>(correction));
+    priority = portable::pow(least / priority, static_cast<float>(correction));
   }
 }
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "lib/core/portable_math.h"
+
 namespace rollq {
 
 std::uint64_t derive_key(std::uint64_t seed, Purpose purpose, std::uint64_t a, std::uint64_t b) {
@@ -18,8 +20,8 @@ RandomStream::RandomStream(std::uint64_t key, std::uint64_t position)
 
 double RandomStream::normal() {
   // Box-Muller, without keeping the second value, so that the position is the whole state.
-  const double radius = std::sqrt(-2 * std::log(uniform()));
-  return radius * std::cos(2 * std::numbers::pi * uniform());
+  const double radius = std::sqrt(-2 * portable::log(uniform()));
+  return radius * portable::cos(2 * std::numbers::pi * uniform());
 }
 
 void RandomStream::refill() {

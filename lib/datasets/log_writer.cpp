@@ -8,6 +8,7 @@
 
 #include "lib/batch/returns.h"
 #include "lib/batch/rows.h"
+#include "lib/core/portable_math.h"
 #include "lib/datasets/column_map.h"
 #include "lib/datasets/packed_column.h"
 #include "lib/datasets/seat_note.h"
@@ -149,7 +150,7 @@ class BatchWriter {
     put_column<float>("action_logp", row::kLogProb);
     const auto log_probs = rows_.get<float>(row::kLogProb);
     put_each("action_prob",
-             [&](std::size_t i) { put_real(text_, std::exp(double{log_probs[i]})); });
+             [&](std::size_t i) { put_real(text_, portable::exp(double{log_probs[i]})); });
     put_column<std::int64_t>("eps_id", row::kEpisode);
     put_column<std::int32_t>("agent_index", row::kAgent);
     if (writes_steps_)

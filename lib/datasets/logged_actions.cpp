@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 #include "lib/core/text.h"
 
 namespace rollq::logs {
@@ -213,7 +214,7 @@ void normalize(StagedLog& log, const FlatSpace& space, std::span<const ActionSou
     const ActionUnits logged(sources[column].low, sources[column].high);
     const ActionUnits own(space.low[i], space.high[i]);
     if (logged == own) continue;
-    const auto stretch = static_cast<float>(std::log(own.reach / logged.reach));
+    const auto stretch = static_cast<float>(portable::log(own.reach / logged.reach));
     const bool is_watched = !log.has_drawn_actions && std::isfinite(space.high[i] - space.low[i]);
     for (std::size_t row = 0; row < log.rows(); ++row) {
       float& action = actions[row * log.action_size + column];

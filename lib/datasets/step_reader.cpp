@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 #include "lib/core/text.h"
 
 namespace rollq::logs {
@@ -248,7 +249,7 @@ float StepReader::read_log_prob() {
                                      "data.columns.probability");
     return 0;
   }
-  const double log_prob = logarithm ? *logarithm : std::log(*chance);
+  const double log_prob = logarithm ? *logarithm : portable::log(*chance);
   if (!fits_float(log_prob)) {
     note_fault(part, fault,
                logarithm ? "{} is impossible for the log-probability of an action that was taken"
@@ -258,7 +259,7 @@ float StepReader::read_log_prob() {
   }
   if (chance && logarithm) {
     // The slack allows for two decimals, and a 32-bit probability may have underflowed.
-    const double expected = std::exp(log_prob);
+    const double expected = portable::exp(log_prob);
     const bool agrees = (*chance > 0 || (*chance == 0 && expected < 1e-37)) &&
                         std::abs(*chance - expected) <= 0.006 + 0.006 * expected;
     if (!agrees) {

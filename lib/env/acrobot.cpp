@@ -2,6 +2,7 @@
 // length above the pivot: Sutton and Barto (1998), section 11.3, in one Runge-Kutta step.
 #include <numbers>
 
+#include "lib/core/portable_math.h"
 #include "lib/env/rules_group.h"
 
 namespace rollq {
@@ -32,13 +33,14 @@ struct Acrobot {
   /// and its centre of mass halfway along, which gives the numbers here.
   static State rates(const State& state, double torque) {
     const auto [shoulder, elbow, shoulder_spin, elbow_spin] = state;
-    const double m11 = 3.5 + std::cos(elbow);
-    const double m12 = 1.25 + 0.5 * std::cos(elbow);
+    const portable::SinCos bend = portable::sin_cos(elbow);
+    const double m11 = 3.5 + bend.cos;
+    const double m12 = 1.25 + 0.5 * bend.cos;
     const double m22 = 1.25;
-    const double coupling = 0.5 * std::sin(elbow);
-    const double outer_weight = 0.5 * kGravity * std::sin(shoulder + elbow);
+    const double coupling = 0.5 * bend.sin;
+    const double outer_weight = 0.5 * kGravity * portable::sin(shoulder + elbow);
     const double f1 = coupling * elbow_spin * (elbow_spin + 2 * shoulder_spin) -
-                      1.5 * kGravity * std::sin(shoulder) - outer_weight;
+                      1.5 * kGravity * portable::sin(shoulder) - outer_weight;
     const double f2 = torque - coupling * shoulder_spin * shoulder_spin - outer_weight;
     const double determinant = m11 * m22 - m12 * m12;
     return {shoulder_spin, elbow_spin, (m22 * f1 - m12 * f2) / determinant,
@@ -64,14 +66,15 @@ struct Acrobot {
     elbow = std::remainder(elbow, 2 * std::numbers::pi);
     shoulder_spin = std::clamp(shoulder_spin, -kMaxShoulderSpin, kMaxShoulderSpin);
     elbow_spin = std::clamp(elbow_spin, -kMaxElbowSpin, kMaxElbowSpin);
-    const bool high_enough = -std::cos(shoulder) - std::cos(shoulder + elbow) > 1;
+    const bool high_enough = -portable::cos(shoulder) - portable::cos(shoulder + elbow) > 1;
     return {high_enough ? 0.0 : -1.0, high_enough};
   }
 
   static auto observe(const State& state) {
     const auto [shoulder, elbow, shoulder_spin, elbow_spin] = state;
-    return floats(std::cos(shoulder), std::sin(shoulder), std::cos(elbow), std::sin(elbow),
-                  shoulder_spin, elbow_spin);
+    const portable::SinCos swing = portable::sin_cos(shoulder);
+    const portable::SinCos bend = portable::sin_cos(elbow);
+    return floats(swing.cos, swing.sin, bend.cos, bend.sin, shoulder_spin, elbow_spin);
   }
 };
 

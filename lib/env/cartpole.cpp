@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "lib/core/portable_math.h"
 #include "lib/env/rules_group.h"
 
 namespace rollq {
@@ -37,8 +38,7 @@ struct CartPole {
   static Outcome advance(State& state, std::int32_t action) {
     constexpr double kPoleShare = kPoleMass / kTotalMass;
     auto& [position, velocity, angle, spin] = state;
-    const double sine = std::sin(angle);
-    const double cosine = std::cos(angle);
+    const auto [sine, cosine] = portable::sin_cos(angle);
     const double drive =
         (2 * action - 1) * (kPush / kTotalMass) + kPoleShare * kHalfLength * spin * spin * sine;
     const double spin_rate = (kGravity * sine - drive * cosine) /

@@ -1,4 +1,5 @@
 // A car too weak to climb out of a valley without swinging first: Moore (1990).
+#include "lib/core/portable_math.h"
 #include "lib/env/rules_group.h"
 
 namespace rollq {
@@ -21,7 +22,7 @@ struct Valley {
   /// Returns whether the car has reached `goal`.
   static bool drive(State& state, double thrust, double goal) {
     auto& [position, velocity] = state;
-    const double slope = 0.0025 * std::cos(3 * position);
+    const double slope = 0.0025 * portable::cos(3 * position);
     velocity = std::clamp(velocity + (thrust - slope), -kMaxSpeed, kMaxSpeed);
     position = std::clamp(position + velocity, kLeftWall, kRightEnd);
     if (position == kLeftWall) velocity = std::max(velocity, 0.0);

@@ -1,6 +1,7 @@
 // A uniform rod of unit mass and length, to be swung upright and held there by a weak motor.
 #include <numbers>
 
+#include "lib/core/portable_math.h"
 #include "lib/env/rules_group.h"
 
 namespace rollq {
@@ -28,7 +29,7 @@ struct Pendulum {
     const double torque = std::clamp<double>(action[0], -kMaxTorque, kMaxTorque);
     const double cost = angle * angle + 0.1 * spin * spin + 0.001 * torque * torque;
     // The rod's moment of inertia about its end is 1/3, and its weight acts halfway along.
-    const double spin_rate = 3 * (0.5 * kGravity * std::sin(angle) + torque);
+    const double spin_rate = 3 * (0.5 * kGravity * portable::sin(angle) + torque);
     spin = std::clamp(spin + kSeconds * spin_rate, -kMaxSpin, kMaxSpin);
     angle += kSeconds * spin;
     if (std::abs(angle) > std::numbers::pi) angle -= std::copysign(2 * std::numbers::pi, angle);
@@ -36,7 +37,8 @@ struct Pendulum {
   }
 
   static auto observe(const State& state) {
-    return floats(std::cos(state[0]), std::sin(state[0]), state[1]);
+    const auto [sine, cosine] = portable::sin_cos(state[0]);
+    return floats(cosine, sine, state[1]);
   }
 };
 

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <numeric>
 
+#include "lib/core/portable_math.h"
 #include "lib/model/policy.h"
 
 namespace rollq {
@@ -164,7 +164,7 @@ void change_outputs(Policy& policy, const Seat& learnt, const Seat& seat) {
     const std::span<float> log_std = policy.weights.add<float>("actor.log_std", old.shape());
     for (std::size_t i = 0; const NewOutput& output : std::span(outputs).last(log_std.size())) {
       log_std[i++] = old.as<float>()[output.first - model.mask_size()] +
-                     static_cast<float>(std::log(output.factor));
+                     static_cast<float>(portable::log(output.factor));
     }
   }
   const auto state_value = static_cast<std::size_t>(model.outputs());

@@ -1,9 +1,9 @@
 // Chooses epsilon-greedily among action values.
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 #include "lib/model/finite.h"
 #include "lib/model/scores.h"
 
@@ -25,9 +25,10 @@ std::int32_t choose_epsilon_greedy(const HeadInput& in, std::span<float> /*actio
   }
   const double share = exploration / static_cast<double>(allowed);
   // The probability does not depend on the values, and a broken model must still show in it.
-  log_prob += all_finite(values)
-                  ? static_cast<float>(std::log(chosen == best ? 1 - exploration + share : share))
-                  : std::numeric_limits<float>::quiet_NaN();
+  log_prob +=
+      all_finite(values)
+          ? static_cast<float>(portable::log(chosen == best ? 1 - exploration + share : share))
+          : std::numeric_limits<float>::quiet_NaN();
   return static_cast<std::int32_t>(chosen);
 }
 

@@ -1,8 +1,8 @@
 // Draws a choice from the softmax of its logits.
 #include <algorithm>
-#include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 #include "lib/model/distribution.h"
 
 namespace rollq {
@@ -24,7 +24,7 @@ std::int32_t choose_categorical(const HeadInput& in, std::span<float> /*action*/
   const std::size_t best = likeliest(logits, mask);
   const auto odds = [&](std::size_t i) {
     if (!mask.empty() && mask[i] == 0) return 0.0F;
-    return i == best ? 1.0F : std::exp(logits[i] - logits[best]);
+    return i == best ? 1.0F : portable::exp(logits[i] - logits[best]);
   };
   float total = 0;
   for (std::size_t i = 0; i < logits.size(); ++i) total += odds(i);
@@ -38,7 +38,7 @@ std::int32_t choose_categorical(const HeadInput& in, std::span<float> /*action*/
     left -= odds(i);
     if (left < 0) chosen = i;
   }
-  log_prob += logits[chosen] - logits[best] - std::log(total);
+  log_prob += logits[chosen] - logits[best] - portable::log(total);
   return static_cast<std::int32_t>(chosen);
 }
 

@@ -1,7 +1,7 @@
 // Acts with tanh of the outputs, and explores by adding Gaussian noise (Lillicrap et al. 2016).
 #include <algorithm>
-#include <cmath>
 
+#include "lib/core/portable_math.h"
 #include "lib/model/distribution.h"
 
 namespace rollq {
@@ -13,8 +13,8 @@ std::int32_t choose_deterministic(const HeadInput& in, std::span<float> action, 
   const bool is_uniform = explores && in.random->uniform() < in.exploration;
   double own = 0;
   for (std::size_t i = 0; i < action.size(); ++i) {
-    const double mean = std::tanh(in.scores[i]);
-    const double deviation = std::exp(in.log_std[i]);
+    const double mean = portable::tanh(in.scores[i]);
+    const double deviation = portable::exp(in.log_std[i]);
     double noise = 0;
     if (in.random != nullptr) {
       noise = is_uniform ? (in.random->uniform(-1, 1) - mean) / deviation : in.random->normal();

@@ -1,9 +1,9 @@
 #include "lib/model/scores.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 
 namespace rollq {
 namespace {
@@ -12,7 +12,7 @@ void to_softmax(std::span<float> logits, std::size_t best) {
   const float highest = logits[best];
   float total = 0;
   for (float& logit : logits) {
-    logit = logit == kMaskedLogit ? 0 : std::exp(logit - highest);
+    logit = logit == kMaskedLogit ? 0 : portable::exp(logit - highest);
     total += logit;
   }
   for (float& odds : logits) odds /= total;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "lib/core/portable_math.h"
+
 namespace rollq {
 namespace {
 
@@ -32,29 +34,29 @@ const Distribution kSquashed{
     .description = ", squashed", .is_tanh = true, .scores_each = 2, .choose = choose_squashed};
 
 double mixed_with_uniform(double log_prob, double exploration, std::size_t size) {
-  const double own = std::log1p(-exploration) + log_prob;
-  const double uniform = std::log(exploration) - static_cast<double>(size) * std::numbers::ln2;
-  return std::max(own, uniform) + std::log1p(std::exp(-std::abs(own - uniform)));
+  const double own = portable::log1p(-exploration) + log_prob;
+  const double uniform = portable::log(exploration) - static_cast<double>(size) * std::numbers::ln2;
+  return std::max(own, uniform) + portable::log1p(portable::exp(-std::abs(own - uniform)));
 }
 
 SquashedGaussian::SquashedGaussian(float mean, float log_std)
     : mean_(mean),
       log_std_(std::clamp(log_std, kMinLogStd, kMaxLogStd)),
-      deviation_(std::exp(log_std_)),
+      deviation_(portable::exp(log_std_)),
       limited_(log_std < kMinLogStd || log_std > kMaxLogStd) {}
 
 SquashedDraw SquashedGaussian::draw(double noise) const {
   const double raw = mean_ + deviation_ * noise;
   // log(1 - tanh^2), in a form that stays finite where tanh rounds to 1.
   const double log_stretch =
-      2 * (std::numbers::ln2 - std::abs(raw) - std::log1p(std::exp(-2 * std::abs(raw))));
+      2 * (std::numbers::ln2 - std::abs(raw) - portable::log1p(portable::exp(-2 * std::abs(raw))));
   return {.noise = noise,
-          .action = std::tanh(raw),
+          .action = portable::tanh(raw),
           .log_prob = -0.5 * noise * noise - log_std_ - kHalfLogTwoPi - log_stretch};
 }
 
 double SquashedGaussian::noise_for(double action) const {
-  return (std::atanh(action) - mean_) / deviation_;
+  return (portable::atanh(action) - mean_) / deviation_;
 }
 
 SquashedGrads SquashedGaussian::grads(const SquashedDraw& draw, double by_action,

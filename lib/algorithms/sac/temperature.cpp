@@ -3,15 +3,17 @@
 #include <array>
 #include <cmath>
 
+#include "lib/core/portable_math.h"
+
 namespace rollq {
 
 Temperature::Temperature(const TemperatureSettings& settings, int action_size)
     : settings_(settings),
       target_entropy_(settings.target_entropy.value_or(-action_size)),
-      state_{.logarithm = std::log(settings.temperature)} {}
+      state_{.logarithm = portable::log(settings.temperature)} {}
 
 double Temperature::value() const {
-  return settings_.is_tuned ? std::exp(state_.logarithm) : settings_.temperature;
+  return settings_.is_tuned ? portable::exp(state_.logarithm) : settings_.temperature;
 }
 
 void Temperature::tune(double entropy, const AdamStep& step) {
@@ -21,7 +23,7 @@ void Temperature::tune(double entropy, const AdamStep& step) {
   state_.mean += (1 - step.beta1) * (gradient - state_.mean);
   state_.mean_square += (1 - step.beta2) * (gradient * gradient - state_.mean_square);
   const auto unbiased = [&](double moment, double beta) {
-    return moment / (1 - std::pow(beta, static_cast<double>(state_.steps)));
+    return moment / (1 - portable::pow(beta, static_cast<double>(state_.steps)));
   };
   state_.logarithm -= step.lr * unbiased(state_.mean, step.beta1) /
                       (std::sqrt(unbiased(state_.mean_square, step.beta2)) + step.epsilon);

@@ -4,12 +4,12 @@
 //   2. Each critic moves towards r + discount * min Q_target(s', a').
 //   3. In every policy_delay-th step, the actor climbs the first critic and all targets move by
 //   tau.
-#include <cmath>
 #include <numeric>
 
 #include "lib/algorithms/actor_critic.h"
 #include "lib/algorithms/twin_critics.h"
 #include "lib/backends/backend.h"
+#include "lib/core/portable_math.h"
 
 namespace rollq {
 namespace {
@@ -65,7 +65,7 @@ class Td3Update final : public ActorCriticUpdate {
     for (float& action : actions_) {
       const double noise = std::clamp(td3_.target_noise * random.normal(), -td3_.target_noise_clip,
                                       td3_.target_noise_clip);
-      action = static_cast<float>(std::clamp(std::tanh(action) + noise, -1.0, 1.0));
+      action = static_cast<float>(std::clamp(portable::tanh(action) + noise, -1.0, 1.0));
     }
     const std::span<const float> later = critics_.target_values(step.drawn, actions_);
     for (const std::size_t row : rows_) {
@@ -77,7 +77,7 @@ class Td3Update final : public ActorCriticUpdate {
   /// Takes a step on the mean of -Q1(s, tanh(actor(s))).
   void train_actor(const GradientStep& step) {
     actor_->forward({.scores = actions_});
-    for (float& action : actions_) action = std::tanh(action);
+    for (float& action : actions_) action = portable::tanh(action);
     const auto [values, by_action] =
         critics_.differentiate(step.drawn, actions_, TwinCritics::Climbed::first);
     for (std::size_t i = 0; i < actions_.size(); ++i) {
@@ -112,7 +112,7 @@ class Td3 final : public ReplayActorCritic {
   Td3(const JobSettings& job, const Seat& seat, const BackendChoice& backend,
       const ReplaySettings& replay, double tau, const Td3Settings& td3)
       : ReplayActorCritic(job, seat, replay),
-        log_noise_(static_cast<float>(std::log(td3.exploration_noise))) {
+        log_noise_(static_cast<float>(portable::log(td3.exploration_noise))) {
     use(std::make_unique<Td3Update>(model(), backend, replay.minibatch, tau, td3));
   }
 

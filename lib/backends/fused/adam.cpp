@@ -5,13 +5,14 @@
 #include <limits>
 
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 
 namespace rollq::fused {
 namespace {
 
 AdamFactors factors_for(const AdamStep& step, std::int64_t number, double norm) {
   const auto unbiased = [&](double beta) {
-    return 1 - std::pow(beta, static_cast<double>(number));
+    return 1 - portable::pow(beta, static_cast<double>(number));
   };
   const double room = step.max_gradient_norm / (norm + 1e-6);
   const bool unlimited = step.max_gradient_norm <= 0 || room > 1;

@@ -62,7 +62,7 @@ inline void score_gaussian(const HeadTile& tile, const float* log_std, const Sco
     store(splat(log_normalizer + 0.5F * static_cast<float>(tile.outputs)), out.entropy + s);
   }
   for (std::size_t o = 0; o < tile.outputs; ++o) {
-    const Vector precision = splat(std::exp(-log_std[o]));
+    const Vector precision = splat(portable::exp(-log_std[o]));
     float* row = tile.values.row(o);
     for (std::size_t s = 0; s < tile.samples; s += kLanes) {
       const Vector noise = hn::Mul(load(row + s), precision);
@@ -78,16 +78,16 @@ inline void score_gaussian(const HeadTile& tile, const float* log_std, const Sco
 inline void gaussian_backward(const HeadTile& tile, const float* log_std, const ScoreGrads& grads,
                               float* log_std_gradient) {
   for (std::size_t o = 0; o < tile.outputs; ++o) {
-    const Vector precision = splat(std::exp(-log_std[o]));
+    const Vector precision = splat(portable::exp(-log_std[o]));
     float* row = tile.values.row(o);
-    Vector sum = zeros();
+    LineSum sum;
     for (std::size_t s = 0; s < tile.samples; s += kLanes) {
       const Vector noise = load(row + s);
       const Vector grad = load(grads.log_prob + s);
       store(hn::Mul(grad, hn::Mul(noise, precision)), row + s);
       const Vector by_log_std = hn::Mul(grad, hn::MulSub(noise, noise, splat(1)));
-      sum = hn::Add(sum, keep_first(tile.samples - s, by_log_std));
+      sum.add(s, keep_first(tile.samples - s, by_log_std));
     }
-    log_std_gradient[o] += sum_of(sum) + grads.entropy * static_cast<float>(tile.samples);
+    log_std_gradient[o] += sum.total() + grads.entropy * static_cast<float>(tile.samples);
   }
 }

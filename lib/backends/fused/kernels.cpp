@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <bit>
+#include <cstdlib>
 #include <limits>
 #include <numbers>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "lib/backends/fused/floats.h"
 #include "lib/backends/fused/fused.h"
 #include "lib/core/error.h"
+#include "lib/core/portable_math.h"
 
 // Other targets add compile time and no speed, or have vectors that cannot be kept in arrays.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_BASELINE_TARGETS))
@@ -20,8 +22,6 @@
 #define HWY_TARGET_INCLUDE "lib/backends/fused/kernels.cpp"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
 #include <hwy/highway.h>
-
-#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace rollq::fused::HWY_NAMESPACE {
@@ -113,13 +113,19 @@ std::vector<std::string> instruction_sets() {
 }
 
 const Kernels& kernels_for(const std::string& instruction_set) {
+  const char* const variable = std::getenv(kInstructionSetVariable);
+  const bool is_preset = instruction_set.empty() && variable != nullptr;
+  const std::string wanted = is_preset ? variable : instruction_set;
   std::string known;
   for (const auto& [name, kernels] : usable_sets()) {
-    if (instruction_set.empty() || instruction_set == name) return kernels;
+    if (wanted.empty() || wanted == name) return kernels;
     known += (known.empty() ? "" : ", ") + name;
   }
-  throw InputError("this build and processor have no instruction set '" + instruction_set +
-                   "'; choose one of " + known);
+  const std::string problem =
+      "this build and processor have no instruction set '" + wanted + "'; choose one of " + known;
+  // A bad variable is the fault of this machine, and not of the job.
+  if (is_preset) throw Error(kInstructionSetVariable + (": " + problem));
+  throw InputError(problem);
 }
 
 }  // namespace rollq::fused

@@ -1,7 +1,8 @@
 // The vector code, as one table of functions for each instruction set.
 //
 // Unless a kernel says otherwise, every row starts on a cache line and may be read and written up
-// to the end of its last line. Every kernel passes NaN on.
+// to the end of its last line. Every kernel passes NaN on, and adds in an order that does not
+// depend on the width of a vector.
 #pragma once
 
 #include <cstddef>
@@ -131,7 +132,8 @@ struct Kernels {
   /// Replaces each value by `scale` times the derivative of (value - target)^2; returns their sum.
   float (*squared_error)(float* values, const float* targets, std::size_t samples, float scale);
 
-  /// Adds the other parts to the first, in order, and returns the sum of its squares.
+  /// Adds the other parts to the first, in order, and returns the sum of its squares. `size`
+  /// is whole lines.
   float (*add_parts)(Matrix parts, std::size_t count, std::size_t size);
   void (*adam)(const AdamFactors& factors, const AdamArrays& arrays, std::size_t size);
   /// Moves each of `to` this share of the way to its `from`.
@@ -141,7 +143,7 @@ struct Kernels {
   double (*saturate)(std::size_t rounds);
 };
 
-/// `instruction_set` is one of instruction_sets(), or empty for the best.
+/// `instruction_set` is one of instruction_sets(), or empty for the default.
 const Kernels& kernels_for(const std::string& instruction_set);
 
 }  // namespace rollq::fused

@@ -21,10 +21,10 @@ HWY_INLINE Objective clipped_objective(Vector ratio, Vector advantage, float cli
 inline void policy_objective(const PolicyGradientLoss& loss, const ObjectiveTerms& terms,
                              const Scores& scores, std::size_t samples, float scale,
                              LossStatistics& sums) {
-  Vector gain = zeros();
-  Vector entropy = zeros();
-  Vector kl = zeros();
-  Vector clipped = zeros();
+  LineSum gain;
+  LineSum entropy;
+  LineSum kl;
+  LineSum clipped;
   for (std::size_t s = 0; s < samples; s += kLanes) {
     const Vector log_prob = load(scores.log_prob + s);
     const Vector advantage = load(terms.advantage + s);
@@ -39,23 +39,23 @@ inline void policy_objective(const PolicyGradientLoss& loss, const ObjectiveTerm
     const std::size_t left = samples - s;
     const Vector change = hn::Sub(ratio, splat(1));
     const Vector beyond = hn::IfThenElseZero(hn::Gt(hn::Abs(change), splat(loss.clip)), splat(1));
-    gain = hn::Add(gain, keep_first(left, hn::Mul(weight, objective.value)));
-    entropy = hn::Add(entropy, keep_first(left, load(scores.entropy + s)));
-    kl = hn::Add(kl, keep_first(left, hn::Sub(change, log_ratio)));
-    clipped = hn::Add(clipped, keep_first(left, beyond));
+    gain.add(s, keep_first(left, hn::Mul(weight, objective.value)));
+    entropy.add(s, keep_first(left, load(scores.entropy + s)));
+    kl.add(s, keep_first(left, hn::Sub(change, log_ratio)));
+    clipped.add(s, keep_first(left, beyond));
   }
-  sums.policy_loss -= sum_of(gain);
-  sums.entropy += sum_of(entropy);
-  sums.kl += sum_of(kl);
-  sums.clip_fraction += sum_of(clipped);
+  sums.policy_loss -= gain.total();
+  sums.entropy += entropy.total();
+  sums.kl += kl.total();
+  sums.clip_fraction += clipped.total();
 }
 
 inline float squared_error(float* values, const float* targets, std::size_t samples, float scale) {
-  Vector sum = zeros();
+  LineSum sum;
   for (std::size_t s = 0; s < samples; s += kLanes) {
     const Vector error = keep_first(samples - s, hn::Sub(load(values + s), load(targets + s)));
     store(hn::Mul(error, splat(2 * scale)), values + s);
-    sum = hn::MulAdd(error, error, sum);
+    sum.add_squares(s, error);
   }
-  return sum_of(sum);
+  return sum.total();
 }

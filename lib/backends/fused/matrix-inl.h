@@ -123,6 +123,6 @@ inline double saturate(std::size_t rounds) {
     for (Vector& sum : sums) sum = hn::MulAdd(sum, factor, factor);
   }
 #pragma GCC unroll 24
-  for (const Vector& sum : sums) opaque = sum_of(sum);
+  for (const Vector& sum : sums) opaque = hn::GetLane(hn::SumOfLanes(kTag, sum));
   return 2.0 * kLanes * kChains * static_cast<double>(rounds);
 }

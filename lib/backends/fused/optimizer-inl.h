@@ -1,14 +1,19 @@
 // Passes over all of a model's parameters.
 
 inline float add_parts(Matrix parts, std::size_t count, std::size_t size) {
-  Vector squares = zeros();
-  for (std::size_t i = 0; i < size; i += kLanes) {
-    Vector sum = load(parts.data + i);
-    for (std::size_t part = 1; part < count; ++part) sum = hn::Add(sum, load(parts.row(part) + i));
-    store(sum, parts.data + i);
-    squares = hn::MulAdd(sum, sum, squares);
+  LineSum squares;
+  for (std::size_t line = 0; line < size; line += kLine) {
+    // Unrolled, each partial sum stays in a register.
+#pragma GCC unroll 4
+    for (std::size_t lane = 0; lane < kLine; lane += kLanes) {
+      const Matrix values = parts.from(0, line + lane);
+      Vector sum = load(values.data);
+      for (std::size_t part = 1; part < count; ++part) sum = hn::Add(sum, load(values.row(part)));
+      store(sum, values.data);
+      squares.add_squares(lane, sum);
+    }
   }
-  return sum_of(squares);
+  return squares.total();
 }
 
 /// The moments of an unused weight would decay into subnormal numbers, which are slow.

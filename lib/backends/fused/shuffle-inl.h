@@ -14,18 +14,17 @@ HWY_INLINE Unzipped unzip(Vector low, Vector high) {
 #endif
 }
 
-/// Lane i holds the dot product of row `first` + i and one of `weights`, added in an order that is
-/// the same for all i, and for any number of Rows.
+/// As dot_rows, but takes from each line only the vector that starts at `lane`.
 template <std::size_t Rows>
-HWY_INLINE Vector dot_rows(const ConstPanels& in, std::size_t first, const ConstPanels& weights,
-                           std::size_t output) {
+HWY_INLINE Vector dot_lanes(const ConstPanels& in, std::size_t first, const ConstPanels& weights,
+                            std::size_t output, std::size_t lane) {
   Vector sums[Rows];
 #pragma GCC unroll 16
   for (Vector& sum : sums) sum = zeros();
   for (std::size_t panel = 0; panel < in.columns; panel += kPanel) {
     const ConstMatrix rows = in.from(first, panel);
     const float* factors = weights.from(output, panel).data;
-    for (std::size_t c = 0; c < std::min(kPanel, in.columns - panel); c += kLanes) {
+    for (std::size_t c = lane; c < std::min(kPanel, whole_lines(in.columns) - panel); c += kLine) {
       const Vector factor = load(factors + c);
 #pragma GCC unroll 16
       for (std::size_t r = 0; r < Rows; ++r) {
@@ -45,6 +44,23 @@ HWY_INLINE Vector dot_rows(const ConstPanels& in, std::size_t first, const Const
   return sums[0];
 }
 
+/// Lane i holds the dot product of row `first` + i and one of `weights`. Column c goes to partial
+/// sum c mod kLine, and then neighbours are added in pairs until one sum is left. That order is the
+/// same for all i, for any number of Rows, and for any width of vector.
+template <std::size_t Rows>
+HWY_INLINE Vector dot_rows(const ConstPanels& in, std::size_t first, const ConstPanels& weights,
+                           std::size_t output) {
+  Vector sums[kLine / kLanes];
+#pragma GCC unroll 1
+  for (std::size_t lane = 0; lane < kLine; lane += kLanes) {
+    sums[lane / kLanes] = dot_lanes<Rows>(in, first, weights, output, lane);
+  }
+  for (std::size_t pairs = kLine / kLanes / 2; pairs > 0; pairs /= 2) {
+    for (std::size_t i = 0; i < pairs; ++i) sums[i] = hn::Add(sums[2 * i], sums[2 * i + 1]);
+  }
+  return sums[0];
+}
+
 inline void project(const ConstPanels& in, const ConstPanels& weights, const float* bias,
                     const HeadTile& out) {
   constexpr std::size_t kFew = std::clamp<std::size_t>(kLanes / 2, 1, 4);
@@ -59,11 +75,11 @@ inline void project(const ConstPanels& in, const ConstPanels& weights, const flo
 
 inline void add_output_sums(const HeadTile& tile, float* sums) {
   for (std::size_t o = 0; o < tile.outputs; ++o) {
-    Vector sum = zeros();
+    LineSum sum;
     for (std::size_t s = 0; s < tile.samples; s += kLanes) {
-      sum = hn::Add(sum, keep_first(tile.samples - s, load(tile.values.row(o) + s)));
+      sum.add(s, keep_first(tile.samples - s, load(tile.values.row(o) + s)));
     }
-    sums[o] += sum_of(sum);
+    sums[o] += sum.total();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/core/portable_math.h"
 #include "lib/model/scores.h"
 
 namespace rollq::fused {
@@ -37,11 +38,11 @@ class TemporalDifference::Sample {
     for (std::size_t i = 0; i < choices_; ++i) {
       // Subnormal numbers would slow the whole backward pass.
       const float exponent = (*this)[i] - highest;
-      (*this)[i] = !allows(i) || exponent < kLowestExponent ? 0 : std::exp(exponent);
+      (*this)[i] = !allows(i) || exponent < kLowestExponent ? 0 : portable::exp(exponent);
       total += (*this)[i];
     }
     for (std::size_t i = 0; i < choices_; ++i) (*this)[i] /= total;
-    return behind + std::log(total);
+    return behind + portable::log(total);
   }
 
  private:

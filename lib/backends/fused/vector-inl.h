@@ -1,7 +1,9 @@
 // What all kernels share. Like every *-inl.h here, this is a part of kernels.cpp, which includes it
 // once for each instruction set, inside that set's namespace.
 //
-// Min and Max treat NaN differently on each processor, so kernels compare and select instead.
+// Every instruction set must give the same bits. So kernels use only operations whose results
+// IEEE 754 fixes, and add across lanes only as LineSum and dot_rows do. Min and Max treat NaN
+// differently on each processor, so kernels compare and select instead.
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -17,7 +19,37 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
 HWY_INLINE Vector zeros() { return hn::Zero(kTag); }
 HWY_INLINE Vector load(const float* from) { return hn::Load(kTag, from); }
 HWY_INLINE void store(Vector values, float* to) { hn::Store(values, kTag, to); }
-HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(kTag, values)); }
+
+/// The sum of a long row. Element i goes to partial sum i mod kLine, however wide a vector is.
+class LineSum {
+ public:
+  HWY_INLINE LineSum() {
+    for (Vector& part : parts_) part = zeros();
+  }
+
+  /// `first` is the index in the row of the vector's first lane.
+  HWY_INLINE void add(std::size_t first, Vector values) {
+    part_at(first) = hn::Add(part_at(first), values);
+  }
+  HWY_INLINE void add_squares(std::size_t first, Vector values) {
+    part_at(first) = hn::MulAdd(values, values, part_at(first));
+  }
+
+  HWY_INLINE float total() const {
+    alignas(kLineBytes) std::array<float, kLine> sums;
+    for (std::size_t i = 0; i < kLine; i += kLanes) store(parts_[i / kLanes], &sums[i]);
+#pragma GCC unroll 4
+    for (std::size_t half = kLine / 2; half > 0; half /= 2) {
+      for (std::size_t i = 0; i < half; ++i) sums[i] += sums[half + i];
+    }
+    return sums[0];
+  }
+
+ private:
+  HWY_INLINE Vector& part_at(std::size_t first) { return parts_[first % kLine / kLanes]; }
+
+  Vector parts_[kLine / kLanes];
+};
 
 /// Zero in all lanes but the first `count`, which may be more than there are.
 HWY_INLINE Vector keep_first(std::size_t count, Vector values) {
@@ -65,5 +97,19 @@ HWY_INLINE Vector exp_of(Vector x) {
                         value);
 }
 
-/// Highway's Log reads NaN as a large number, so a product with zero brings it back.
-HWY_INLINE Vector log_of(Vector x) { return hn::MulAdd(x, zeros(), hn::Log(kTag, x)); }
+/// For an x that is positive and normal, or NaN. Highway's Log may change with its version.
+HWY_INLINE Vector log_of(Vector x) {
+  // x = 2^twos * rest, with rest between sqrt(1/2) and sqrt(2).
+  const IndexTag tag;
+  const auto bits = hn::BitCast(tag, hn::Abs(x));
+  const auto least = hn::Set(tag, std::bit_cast<std::int32_t>(std::numbers::sqrt2_v<float> / 2));
+  const auto twos = hn::ShiftRight<23>(hn::Sub(bits, least));
+  const Vector rest = hn::BitCast(kTag, hn::Sub(bits, hn::ShiftLeft<23>(twos)));
+  // log(rest) = 2 atanh(s), by its Taylor series.
+  const Vector s = hn::Div(hn::Sub(rest, splat(1)), hn::Add(rest, splat(1)));
+  const Vector series = polynomial(hn::Mul(s, s), 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
+  const Vector value =
+      hn::MulAdd(hn::ConvertTo(kTag, twos), splat(std::numbers::ln2_v<float>), hn::Mul(s, series));
+  // NaN has been read as a large number, and a product with zero brings it back.
+  return hn::MulAdd(x, zeros(), value);
+}
