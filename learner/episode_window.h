@@ -20,6 +20,12 @@ class EpisodeWindow {
 
   void add(const Episodes& episodes);
 
+  /// Empties the window, and keeps the counts of the whole run.
+  void clear() {
+    returns_.clear();
+    lengths_.clear();
+  }
+
   bool is_full() const { return returns_.size() == kSize; }
   std::int64_t total() const { return total_; }
   /// In the whole run, those that were truncated by a lane's move, and by a crash or hang.

@@ -1,5 +1,7 @@
 #include "learner/job_process.h"
 
+#include <fmt/ranges.h>
+
 #include "learner/collector.h"
 #include "learner/folder_copy.h"
 #include "learner/log_source.h"
@@ -11,6 +13,7 @@
 #include "lib/hosted/env_source.h"
 #include "lib/job/policies.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/jobfile/task_defaults.h"
 #include "lib/run/replay_blobs.h"
 #include "producer/drivers/requirements.h"
 #include "producer/submission/job_data.h"
@@ -135,13 +138,25 @@ class JobProcess {
     return {std::move(logs), describe};
   }
 
+  /// Runs `fit`, which gives the job's open keys their values. A driver that has asked its workers
+  /// for less than the model now needs is replaced.
+  template <class Fit>
+  void close_keys(JobSettings& settings, Source& source, const Fit& fit) {
+    const bool needed_torch = any_model(settings, acts_with_torch);
+    fit();
+    if (any_model(settings, acts_with_torch) == needed_torch) return;
+    source = {};
+    source = open_rollouts(settings);
+  }
+
   /// Leaves `training` empty if the job ends before its environment has been described.
-  std::optional<Ending> start(std::optional<Training>& training, const JobSettings& settings,
-                              Evaluations& evaluations, const Source& source) {
+  std::optional<Ending> start(std::optional<Training>& training, JobSettings& settings,
+                              Evaluations& evaluations, Source& source) {
     const BackendChoice backend = backend_for(settings.train, assignment_);
     const auto& stored = entry_.status.checkpoints;
     if (const auto from =
             download(stored.empty() ? entry_.job.resume.get() : stored.back()->blob.get())) {
+      close_keys(settings, source, [&] { fit_to_run(settings, *from); });
       if (settings.evaluation.every > 0) evaluations.load_from(*from);
       training.emplace(assignment_.job, settings, backend, *from);
       return std::nullopt;
@@ -154,13 +169,19 @@ class JobProcess {
     }
     const std::variant<EnvSpec, Ending> described = source.describe();
     if (const auto* ending = std::get_if<Ending>(&described)) return *ending;
+    close_keys(settings, source, [&] {
+      const auto chosen =
+          fit_to_spaces(settings, std::get<EnvSpec>(described), init ? &*init : nullptr);
+      if (chosen.empty()) return;
+      reporter_.log(fmt::format("defaults for these spaces: {}", fmt::join(chosen, ", ")));
+    });
     if (init) fit_starting_policies(*init, settings, std::get<EnvSpec>(described));
     training.emplace(assignment_.job, settings, std::get<EnvSpec>(described), backend,
                      init ? &*init : nullptr);
     return std::nullopt;
   }
 
-  Ending train(const JobSettings& settings) {
+  Ending train(JobSettings settings) {
     if (!assignment_.folder.empty()) {
       folder_.emplace(broker_, assignment_.folder / assignment_.job, assignment_.job, settings,
                       reporter_);

@@ -46,7 +46,12 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
       episodes_(from.section(kEpisodesSection)),
       updates_(from.updates),
       steps_(from.steps),
-      seconds_(from.seconds) {}
+      seconds_(from.seconds) {
+  // The returns of an earlier stage of a curriculum must not stop this one.
+  if (parse_stored_job(from.settings, "the checkpoint's job").env.params != settings_.env.params) {
+    episodes_.clear();
+  }
+}
 
 Training::Step Training::learn(Batch batch) {
   Metrics metrics = policies_.update(batch.lessons(), steps_, batch.moments);

@@ -21,12 +21,14 @@ PENDULUM = 'env.id = "Pendulum-v1"\n'
 LOGS = 'data.train = "../log.json"\n'
 REPLAY = "train.learning_starts = 100\ntrain.minibatch = 32\ntrain.replay_ratio = 0.1\n"
 FILTERED = 'model.observation_filter = "mean_std"\n'
+# Continuous actions have defaults of their own, which older builds lack.
+GENERAL = "defaults = 2\n"
 PRIORITIZED = "train.priority_exponent = 0.6\ntrain.n_step = 3\n"
 
 # Each name starts with its algorithm.
 JOBS = {
     "ppo": CARTPOLE,
-    "ppo-continuous": PENDULUM + FILTERED + "train.normalize_rewards = true\n",
+    "ppo-continuous": PENDULUM + FILTERED + "train.normalize_rewards = true\n" + GENERAL,
     "ppo-recurrent": CARTPOLE + 'model.memory = "gru"\n',
     "pg": CARTPOLE,
     "impala": CARTPOLE,

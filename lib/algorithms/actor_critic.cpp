@@ -50,15 +50,15 @@ void ReplayActorCritic::use(std::unique_ptr<ActorCriticUpdate> update) {
   attach(update_->actor());
   for (std::size_t i = 0; i < kCriticParts.size(); ++i) {
     update_->critic(i).load(initial_weights(critic_model(model()),
-                                            derive_key(settings().seed, Purpose::weights, i, 1)));
+                                            derive_key(settings().seed, Purpose::weights, i, 1), 0,
+                                            settings().model.initialization));
   }
 }
 
 Metrics ReplayActorCritic::update(const Columns& rows, std::int64_t steps) {
   add_to_filter(rows);
   const ObservationFilter current = filter();
-  AdamStep adam = adam_step(steps);
-  adam.epsilon = kPyTorchAdamEpsilon;
+  const AdamStep adam = adam_step(steps);
 
   const std::int64_t earned = replay_.add(rows);
   for (std::int64_t done = 0; done < earned; ++done) {
@@ -138,12 +138,17 @@ void ActorCriticConfig::set_defaults(JobSettings& job) const {
   job.rollout.lanes = 1;
   job.train.lr = Schedule::constant(3e-4);
   job.train.max_gradient_norm = 0;
+  job.train.adam_epsilon = kPyTorchAdamEpsilon;
 }
 
 void ActorCriticConfig::describe(SettingKeys& keys) {
   describe_replay(keys, replay_);
   keys.add("tau", real_field(tau_, 1e-6, 1), OnResume::free,
            "The share of the way that the target networks move in each of their updates.");
+}
+
+NamedSchedules ActorCriticConfig::schedules() {
+  return {{"train.priority_correction", &replay_.priority_correction}};
 }
 
 void ActorCriticConfig::check(const JobSettings& job, const KeyChecker& check) const {

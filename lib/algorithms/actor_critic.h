@@ -43,6 +43,7 @@ class ActorCriticConfig : public AlgorithmConfig {
 
   void set_defaults(JobSettings& job) const override;
   void describe(SettingKeys& keys) override;
+  NamedSchedules schedules() override;
   void check(const JobSettings& job, const KeyChecker& check) const override;
   void check_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) const override;
 

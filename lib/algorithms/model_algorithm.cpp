@@ -76,8 +76,9 @@ ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, double ot
       observations_(model_.input().bytes ? 0 : model_.input().size) {
   model_.script = script_at(settings_, settings_.model.file);
   require_storable(model_, settings_.rollout, other_floats);
-  first_weights_ = starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
-                                    static_cast<float>(settings_.model.log_std));
+  first_weights_ =
+      starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
+                       static_cast<float>(settings_.model.log_std), settings_.model.initialization);
 }
 
 void ModelAlgorithm::attach(Checkpointable& actor) {
@@ -104,8 +105,13 @@ void ModelAlgorithm::merge_into_filter(const Columns& moments) {
 }
 
 AdamStep ModelAlgorithm::adam_step(std::int64_t steps) const {
-  return {.lr = static_cast<float>(settings_.train.lr.at(steps)),
-          .max_gradient_norm = static_cast<float>(settings_.train.max_gradient_norm)};
+  const TrainSettings& train = settings_.train;
+  AdamStep step{.lr = static_cast<float>(train.lr.at(steps)),
+                .max_gradient_norm = static_cast<float>(train.max_gradient_norm),
+                .epsilon = static_cast<float>(train.adam_epsilon),
+                .weight_decay = static_cast<float>(train.weight_decay)};
+  if (train.critic_lr) step.critic_lr = static_cast<float>(train.critic_lr->at(steps));
+  return step;
 }
 
 std::string ModelAlgorithm::first_non_finite(const LossStatistics& statistics) const {

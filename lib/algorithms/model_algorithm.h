@@ -14,7 +14,7 @@
 namespace rollq {
 
 /// Published settings for DQN and SAC assume it.
-constexpr float kPyTorchAdamEpsilon = 1e-8F;
+constexpr double kPyTorchAdamEpsilon = 1e-8;
 
 /// A subclass that has more state adds it to what save gives, and takes it in load.
 class ModelAlgorithm : public Algorithm {

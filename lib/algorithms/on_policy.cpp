@@ -49,17 +49,29 @@ std::function<void(const Columns& rows)> OnPolicyAlgorithm::prefetch() {
 }
 
 void OnPolicyAlgorithm::stage_batch(const Columns& rows, const AdvantageRule& rule) {
-  const std::vector<RowSegment> segments = segments_of(rows);
-  const std::vector<float> rewards = reward_scaler_.scale(rows, segments);
-  stage_decisions(rows, segments);
+  rule_ = rule;
+  segments_ = segments_of(rows);
+  rewards_ = reward_scaler_.scale(rows, segments_);
+  behaviour_log_probs_ = rows.at(row::kLogProb);
+  stage_decisions(rows, segments_);
 
   const RolloutSettings& rollout = settings().rollout;
   const bool stale = rollout.lag > 0 || !rollout.sends_exact_policies() ||
                      settings().model.observation_filter == FilterKind::mean_std;
-  const AdvantageTargets targets{rule, segments, rewards, rows.get<float>(row::kLogProb), stale};
+  const AdvantageTargets targets{rule, segments_, rewards_, rows.get<float>(row::kLogProb), stale};
   if (postprocessor_) return stage_postprocessed(rows, targets);
-  if (!settings().train.loss.empty()) trainer().stage(staged_terms(outcome_terms(rows, rewards)));
+  if (!settings().train.loss.empty()) trainer().stage(staged_terms(outcome_terms(rows, rewards_)));
   trainer().compute_targets(targets);
+}
+
+void OnPolicyAlgorithm::recompute_advantages() {
+  trainer().compute_targets(
+      AdvantageTargets{.rule = rule_,
+                       .segments = segments_,
+                       .rewards = rewards_,
+                       .behaviour_log_probs = behaviour_log_probs_.as<float>(),
+                       .stale = false,
+                       .recomputes = true});
 }
 
 TrainerMetrics OnPolicyAlgorithm::take_metrics() {
@@ -135,6 +147,7 @@ void OnPolicyAlgorithm::run_epochs(const Passes& passes, const PolicyGradientLos
   RandomStream random(derive_key(static_cast<std::uint64_t>(settings().seed), Purpose::shuffle,
                                  static_cast<std::uint64_t>(updates())));
   for (int epoch = 0; epoch < passes.epochs; ++epoch) {
+    if (epoch > 0 && passes.between && !passes.between()) return;
     if (parts > 1) random.shuffle(std::span(order));
     for (std::size_t part = 0; part < parts; ++part) {
       const std::size_t begin = order.size() * part / parts;

@@ -38,7 +38,12 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
     int epochs = 1;
     /// The staged batch is split evenly into ceil(rows / minibatch) parts.
     int minibatch = 1;
+    /// If it is set, it runs after each epoch but the last, and says whether to go on.
+    std::function<bool()> between;
   };
+
+  /// Replaces the staged advantages and value targets by those of the present critic.
+  void recompute_advantages();
 
   /// Takes a step on each part of the staged batch, shuffled anew for each epoch.
   void run_epochs(const Passes& passes, const PolicyGradientLoss& loss, const AdamStep& step);
@@ -58,6 +63,11 @@ class OnPolicyAlgorithm : public ModelAlgorithm {
   /// The rows of the staged batch, and its units: rows or sequences.
   std::size_t rows_ = 0;
   std::size_t units_ = 0;
+  /// What the staged batch's advantages follow from.
+  AdvantageRule rule_;
+  std::vector<RowSegment> segments_;
+  std::vector<float> rewards_;
+  Column behaviour_log_probs_;
   AdvantageMetrics postprocessed_;
 };
 

@@ -55,9 +55,7 @@ void QLearning::learn(const Transitions& transitions, std::int64_t steps, std::s
       .huber = q_.huber > 0 ? static_cast<float>(q_.huber) : TemporalDifferenceLoss::kSquared,
       .conservative = static_cast<float>(q_.conservative),
       .errors = errors};
-  AdamStep step = adam_step(steps);
-  step.epsilon = kPyTorchAdamEpsilon;
-  trainer().apply(trainer().gradient(loss, rows_), step);
+  trainer().apply(trainer().gradient(loss, rows_), adam_step(steps));
   if (++gradient_steps_ % q_.target_every == 0) trainer().update_target(1);
   has_learnt_ = true;
 }
@@ -101,13 +99,14 @@ void QLearning::load(const Columns& state) {
 }
 
 std::vector<std::string> QLearningConfig::unused_keys() {
-  return {"train.entropy", "train.normalize_rewards", "train.loss", "model.critic",
-          "model.log_std"};
+  return {"train.entropy", "train.normalize_rewards", "train.loss",   "train.critic_lr",
+          "model.critic",  "model.critic_hidden",     "model.log_std"};
 }
 
 void QLearningConfig::set_defaults(JobSettings& job) const {
   job.model.activation = Activation::relu;
   job.train.max_gradient_norm = 10;
+  job.train.adam_epsilon = kPyTorchAdamEpsilon;
 }
 
 void QLearningConfig::describe_q_learning(SettingKeys& keys) {

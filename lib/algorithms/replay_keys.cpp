@@ -34,7 +34,6 @@ void describe_replay(SettingKeys& keys, ReplaySettings& replay) {
 }
 
 void check_replay(const JobSettings& job, const ReplaySettings& replay, const KeyChecker& check) {
-  check.schedule("train.priority_correction", replay.priority_correction);
   if (any_model(job, [](const ModelSettings& model) { return model.memory != Memory::none; })) {
     check.refuse({"algorithm"},
                  "replay draws single transitions, so it cannot train a model with memory; remove "

@@ -9,7 +9,7 @@ namespace rollq {
 
 ModelSpec critic_model(const ModelSpec& actor) {
   return {.inputs = {{.size = actor.input().size + actor.outputs()}},
-          .hidden = actor.hidden,
+          .hidden = actor.hidden_of("critic"),
           .heads = {{Head::action_values, 1}},
           .activation = actor.activation};
 }
@@ -64,7 +64,7 @@ void TwinCritics::learn(const GradientStep& step, std::span<const float> targets
     const TemporalDifferenceLoss loss{
         .huber = TemporalDifferenceLoss::kSquared,
         .errors = std::span(critic.numbers).first(step.errors.size())};
-    critic.trainer->apply(critic.trainer->gradient(loss, rows_), step.adam);
+    critic.trainer->apply(critic.trainer->gradient(loss, rows_), step.adam.of_critic());
   }
   for (std::size_t row = 0; row < step.errors.size(); ++row) {
     step.errors[row] =

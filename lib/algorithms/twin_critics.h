@@ -10,7 +10,7 @@
 
 namespace rollq {
 
-/// To a trainer, a critic is a model of the value of one choice. It has the layers of `actor`.
+/// To a trainer, a critic is a model of the value of one choice. `actor` names its layers.
 ModelSpec critic_model(const ModelSpec& actor);
 
 /// Actions are [count, size]. What a call returns is valid until the next.

@@ -86,10 +86,11 @@ std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {
   return loss.empty() ? nullptr : torch_module().make_postprocessor(loss);
 }
 
-Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std) {
+Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std,
+                         Initialization initialization) {
   const Columns of_script =
       spec.script.empty() ? Columns() : torch_module().read_script_model(spec);
-  Columns weights = initial_weights(spec, seed, log_std);
+  Columns weights = initial_weights(spec, seed, log_std, initialization);
   weights.merge(of_script);
   return weights;
 }

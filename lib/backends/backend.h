@@ -42,7 +42,8 @@ std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);
 
 /// As initial_weights, but a script has its file's. That is tried on the spaces, and `spec` gets
 /// what follows from it. Throws InputError if it does not fit.
-Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std);
+Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std,
+                         Initialization initialization = Initialization::automatic);
 
 /// Every parameter and buffer of `spec.script`, with those that learn taken from `weights`.
 StateDict script_state_dict(const ModelSpec& spec, const Columns& weights);

@@ -20,7 +20,7 @@ BatchPredictions predict_batch(Trainer& trainer, const AdvantageTargets& targets
 }
 
 Advantages advantages_of(const AdvantageTargets& targets, const BatchPredictions& predictions) {
-  const auto& [rule, segments, rewards, behaviour, stale] = targets;
+  const auto& [rule, segments, rewards, behaviour, stale, recomputes] = targets;
   const std::span<const float> values = predictions.values;
   const std::span<const float> proximal = stale ? predictions.log_probs : behaviour;
   auto [weights, kl] = importance(proximal, behaviour);
@@ -45,6 +45,9 @@ Advantages advantages_of(const AdvantageTargets& targets, const BatchPredictions
   out.metrics.ratio_mean = mean_of(weights);
   out.terms.set(staged::kAdvantage, Column::of(advantages));
   if (!values.empty()) out.terms.set(staged::kValueTarget, Column::of(value_targets));
+  if (recomputes) return out;
+  if (!values.empty())
+    out.terms.set(staged::kProximalValue, Column::of(values.first(rewards.size())));
   out.terms.set(staged::kProximalLogProb, Column::of(proximal));
   out.terms.set(staged::kWeight, Column::of(weights));
   return out;

@@ -77,7 +77,7 @@ Field optional_field(std::optional<T>& target, Make make) {
             if (text_in(value) == "none") {
               target.reset();
             } else {
-              make(target.emplace()).read(value, key);
+              make(target ? *target : target.emplace()).read(value, key);
             }
           },
           [&target, make] { return target ? make(*target).write() : std::string(); }};

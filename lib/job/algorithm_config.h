@@ -17,6 +17,7 @@ class Algorithm;
 class KeyChecker;
 class SettingKeys;
 struct JobSettings;
+struct Schedule;
 
 /// The loss whose gradient workers compute and send, in place of rows.
 struct WorkerGradients {
@@ -38,6 +39,8 @@ struct AlgorithmNeeds {
   std::optional<WorkerGradients> worker_gradients;
 };
 
+using NamedSchedules = std::vector<std::pair<std::string, Schedule*>>;
+
 /// Holds the values of an algorithm's own keys, so it must be copyable. A job file is read with
 /// set_defaults, describe, derive and check, in that order. Checks throw InputError.
 class AlgorithmConfig {
@@ -52,6 +55,9 @@ class AlgorithmConfig {
 
   /// Fills in the values that follow from other keys.
   virtual void derive(const JobSettings& /*job*/, const SettingKeys& /*keys*/) {}
+
+  /// Its own keys that take a schedule, by their whole names.
+  virtual NamedSchedules schedules() { return {}; }
 
   virtual void check(const JobSettings& /*job*/, const KeyChecker& /*check*/) const {}
 
@@ -69,6 +75,15 @@ class AlgorithmConfig {
                                           const BackendChoice& backend) const = 0;
 };
 
+/// What a seat's spaces say of a task, as far as defaults depend on it.
+enum class TaskKind : std::uint8_t { other, continuous, images };
+
+/// The defaults that differ for one kind of task, each as KEY = VALUE.
+struct TaskDefaults {
+  TaskKind kind = TaskKind::other;
+  std::vector<std::string> settings;
+};
+
 struct AlgorithmInfo {
   /// The value of the key `algorithm`.
   std::string name;
@@ -77,6 +92,7 @@ struct AlgorithmInfo {
   /// Shared keys or whole tables that mean nothing to it, and so may not be stated. One of [model]
   /// counts for each policy's model too.
   std::vector<std::string> unused_keys;
+  std::vector<TaskDefaults> task_defaults;
 };
 
 /// An AlgorithmConfig of any type, which is copied as a value. An empty one must not be used.

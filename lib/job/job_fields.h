@@ -12,7 +12,8 @@ namespace rollq {
 constexpr std::size_t kLongestJobName = 200;
 constexpr std::int64_t kMaxSteps = 1'000'000'000'000'000;
 
-/// A number, or { start, end, steps }. --set may change one of the three.
+/// A number, a table such as { start, end, steps } of which --set may change one part, or a list of
+/// [step, value].
 Field schedule_field(Schedule& target, double low, double high);
 
 }  // namespace rollq

@@ -49,6 +49,10 @@ struct RolloutSettings {
 /// The keys of [train] that every algorithm has.
 struct TrainSettings {
   Schedule lr = Schedule::constant(1e-3);
+  /// Unless it is set, a critic learns at `lr`.
+  std::optional<Schedule> critic_lr;
+  double adam_epsilon = 1e-5;
+  double weight_decay = 0;
   double gamma = 0.99;
   Schedule entropy = Schedule::constant(0);
   /// 0 for no limit.
@@ -101,7 +105,7 @@ struct StopSettings {
 };
 
 /// It goes up with each release that changes a default.
-constexpr int kNewestDefaults = 2;
+constexpr int kNewestDefaults = 3;
 /// The `defaults` of a stored job or study that does not say.
 constexpr int kFirstDefaults = 1;
 
@@ -129,6 +133,8 @@ struct JobSettings {
   std::vector<PolicySettings> policies;
   /// Each episode draws one.
   std::vector<AgentMapping> agents;
+  /// The keys whose defaults wait for the environment's spaces: see lib/jobfile/task_defaults.h.
+  std::vector<std::string> open_keys;
 };
 
 /// It learns from logs, and has an environment only when a policy of its is run in one.

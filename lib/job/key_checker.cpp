@@ -17,6 +17,12 @@ void KeyChecker::refuse(const std::vector<std::string>& names, const std::string
 
 void KeyChecker::schedule(const std::string& key, const Schedule& schedule) const {
   if (schedule.steps > 0 || schedule.start == schedule.end) return;
+  if (schedule.stretch) {
+    throw InputError(fmt::format(
+        "{0}: {1} stretches to the stop, which is not a number of steps; give it steps = N, or "
+        "the job stop.steps or stop.updates",
+        keys_.origin(key), key));
+  }
   throw InputError(fmt::format(
       "{0}: {1} would go from {2} to {3}, but over how many steps? Add --set {1}.steps=N, or keep "
       "it constant with --set {1}=NUMBER",

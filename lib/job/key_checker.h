@@ -22,7 +22,7 @@ class KeyChecker {
   /// Throws InputError, naming each key with its value and where that comes from.
   [[noreturn]] void refuse(const std::vector<std::string>& names, const std::string& problem) const;
 
-  /// Throws InputError if --set gave a constant an end, and no horizon.
+  /// Throws InputError if a schedule has an end and no horizon.
   void schedule(const std::string& key, const Schedule& schedule) const;
 
  private:

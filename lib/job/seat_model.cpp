@@ -40,6 +40,7 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
         "model.observation_filter is not for images, which are divided by 255; set it to \"none\"");
   }
   spec.hidden = model.hidden;
+  spec.critic_hidden = model.critic_hidden;
   spec.activation = model.activation;
   spec.critic = critic;
   spec.shared_critic = critic && model.shared_critic;

@@ -7,6 +7,7 @@
 
 #include "lib/algorithms/registry.h"
 #include "lib/core/text.h"
+#include "lib/jobfile/task_defaults.h"
 
 namespace rollq {
 namespace {
@@ -82,6 +83,7 @@ std::string algorithm_manual(JobSettings& defaults, const SettingKeys& shared,
   if (!algorithm.unused_keys.empty()) {
     text += fmt::format("It does not take `{}`.\n", fmt::join(algorithm.unused_keys, "`, `"));
   }
+  text += task_defaults_manual(algorithm);
   SettingKeys own;
   own.begin_table("train");
   defaults.algorithm->describe(own);

@@ -205,7 +205,7 @@ void describe_env(SettingKeys& keys, EnvSettings& env, const std::filesystem::pa
   }
   keys.begin_table("env");
   describe_kinds(keys, env);
-  keys.add("params", params_field(env.params), OnResume::fixed,
+  keys.add("params", params_field(env.params), OnResume::free,
            "The environment's own parameters. A number may follow a schedule.");
   Field base = path_field(env.folder, folder);
   // A job that is submitted takes its files along, so the folder is no part of it.

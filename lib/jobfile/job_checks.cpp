@@ -12,6 +12,7 @@
 #include "lib/jobfile/env_keys.h"
 #include "lib/jobfile/job_keys.h"
 #include "lib/jobfile/offline_keys.h"
+#include "lib/jobfile/schedules.h"
 
 namespace rollq {
 namespace {
@@ -174,8 +175,8 @@ void check_job(const JobSettings& settings, const SettingKeys& keys, const std::
   check.required();
   const bool has_env = !settings.env.id.empty();
   if (has_env) check_env(settings.env, settings.evaluation.env, keys);
-  check.schedule("train.lr", settings.train.lr);
-  check.schedule("train.entropy", settings.train.entropy);
+  JobSettings bound = settings;
+  for (const auto& [key, schedule] : schedules_of(bound)) check.schedule(key, *schedule);
   settings.algorithm->check(settings, check);
   check.lives();
   check.resources();

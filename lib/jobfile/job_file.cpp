@@ -1,11 +1,17 @@
 #include "lib/jobfile/job_file.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/job/job_fields.h"
 #include "lib/jobfile/algorithm_keys.h"
 #include "lib/jobfile/job_checks.h"
 #include "lib/jobfile/job_keys.h"
 #include "lib/jobfile/model_keys.h"
 #include "lib/jobfile/policy_keys.h"
+#include "lib/jobfile/task_defaults.h"
 
 namespace rollq {
 namespace {
@@ -48,6 +54,11 @@ JobSettings job_from(std::string_view text, const std::string& source,
   for (const SettingValue& layer : layers) keys.read(layer);
   derive_defaults(settings, keys);
   check_job(settings, keys, source);
+  settings.open_keys = open_keys_of(settings, keys);
+  // The weights that a job starts from have a say too, and only its learner is sure to have them.
+  if (!settings.open_keys.empty() && !is_hosted(settings.env) && settings.model.init_from.empty()) {
+    fit_to_spaces(settings, env_spec(settings.env));
+  }
   return settings;
 }
 
@@ -86,14 +97,17 @@ int defaults_in(const std::filesystem::path& stored_job) {
 std::string resolved_job(const JobSettings& settings) {
   JobSettings bound = settings;
   const SettingKeys keys = job_keys(bound);
-  if (!is_offline(settings) || !settings.env.id.empty()) return keys.toml();
-  // So that any kind of environment can be laid over an offline job.
+  // Any kind of environment can be laid over an offline job that names none.
+  const bool lacks_env = is_offline(settings) && settings.env.id.empty();
   SettingKeys kept;
   for (const SettingKey& key : keys.all()) {
-    if (key.name.starts_with("env.") || key.name == "evaluation.function") continue;
+    if (lacks_env && (key.name.starts_with("env.") || key.name == "evaluation.function")) continue;
+    if (holds(settings.open_keys, key.name)) continue;
     kept.add(key.name, key.field, key.on_resume, key.help).barred = key.barred;
   }
-  return kept.toml();
+  if (settings.open_keys.empty()) return kept.toml();
+  return fmt::format("{}\n# The environment's spaces will decide {}\n", kept.toml(),
+                     fmt::join(settings.open_keys, ", "));
 }
 
 void check_resumable(const JobSettings& before, const JobSettings& now) {
@@ -101,6 +115,11 @@ void check_resumable(const JobSettings& before, const JobSettings& now) {
   JobSettings bound_before = before;
   JobSettings bound_now = now;
   check_fixed_keys(job_keys(bound_before), job_keys(bound_now));
+  if (before.env.params != now.env.params && is_hosted(now.env) && now.env.save_state) {
+    throw InputError(
+        "with env.save_state a resumed run cannot change env.params, since its saved environments "
+        "would keep the old ones. Put them back, or start a new run with model.init_from");
+  }
 }
 
 }  // namespace rollq

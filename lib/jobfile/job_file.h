@@ -32,7 +32,7 @@ JobSettings parse_job_at(std::string_view text, const std::filesystem::path& pat
 /// The `defaults` of the job file in a run's or study's folder; the newest if there is none.
 int defaults_in(const std::filesystem::path& stored_job);
 
-/// A job file that states every key, and that parse_job reads back exactly.
+/// A job file that states every key but the open ones, and that parse_job reads back exactly.
 std::string resolved_job(const JobSettings& settings);
 
 /// Throws InputError if `now` differs from `before` in a key that a resumed run cannot change. It

@@ -13,6 +13,7 @@
 #include "lib/jobfile/model_keys.h"
 #include "lib/jobfile/offline_keys.h"
 #include "lib/jobfile/policy_keys.h"
+#include "lib/jobfile/schedules.h"
 
 namespace rollq {
 namespace {
@@ -79,6 +80,15 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout,
 void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesystem::path& folder) {
   keys.begin_table("train");
   keys.add("lr", schedule_field(train.lr, 0, 1e30), kFree, "Adam's learning rate.");
+  const auto rate = [](Schedule& target) { return schedule_field(target, 0, 1e30); };
+  keys.add("critic_lr", optional_field(train.critic_lr, rate), kFree,
+           "The learning rate of the weights that only a critic has.")
+      .default_note = "`lr`";
+  keys.add("adam_epsilon", real_field(train.adam_epsilon, 1e-30, 1), kFree,
+           "What Adam adds to the root of each gradient's mean square.");
+  keys.add(
+      "weight_decay", real_field(train.weight_decay, 0, 1000), kFree,
+      "Each step first takes the share `lr` × `weight_decay` off every weight, as AdamW does.");
   keys.add("gamma", real_field(train.gamma, 0, 1), kFixed, "The discount for each step.");
   keys.add("entropy", schedule_field(train.entropy, 0, 1000), kFree,
            "The weight of the entropy bonus.");
@@ -213,6 +223,7 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
   derive_env(settings.env, evaluation.env);
   derive_policies(settings, keys);
   settings.algorithm->derive(settings, keys);
+  stretch_schedules(settings);
 }
 
 std::string job_manual() {

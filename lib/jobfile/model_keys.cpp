@@ -67,9 +67,18 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
   add("hidden", whole_list_field(model.hidden, 1, 16'384, 16),
       "The widths of the hidden layers; `[]` is a linear model.")
       .default_note = fmt::format("{{}}; `[{}]` with convolutions", kAtariHidden);
+  const auto widths = [](std::vector<int>& target) {
+    return whole_list_field(target, 1, 16'384, 16);
+  };
+  add("critic_hidden", optional_field(model.critic_hidden, widths),
+      "The widths of the hidden layers of a critic that is a network of its own.")
+      .default_note = "those of `hidden`";
   add("activation", enum_field(model.activation, {"tanh", "relu", "elu"}),
       "Follows each convolution and hidden layer.")
       .default_note = R"({}; `"relu"` with convolutions)";
+  add("initialization",
+      enum_field(model.initialization, {"auto", "gaussian", "orthogonal", "uniform"}),
+      "How [the first weights](algorithms.md#first-weights) are drawn.");
   add("memory", enum_field(model.memory, {"none", "lstm", "gru"}),
       "A recurrent layer after the hidden ones.");
   add("memory_width", whole_field(model.memory_width, 1, 4096), "Its number of units.");
@@ -108,10 +117,17 @@ void derive_model_defaults(ModelSettings& model, const SettingKeys& keys,
     throw InputError(fmt::format("{}: {} needs {}.convolutions; add them, or set it to false",
                                  keys.stated(key) ? keys.origin(key) : table, key, table));
   }
-  if (model.convolutions.empty() || !stated("convolutions")) return;
-  if (!stated("hidden")) model.hidden = {kAtariHidden};
-  if (!stated("activation")) model.activation = Activation::relu;
-  if (!stated("critic")) model.shared_critic = true;
+  if (!model.convolutions.empty() && stated("convolutions")) {
+    if (!stated("hidden")) model.hidden = {kAtariHidden};
+    if (!stated("activation")) model.activation = Activation::relu;
+    if (!stated("critic")) model.shared_critic = !model.critic_hidden;
+  }
+  if (model.shared_critic && model.critic_hidden) {
+    const std::string key = table + ".critic_hidden";
+    throw InputError(fmt::format(
+        R"({0}: a shared critic has no layers of its own; remove {1}, or set {2}.critic to "separate")",
+        keys.stated(key) ? keys.origin(key) : table, key, table));
+  }
 }
 
 }  // namespace rollq

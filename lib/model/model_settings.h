@@ -27,6 +27,9 @@ struct ModelSettings {
   bool shared_critic = false;
   /// A TorchScript file, as an absolute path; empty for none.
   std::string file;
+  /// Unless it is set, a critic of its own has the layers of `hidden`.
+  std::optional<std::vector<int>> critic_hidden;
+  Initialization initialization = Initialization::automatic;
 };
 
 /// Whether LibTorch is needed to act with such a model, and to train it, whatever its spaces.

@@ -90,6 +90,7 @@ std::string_view name_of(Activation activation) {
 ModelSpec acting_model(ModelSpec spec) {
   spec.critic = spec.critic && !spec.shared_critic && spec.memory != Memory::none;
   spec.shared_critic = false;
+  if (!spec.critic) spec.critic_hidden.reset();
   return spec;
 }
 

@@ -13,6 +13,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ namespace rollq {
 enum class Activation : std::uint8_t { tanh, relu, elu };
 
 enum class Memory : std::uint8_t { none, lstm, gru };
+
+/// How weights are drawn. `automatic` is `gaussian` for a stochastic policy, and else `uniform`.
+enum class Initialization : std::uint8_t { automatic, gaussian, orthogonal, uniform };
 
 /// Square, and without padding.
 struct Convolution {
@@ -113,6 +117,14 @@ struct ModelSpec {
   Script script;
   std::vector<WeightLayout> script_weights;
 
+  /// The hidden layers of a critic of its own, unless they are those of the actor.
+  std::optional<std::vector<int>> critic_hidden;
+
+  /// `network` is "actor" or "critic".
+  const std::vector<int>& hidden_of(std::string_view network) const {
+    return network == "critic" && critic_hidden ? *critic_hidden : hidden;
+  }
+
   InputSpec& input() { return inputs.front(); }
   const InputSpec& input() const { return inputs.front(); }
 
@@ -180,6 +192,7 @@ std::string describe_spaces(const ModelSpec& spec);
 std::vector<WeightLayout> weight_layout(const ModelSpec& spec);
 
 /// Weights to start from, a function of the arguments alone. Those of a script are zero.
-Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std = 0);
+Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std = 0,
+                        Initialization initialization = Initialization::automatic);
 
 }  // namespace rollq

@@ -29,13 +29,14 @@ void check_sizes(const wire::PolicyT& message) {
   const auto positive = [](const auto& sizes) {
     return std::ranges::all_of(sizes, [](std::int64_t size) { return size >= 1; });
   };
-  if (message.hidden.size() > kMaxPolicyLayers) {
+  if (std::max(message.hidden.size(), message.critic_hidden.size()) > kMaxPolicyLayers) {
     refuse_policy(fmt::format("it has more than {} hidden layers", kMaxPolicyLayers));
   }
   if (message.inputs < 1 || message.outputs < 1 || !positive(message.hidden)) {
     refuse_policy(fmt::format("it has {} inputs, hidden layers [{}] and {} outputs", message.inputs,
                               fmt::join(message.hidden, ", "), message.outputs));
   }
+  if (!positive(message.critic_hidden)) refuse_policy("a layer of its critic has no width");
   const auto logits = std::accumulate(message.parts.begin(), message.parts.end(), std::int64_t{0});
   if (!positive(message.parts) || logits > message.outputs ||
       (message.head != wire::Head::composite && logits > 0)) {
@@ -100,6 +101,7 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
                   .memory = static_cast<Memory>(message.memory),
                   .memory_width = message.memory_width,
                   .sequence = message.sequence};
+  if (message.has_critic_hidden) model.critic_hidden = message.critic_hidden;
   const std::vector<int>& numbers = message.convolutions;
   for (std::size_t i = 0; i < numbers.size(); i += 3) {
     model.input().convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
@@ -135,6 +137,8 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.sequence = model.sequence;
   message.critic = model.critic;
   message.shared_critic = model.shared_critic;
+  message.has_critic_hidden = model.critic_hidden.has_value();
+  message.critic_hidden = model.critic_hidden.value_or(std::vector<int>());
   message.script_name = model.script.name;
   const ByteView script = model.script.content.bytes();
   message.script.assign(script.begin(), script.end());

@@ -109,8 +109,8 @@ void check_staged(const ModelSpec& spec, const Columns& batch) {
   check_actions(spec, batch);
   check_sequences(spec, batch);
   find_shaped(batch, staged::kGradOutput, DType::f32, {spec.last_width()});
-  for (const std::string_view name :
-       {staged::kProximalLogProb, staged::kAdvantage, staged::kWeight, staged::kValueTarget}) {
+  for (const std::string_view name : {staged::kProximalLogProb, staged::kAdvantage, staged::kWeight,
+                                      staged::kValueTarget, staged::kProximalValue}) {
     find_shaped(batch, name, DType::f32, {});
   }
 }

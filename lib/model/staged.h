@@ -29,12 +29,14 @@ constexpr std::string_view kProximalLogProb = "proximal_log_prob";
 constexpr std::string_view kAdvantage = "advantage";
 constexpr std::string_view kWeight = "weight";
 constexpr std::string_view kValueTarget = "value_target";
+/// f32[n], for PolicyGradientLoss::value_clip.
+constexpr std::string_view kProximalValue = "proximal_value";
 /// f32[n, last_width], for BackwardLoss.
 constexpr std::string_view kGradOutput = "grad_output";
 
 inline constexpr std::array kNames{kObservation, kFrames,      kAction,          kMask,
                                    kSequence,    kMemory,      kProximalLogProb, kAdvantage,
-                                   kWeight,      kValueTarget, kGradOutput};
+                                   kWeight,      kValueTarget, kGradOutput,      kProximalValue};
 
 /// Starts the name of any column of n rows that only a user's loss reads.
 constexpr std::string_view kUserPrefix = "own.";

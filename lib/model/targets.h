@@ -46,6 +46,9 @@ struct AdvantageTargets {
   std::span<const float> behaviour_log_probs;
   /// True if the actions may have other probabilities now than when they were taken.
   bool stale = true;
+  /// Replaces only the advantages and value targets that an earlier call staged, by those of the
+  /// present critic. It is not for V-trace, and `stale` should be false.
+  bool recomputes = false;
 };
 
 /// A model whose head has a target keeps a second set of weights, which only update_target changes.

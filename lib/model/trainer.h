@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <variant>
 
@@ -19,6 +20,8 @@ namespace rollq {
 /// where q = exp(log_prob - proximal_log_prob), A is the advantage, and the objective is
 ///     clipped: min(q A, clamp(q, 1 - clip, 1 + clip) A)
 ///     plain:   log_prob * A
+/// With a value_clip c, the critic's error is the larger of that of V and that of V kept within c
+/// of proximal_value.
 struct PolicyGradientLoss {
   enum class Objective : std::uint8_t { clipped, plain };
 
@@ -26,6 +29,8 @@ struct PolicyGradientLoss {
   float clip = 0.2F;
   float value = 0.5F;
   float entropy = 0;
+  /// 0 for none.
+  float value_clip = 0;
 };
 
 /// For a model of action values: the mean over rows of
@@ -53,7 +58,7 @@ struct BackwardLoss {};
 /// The last two are only for a model without memory or critic.
 using RowLoss = std::variant<PolicyGradientLoss, TemporalDifferenceLoss, BackwardLoss>;
 
-/// One step of Adam, as torch.optim.Adam takes it, after the whole gradient is multiplied by
+/// One step of Adam, as torch.optim.AdamW takes it, after the whole gradient is multiplied by
 /// min(1, max_gradient_norm / (norm + 1e-6)).
 struct AdamStep {
   float lr = 1e-3F;
@@ -62,6 +67,16 @@ struct AdamStep {
   float beta1 = 0.9F;
   float beta2 = 0.999F;
   float epsilon = 1e-5F;
+  float weight_decay = 0;
+  /// If it is set, the weights named "critic.*" take it in place of `lr`.
+  std::optional<float> critic_lr;
+
+  /// The step of those weights, or of a critic that is a model by itself.
+  AdamStep of_critic() const {
+    AdamStep step = *this;
+    step.lr = critic_lr.value_or(lr);
+    return step;
+  }
 };
 
 /// Means over the rows of all gradients since the last reading. NaN in any of them shows here.

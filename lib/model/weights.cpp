@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "lib/core/error.h"
 #include "lib/core/random.h"
@@ -46,9 +47,10 @@ std::int64_t add_convolutions(std::vector<WeightLayout>& layout, std::string_vie
 std::int64_t add_body(std::vector<WeightLayout>& layout, std::string_view network,
                       const ModelSpec& spec) {
   std::int64_t inputs = add_convolutions(layout, network, spec);
-  for (std::size_t i = 0; i < spec.hidden.size(); ++i) {
-    add_layer(layout, fmt::format("{}.{}", network, i), {spec.hidden[i], inputs});
-    inputs = spec.hidden[i];
+  const std::vector<int>& hidden = spec.hidden_of(network);
+  for (std::size_t i = 0; i < hidden.size(); ++i) {
+    add_layer(layout, fmt::format("{}.{}", network, i), {hidden[i], inputs});
+    inputs = hidden[i];
   }
   if (spec.memory == Memory::none) return inputs;
   const std::int64_t gates = (spec.memory == Memory::lstm ? 4 : 3) * spec.memory_width;
@@ -58,7 +60,7 @@ std::int64_t add_body(std::vector<WeightLayout>& layout, std::string_view networ
 }
 
 std::string last_layer(std::string_view network, const ModelSpec& spec) {
-  return fmt::format("{}.{}", network, spec.hidden.size());
+  return fmt::format("{}.{}", network, spec.hidden_of(network).size());
 }
 
 double gain_of(const std::string& name, const ModelSpec& spec) {
@@ -73,6 +75,33 @@ double gain_of(const std::string& name, const ModelSpec& spec) {
 void fill_matrix(Column& matrix, double gain, RandomStream random) {
   const double scale = gain / std::sqrt(std::max(matrix.rows(), matrix.row_size()));
   for (float& weight : matrix.as<float>()) weight = static_cast<float>(scale * random.normal());
+}
+
+/// `gain` times a matrix whose rows, or columns if those are fewer, are orthonormal (Saxe et al.
+/// 2014): Gram-Schmidt on Gaussian vectors.
+void fill_orthogonally(Column& matrix, double gain, RandomStream random) {
+  const std::size_t columns = matrix.row_size();
+  const bool by_rows = matrix.rows() <= columns;
+  const auto [count, length] = std::minmax<std::size_t>({matrix.rows(), columns});
+  const std::span<float> weights = matrix.as<float>();
+  const auto dot = [](const std::vector<double>& a, const std::vector<double>& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
+  std::vector<std::vector<double>> basis;
+  for (std::size_t i = 0; i < count; ++i) {
+    std::vector<double> next(length);
+    for (double& element : next) element = random.normal();
+    for (const std::vector<double>& earlier : basis) {
+      const double overlap = dot(next, earlier);
+      for (std::size_t j = 0; j < length; ++j) next[j] -= overlap * earlier[j];
+    }
+    const double norm = std::sqrt(dot(next, next));
+    for (std::size_t j = 0; j < length; ++j) {
+      next[j] /= norm;
+      weights[by_rows ? i * columns + j : j * columns + i] = static_cast<float>(gain * next[j]);
+    }
+    basis.push_back(std::move(next));
+  }
 }
 
 /// As torch.nn.Linear starts, weights and biases alike. The published settings of DQN and SAC were
@@ -100,13 +129,19 @@ std::vector<WeightLayout> weight_layout(const ModelSpec& spec) {
   return layout;
 }
 
-Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std) {
+Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std,
+                        Initialization initialization) {
+  if (initialization == Initialization::automatic) {
+    const bool is_gaussian = spec.distribution().has_log_probs || !spec.script.empty();
+    initialization = is_gaussian ? Initialization::gaussian : Initialization::uniform;
+  }
   Columns weights;
   std::size_t layer_inputs = 0;
   for (const auto& [name, shape] : weight_layout(spec)) {
     Column column(DType::f32, shape);
     const RandomStream random(derive_key(seed, Purpose::weights, weights.size()));
     const bool is_matrix = name.ends_with(".weight");
+    const bool is_built_in = !name.starts_with("actor.file.");
     if (is_matrix) layer_inputs = column.row_size();
     if (name == "actor.log_std") {
       std::ranges::fill(column.as<float>(), log_std);
@@ -114,10 +149,12 @@ Columns initial_weights(const ModelSpec& spec, std::uint64_t seed, float log_std
       // In both kinds the second gate keeps the state, and starting it open lets gradients through.
       const auto width = static_cast<std::size_t>(spec.memory_width);
       std::ranges::fill(column.as<float>().subspan(width, width), 1.0F);
-    } else if (!spec.distribution().has_log_probs && spec.script.empty()) {
+    } else if (is_built_in && initialization == Initialization::uniform) {
       fill_uniformly(column, layer_inputs, random);
-    } else if (is_matrix && !name.starts_with("actor.file.")) {
-      fill_matrix(column, gain_of(name, spec), random);
+    } else if (is_built_in && is_matrix) {
+      const auto fill =
+          initialization == Initialization::gaussian ? fill_matrix : fill_orthogonally;
+      fill(column, gain_of(name, spec), random);
     }
     weights.set(name, std::move(column));
   }

@@ -4,6 +4,7 @@
 #include "lib/broker/job_store.h"
 #include "lib/broker/status_json.h"
 #include "lib/core/files.h"
+#include "lib/jobfile/task_defaults.h"
 #include "lib/run/replay_blobs.h"
 
 namespace rollq {
@@ -12,6 +13,7 @@ RunMirror::RunMirror(Broker& broker, std::string job, const JobSettings& setting
                      RunFolder& folder, OnLogLine on_log_line)
     : broker_(broker),
       job_(std::move(job)),
+      settings_(settings),
       folder_(folder),
       replay_(folder.path()),
       on_log_line_(std::move(on_log_line)),
@@ -69,7 +71,12 @@ std::optional<Bytes> RunMirror::download(const wire::BlobRefT& blob, std::int64_
 void RunMirror::copy_checkpoint(const wire::CheckpointRefT& checkpoint, bool is_final) {
   const std::optional<Bytes> content = download(checkpoint, is_final);
   if (!content) return;
-  const std::vector<ReplaySegment> segments = segments_named_in(decode_checkpoint(*content));
+  const Checkpoint decoded = decode_checkpoint(*content);
+  if (!settings_.open_keys.empty()) {
+    fit_to_run(settings_, decoded);
+    folder_.begin(job_, settings_);
+  }
+  const std::vector<ReplaySegment> segments = segments_named_in(decoded);
   ReplayProgress progress(broker_, "to the run folder", segments.size());
   for (const ReplaySegment& segment : segments) {
     progress.next();

@@ -37,6 +37,7 @@ class RunMirror {
 
   Broker& broker_;
   std::string job_;
+  JobSettings settings_;
   RunFolder& folder_;
   ReplayFolder replay_;
   OnLogLine on_log_line_;

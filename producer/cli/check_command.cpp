@@ -1,5 +1,6 @@
 #include "lib/core/text.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/jobfile/task_defaults.h"
 #include "producer/cli/data_check.h"
 #include "producer/cli/dry_run.h"
 #include "producer/cli/env_check.h"
@@ -10,12 +11,17 @@
 namespace rollq {
 
 Output check_command(const Options& options) {
-  const JobSettings settings = read_job_file(options.target, options.overrides);
+  JobSettings settings = read_job_file(options.target, options.overrides);
   if (is_offline(settings)) return check_offline_job(settings, options.target);
-  const std::string resolved = new_submission(settings).job.settings;
+  const Submission submission = new_submission(settings);
   EnvCheck env;
   if (is_hosted(settings.env)) env = check_hosted_env(settings, options.episodes.value_or(3));
-  dry_run(settings, is_hosted(settings.env) ? env.spec : env_spec(settings.env));
+  const EnvSpec spec = is_hosted(settings.env) ? env.spec : env_spec(settings.env);
+  std::optional<Checkpoint> start;
+  if (submission.job.init_from) start = decode_checkpoint(submission.checkpoint);
+  fit_to_spaces(settings, spec, start ? &*start : nullptr);
+  dry_run(settings, spec);
+  const std::string resolved = resolved_job(settings);
   const std::string irreproducible = why_irreproducible(settings);
   say("{} is a valid job", options.target);
   if (!irreproducible.empty()) say("it is not reproducible: {}", irreproducible);

@@ -1,6 +1,7 @@
 #include "lib/core/program.h"
 #include "lib/core/text.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/jobfile/task_defaults.h"
 #include "lib/run/sample_mirror.h"
 #include "producer/cli/follower.h"
 #include "producer/cli/job_view.h"
@@ -116,7 +117,10 @@ class TrainRun {
       return false;
     }
     const wire::JobStatusT status = status_of(*earlier, std::nullopt, client.broker().timing());
-    const JobSettings its_settings = parse_stored_job(earlier->job.settings, status.job);
+    JobSettings its_settings = parse_stored_job(earlier->job.settings, status.job);
+    if (!its_settings.open_keys.empty() && folder_->has_checkpoint()) {
+      fit_to_run(its_settings, read_checkpoint(folder_->path()).checkpoint);
+    }
     const bool is_same = resolved_job(its_settings) == submission_.job.settings;
     const bool is_over = has_ended(status) || earlier->cancel;
     if (is_over || is_same)

@@ -15,6 +15,8 @@
 #include "lib/job/seat_model.h"
 #include "lib/jobfile/init_from.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/jobfile/schedules.h"
+#include "lib/jobfile/task_defaults.h"
 #include "lib/model/policy.h"
 #include "lib/run/replay_blobs.h"
 #include "lib/run/replay_folder.h"
@@ -143,7 +145,7 @@ Submission submission_without_data(const JobSettings& settings) {
   return submission;
 }
 
-Submission resumed_submission(const JobSettings& settings, const RunFolder& folder) {
+Submission resumed_submission(JobSettings settings, const RunFolder& folder) {
   if (!folder.has_checkpoint()) {
     if (!folder.job().empty()) {
       check_resumable(read_job_file(folder.path() / "job.toml", {}, settings.defaults), settings);
@@ -151,7 +153,10 @@ Submission resumed_submission(const JobSettings& settings, const RunFolder& fold
     return new_submission(settings);
   }
   const CheckpointFile file = read_checkpoint(folder.path());
-  check_resumable(parse_stored_job(file.checkpoint.settings, file.path.string()), settings);
+  const JobSettings before = parse_stored_job(file.checkpoint.settings, file.path.string());
+  fit_to_run(settings, file.checkpoint);
+  check_resumable(before, settings);
+  for (const std::string& note : notes_on_stretching(before, settings)) say_line(note);
   Submission submission =
       bare_submission(settings, resumed_source(settings, file.checkpoint, folder));
   add_data(submission, settings, &file.checkpoint);

@@ -28,7 +28,7 @@ Submission submission_without_data(const JobSettings& settings);
 
 /// From the folder's newest checkpoint, or from the start if it has none yet. Throws InputError if
 /// that checkpoint does not open or lacks its replay, or a key has changed that may not.
-Submission resumed_submission(const JobSettings& settings, const RunFolder& folder);
+Submission resumed_submission(JobSettings settings, const RunFolder& folder);
 
 /// `settings` are what collection_job gave, and `env_source` is what seal_source did.
 Submission collection_submission(const JobSettings& settings, Collection collection,

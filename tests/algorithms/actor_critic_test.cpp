@@ -252,6 +252,37 @@ TEST_CASE("each step of SAC follows the paper's equations, on each back end") {
   }
 }
 
+TEST_CASE("the critics have their own layers and rate, and the actor waits for policy_delay") {
+  const auto name = GENERATE(as<std::string>(), "sac", "td3");
+  const auto [backend, graphs] =
+      GENERATE(std::tuple(Backend::fused, false), std::tuple(Backend::torch, false),
+               std::tuple(Backend::torch, true));
+  if (backend == Backend::torch && !torch_installed()) return;
+  const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
+                  FlatSpace::box({-2, 0}, {2, 1})};
+  JobSettings job = job_defaults(name);
+  job.model = {.hidden = {4}, .critic_hidden = std::vector{7, 3}};
+  job.train.lr = Schedule::constant(0.01);
+  job.train.critic_lr = Schedule::constant(0.2);
+  set_keys(job.algorithm,
+           "replay_rows=100 learning_starts=0 replay_ratio=0.125 minibatch=6 policy_delay=3");
+  const auto algorithm = make_algorithm(job, seat, {.backend = backend, .graphs = graphs});
+  const Columns first = algorithm->weights();
+  CHECK(first.at("critics.1.actor.1.weight").shape() == Shape{3, 7});
+  // Adam's first step is the learning rate, whatever the gradient's size.
+  const auto moved = [&](const std::string& bias) {
+    return std::abs(algorithm->weights().get<float>(bias)[0] - first.get<float>(bias)[0]);
+  };
+  for (int number = 1; number <= 3; ++number) {
+    CAPTURE(name, backend, graphs, number);
+    const Metrics metrics = algorithm->update(random_episodes(seat, number), 0);
+    if (number == 1) CHECK(moved("critics.0.actor.2.bias") == Approx(0.2).epsilon(1e-3));
+    CHECK(moved("actor.1.bias") == Approx(number == 3 ? 0.01 : 0).epsilon(1e-3));
+    CHECK(metrics.contains("policy_loss") == (number == 3));
+    if (name == "sac") CHECK((metrics.at("temperature") == 1) == (number < 3));
+  }
+}
+
 TEST_CASE("each step of TD3 follows the paper's equations, on each back end") {
   const Backend backend = GENERATE(Backend::fused, Backend::torch);
   if (backend == Backend::torch && !torch_installed()) return;

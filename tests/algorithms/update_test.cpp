@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "lib/algorithms/algorithm.h"
+#include "lib/backends/backend.h"
 #include "lib/core/error.h"
 #include "tests/algorithms/configured.h"
 #include "tests/batch/made_rows.h"
@@ -19,8 +20,9 @@ JobSettings linear_job(const std::string& kind = "ppo") {
 }
 
 /// Both actions are equally likely, and a state's value is its filtered observation.
-std::unique_ptr<Algorithm> known_algorithm(const JobSettings& job) {
-  auto algorithm = make_algorithm(job, small_seat(), {});
+std::unique_ptr<Algorithm> known_algorithm(const JobSettings& job,
+                                           const BackendChoice& backend = {}) {
+  auto algorithm = make_algorithm(job, small_seat(), backend);
   Columns state = algorithm->save();
   state.add<float>("trainer.actor.0.weight", {2, 1});
   if (job.algorithm.name() == "ppo") state.add<float>("trainer.critic.0.weight", {1, 1})[0] = 1;
@@ -108,6 +110,103 @@ TEST_CASE("each epoch takes every row once, in even parts") {
   const auto algorithm = known_algorithm(job);
   CHECK(algorithm->update(three_endings(), 0).at("value_loss") == Approx(314 / 5.0));
   CHECK(algorithm->save().get<std::int64_t>("trainer.adam.steps")[0] == 3 * parts);
+}
+
+/// Each back end, and LibTorch also as a GPU runs it.
+std::vector<BackendChoice> each_backend() {
+  if (!torch_installed()) return {{}};
+  return {{}, {.backend = Backend::torch}, {.backend = Backend::torch, .graphs = true}};
+}
+
+/// The critic after the first step on three_endings, which is `lr` against each gradient's sign.
+double value_after_one_step(double observation, double lr) { return (1 + lr) * observation + lr; }
+
+TEST_CASE("a later epoch aims at the targets of the present critic, if they are recomputed") {
+  constexpr double kRate = 0.25;
+  JobSettings job = linear_job();
+  job.train.lr = Schedule::constant(kRate);
+  job.train.max_gradient_norm = 0;
+  set_keys(job.algorithm, "epochs=2 recompute_advantages=true");
+  const auto value = [&](double observation) { return value_after_one_step(observation, kRate); };
+  const auto error = [&](double from, double reward, double later) {
+    return reward + 0.5 * later - value(from);
+  };
+  const std::array advantages{error(2, 1, value(4)) + 0.25 * error(4, 2, value(20)),
+                              error(4, 2, value(20)), error(6, 3, value(8)) + 0.25 * error(8, 4, 0),
+                              error(8, 4, 0), error(10, 5, value(40))};
+  double squares = 0;
+  for (const double advantage : advantages) squares += advantage * advantage;
+  for (const BackendChoice& backend : each_backend()) {
+    const Metrics metrics = known_algorithm(job, backend)->update(three_endings(), 0);
+    CHECK(metrics.at("value_loss") == Approx((314 + squares) / 10).epsilon(1e-4));
+    // The proximal policy and the metrics from before the update stay as they were.
+    CHECK(metrics.at("kl") > 0.01);
+    CHECK(metrics.at("explained_variance") == Approx(1 - 43.44 / 61.04));
+  }
+}
+
+TEST_CASE("a value that has moved further than value_clip is judged where it was clipped") {
+  constexpr double kRate = 0.25;
+  JobSettings job = linear_job();
+  job.train.lr = Schedule::constant(kRate);
+  job.train.max_gradient_norm = 0;
+  set_keys(job.algorithm, "epochs=2 value_clip=1");
+  double squares = 0;
+  for (const auto& [before, target] :
+       std::map<double, double>{{2, 5}, {4, 12}, {6, 6}, {8, 4}, {10, 25}}) {
+    const double value = value_after_one_step(before, kRate);
+    const double clipped = before + std::clamp(value - before, -1.0, 1.0);
+    squares += std::max(std::pow(value - target, 2), std::pow(clipped - target, 2));
+  }
+  for (const BackendChoice& backend : each_backend()) {
+    CHECK(known_algorithm(job, backend)->update(three_endings(), 0).at("value_loss") ==
+          Approx((314 + squares) / 10).epsilon(1e-4));
+  }
+}
+
+TEST_CASE("an update ends after the first epoch whose KL divergence is above target_kl") {
+  JobSettings job = linear_job();
+  job.train.lr = Schedule::constant(0.1);
+  const Columns rows = made_rows({{0, {{0, 1, 1}}}, {1, {{0, 0, 0}}}});
+  for (const BackendChoice& backend : each_backend()) {
+    // The first epoch's only step is taken at the proximal policy.
+    set_keys(job.algorithm, "epochs=2 target_kl=0");
+    const auto two_epochs = known_algorithm(job, backend);
+    const Metrics expected = two_epochs->update(rows, 0);
+    set_keys(job.algorithm, "epochs=9 target_kl=1e-4");
+    const auto stopped = known_algorithm(job, backend);
+    const Metrics metrics = stopped->update(rows, 0);
+    CHECK(metrics.at("epochs") == 2);
+    CHECK(stopped->weights() == two_epochs->weights());
+    for (const auto& [name, value] : expected) CHECK(metrics.at(name) == Approx(value));
+    set_keys(job.algorithm, "target_kl=100");
+    CHECK(known_algorithm(job, backend)->update(rows, 0).at("epochs") == 9);
+  }
+}
+
+TEST_CASE("a step of AdamW has the job's epsilon, its weight decay and the critic's own rate") {
+  JobSettings job = linear_job();
+  job.train.lr = Schedule::constant(0.1);
+  job.train.critic_lr = {0.1, 0.5, 100};
+  job.train.adam_epsilon = 0.5;
+  job.train.weight_decay = 2;
+  for (const BackendChoice& backend : each_backend()) {
+    const auto algorithm = known_algorithm(job, backend);
+    Columns state = algorithm->save();
+    std::ranges::fill(state.add<float>("trainer.actor.0.bias", {2}), 3);
+    algorithm->load(state);
+    const Columns before = algorithm->weights();
+    algorithm->update(three_endings(), 50);
+    const Columns after = algorithm->save();
+    for (const auto& [name, column] : before) {
+      const double lr = name.starts_with("critic.") ? 0.3 : 0.1;
+      const double gradient = after.get<float>("trainer.adam.m." + name)[0] / 0.1;
+      const double expected =
+          column.as<float>()[0] * (1 - lr * 2) - lr * gradient / (std::abs(gradient) + 0.5);
+      CAPTURE(name);
+      CHECK(after.get<float>("trainer." + name)[0] == Approx(expected).margin(1e-6));
+    }
+  }
 }
 
 TEST_CASE("a batch of one row is learnt from") {

@@ -133,6 +133,37 @@ TEST_CASE("both back ends give the same losses and gradients") {
   });
 }
 
+TEST_CASE("both back ends agree on a critic with layers of its own") {
+  std::vector<ModelSpec> models;
+  for (const std::vector<int>& layers : {std::vector<int>{}, {130}, {9, 70, 3, 21}, {128, 192}}) {
+    models.push_back(all_models()[7]);
+    models.back().critic_hidden = layers;
+  }
+  for_each_pairing(models, kRows, [](const Pairing& pairing) {
+    REQUIRE(pairing.weights.under("critic.").size() ==
+            2 * (pairing.spec.critic_hidden->size() + 1));
+    check_same_predictions(pairing);
+    check_same_gradient(pairing, {}, random_rows(kRows, kRows, 2));
+    const auto ours = pairing.fused_trainer();
+    const auto theirs = pairing.torch_trainer();
+    train(*ours, kRows, 0, 4);
+    train(*theirs, kRows, 0, 4);
+    check_same_state(*ours, *theirs);
+  });
+}
+
+TEST_CASE("both back ends let no gradient through a clipped value") {
+  for_each_pairing({all_models()[0], all_models()[7]}, kRows, [](Pairing pairing) {
+    RandomStream random(4);
+    for (float& value : pairing.batch.add<float>(staged::kProximalValue, {kRows})) {
+      value = static_cast<float>(random.normal());
+    }
+    const std::vector<std::uint32_t> rows = random_rows(131, kRows, 2);
+    CHECK(check_same_gradient(pairing, {.value_clip = 0.4F}, rows).value_loss >
+          1.1 * check_same_gradient(pairing, {}, rows).value_loss);
+  });
+}
+
 TEST_CASE("both back ends agree on a batch that each splits into parts") {
   constexpr std::uint32_t kManyRows = 2500;
   for_each_pairing({all_models()[0], all_models()[1]}, kManyRows, [](const Pairing& pairing) {

@@ -1,5 +1,8 @@
 #include "lib/jobfile/job_file.h"
 
+#include <cmath>
+#include <numbers>
+
 #include "lib/core/error.h"
 #include "lib/core/files.h"
 #include "tests/support/catch.h"
@@ -152,6 +155,55 @@ TEST_CASE("a schedule is a line that stays level after its horizon") {
   CHECK_THROWS_WITH(job_with({"train.lambda_=1"}), says("write train.gae_lambda"));
   CHECK_THROWS_WITH(job_with({"train.grad_clip=1"}), says("write train.max_gradient_norm"));
   CHECK_THROWS_WITH(job_with({"train.lr.ends=0"}), says("did you mean 'end'?"));
+}
+
+TEST_CASE("a cosine schedule is half a wave, also through the resolved file") {
+  const JobSettings job = job_with({"train.critic_lr.shape=cosine"},
+                                   "[train]\ncritic_lr = { start = 3, end = 1, steps = 1000 }");
+  const Schedule lr = parse_job(resolved_job(job), "job.toml").train.critic_lr.value();
+  for (int step = 0; step <= 1000; step += 7) {
+    CHECK(lr.at(step) == Approx(2 + std::cos(std::numbers::pi * step / 1000)).epsilon(1e-13));
+  }
+  CHECK(lr.at(5000) == 1);
+}
+
+TEST_CASE("straight lines join a schedule's points, and two at one step are a jump") {
+  const std::string points = "train.lr=[[10, 4], [30, 2], [30, 1], [4e1, 3]]";
+  const Schedule lr = parse_job(resolved_job(job_with({points})), "job.toml").train.lr;
+  for (const auto& [step, value] :
+       std::map<int, double>{{0, 4}, {10, 4}, {25, 2.5}, {30, 1}, {35, 2}, {99, 3}}) {
+    CHECK(lr.at(step) == value);
+  }
+  CHECK_THROWS_WITH(job_with({"train.lr=[[9, 1], [3, 0]]"}), says("step 3 follows step 9"));
+  CHECK_THROWS_WITH(job_with({"train.lr=[1, 0]"}), says("takes [step, value]"));
+  CHECK_THROWS_WITH(job_with({"train.lr=[]"}), says("from 1 to 1000 points"));
+  CHECK_THROWS_WITH(job_with({"train.clip=[[0, -1]]"}), says("each value in train.clip"));
+  CHECK_THROWS_WITH(job_with({points, "train.lr.end=0"}), says("set train.lr as a whole"));
+}
+
+TEST_CASE("a schedule that stretches lasts until the first stop that can be counted") {
+  const std::string table = "[train]\nentropy = { start = 1, end = 0, stretch = true }";
+  CHECK(job_with({}, table).train.entropy.steps == 1'000'000);
+  CHECK(job_with({"stop.updates=10"}, table).train.entropy.steps == 10 * 16 * 128);
+  CHECK(job_with({"train.entropy.steps=3e6"}, table).train.entropy.steps == 3'000'000);
+  CHECK_THROWS_WITH(job_with({"stop.steps=none", "stop.time=1h"}, table),
+                    says("train.entropy stretches to the stop"));
+}
+
+TEST_CASE("a shared critic has no layers of its own") {
+  CHECK_THROWS_WITH(job_with({"model.critic=shared", "model.critic_hidden=[8]"}),
+                    says("remove model.critic_hidden"));
+  CHECK_THROWS_WITH(job_with({"algorithm=dqn", "train.critic_lr=0.1"}), says("means nothing"));
+}
+
+TEST_CASE("a resumed job may change env.params, unless its saved environments hold them") {
+  CHECK_NOTHROW(check_resumable(job_with({}), job_with({"env.params.max_episode_steps=9"})));
+  const std::string hosted = "algorithm = 'ppo'\nstop.steps = 9\nenv.gymnasium = 'Mine-v0'\n";
+  const auto resume = [](const std::string& text) {
+    check_resumable(parse_job(text, "job"), parse_job(text + "env.params.level = 2", "job"));
+  };
+  CHECK_NOTHROW(resume(hosted));
+  CHECK_THROWS_WITH(resume(hosted + "env.save_state = true\n"), says("would keep the old ones"));
 }
 
 TEST_CASE("a wrong key, environment or parameter is named with its place and the nearest choice") {

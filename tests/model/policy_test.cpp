@@ -18,6 +18,40 @@ Policy sample_policy() {
   return {"left", 12, model, initial_weights(model, 1, -0.5F), {{1, -2}, {0.5F, 4}}};
 }
 
+TEST_CASE("a policy with a critic keeps that critic's layers") {
+  Policy policy = sample_policy();
+  policy.with_critic = policy.model.critic = true;
+  policy.model.critic_hidden = GENERATE(std::vector<int>{}, std::vector{7});
+  policy.weights = initial_weights(policy.model, 1);
+  const Policy copy = decode_policy(encode_policy(policy));
+  CHECK(copy.model == policy.model);
+  CHECK(copy.weights == policy.weights);
+}
+
+TEST_CASE("orthogonal weights have orthogonal rows or columns, as long as their layer's gain") {
+  const ModelSpec model{
+      .inputs = {{.size = 5}}, .hidden = {9, 9}, .heads = {{Head::gaussian, 3}}, .critic = true};
+  const Columns weights = initial_weights(model, 1, 0, Initialization::orthogonal);
+  const auto [name, gain_squared] = GENERATE(table<std::string, double>(
+      {{"actor.0", 2}, {"actor.1", 2}, {"actor.2", 1e-4}, {"critic.0", 2}, {"critic.2", 1}}));
+  const Column& matrix = weights.at(name + ".weight");
+  const std::size_t rows = matrix.rows();
+  const std::size_t columns = matrix.row_size();
+  const auto element = [&](std::size_t vector, std::size_t i) {
+    return matrix.as<float>()[rows <= columns ? vector * columns + i : i * columns + vector];
+  };
+  for (std::size_t a = 0; a < std::min(rows, columns); ++a) {
+    for (std::size_t b = 0; b <= a; ++b) {
+      double product = 0;
+      for (std::size_t i = 0; i < std::max(rows, columns); ++i)
+        product += element(a, i) * element(b, i);
+      CHECK(product / gain_squared == Approx(a == b ? 1 : 0).margin(1e-6));
+    }
+  }
+  CHECK(weights.get<float>(name + ".bias")[0] == 0);
+  CHECK(initial_weights(model, 1, 0, Initialization::uniform).get<float>(name + ".bias")[0] != 0);
+}
+
 TEST_CASE("a policy survives encoding") {
   const Policy policy = sample_policy();
   const Policy copy = decode_policy(encode_policy(policy));

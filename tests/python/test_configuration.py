@@ -57,6 +57,7 @@ def test_each_key_has_the_documented_default(read):
     job |= {key: value for key, value in offline.items() if key.startswith(("data.", "estimate."))}
     other_kinds = {"env.pettingzoo", "env.rllib", "env.library", "env.command"}
     unwritten = {"stop.updates", "stop.time", "env.base", "data.images"}
+    unwritten |= {"train.critic_lr", "model.critic_hidden"}
     unwritten |= {"data.time_limit", "data.actions_normalized", "data.observations_normalized"}
     assert set(job) == {key for key, _, _ in KEYS} - unwritten - other_kinds
     for key, default, _ in KEYS:

@@ -88,7 +88,8 @@ AlgorithmChoice bc_algorithm() {
   return {BehaviourCloningConfig(),
           {.name = "bc",
            .summary = "Behaviour cloning [from logs](offline.md).",
-           .unused_keys = {"train.loss", "train.reward_scale", "model.critic"}}};
+           .unused_keys = {"train.loss", "train.reward_scale", "train.critic_lr", "model.critic",
+                           "model.critic_hidden"}}};
 }
 
 }  // namespace rollq

@@ -82,9 +82,13 @@ class DqnConfig final : public QLearningConfig {
         "best.");
   }
 
+  NamedSchedules schedules() override {
+    return {{"train.priority_correction", &q_.replay.priority_correction},
+            {"train.epsilon", &epsilon_}};
+  }
+
   void check(const JobSettings& job, const KeyChecker& check) const override {
     check_replay(job, q_.replay, check);
-    check.schedule("train.epsilon", epsilon_);
   }
 
   void check_seat(const JobSettings& job, const Seat& seat,

@@ -80,8 +80,9 @@ class ImpalaConfig final : public AlgorithmConfig {
     add("value_loss", real_field(impala_.value_loss, 0, 1000), "The weight of the critic's loss.");
   }
 
+  NamedSchedules schedules() override { return {{"train.clip", &impala_.clip}}; }
+
   void check(const JobSettings& /*job*/, const KeyChecker& check) const override {
-    check.schedule("train.clip", impala_.clip);
     if (impala_.max_trace <= impala_.max_ratio) return;
     check.refuse({"train.max_trace", "train.max_ratio"},
                  "V-trace may not converge with these; lower train.max_trace or raise "

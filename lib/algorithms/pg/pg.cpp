@@ -40,7 +40,10 @@ class PolicyGradientConfig final : public AlgorithmConfig {
 }  // namespace
 
 AlgorithmChoice pg_algorithm() {
-  return {PolicyGradientConfig(), {.name = "pg", .summary = "Plain policy gradient."}};
+  return {PolicyGradientConfig(),
+          {.name = "pg",
+           .summary = "Plain policy gradient.",
+           .unused_keys = {"train.critic_lr", "model.critic_hidden"}}};
 }
 
 }  // namespace rollq

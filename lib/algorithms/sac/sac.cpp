@@ -19,7 +19,8 @@ constexpr std::string_view kTemperaturePart = "temperature.";
 class Sac final : public ReplayActorCritic {
  public:
   Sac(const JobSettings& job, const Seat& seat, const BackendChoice& backend,
-      const ReplaySettings& replay, double tau, const TemperatureSettings& temperature)
+      const ReplaySettings& replay, double tau, const TemperatureSettings& temperature,
+      int policy_delay)
       : ReplayActorCritic(job, seat, replay), temperature_(temperature, model().outputs()) {
     SacUpdateMaker make = sac_on_trainers;
     // Only trainers split a minibatch over several GPUs.
@@ -27,7 +28,7 @@ class Sac final : public ReplayActorCritic {
       make = *static_cast<const SacUpdateMaker*>(torch_symbol(kSacInTensorsSymbol));
     }
     use(make({model(), critic_model(model()), replay.minibatch, static_cast<float>(tau),
-              &temperature_, backend}));
+              &temperature_, backend, policy_delay}));
   }
 
   Metrics update(const Columns& rows, std::int64_t steps) override {
@@ -61,6 +62,8 @@ class SacConfig final : public ActorCriticConfig {
  public:
   void describe(SettingKeys& keys) override {
     ActorCriticConfig::describe(keys);
+    keys.add("policy_delay", whole_field(policy_delay_, 1, 1000), OnResume::free,
+             "The critics' gradient steps for each step of the actor and of the temperature.");
     keys.add("temperature", real_field(temperature_.temperature, 1e-9, 1e6), OnResume::free,
              "The weight of entropy beside the rewards; if it is tuned, the one to start from.");
     keys.add("tune_temperature", boolean_field(temperature_.is_tuned), OnResume::free,
@@ -91,11 +94,12 @@ class SacConfig final : public ActorCriticConfig {
 
   std::unique_ptr<Algorithm> make(const JobSettings& job, const Seat& seat,
                                   const BackendChoice& backend) const override {
-    return std::make_unique<Sac>(job, seat, backend, replay_, tau_, temperature_);
+    return std::make_unique<Sac>(job, seat, backend, replay_, tau_, temperature_, policy_delay_);
   }
 
  private:
   TemperatureSettings temperature_;
+  int policy_delay_ = 1;
 };
 
 }  // namespace

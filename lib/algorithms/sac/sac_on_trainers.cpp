@@ -15,6 +15,7 @@ class SacOnTrainers final : public ActorCriticUpdate {
       : count_(parts.minibatch),
         size_(parts.actor.outputs()),
         tau_(parts.tau),
+        policy_delay_(parts.policy_delay),
         temperature_(*parts.temperature),
         actor_(make_trainer(parts.actor, parts.backend)),
         critics_(parts.actor, count_, parts.backend),
@@ -36,18 +37,21 @@ class SacOnTrainers final : public ActorCriticUpdate {
     actor_->stage(step.drawn.staged);
     draw_actions(step.random);
     train_critics(step);
-    policy_loss_ += train_actor(step);
-    const double entropy =
-        -std::accumulate(log_probs_.begin(), log_probs_.begin() + count_, 0.0) / count_;
-    entropy_ += entropy;
-    temperature_.tune(entropy, step.adam);
+    if ((step.number + 1) % policy_delay_ == 0) {
+      policy_loss_ += train_actor(step);
+      const double entropy =
+          -std::accumulate(log_probs_.begin(), log_probs_.begin() + count_, 0.0) / count_;
+      entropy_ += entropy;
+      temperature_.tune(entropy, step.adam);
+      ++actor_steps_;
+    }
     critics_.update_targets(tau_);
-    ++steps_;
   }
 
   Metrics take_metrics() override {
-    const double steps = std::exchange(steps_, 0);
+    const double steps = std::exchange(actor_steps_, 0);
     Metrics metrics = critics_.take_metrics();
+    if (steps == 0) return metrics;
     metrics.insert({{"policy_loss", std::exchange(policy_loss_, 0) / steps},
                     {"entropy", std::exchange(entropy_, 0) / steps},
                     {"gradient_norm", actor_->take_metrics().gradient_norm}});
@@ -106,14 +110,15 @@ class SacOnTrainers final : public ActorCriticUpdate {
   std::size_t count_;
   std::size_t size_;
   float tau_;
+  int policy_delay_;
   Temperature& temperature_;
   std::unique_ptr<Trainer> actor_;
   TwinCritics critics_;
 
-  /// These are sums over the steps since take_metrics.
+  /// These are sums over the actor's steps since take_metrics.
   double policy_loss_ = 0;
   double entropy_ = 0;
-  int steps_ = 0;
+  int actor_steps_ = 0;
 
   /// These belong to the step under way. From scores_ to log_probs_ they hold the later rows too.
   std::vector<std::uint32_t> rows_;

@@ -23,6 +23,8 @@ struct SacParts {
   /// It outlives the update, and is up to date after take_metrics.
   Temperature* temperature = nullptr;
   BackendChoice backend;
+  /// The actor and the temperature take one step for so many of the critics.
+  int policy_delay = 1;
 };
 
 using SacUpdateMaker = std::unique_ptr<ActorCriticUpdate> (*)(const SacParts& parts);

@@ -1,6 +1,7 @@
 #include "lib/backends/fused/adam.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -37,12 +38,21 @@ Adam::Adam(const Layout& layout, const Columns& state)
 }
 
 void Adam::apply(const Backpropagation& gradient, const AdamStep& step, Floats& weights) {
-  const AdamFactors factors = factors_for(step, ++steps_, gradient.norm());
+  ++steps_;
+  // These are indexed by network: the actor, then the critic.
+  const std::array steps{step, step.of_critic()};
+  const AdamFactors of_actor = factors_for(step, steps_, gradient.norm());
+  const std::array factors{
+      of_actor, step.critic_lr ? factors_for(steps[1], steps_, gradient.norm()) : of_actor};
   gradient.for_blocks(gradient.blocks().size(), [&](std::size_t block) {
     const auto [network, first, size] = gradient.blocks()[block];
+    if (step.weight_decay > 0) {
+      const float kept = 1 - steps.at(network).lr * step.weight_decay;
+      for (float& weight : std::span(&weights[first], size)) weight *= kept;
+    }
     layout_->kernels().adam(
-        factors, {&weights[first], &mean_[first], &mean_square_[first], gradient.values() + first},
-        size);
+        factors.at(network),
+        {&weights[first], &mean_[first], &mean_square_[first], gradient.values() + first}, size);
   });
 }
 

@@ -25,13 +25,15 @@ Layout::Layout(const ModelSpec& spec, const Kernels& kernels, Role role)
 }
 
 bool Layout::pays_to_split(std::size_t rows) const {
-  return rows >= 192 && std::ranges::any_of(networks_.front().hidden, &Layer::is_wide);
+  return rows >= 192 && std::ranges::any_of(networks_, [](const Network& network) {
+           return std::ranges::any_of(network.hidden, &Layer::is_wide);
+         });
 }
 
 void Layout::add_network(std::size_t outputs, Role role) {
   Network network;
   std::size_t inputs = spec_.input().size;
-  for (const std::size_t width : spec_.hidden) {
+  for (const std::size_t width : spec_.hidden_of(networks_.empty() ? "actor" : "critic")) {
     Layer layer = add_layer(inputs, width, /*is_head=*/false);
     layer.is_wide = role == Role::trainer && kernels_.has_amx && suits_tile_units(inputs) &&
                     suits_tile_units(width) && amx::start();

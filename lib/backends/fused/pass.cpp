@@ -8,7 +8,11 @@ namespace rollq::fused {
 namespace {
 
 std::size_t widest_hidden(const ModelSpec& spec) {
-  return spec.hidden.empty() ? 0 : std::ranges::max(spec.hidden);
+  int widest = 0;
+  for (const char* network : {"actor", "critic"}) {
+    for (const int width : spec.hidden_of(network)) widest = std::max(widest, width);
+  }
+  return widest;
 }
 
 /// A narrow network's tile stays in the first cache. A wide one's is long, to reuse each weight.
@@ -61,7 +65,13 @@ Pass::Pass(const Layout& layout)
       scratch_(capacity_ * kPanel),
       unused_sums_(whole_lines(widest_hidden(layout.spec()))),
       wide_(layout, capacity_) {
-  widths_.insert(widths_.end(), layout.spec().hidden.begin(), layout.spec().hidden.end());
+  // The networks take turns in the levels, so each has room for the wider one.
+  for (const Network& network : layout.networks()) {
+    widths_.resize(std::max(widths_.size(), network.hidden.size() + 1));
+    for (std::size_t i = 0; i < network.hidden.size(); ++i) {
+      widths_[i + 1] = std::max(widths_[i + 1], network.hidden[i].outputs);
+    }
+  }
   for (const std::size_t width : widths_) {
     levels_.emplace_back(Panels{nullptr, capacity_, width}.size());
   }
@@ -85,6 +95,7 @@ HeadTile Pass::head(const Network& network) {
 HeadTile Pass::forward(const Network& network, const float* weights, Mirrors mirrors) {
   for (std::size_t i = 0; i < network.hidden.size(); ++i) {
     const Layer& layer = network.hidden[i];
+    widths_[i + 1] = layer.outputs;
     if (mirrors.has_pieces(layer)) {
       wide_.activate(layer, weights, mirrors.data, level(i), samples_, level(i + 1));
     } else {

@@ -1,5 +1,8 @@
 #include "lib/backends/fused/policy_gradient.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace rollq::fused {
 namespace {
 
@@ -106,6 +109,9 @@ PolicyGradient::PolicyGradient(const PolicyGradientLoss& settings, const Layout&
                .advantage = batch.get<float>(staged::kAdvantage, end),
                .weight = batch.get<float>(staged::kWeight, end)},
       value_targets_(layout.spec().critic ? batch.get<float>(staged::kValueTarget, end) : nullptr) {
+  if (layout.spec().critic && settings.value_clip > 0) {
+    proximal_values_ = batch.get<float>(staged::kProximalValue, end);
+  }
 }
 
 void PolicyGradient::differentiate(const LossTile& tile, LossStatistics& sums) const {
@@ -133,9 +139,26 @@ void PolicyGradient::differentiate_actor(const LossTile& tile, LossStatistics& s
                    {.log_prob = scored.log_prob.data(), .entropy = -settings_.entropy * scale_});
 }
 
+double PolicyGradient::clip_values(const LossTile& tile, PerSample<float>& targets) const {
+  double sum = 0;
+  for (std::size_t s = 0; s < tile.rows.size(); ++s) {
+    const float value = tile.outputs.values.data[s];
+    const float proximal = proximal_values_[tile.rows[s]];
+    const float error =
+        std::clamp(value, proximal - settings_.value_clip, proximal + settings_.value_clip) -
+        targets[s];
+    if (std::abs(error) > std::abs(value - targets[s])) {
+      sum += error * error;
+      targets[s] = value;
+    }
+  }
+  return sum;
+}
+
 void PolicyGradient::differentiate_critic(const LossTile& tile, LossStatistics& sums) const {
   PerSample<float> targets;
   targets.gather(value_targets_, tile.rows);
+  if (proximal_values_ != nullptr) sums.value_loss += clip_values(tile, targets);
   sums.value_loss += kernels_.squared_error(tile.outputs.values.data, targets.data(),
                                             tile.rows.size(), settings_.value * scale_);
 }

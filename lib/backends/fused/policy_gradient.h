@@ -46,6 +46,9 @@ class PolicyGradient final : public Loss {
  private:
   void differentiate_actor(const LossTile& tile, LossStatistics& sums) const;
   void differentiate_critic(const LossTile& tile, LossStatistics& sums) const;
+  /// Where a clipped value has the larger error, makes the target the value itself, so that no
+  /// gradient flows. Returns the sum of those squared errors.
+  double clip_values(const LossTile& tile, PerSample<float>& targets) const;
 
   PolicyGradientLoss settings_;
   const Kernels& kernels_;
@@ -53,6 +56,8 @@ class PolicyGradient final : public Loss {
   float scale_;
   ObjectiveTerms columns_;
   const float* value_targets_;
+  /// Null unless values are clipped.
+  const float* proximal_values_ = nullptr;
 };
 
 }  // namespace rollq::fused

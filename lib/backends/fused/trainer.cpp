@@ -157,7 +157,7 @@ class FusedTrainer final : public Trainer {
   void stage_targets(const AdvantageTargets& targets) {
     const Advantages found =
         advantages_of(targets, predict_batch(*this, targets, layout_.spec().critic));
-    advantages_ = found.metrics;
+    if (!targets.recomputes) advantages_ = found.metrics;
     stage_standardized(*this, found.terms);
   }
 

@@ -29,12 +29,14 @@ void split_weights(const Kernels& kernels, const Layer& layer, std::size_t outpu
 WideProducts::WideProducts(const Layout& layout, std::size_t capacity)
     : kernels_(layout.kernels()), activation_(layout.spec().activation), capacity_(capacity) {
   const amx::Pieces tile{nullptr, capacity};
-  for (const Layer& layer : layout.networks().front().hidden) {
-    if (!layer.is_wide) continue;
-    left_.resize(tile.size(kRun));
-    right_.resize(tile.size(kPanel));
-    const std::size_t columns = keeps_sums(layer) ? layer.inputs : kPanel;
-    if (layer.has_mirror) sums_.resize(std::max(sums_.size(), capacity * columns));
+  for (const Network& network : layout.networks()) {
+    for (const Layer& layer : network.hidden) {
+      if (!layer.is_wide) continue;
+      left_.resize(tile.size(kRun));
+      right_.resize(tile.size(kPanel));
+      const std::size_t columns = keeps_sums(layer) ? layer.inputs : kPanel;
+      if (layer.has_mirror) sums_.resize(std::max(sums_.size(), capacity * columns));
+    }
   }
 }
 

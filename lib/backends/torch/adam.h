@@ -9,7 +9,8 @@ namespace rollq::nn {
 
 /// A step is `prepare` on the host, and then `step` on the device. Tensors only change in place.
 struct Adam {
-  explicit Adam(at::Tensor parameters);
+  /// The last `of_critic` parameters take AdamStep::critic_lr.
+  explicit Adam(at::Tensor parameters, std::int64_t of_critic = 0);
 
   /// Counts a step, and sends its settings to the device.
   void prepare(const AdamStep& settings);
@@ -24,6 +25,7 @@ struct Adam {
 
  private:
   at::Tensor numbers_;
+  std::int64_t of_critic_;
 };
 
 }  // namespace rollq::nn

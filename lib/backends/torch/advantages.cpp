@@ -95,9 +95,13 @@ TensorAdvantages tensor_advantages(const AdvantageTargets& targets, const Predic
     advantages = corrections = summed_backwards(errors, carry, longest);
   }
 
-  NamedTensors terms{{std::string(staged::kProximalLogProb), proximal},
-                     {std::string(staged::kWeight), weights.to(at::kFloat)},
-                     {std::string(staged::kAdvantage), standardized(advantages).to(at::kFloat)}};
+  NamedTensors terms{{std::string(staged::kAdvantage), standardized(advantages).to(at::kFloat)}};
+  if (!targets.recomputes) {
+    terms[std::string(staged::kProximalLogProb)] = proximal;
+    terms[std::string(staged::kWeight)] = weights.to(at::kFloat);
+    if (has_critic)
+      terms[std::string(staged::kProximalValue)] = predicted.values.narrow(0, 0, count);
+  }
   at::Tensor explained = rewards.new_zeros({});
   if (has_critic) {
     const at::Tensor value_targets = values + corrections;

@@ -20,7 +20,7 @@ std::int64_t padded_rows(std::size_t rows) {
 
 std::array<float, 2> constants_of(const RowLoss& loss) {
   if (const auto* policy = std::get_if<PolicyGradientLoss>(&loss)) {
-    return {static_cast<float>(policy->objective), 0};
+    return {static_cast<float>(policy->objective), policy->value_clip};
   }
   const auto* difference = std::get_if<TemporalDifferenceLoss>(&loss);
   if (difference == nullptr) return {};

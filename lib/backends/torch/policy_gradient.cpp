@@ -25,9 +25,17 @@ ActionScores score_gaussian(const at::Tensor& mean, const at::Tensor& log_std,
           .entropy = (log_normalizer + 0.5).sum().expand({mean.size(0)})};
 }
 
+at::Tensor squared_value_errors(const at::Tensor& values, const Minibatch& rows, float clip) {
+  at::Tensor squares = (values - rows.value_target).square();
+  if (clip == 0) return squares;
+  const at::Tensor clipped = values.clamp(rows.proximal_value - clip, rows.proximal_value + clip);
+  const at::Tensor clipped_squares = (clipped - rows.value_target).square();
+  return clipped_squares.where(clipped_squares > squares, squares);
+}
+
 /// `factors` are as Minibatch has them, in floats or in a tensor.
 template <class Factors>
-LossSums sums_with(PolicyGradientLoss::Objective kind, const Factors& factors,
+LossSums sums_with(const PolicyGradientLoss& loss, const Factors& factors,
                    const ActionScores& scores, const at::Tensor& values, const Minibatch& rows) {
   const auto clip = factors[0];
   const at::Tensor& log_prob = scores.log_prob;
@@ -35,12 +43,12 @@ LossSums sums_with(PolicyGradientLoss::Objective kind, const Factors& factors,
   const at::Tensor log_q = log_prob - rows.proximal_log_prob;
   const at::Tensor q = log_q.exp();
   const at::Tensor objective =
-      kind == PolicyGradientLoss::Objective::clipped
+      loss.objective == PolicyGradientLoss::Objective::clipped
           ? (q * rows.advantage).minimum(q.clamp(1 - clip, 1 + clip) * rows.advantage)
           : log_prob * rows.advantage;
   const at::Tensor policy_loss = -rows.weight * objective;
   const at::Tensor value_loss =
-      values.defined() ? (values - rows.value_target).square() : at::zeros_like(q);
+      values.defined() ? squared_value_errors(values, rows, loss.value_clip) : at::zeros_like(q);
   const at::Tensor total =
       only_counted(policy_loss + factors[1] * value_loss - factors[2] * entropy, rows.counted)
           .sum();
@@ -90,10 +98,9 @@ ActionScores score_actions(const Network& network, const at::Tensor& outputs,
 LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores& scores,
                               const at::Tensor& values, const Minibatch& rows) {
   if (!rows.factors.defined()) {
-    return sums_with(loss.objective, std::array{loss.clip, loss.value, loss.entropy}, scores,
-                     values, rows);
+    return sums_with(loss, std::array{loss.clip, loss.value, loss.entropy}, scores, values, rows);
   }
-  return sums_with(loss.objective, rows.factors, scores, values, rows);
+  return sums_with(loss, rows.factors, scores, values, rows);
 }
 
 }  // namespace rollq::nn

@@ -20,6 +20,8 @@ struct Minibatch {
   /// Only with a critic.
   at::Tensor value_target;
   at::Tensor grad;
+  /// Only if values are clipped.
+  at::Tensor proximal_value;
 
   /// Only in a step that runs as a graph. [rows]: 1, or 0 for a row that only pads.
   at::Tensor counted;

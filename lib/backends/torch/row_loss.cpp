@@ -30,6 +30,9 @@ std::vector<Term> terms_of(const RowLoss& loss, const ModelSpec& spec, const Sta
   if (of_policy) {
     terms.push_back({staged::kProximalLogProb, &Minibatch::proximal_log_prob});
     terms.push_back({staged::kAdvantage, &Minibatch::advantage});
+    if (spec.critic && std::get<PolicyGradientLoss>(loss).value_clip > 0) {
+      terms.push_back({staged::kProximalValue, &Minibatch::proximal_value});
+    }
   }
   if (of_policy || batch.has(staged::kWeight))
     terms.push_back({staged::kWeight, &Minibatch::weight});

@@ -184,7 +184,7 @@ class TorchTrainer final : public Trainer {
       terms[std::string(staged::kUserPrefix) + "value"] = predicted.values.narrow(0, 0, decisions);
     }
     hold(terms);
-    advantage_metrics_ = metrics;
+    if (!targets.recomputes) advantage_metrics_ = metrics;
   }
 
   void stage_targets(const QTargets& targets) {

@@ -120,11 +120,12 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
   for (std::size_t i = 0; i < spec.input().convolutions.size(); ++i) {
     convolutions_.push_back(layer("conv." + std::to_string(i)));
   }
-  for (std::size_t i = 0; i < spec.hidden.size(); ++i) hidden_.push_back(layer(std::to_string(i)));
+  const std::size_t depth = spec.hidden_of(network).size();
+  for (std::size_t i = 0; i < depth; ++i) hidden_.push_back(layer(std::to_string(i)));
   const Layer input = layer("memory.input");
   const Layer state = layer("memory.state");
   memory_ = {input.weight, state.weight, input.bias, state.bias};
-  head_ = layer(std::to_string(spec.hidden.size()));
+  head_ = layer(std::to_string(depth));
 }
 
 at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {

@@ -1,12 +1,26 @@
 #include "lib/backends/torch/trainable.h"
 
+#include <c10/util/accumulate.h>
+
 #include "lib/backends/torch/device.h"
 #include "lib/model/trainer_checks.h"
 
 namespace rollq::nn {
+namespace {
+
+/// A critic's weights are the last of a layout.
+std::int64_t size_of_critic(const ModelSpec& spec) {
+  std::int64_t size = 0;
+  for (const auto& [name, shape] : weight_layout(spec)) {
+    if (name.starts_with("critic.")) size += c10::multiply_integers(shape);
+  }
+  return size;
+}
+
+}  // namespace
 
 Trainable::Trainable(const ModelSpec& spec, at::Device device, Precision precision)
-    : online_(spec, device, precision), adam_(online_.flat()) {
+    : online_(spec, device, precision), adam_(online_.flat(), size_of_critic(spec)) {
   if (spec.distribution().has_target) target_.emplace(spec, device, precision);
 }
 

@@ -20,6 +20,8 @@ namespace {
 
 constexpr std::array kSacMetrics{"value_loss",  "action_value", "critic_gradient_norm",
                                  "policy_loss", "entropy",      "gradient_norm"};
+/// So many of those are the critics', and the rest the actor's.
+constexpr std::size_t kSacCriticMetrics = 3;
 
 /// Returns actions [rows, size] and their log-probabilities [rows], as SquashedGaussian::draw does.
 std::pair<at::Tensor, at::Tensor> squashed_draws(const at::Tensor& scores,
@@ -42,7 +44,9 @@ class SacInTensors final : public ActorCriticUpdate {
         log_temperature_(floats(1)),
         readback_(device_),
         sums_(floats(kSacMetrics.size()).to(at::kDouble)),
-        run_(as_graph(parts.backend, device_, [this] { return std::vector{learn()}; })) {
+        run_(as_graph(parts.backend, device_, [this] { return std::vector{learn(true)}; })),
+        run_critics_(
+            as_graph(parts.backend, device_, [this] { return std::vector{learn(false)}; })) {
     const std::int64_t count = parts.minibatch;
     const std::int64_t size = parts.actor.outputs();
     const std::vector<std::int64_t> sizes{2 * count * parts.actor.input().size, count * size,
@@ -63,12 +67,10 @@ class SacInTensors final : public ActorCriticUpdate {
       readback_.begin();
       if (steps_++ == 0) send_temperature();
       send_minibatch(step);
-      for (Trainable* network : {&actor_, &critics_.front(), &critics_.back()})
-        network->prepare(step.adam);
-      AdamStep unlimited = step.adam;
-      unlimited.max_gradient_norm = 0;
-      if (parts_.temperature->is_tuned()) log_temperature_.prepare(unlimited);
-      const at::Tensor errors = run_().front();
+      for (Trainable& critic : critics_) critic.prepare(step.adam.of_critic());
+      const bool with_actor = (step.number + 1) % parts_.policy_delay == 0;
+      if (with_actor) prepare_actor(step.adam);
+      const at::Tensor errors = (with_actor ? run_ : run_critics_)().front();
       if (step.errors.empty()) return;
       readback_.deliver(errors, step.errors);
       readback_.wait();
@@ -80,7 +82,7 @@ class SacInTensors final : public ActorCriticUpdate {
       for (Trainable* network : {&actor_, &critics_.front(), &critics_.back()})
         network->send_for_weights(readback_);
       const Adam& adam = log_temperature_;
-      const at::Tensor means = readback_.bring_back(sums_ / std::exchange(steps_, 0));
+      const at::Tensor sums = readback_.bring_back(sums_.clone());
       const at::Tensor state =
           readback_.bring_back(at::cat({adam.weights, adam.mean, adam.mean_square}));
       sums_.zero_();
@@ -89,14 +91,26 @@ class SacInTensors final : public ActorCriticUpdate {
       if (parts_.temperature->is_tuned())
         parts_.temperature->state() = {numbers[0], numbers[1], numbers[2], adam.steps};
       Metrics metrics;
-      for (const auto* mean = means.data_ptr<double>(); const char* name : kSacMetrics)
-        metrics[name] = *mean++;
+      for (std::size_t i = 0; i < kSacMetrics.size(); ++i) {
+        const std::int64_t steps = i < kSacCriticMetrics ? steps_ : actor_steps_;
+        if (steps > 0)
+          metrics[kSacMetrics.at(i)] = sums.data_ptr<double>()[i] / static_cast<double>(steps);
+      }
+      steps_ = actor_steps_ = 0;
       return metrics;
     });
   }
 
  private:
   at::Tensor floats(std::int64_t count) const { return actor_.network().flat().new_zeros({count}); }
+
+  void prepare_actor(AdamStep adam) {
+    ++actor_steps_;
+    actor_.prepare(adam);
+    adam.max_gradient_norm = 0;
+    adam.weight_decay = 0;
+    if (parts_.temperature->is_tuned()) log_temperature_.prepare(adam);
+  }
 
   void send_temperature() {
     const Temperature::State& state = parts_.temperature->state();
@@ -138,8 +152,20 @@ class SacInTensors final : public ActorCriticUpdate {
     return outcomes_[0].addcmul(outcomes_[1], later - temperature * log_probs);
   }
 
+  void train_actor(const at::Tensor& temperature) {
+    const auto [actions, log_probs] = squashed_draws(actor_(observations_[0]), noise_[0]);
+    const at::Tensor loss =
+        (temperature * log_probs - lower_value(observations_[0], actions, WeightSet::current))
+            .mean();
+    const at::Tensor entropy = -log_probs.detach().mean();
+    sums_.narrow(0, 3, 3).add_(at::stack({loss, entropy, actor_.minimize(loss)}).detach());
+
+    if (parts_.temperature->is_tuned())
+      log_temperature_.step(entropy.view({1}) - parts_.temperature->target_entropy());
+  }
+
   /// Returns the mean size of each transition's two TD errors.
-  at::Tensor learn() {
+  at::Tensor learn(bool with_actor) {
     const at::Tensor temperature = log_temperature_.weights.exp();
     const at::Tensor targets = critic_targets(temperature);
     const at::Tensor pairs = at::cat({observations_[0], taken_}, 1);
@@ -153,15 +179,7 @@ class SacInTensors final : public ActorCriticUpdate {
       error_sizes.push_back(errors.detach().abs());
     }
 
-    const auto [actions, log_probs] = squashed_draws(actor_(observations_[0]), noise_[0]);
-    const at::Tensor loss =
-        (temperature * log_probs - lower_value(observations_[0], actions, WeightSet::current))
-            .mean();
-    const at::Tensor entropy = -log_probs.detach().mean();
-    sums_.narrow(0, 3, 3).add_(at::stack({loss, entropy, actor_.minimize(loss)}).detach());
-
-    if (parts_.temperature->is_tuned())
-      log_temperature_.step(entropy.view({1}) - parts_.temperature->target_entropy());
+    if (with_actor) train_actor(temperature);
     for (const Trainable& critic : critics_) critic.update_target(parts_.tau);
     return (error_sizes[0] + error_sizes[1]) / 2;
   }
@@ -175,11 +193,13 @@ class SacInTensors final : public ActorCriticUpdate {
   /// The sums of kSacMetrics over the steps since take_metrics.
   at::Tensor sums_;
   std::int64_t steps_ = 0;
+  std::int64_t actor_steps_ = 0;
   /// A minibatch crosses to the device in one copy, and the other four are views of it.
   /// Observations and noise have the later rows second. The outcomes are rewards, discounts and
   /// weights.
   at::Tensor sent_, observations_, taken_, outcomes_, noise_;
   FixedWork run_;
+  FixedWork run_critics_;
 };
 
 std::unique_ptr<ActorCriticUpdate> sac_in_tensors(const SacParts& parts) {
