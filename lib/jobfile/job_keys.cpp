@@ -83,7 +83,7 @@ void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesyst
   const auto rate = [](Schedule& target) { return schedule_field(target, 0, 1e30); };
   keys.add("critic_lr", optional_field(train.critic_lr, rate), kFree,
            "The learning rate of the weights that only a critic has.")
-      .default_note = "`lr`";
+      .default_note = "that of `lr`";
   keys.add("adam_epsilon", real_field(train.adam_epsilon, 1e-30, 1), kFree,
            "What Adam adds to the root of each gradient's mean square.");
   keys.add(
