@@ -14,11 +14,11 @@ namespace {
 
 struct DefaultInstructionSet {
   explicit DefaultInstructionSet(const std::string& name) {
-    setenv(fused::kInstructionSetVariable, name.c_str(), 1);
+    setenv("ROLLQ_INSTRUCTION_SET", name.c_str(), 1);
   }
   DefaultInstructionSet(const DefaultInstructionSet&) = delete;
   DefaultInstructionSet& operator=(const DefaultInstructionSet&) = delete;
-  ~DefaultInstructionSet() { unsetenv(fused::kInstructionSetVariable); }
+  ~DefaultInstructionSet() { unsetenv("ROLLQ_INSTRUCTION_SET"); }
 };
 
 TEST_CASE("every algorithm learns the same weights with each instruction set of one kind") {

@@ -1,5 +1,5 @@
-# Cross-compiles short_job_hashes for 64-bit ARM, with the libraries of `scripts/setup neon`. No other
-# program can be linked, since their libraries are not among those.
+# Cross-compiles short_job_hashes for 64-bit ARM, with the libraries of `scripts/setup neon`. The
+# other programs need more libraries than those.
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)

@@ -13,10 +13,8 @@ namespace rollq::fused {
 /// The instruction sets that this build and processor share, best first.
 std::vector<std::string> instruction_sets();
 
-/// This environment variable may name one of them as the default, which is otherwise the best.
-constexpr const char* kInstructionSetVariable = "ROLLQ_INSTRUCTION_SET";
-
-/// `instruction_set` is one of the above, or empty for the default.
+/// `instruction_set` is one of the above, or empty for the default. That is the one which the
+/// environment variable ROLLQ_INSTRUCTION_SET names, or else the best.
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const std::string& instruction_set = "");
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, int threads,
                                       const std::string& instruction_set = "");

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdlib>
 #include <limits>
 #include <numbers>
 #include <utility>
@@ -13,6 +12,7 @@
 #include "lib/backends/fused/fused.h"
 #include "lib/core/error.h"
 #include "lib/core/portable_math.h"
+#include "lib/core/program.h"
 
 // Other targets add compile time and no speed, or have vectors that cannot be kept in arrays.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_BASELINE_TARGETS))
@@ -113,9 +113,8 @@ std::vector<std::string> instruction_sets() {
 }
 
 const Kernels& kernels_for(const std::string& instruction_set) {
-  const char* const variable = std::getenv(kInstructionSetVariable);
-  const bool is_preset = instruction_set.empty() && variable != nullptr;
-  const std::string wanted = is_preset ? variable : instruction_set;
+  const std::string wanted =
+      instruction_set.empty() ? environment_variable("ROLLQ_INSTRUCTION_SET") : instruction_set;
   std::string known;
   for (const auto& [name, kernels] : usable_sets()) {
     if (wanted.empty() || wanted == name) return kernels;
@@ -124,7 +123,7 @@ const Kernels& kernels_for(const std::string& instruction_set) {
   const std::string problem =
       "this build and processor have no instruction set '" + wanted + "'; choose one of " + known;
   // A bad variable is the fault of this machine, and not of the job.
-  if (is_preset) throw Error(kInstructionSetVariable + (": " + problem));
+  if (instruction_set.empty()) throw Error("ROLLQ_INSTRUCTION_SET: " + problem);
   throw InputError(problem);
 }
 
