@@ -55,6 +55,9 @@ std::vector<JobSettings> short_jobs() {
   return {short_job("ppo", "CartPole-v1", "train.epochs=2 train.minibatch=101 train.entropy=0.01"),
           short_job("ppo", "Pendulum-v1",
                     filtered + "train.epochs=2 train.normalize_rewards=true model.hidden=[131,5]"),
+          short_job("ppo", "Acrobot-v1",
+                    "model.critic_hidden=[19,67,3] model.initialization=orthogonal train.epochs=2 "
+                    "train.value_clip=0.2 train.weight_decay=0.01 train.critic_lr=0.02"),
           short_job("pg", "Acrobot-v1", "model.activation=elu model.hidden=[70]"),
           short_job("pg", "Recall-v0", "model.hidden=[]"),
           short_job("impala", "MountainCarContinuous-v0", filtered + "rollout.lag=2"),

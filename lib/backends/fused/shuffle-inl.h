@@ -24,7 +24,7 @@ HWY_INLINE Vector dot_lanes(const ConstPanels& in, std::size_t first, const Cons
   for (std::size_t panel = 0; panel < in.columns; panel += kPanel) {
     const ConstMatrix rows = in.from(first, panel);
     const float* factors = weights.from(output, panel).data;
-    for (std::size_t c = lane; c < std::min(kPanel, whole_lines(in.columns) - panel); c += kLine) {
+    for (std::size_t c = lane; c < std::min(kPanel, in.columns - panel); c += kLine) {
       const Vector factor = load(factors + c);
 #pragma GCC unroll 16
       for (std::size_t r = 0; r < Rows; ++r) {

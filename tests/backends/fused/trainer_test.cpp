@@ -127,7 +127,11 @@ TEST_CASE("one NaN in any input or weight reaches the statistics and the weights
 }
 
 TEST_CASE("NaN leaves no trace once good weights are loaded") {
-  for (const ModelSpec& spec : varied_specs()) {
+  std::vector<ModelSpec> specs = varied_specs();
+  // A wider critic writes to what is padding for the actor.
+  specs.push_back({{{3}}, {3}, {{Head::categorical, 2}}, Activation::tanh, true});
+  specs.back().critic_hidden = {{15}};
+  for (const ModelSpec& spec : specs) {
     const Problem problem(spec, 40);
     const auto few = std::span(problem.rows).first(3);
     for (const std::string& set : instruction_sets()) {
