@@ -25,6 +25,9 @@ class TaskContext {
   /// Call after each step: it costs nanoseconds. It throws if the task is to stop.
   virtual void progress() = 0;
 
+  /// Takes the place of `progress` after each of the `total` steps that rebuild a pinned lane.
+  virtual void rebuilt(std::int64_t steps, std::int64_t total) = 0;
+
   /// Checks for a stop while it waits for other work than a step. With `is_sign`, that counts as
   /// progress.
   virtual void pause(bool is_sign) = 0;

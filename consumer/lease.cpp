@@ -10,7 +10,7 @@ void Lease::stop(bool wanted) {
 }
 
 wire::ActivityT Lease::describe(Time now) {
-  constexpr std::array kPhases = {"fetching", "running", "sending", "checking"};
+  constexpr std::array kPhases = {"fetching", "rebuilding", "running", "sending", "checking"};
   const std::int64_t signs = steps_ + parts_;
   if (std::exchange(last_signs_, signs) != signs) still_.restart(now);
   wire::ActivityT activity = identity();

@@ -50,7 +50,7 @@ class Lease {
   wire::ActivityT describe(Time now);
 
  protected:
-  enum class Phase : std::uint8_t { fetching, running, sending, checking };
+  enum class Phase : std::uint8_t { fetching, rebuilding, running, sending, checking };
   enum class Stop : std::uint8_t { no, hand_back, drop };
 
   Lease(Broker& broker, const Message& delivery, std::string queue)

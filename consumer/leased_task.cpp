@@ -137,6 +137,7 @@ wire::ActivityT LeasedTask::identity() const {
   activity.job = task_.job;
   if (slot_) activity.job_name = slot_->queue->job_name;
   activity.kind = task_.kind;
+  activity.steps_to_rebuild = steps_to_rebuild_;
   return activity;
 }
 
@@ -164,7 +165,15 @@ void LeasedTask::pause(bool is_sign) {
   throw_if_stopped();
 }
 
+void LeasedTask::rebuilt(std::int64_t steps, std::int64_t total) {
+  phase_ = Phase::rebuilding;
+  steps_to_rebuild_ = total;
+  steps_ = steps;
+  throw_if_stopped();
+}
+
 void LeasedTask::progress() {
+  phase_.store(Phase::running, std::memory_order_relaxed);
   // This thread is the only writer, so no locked instruction is needed.
   steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   throw_if_stopped();

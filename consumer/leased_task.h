@@ -39,6 +39,7 @@ class LeasedTask : public Lease, private TaskContext {
   int gpu() const override;
   Bytes fetch(const wire::BlobRefT& blob) override;
   void progress() override;
+  void rebuilt(std::int64_t steps, std::int64_t total) override;
   void pause(bool is_sign) override;
 
   wire::TaskT task_;
@@ -47,6 +48,7 @@ class LeasedTask : public Lease, private TaskContext {
   Handler* handler_ = nullptr;
   double fetch_seconds_ = 0;
   std::atomic<bool> is_withdrawn_ = false;
+  std::atomic<std::int64_t> steps_to_rebuild_ = 0;
 };
 
 }  // namespace rollq

@@ -1,5 +1,5 @@
 // The environments that a worker keeps from task to task. It may lose them at any time: a lane's
-// next task then truncates its episodes.
+// next task then rebuilds them.
 #pragma once
 
 #include <map>
@@ -27,7 +27,7 @@ class PinnedLanes {
     KeptLane lane;
     std::int64_t answered_turn = -1;
     Bytes answer;
-    /// The newest turn that has been asked for. The other mutex guards it.
+    /// The newest turn of its owner's lanes when it was last in use. The other mutex guards it.
     std::int64_t turn = 0;
   };
 

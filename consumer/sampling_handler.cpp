@@ -12,6 +12,9 @@
 namespace rollq {
 namespace {
 
+/// It is short, as every job waits for it. `rollq check` plays more.
+constexpr RepeatTrial kTrialBeforeJob{.episodes = 3, .steps = 200, .seconds = 0.03};
+
 /// A worker serves a queue that asks for exec only if it may run users' code.
 void require_leave_to_host(const wire::EnvironmentT* env, const TaskContext& context) {
   if (env == nullptr) throw FormatError("the request names no environment");
@@ -40,12 +43,19 @@ bool uses_double_buffering(const TaskContext& context) {
 
 template <class Request, class Work>
 Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& request,
-                                     TaskContext& context, const Work& work) {
+                                     TaskContext& context, const EnvContext& env_context,
+                                     const Work& work) {
   require_leave_to_host(request.env.get(), context);
   auto borrowed = policies_.borrow(task, policies_in(request.policy_mapping.get()), context);
   std::vector<LoadedPolicy> loaded;
   loaded.reserve(borrowed.size());
-  for (const auto& one : borrowed) loaded.push_back({one.policy.get(), one.actor.get()});
+  Platform platform;
+  for (const auto& one : borrowed) {
+    const BackendChoice choice{one.backend, one.gpu};
+    platform[uses_torch(choice, one.policy->model) ? "inference in LibTorch" : "inference"] =
+        arithmetic_of(choice, one.policy->model, ModelRole::acting);
+    loaded.push_back({one.policy.get(), one.actor.get()});
+  }
   const auto trainer_of = [&](std::size_t place) -> Trainer& {
     PolicyCache::Borrowed& one = borrowed.at(place);
     context.pause(/*is_sign=*/true);
@@ -53,31 +63,44 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
     if (!one.trainer) one.trainer = make_trainer(one.policy->model, {one.backend, one.gpu, 1});
     return *one.trainer;
   };
-  Bytes result = work(SamplingTools{
-      loaded, [&] { context.progress(); }, &factory_, env_context_of(task, context), trainer_of,
-      uses_double_buffering(context), [] { return device_use().seconds; }});
+  Bytes result =
+      work(SamplingTools{loaded, [&] { context.progress(); }, &factory_, env_context, trainer_of,
+                         uses_double_buffering(context), [] { return device_use().seconds; },
+                         std::bind_front(&TaskContext::rebuilt, &context), platform});
   policies_.give_back(std::move(borrowed));
   return result;
 }
 
 Bytes SamplingHandler::run(const wire::TaskT& task, TaskContext& context) {
+  return retries_.run(env_context_of(task, context), [&](const EnvContext& env_context) {
+    return attempt(task, context, env_context);
+  });
+}
+
+Bytes SamplingHandler::attempt(const wire::TaskT& task, TaskContext& context,
+                               const EnvContext& env_context) {
   if (task.kind == capability::kDescribe) {
     const auto request = decode<wire::DescriptionT>(task.payload);
     require_leave_to_host(request.env.get(), context);
-    return encode_spec(
-        factory_.describe_for_job(*request.env, request.seed, env_context_of(task, context)));
+    const auto trial = request.repeats_episodes ? std::optional(kTrialBeforeJob) : std::nullopt;
+    return encode_spec(factory_.describe_for_job(*request.env, request.seed, env_context, trial));
   }
   if (task.kind == capability::kEvaluation) {
     const auto request = decode<wire::EvaluationT>(task.payload);
-    return with_policies(task, request, context, [&](const SamplingTools& tools) {
+    return with_policies(task, request, context, env_context, [&](const SamplingTools& tools) {
       return encode(run_evaluation(request, tools));
     });
   }
   const auto request = decode<wire::RolloutT>(task.payload);
-  return with_policies(task, request, context, [&](const SamplingTools& tools) {
+  return with_policies(task, request, context, env_context, [&](const SamplingTools& tools) {
     return request.pinned ? pinned_.run(task.results, request, tools)
                           : encode(run_rollout(request, tools));
   });
+}
+
+void SamplingHandler::keep_jobs(const std::set<std::string>& jobs) {
+  factory_.keep_only(jobs);
+  retries_.keep_only(jobs);
 }
 
 void SamplingHandler::rest() {

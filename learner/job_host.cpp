@@ -224,7 +224,7 @@ void JobHost::claim(const JobEntry& entry, const Outline& outline) {
   status.learner = self_.id;
   status.learner_name = self_.name;
   status.lease_seconds = seconds(broker_.timing().lease);
-  status.irreproducible = outline.irreproducible;
+  if (status.irreproducible.empty()) status.irreproducible = outline.irreproducible;
   status.weights_hash.clear();
   status.waiting.clear();
   status.blocked = false;

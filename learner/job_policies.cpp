@@ -4,9 +4,11 @@
 
 #include <ranges>
 
+#include "lib/backends/backend.h"
 #include "lib/batch/replay.h"
 #include "lib/core/error.h"
 #include "lib/core/hash.h"
+#include "lib/job/job_scripts.h"
 #include "lib/job/policies.h"
 #include "lib/job/saved_spaces.h"
 #include "lib/job/seat_model.h"
@@ -222,6 +224,16 @@ std::vector<std::string> JobPolicies::warnings_at_end() const {
         trained_.size() > 1 ? "that policy" : "it"));
   }
   return warnings;
+}
+
+Platform JobPolicies::platform(const BackendChoice& backend) const {
+  Platform platform;
+  for (const Trained& one : trained_) {
+    platform[trained_.size() == 1 ? "learning" : "learning " + one.name] =
+        arithmetic_of(backend, one.algorithm->policy().model, ModelRole::learning,
+                      script_at(settings_, settings_.train.loss));
+  }
+  return platform;
 }
 
 std::string JobPolicies::weights_hash() const {

@@ -36,6 +36,9 @@ class JobPolicies {
   /// A line for each policy that is still waiting for its replay to fill.
   std::vector<std::string> warnings_at_end() const;
 
+  /// The kind of arithmetic that each policy's update uses on that back end.
+  Platform platform(const BackendChoice& backend) const;
+
   /// The hash of the weights of the policies that train.
   std::string weights_hash() const;
   void save_into(Checkpoint& checkpoint) const;

@@ -38,7 +38,7 @@ std::string LogSource::score_metric() const {
 
 void LogSource::order_batch(const SamplingPlan::SharedOrder& batch) {
   orders_.post([this, number = batch->batch](const std::stop_token&) {
-    Batch drawn{.number = number, .rows = {batches_.draw(number)}, .lane_states = {Bytes()}};
+    Batch drawn{.number = number, .rows = {batches_.draw(number)}, .lane_states = {LaneState()}};
     drawn.steps = static_cast<std::int64_t>(drawn.rows.front().at(row::kReward).rows());
     return drawn;
   });

@@ -15,6 +15,7 @@ namespace {
 
 const std::string kPlanSection = "rollouts";
 const std::string kEpisodesSection = "episodes";
+const std::string kReproducibilitySection = "reproducibility";
 
 EnvSpec resumed_spec(const JobSettings& settings, const Checkpoint& from) {
   check_resumable(parse_stored_job(from.settings, "the checkpoint's job"), settings);
@@ -31,7 +32,8 @@ Training::Training(std::string job, JobSettings settings, EnvSpec spec,
       spec_(std::move(spec)),
       policies_(settings_, spec_, backend, start),
       sent_(settings_, nullptr),
-      plan_(planned_rollout(settings_), sent_.renew(policies(), 0)) {}
+      plan_(planned_rollout(settings_), sent_.renew(policies(), 0)),
+      provenance_{"the learner", policies_.platform(backend)} {}
 
 Training::Training(std::string job, JobSettings settings, const BackendChoice& backend,
                    const Checkpoint& from)
@@ -44,12 +46,16 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
       plan_(planned_rollout(settings_), from.updates, from.section(kPlanSection),
             sent_.renew(policies(), from.updates)),
       episodes_(from.section(kEpisodesSection)),
+      provenance_{"the learner", policies_.platform(backend)},
       updates_(from.updates),
       steps_(from.steps),
       seconds_(from.seconds) {
   // The returns of an earlier stage of a curriculum must not stop this one.
   if (parse_stored_job(from.settings, "the checkpoint's job").env.params != settings_.env.params) {
     episodes_.clear();
+  }
+  if (from.sections.contains(kReproducibilitySection)) {
+    reproducibility_ = Reproducibility(from.section(kReproducibilitySection));
   }
 }
 
@@ -59,6 +65,10 @@ Training::Step Training::learn(Batch batch) {
   metrics.merge(batch.episodes.metric_sums.means());
   ++updates_;
   steps_ += batch.steps;
+  reproducibility_.note(updates_, settings_.env.id, provenance_);
+  for (const Provenance& one : batch.provenances) {
+    reproducibility_.note(updates_, settings_.env.id, one);
+  }
   if (!is_offline(settings_)) count_episodes(batch.episodes, metrics);
   return {{updates_, steps_, wall_time(), std::move(metrics)},
           plan_.advance(std::move(batch.lane_states), sent_.renew(policies(), updates_), steps_)};
@@ -86,6 +96,10 @@ std::optional<std::string> Training::stop_reached() const {
   return std::nullopt;
 }
 
+const std::string& Training::why_irreproducible() const {
+  return spec_.irreproducible.empty() ? reproducibility_.reason() : spec_.irreproducible;
+}
+
 Checkpoint Training::checkpoint() const {
   Checkpoint checkpoint{job_, resolved_, updates_, steps_, seconds_};
   policies_.save_into(checkpoint);
@@ -95,6 +109,7 @@ Checkpoint Training::checkpoint() const {
   if (settings_.env.source) checkpoint.sections[kEnvSourceSection] = settings_.env.source->sealed;
   checkpoint.sections[kPlanSection] = plan_.save();
   checkpoint.sections[kEpisodesSection] = episodes_.save();
+  checkpoint.sections[kReproducibilitySection] = reproducibility_.save();
   if (!settings_.scripts.empty()) {
     checkpoint.sections[kScriptsSection] = encode_columns(settings_.scripts);
   }

@@ -3,6 +3,7 @@
 
 #include "learner/episode_window.h"
 #include "learner/job_policies.h"
+#include "learner/reproducibility.h"
 #include "learner/sent_policies.h"
 
 namespace rollq {
@@ -36,6 +37,9 @@ class Training {
   /// The key of [stop] that has been reached, if any.
   std::optional<std::string> stop_reached() const;
 
+  /// What has happened that another run of the job need not repeat, or nothing.
+  const std::string& why_irreproducible() const;
+
   Checkpoint checkpoint() const;
   std::string weights_hash() const { return policies_.weights_hash(); }
   std::vector<std::string> warnings_at_end() const { return policies_.warnings_at_end(); }
@@ -60,6 +64,9 @@ class Training {
   SentPolicies sent_;
   SamplingPlan plan_;
   EpisodeWindow episodes_;
+  /// Of this process's updates.
+  Provenance provenance_;
+  Reproducibility reproducibility_;
   std::int64_t updates_ = 0;
   std::int64_t steps_ = 0;
   double seconds_ = 0;

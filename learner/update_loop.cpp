@@ -6,6 +6,7 @@
 #include "lib/core/duration.h"
 #include "lib/core/overloaded.h"
 #include "lib/core/wire.h"
+#include "producer/drivers/requirements.h"
 
 namespace rollq {
 namespace {
@@ -40,6 +41,7 @@ Ending UpdateLoop::run() {
     return ending;
   }
   report_end();
+  report_reproducibility(ending.kind == Ending::Kind::done && ending.detail == "time");
   if (ending.kind == Ending::Kind::lost) return ending;
   if (ending.kind == Ending::Kind::done) {
     for (const std::string& line : parts_.training.warnings_at_end()) parts_.reporter.log(line);
@@ -52,6 +54,7 @@ Ending UpdateLoop::run() {
 
 Ending UpdateLoop::train() {
   Training& training = parts_.training;
+  report_reproducibility();
   parts_.source.expect_rows(training.row_forms());
   if (!training.stop_reached()) {
     for (const SamplingPlan::SharedOrder& batch : training.plan().orders())
@@ -132,6 +135,7 @@ void UpdateLoop::update() {
   step_.learning = seconds(now - start);
   step.row.values["steps_per_second"] = static_cast<double>(step_.steps) / step_.seconds;
   parts_.reporter.add_metrics(step.row);
+  if (training.why_irreproducible() != irreproducible_) report_reproducibility();
 
   const std::lock_guard lock(mutex_);
   updating_since_.reset();
@@ -141,6 +145,17 @@ void UpdateLoop::update() {
   whole_ += std::exchange(step_, {});
   last_row_ = std::move(step.row);
   seconds_ = training.seconds();
+}
+
+void UpdateLoop::report_reproducibility(bool has_stopped_by_time) {
+  const std::string& observed = parts_.training.why_irreproducible();
+  const std::string of_job = why_irreproducible(settings_, has_stopped_by_time);
+  if (std::exchange(irreproducible_, observed) != observed && of_job.empty()) {
+    parts_.reporter.log("not reproducible: " + observed);
+  }
+  parts_.reporter.change([&](wire::JobStatusT& status) {
+    status.irreproducible = of_job.empty() ? observed : of_job;
+  });
 }
 
 void UpdateLoop::evaluate(Evaluations::Shared checkpoint, const PolicySet& policies) {

@@ -40,6 +40,7 @@ class UpdateLoop {
   void describe_speed(const SpeedTally& tally, int slots, wire::JobStatusT& status) const;
   void report();
   void report_end();
+  void report_reproducibility(bool has_stopped_by_time = false);
 
   Parts parts_;
   const JobSettings& settings_;
@@ -51,6 +52,8 @@ class UpdateLoop {
   std::optional<std::int64_t> saved_update_;
   std::int64_t evaluated_update_ = -1;
   bool has_skipped_evaluation_ = false;
+  /// What the training last gave as its reason.
+  std::string irreproducible_;
   bool has_stopped_learning_ = false;
 
   /// The state before some update that then went well: what to keep if a later one does not.

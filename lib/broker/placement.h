@@ -10,7 +10,7 @@
 namespace rollq {
 
 /// Goes up when an older process would give other results for the same task, or misread one.
-constexpr int kProtocol = 2;
+constexpr int kProtocol = 3;
 
 namespace capability {
 constexpr const char* kRollout = "rollout";

@@ -28,6 +28,7 @@ inline constexpr Format kFormats[] = {
     {"rollq.wire.Description", "RQED", 1, "description of an environment"},
     {"rollq.wire.Evaluation", "RQEV", 1, "evaluation request"},
     {"rollq.wire.Fragment", "RQFR", 1, "fragment"},
+    {"rollq.wire.HistoryPart", "RQHP", 1, "part of a lane's history"},
     {"rollq.wire.HostReply", "RQHA", 1, "reply from an environment's host"},
     {"rollq.wire.HostRequest", "RQHQ", 1, "request to an environment's host"},
     {"rollq.wire.Job", "RQJB", 1, "job"},

@@ -32,7 +32,7 @@ bool Seat::has_rows_of(const Seat& other) const {
 }
 
 EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs)
-    : restarted(envs), interrupted(envs), metrics(envs) {
+    : restarted(envs), interrupted(envs), continued(envs), metrics(envs) {
   for (const Seat& seat : spec.seats) {
     const FlatSpace& space = seat.observation;
     seats.push_back({.acts = std::vector<std::uint8_t>(envs),
@@ -55,6 +55,11 @@ EnvActions::EnvActions(const EnvSpec& spec, std::size_t envs)
   for (const Seat& seat : spec.seats) {
     seats.emplace_back(seat.action.dtype, seat.action.column_shape(envs));
   }
+}
+
+void EnvGroup::reset_some(std::span<const std::uint64_t> /*seeds*/,
+                          std::span<const std::uint8_t> /*chosen*/, EnvOutput& /*out*/) {
+  throw Error(fmt::format("{} cannot reset only some of its environments", spec().id));
 }
 
 Columns EnvGroup::save() const { throw Error(fmt::format("{} cannot save its state", spec().id)); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -62,6 +63,14 @@ struct EnvSpec {
   Normalizers normalizers;
   /// Whether its steps have SeatOutput::unscaled_rewards. Only a group's own spec says so.
   bool scales_rewards = false;
+  /// These three are only in a group's own spec too. True if reset_some works.
+  bool resets_some = false;
+  /// True if only the first episodes after a reset follow from their seeds.
+  bool seeds_itself = false;
+  /// True if an environment cannot rest while another steps.
+  bool is_vector = false;
+  /// In a job's description: what showed that an episode depends on more than its seed and actions.
+  std::string irreproducible;
 
   bool operator==(const EnvSpec&) const = default;
 };
@@ -103,6 +112,8 @@ struct EnvOutput {
   /// return. Seats that were playing are `truncated`, with no reward and with the observation that
   /// they last acted on as their final one.
   std::vector<std::uint8_t> interrupted;
+  /// It restarted, and the new episode goes on from where the old one ended, as after a lost life.
+  std::vector<std::uint8_t> continued;
   /// The metrics of the episode that ended, where `restarted` is set.
   std::vector<Metrics> metrics;
 };
@@ -120,6 +131,9 @@ struct EnvActions {
   std::vector<std::uint64_t> next_seeds;
 };
 
+/// What something computes with, such as "numpy", and the kind or version of each.
+using Platform = std::map<std::string, std::string>;
+
 /// An episode depends on its seed, its actions and the normalizers alone. One thread uses a group
 /// at a time. `out` is the same object from call to call, and comes back as the group left it.
 /// Failures throw Error.
@@ -131,6 +145,10 @@ class EnvGroup {
 
   /// Starts an episode in every environment, one seed each.
   virtual void reset(std::span<const std::uint64_t> seeds, EnvOutput& out) = 0;
+
+  /// Starts an episode in those with 1 in `chosen`. Needs reset or load to have been called.
+  virtual void reset_some(std::span<const std::uint64_t> seeds,
+                          std::span<const std::uint8_t> chosen, EnvOutput& out);
 
   /// Needs reset or load to have been called.
   virtual void step(const EnvActions& actions, EnvOutput& out) = 0;
@@ -147,6 +165,15 @@ class EnvGroup {
 
   /// The moments of what its wrappers have seen since the last call of this or of set_normalizers.
   virtual Normalizers take_moments() { return {}; }
+
+  /// Gives a hosted group the parameters of the episodes that start from now on.
+  virtual void set_params(const std::string& /*params*/) {}
+
+  /// The first fault that it has survived since the last call, or nothing.
+  virtual std::string take_fault() { return ""; }
+
+  /// Empty if it gives the same bits on every machine.
+  virtual Platform platform() const { return {}; }
 };
 
 }  // namespace rollq

@@ -74,9 +74,6 @@ inline bool is_python(const EnvSettings& env) {
   return is_gymnasium(env) || env.kind == EnvKind::pettingzoo || env.kind == EnvKind::rllib;
 }
 
-/// Whether it can go on from a saved state, so that its lanes need no pinning.
-inline bool saves_state(const EnvSettings& env) { return !is_hosted(env) || env.save_state; }
-
 /// `params` with each schedule replaced by its value after so many steps.
 std::string params_at(const std::string& params, std::int64_t steps);
 

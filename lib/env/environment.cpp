@@ -175,12 +175,14 @@ Bytes encode_spec(const EnvSpec& spec) {
   description.saves_state = spec.saves_state;
   description.idles = spec.idles;
   description.normalizers = wire_normalizers(spec.normalizers);
+  description.irreproducible = spec.irreproducible;
   return encode(std::move(description));
 }
 
 EnvSpec decode_spec(ByteView description) {
   const auto read = decode<wire::DescriptionT>(description);
   EnvSpec spec{read.id, {}, read.saves_state, read.idles, normalizers_from(read.normalizers)};
+  spec.irreproducible = read.irreproducible;
   for (const auto& seat : read.seats) spec.seats.push_back(seat_from(*seat));
   for (Seat& seat : spec.seats) seat.normalized |= normalizes_observations(spec.normalizers);
   if (spec.seats.empty()) throw FormatError("the description of the environment has no agent");

@@ -1,10 +1,10 @@
 #include "lib/hosted/env_factory.h"
 
+#include "lib/core/text.h"
 #include "lib/env/registry.h"
 #include "lib/hosted/first_normalizers.h"
 #include "lib/hosted/host_pool.h"
 #include "lib/hosted/hosted_group.h"
-#include "lib/hosted/random_play.h"
 
 namespace rollq {
 namespace {
@@ -70,6 +70,12 @@ Metrics serve_function(HostSet& hosts, const FunctionRequest& function) {
   }
 }
 
+void freeze_normalizers(EnvGroup& group) {
+  Normalizers fixed = group.spec().normalizers;
+  for (Normalizer& one : fixed) one.moments.add(std::vector<float>(one.moments.width()));
+  group.set_normalizers(fixed);
+}
+
 }  // namespace
 
 EnvFactory::EnvFactory(HostingOptions options)
@@ -86,10 +92,8 @@ std::unique_ptr<EnvGroup> EnvFactory::make(const wire::EnvironmentT& env, const 
                                        std::bind_front(&HostPool::give_back, pool_.get()));
 }
 
-void EnvFactory::renew(EnvGroup& group, const wire::EnvironmentT& env, const EnvContext& context) {
-  HostSet& hosts = dynamic_cast<HostedGroup&>(group).hosts();
-  hosts.set_pulse(context.pulse);
-  if (!env.params.empty()) hosts.set_params(env.params);
+void EnvFactory::renew(EnvGroup& group, const EnvContext& context) {
+  dynamic_cast<HostedGroup&>(group).hosts().set_context(context);
 }
 
 double EnvFactory::take_cpu_seconds(EnvGroup& group) {
@@ -107,10 +111,8 @@ std::unique_ptr<EnvGroup> EnvFactory::checked_group(const wire::EnvironmentT& en
   if (env.save_state) {
     HostedGroup copy(pool_->take(env, {seed, 1, 1}, context), nullptr);
     // A state holds no statistics, so the two must be frozen at the same ones.
-    Normalizers fixed = group->spec().normalizers;
-    for (Normalizer& one : fixed) one.moments.add(std::vector<float>(one.moments.width()));
-    group->set_normalizers(fixed);
-    copy.set_normalizers(fixed);
+    freeze_normalizers(*group);
+    freeze_normalizers(copy);
     check_saved_state(*group, copy, seed);
   }
   return group;
@@ -122,10 +124,24 @@ EnvSpec EnvFactory::describe(const wire::EnvironmentT& env, std::uint64_t seed,
 }
 
 EnvSpec EnvFactory::describe_for_job(const wire::EnvironmentT& env, std::uint64_t seed,
-                                     const EnvContext& context) {
+                                     const EnvContext& context,
+                                     const std::optional<RepeatTrial>& trial) {
   const std::unique_ptr<EnvGroup> group = checked_group(env, seed, context);
   EnvSpec spec = group->spec();
   if (!spec.normalizers.empty()) spec.normalizers = first_normalizers(*group, seed);
+  if (!trial || env.kind == wire::EnvKind::builtin) return spec;
+  EnvContext strict = context;
+  strict.survives_faults = false;
+  renew(*group, strict);
+  freeze_normalizers(*group);
+  try {
+    spec.irreproducible = find_unrepeatable_episode(*group, seed, *trial);
+  } catch (const UnavailableError&) {
+    throw;
+  } catch (const Error& error) {
+    // A rollout that meets the same fault knows what to do about it.
+    say("cannot tell whether its episodes repeat: {}", first_and_last_line(error.what()));
+  }
   return spec;
 }
 

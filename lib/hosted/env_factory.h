@@ -7,7 +7,9 @@
 #include <span>
 #include <string>
 
+#include "lib/core/error.h"
 #include "lib/env/env_group.h"
+#include "lib/hosted/random_play.h"
 #include "schema/common_generated.h"
 
 namespace rollq {
@@ -23,6 +25,20 @@ struct EnvContext {
   Pulse pulse;
   /// Its hosts stay warm only while this job lasts.
   std::string job;
+  /// If false, a crash or hang throws EnvFault, where it would else interrupt some episodes.
+  bool survives_faults = true;
+};
+
+/// An environment crashed or hung, and the same work may well succeed with a new one.
+class EnvFault : public Error {
+ public:
+  EnvFault(const std::string& what, bool has_died) : Error(what), has_died_(has_died) {}
+
+  /// True if its process ended, as when something outside has killed it.
+  bool has_died() const { return has_died_; }
+
+ private:
+  bool has_died_;
 };
 
 /// Which of a job's environments a group holds. They decide its instances' numbers and seeds.
@@ -90,8 +106,7 @@ class EnvFactory {
                                  const EnvContext& context);
 
   /// For a hosted group that is kept from task to task: call it before each one after the first.
-  /// Episodes that start from now on get `env.params`.
-  static void renew(EnvGroup& group, const wire::EnvironmentT& env, const EnvContext& context);
+  static void renew(EnvGroup& group, const EnvContext& context);
 
   /// For a hosted group: the processor time that its hosts have used since this was last asked.
   static double take_cpu_seconds(EnvGroup& group);
@@ -100,8 +115,9 @@ class EnvFactory {
   EnvSpec describe(const wire::EnvironmentT& env, std::uint64_t seed, const EnvContext& context);
 
   /// Describes the environment, with the statistics that a job's normalizers are to start with.
+  /// With a `trial`, it also finds EnvSpec::irreproducible.
   EnvSpec describe_for_job(const wire::EnvironmentT& env, std::uint64_t seed,
-                           const EnvContext& context);
+                           const EnvContext& context, const std::optional<RepeatTrial>& trial);
 
   /// Runs `env.function`, and returns its metrics.
   Metrics evaluate(const wire::EnvironmentT& env, const FunctionRequest& request,

@@ -33,8 +33,7 @@ std::unique_ptr<HostSet> HostPool::take(const wire::EnvironmentT& env, const Gro
   } else if (hosts->plan().env.params != plan.env.params) {
     hosts->reopen_with(plan.env.params);
   }
-  hosts->set_job(context.job);
-  hosts->set_pulse(context.pulse);
+  hosts->set_context(context);
   naming_env(env.id, [&] { hosts->each([](const Shard&) {}); });
   return hosts;
 }

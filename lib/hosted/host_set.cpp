@@ -1,5 +1,8 @@
 #include "lib/hosted/host_set.h"
 
+#include <gnu/libc-version.h>
+#include <sys/utsname.h>
+
 #include "lib/core/random.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
@@ -9,10 +12,25 @@ namespace rollq {
 namespace {
 
 constexpr std::size_t kMaxHostsOfGroup = 16;
+constexpr std::size_t kMaxLibraries = 200;
+constexpr std::size_t kLongestVersion = 60;
 constexpr auto kFaultReportPeriod = std::chrono::seconds(30);
 
 /// No episode has this number, so an instance's seed is no episode's.
 constexpr std::uint64_t kInstanceEpisode = ~std::uint64_t{0};
+
+Platform platform_of(const wire::HostReplyT& description) {
+  utsname system{};
+  uname(&system);
+  Platform platform{{"the processor", system.machine}, {"glibc", gnu_get_libc_version()}};
+  const std::size_t count = std::min(
+      {description.library_names.size(), description.library_versions.size(), kMaxLibraries});
+  for (std::size_t at = 0; at < count; ++at) {
+    platform[shortened(description.library_names[at], kLongestVersion)] =
+        shortened(description.library_versions[at], kLongestVersion);
+  }
+  return platform;
+}
 
 }  // namespace
 
@@ -120,9 +138,18 @@ void HostSet::open(Shard& shard) {
 void HostSet::take_description(const wire::HostReply& reply) {
   wire::HostReplyT read;
   reply.UnPackTo(&read);
-  EnvSpec spec{
-      plan_.env.id,       {}, plan_.env.save_state, read.idles, normalizers_from(read.normalizers),
-      read.scales_rewards};
+  EnvSpec spec{plan_.env.id,
+               {},
+               plan_.env.save_state,
+               read.idles,
+               normalizers_from(read.normalizers),
+               read.scales_rewards,
+               read.resets_some,
+               read.seeds_itself,
+               plan_.env.vector};
+  // A host of one environment resets some by resetting all.
+  spec.resets_some |= shards_.size() == place_.envs && !read.seeds_itself;
+  platform_ = platform_of(read);
   std::vector<wire::SeatT> seats;
   for (const auto& seat : read.seats) {
     if (plan_.env.frame_stack > 0) seat->frame_stack = plan_.env.frame_stack;
@@ -146,7 +173,7 @@ void HostSet::replace(std::size_t index, const HostLost& loss) {
   Shard& shard = shards_[index];
   shard.host.reset();
   shard.params.clear();
-  report(loss.what());
+  report(loss.what(), !loss.hung());
   if (shard.count > 1 && shard.count * kMaxHostsOfGroup > place_.envs) {
     const std::size_t half = shard.count / 2;
     Shard second{shard.first + half, shard.count - half};
@@ -165,7 +192,7 @@ const wire::HostReply& HostSet::ask(Shard& shard, wire::HostRequestT request) {
     request.normalizers = wire_normalizers(normalizers_);
   }
   const HostLimit limit = limit_of(request.call);
-  return shard.host->ask(std::move(request), limit, pulse_);
+  return shard.host->ask(std::move(request), limit, context_.pulse);
 }
 
 HostLimit HostSet::limit_of(wire::HostCall call) const {
@@ -177,8 +204,10 @@ HostLimit HostSet::limit_of(wire::HostCall call) const {
   return {limit, "env.timeout", plan_.is_python() ? limit / 4 + 1 : 0};
 }
 
-void HostSet::report(const std::string& fault) {
+void HostSet::report(const std::string& fault, bool has_died) {
   if (plan_.options.foreground) throw Error(fault);
+  if (!context_.survives_faults) throw EnvFault(fault, has_died);
+  if (fault_.empty()) fault_ = fault;
   if (Clock::now() < next_report_) return;
   next_report_ = Clock::now() + kFaultReportPeriod;
   say("restarting {}: {}", plan_.env.id, shortened(fault, 2000));

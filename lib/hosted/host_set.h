@@ -45,10 +45,11 @@ class HostSet {
   const std::vector<wire::SeatT>& seats() const { return seats_; }
 
   /// The job that used them last.
-  const std::string& job() const { return job_; }
-  void set_job(std::string job) { job_ = std::move(job); }
+  const std::string& job() const { return context_.job; }
+  void set_context(EnvContext context) { context_ = std::move(context); }
 
-  void set_pulse(Pulse pulse) { pulse_ = std::move(pulse); }
+  const Platform& platform() const { return platform_; }
+  std::string take_fault() { return std::exchange(fault_, {}); }
 
   /// For episodes that start from now on.
   void set_params(const std::string& params);
@@ -74,8 +75,9 @@ class HostSet {
   /// Takes a host's answer to `describe`. Throws Error if it differs from an earlier one's.
   void take_description(const wire::HostReply& reply);
 
-  /// Says that an environment was restarted, unless that was just said. In the foreground, throws.
-  void report(const std::string& fault);
+  /// Says that an environment was restarted, unless that was just said. Throws in the foreground,
+  /// and if faults are not to be survived.
+  void report(const std::string& fault, bool has_died = false);
 
  private:
   void open(Shard& shard);
@@ -84,14 +86,15 @@ class HostSet {
 
   HostPlan plan_;
   GroupPlace place_;
-  std::string job_;
+  EnvContext context_;
   std::int64_t limit_to_apply_ = 0;
   std::vector<Shard> shards_;
   EnvSpec spec_;
   std::vector<wire::SeatT> seats_;
   /// One for each of the spec's, as the hosts are to apply them. Empty until they are set.
   Normalizers normalizers_;
-  Pulse pulse_;
+  Platform platform_;
+  std::string fault_;
   Time next_report_;
 };
 
@@ -102,6 +105,10 @@ auto naming_env(const std::string& name, const Work& work) {
     return work();
   } catch (const UnavailableError&) {
     throw;
+  } catch (const EnvFault& fault) {
+    throw EnvFault(fmt::format("{}: {}", name, fault.what()), fault.has_died());
+  } catch (const HostLost& loss) {
+    throw EnvFault(fmt::format("{}: {}", name, loss.what()), !loss.hung());
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", name, error.what()));
   }

@@ -13,6 +13,10 @@ std::vector<T> part_of(std::span<const T> rows, const Shard& shard) {
   return {part.begin(), part.end()};
 }
 
+bool has_any(std::span<const std::uint8_t> chosen, const Shard& shard) {
+  return std::ranges::any_of(chosen.subspan(shard.first, shard.count), std::identity());
+}
+
 template <class T>
 void append_actions(const Column& column, const Shard& shard, std::vector<float>& actions) {
   const std::size_t width = column.row_size();
@@ -34,7 +38,7 @@ HostedGroup::HostedGroup(std::unique_ptr<HostSet> hosts, GiveBack give_back)
     : hosts_(std::move(hosts)), give_back_(std::move(give_back)), reader_(*hosts_) {}
 
 HostedGroup::~HostedGroup() {
-  hosts_->set_pulse({});
+  hosts_->set_context({.job = hosts_->job()});
   if (give_back_) give_back_(std::move(hosts_), is_sound_);
 }
 
@@ -55,11 +59,26 @@ void HostedGroup::reset(std::span<const std::uint64_t> seeds, EnvOutput& out) {
   attempt([&] { hosts_->each([&](Shard& shard) { start_shard(shard, seeds, all, out); }); });
 }
 
+void HostedGroup::reset_some(std::span<const std::uint64_t> seeds,
+                             std::span<const std::uint8_t> chosen, EnvOutput& out) {
+  for (std::size_t env = 0; env < chosen.size(); ++env) {
+    if (chosen[env] != 0) reader_.clear(env, out);
+  }
+  // A host that is lost here takes others' episodes with it, so that is not survived.
+  attempt([&] {
+    for (Shard& shard : hosts_->shards()) {
+      if (has_any(chosen, shard)) start_shard(shard, seeds, chosen, out, /*only_those=*/true);
+    }
+  });
+}
+
 void HostedGroup::start_shard(Shard& shard, std::span<const std::uint64_t> seeds,
-                              std::span<const std::uint8_t> stepping, EnvOutput& out) {
+                              std::span<const std::uint8_t> stepping, EnvOutput& out,
+                              bool only_those) {
   wire::HostRequestT request;
   request.call = wire::HostCall::reset;
   request.seeds = part_of(seeds, shard);
+  if (only_those) request.stepping = part_of(stepping, shard);
   // The seed itself may be what it cannot survive.
   for (std::uint64_t& seed : request.seeds) {
     if (shard.failures == 0) break;
@@ -97,8 +116,7 @@ void HostedGroup::step(const EnvActions& actions, EnvOutput& out) {
 }
 
 void HostedGroup::step_shard(Shard& shard, const EnvActions& actions, EnvOutput& out) {
-  if (std::ranges::none_of(std::span(actions.stepping).subspan(shard.first, shard.count),
-                           std::identity())) {
+  if (!has_any(actions.stepping, shard)) {
     for (std::size_t env = 0; env < shard.count; ++env) reader_.pass_over(shard.first + env, out);
     return;
   }
@@ -162,6 +180,10 @@ void HostedGroup::load(const Columns& state, EnvOutput& out) {
 
 void HostedGroup::set_normalizers(const Normalizers& normalizers) {
   hosts_->set_normalizers(normalizers);
+}
+
+void HostedGroup::set_params(const std::string& params) {
+  if (!params.empty()) hosts_->set_params(params);
 }
 
 Normalizers HostedGroup::take_moments() {

@@ -20,16 +20,21 @@ class HostedGroup final : public EnvGroup {
 
   const EnvSpec& spec() const override { return hosts_->spec(); }
   void reset(std::span<const std::uint64_t> seeds, EnvOutput& out) override;
+  void reset_some(std::span<const std::uint64_t> seeds, std::span<const std::uint8_t> chosen,
+                  EnvOutput& out) override;
   void step(const EnvActions& actions, EnvOutput& out) override;
   Columns save() const override;
   void load(const Columns& state, EnvOutput& out) override;
   void set_normalizers(const Normalizers& normalizers) override;
   Normalizers take_moments() override;
+  void set_params(const std::string& params) override;
+  std::string take_fault() override { return hosts_->take_fault(); }
+  Platform platform() const override { return hosts_->platform(); }
 
  private:
   void attempt(const std::function<void()>& work) const;
   void start_shard(Shard& shard, std::span<const std::uint64_t> seeds,
-                   std::span<const std::uint8_t> stepping, EnvOutput& out);
+                   std::span<const std::uint8_t> stepping, EnvOutput& out, bool only_those = false);
   void step_shard(Shard& shard, const EnvActions& actions, EnvOutput& out);
 
   std::unique_ptr<HostSet> hosts_;

@@ -44,9 +44,14 @@ class PluginHost {
         break;
       case wire::HostCall::describe:
         for (const wire::SeatT& seat : envs_.front()->seats()) reply.seats.push_back(boxed(seat));
+        reply.resets_some = true;
         break;
       case wire::HostCall::reset:
-        for (std::size_t env = 0; env < envs_.size(); ++env) start(env, request.seeds[env], reply);
+        for (std::size_t env = 0; env < envs_.size(); ++env) {
+          if (request.stepping.empty() || request.stepping[env] != 0) {
+            start(env, request.seeds[env], reply);
+          }
+        }
         show(reply);
         break;
       case wire::HostCall::step:

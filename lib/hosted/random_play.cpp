@@ -4,7 +4,9 @@
 
 #include <cmath>
 
+#include "lib/core/clock.h"
 #include "lib/core/error.h"
+#include "lib/env/step_hash.h"
 
 namespace rollq {
 namespace {
@@ -58,7 +60,47 @@ const char* difference(const EnvOutput& one, const EnvOutput& other) {
   return nullptr;
 }
 
+/// The hash of an episode's start, and of each step until it ends or `goes_on` says no.
+std::vector<std::uint64_t> hashes_of_episode(EnvGroup& group, std::uint64_t seed,
+                                             const std::function<bool(std::size_t)>& goes_on) {
+  RandomStream random(seed);
+  EnvActions actions(group.spec(), 1);
+  EnvOutput out(group.spec(), 1);
+  group.reset({&seed, 1}, out);
+  std::vector hashes{hash_turn(0, out, 0)};
+  while (goes_on(hashes.size()) && (out.restarted[0] == 0 || out.continued[0] != 0)) {
+    draw_actions(group.spec(), out, random, actions);
+    group.step(actions, out);
+    hashes.push_back(hash_step(hashes.back(), out, 0));
+  }
+  return hashes;
+}
+
 }  // namespace
+
+std::string find_unrepeatable_episode(EnvGroup& group, std::uint64_t seed,
+                                      const RepeatTrial& trial) {
+  const auto seed_of = [&](int episode) { return derive_key(seed, Purpose::episode, 0, episode); };
+  std::vector<std::vector<std::uint64_t>> played;
+  for (int episode = 0; episode < trial.episodes; ++episode) {
+    const Time end = Clock::now() + from_seconds(trial.seconds);
+    played.push_back(hashes_of_episode(group, seed_of(episode), [&](std::size_t step) {
+      return step == 1 || (step <= trial.steps && Clock::now() < end);
+    }));
+  }
+  for (int episode = trial.episodes - 1; episode >= 0; --episode) {
+    const std::vector<std::uint64_t>& first = played[episode];
+    const auto again = hashes_of_episode(group, seed_of(episode),
+                                         [&](std::size_t step) { return step < first.size(); });
+    if (again == first) continue;
+    const auto step = std::ranges::mismatch(first, again).in1 - first.begin();
+    return fmt::format(
+        "the same seed and actions gave another episode, {}, so it depends on earlier episodes, or "
+        "on chance that the seed of reset does not decide",
+        step == 0 ? "from its start" : fmt::format("from step {} on", step));
+  }
+  return "";
+}
 
 void draw_actions(const EnvSpec& spec, const EnvOutput& shown, RandomStream& random,
                   EnvActions& actions) {

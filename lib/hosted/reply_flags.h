@@ -11,5 +11,6 @@ constexpr std::uint8_t kTruncated = 4;
 
 constexpr std::uint8_t kEnded = 1;
 constexpr std::uint8_t kFailed = 2;
+constexpr std::uint8_t kContinued = 3;
 
 }  // namespace rollq::host

@@ -114,9 +114,13 @@ ReplyReader::Rows ReplyReader::rows_of(const Shard& shard, const wire::HostReply
 }
 
 void ReplyReader::clear(EnvOutput& out) {
-  for (std::size_t env = 0; env < envs_; ++env) pass_over(env, out);
-  std::ranges::fill(playing_, 0);
-  std::ranges::fill(steps_, 0);
+  for (std::size_t env = 0; env < envs_; ++env) clear(env, out);
+}
+
+void ReplyReader::clear(std::size_t env, EnvOutput& out) {
+  pass_over(env, out);
+  for (std::size_t seat = 0; seat < spec_.seats.size(); ++seat) playing_[seat * envs_ + env] = 0;
+  steps_[env] = 0;
 }
 
 void ReplyReader::pass_over(std::size_t env, EnvOutput& out) const {
@@ -126,7 +130,7 @@ void ReplyReader::pass_over(std::size_t env, EnvOutput& out) const {
     if (spec_.scales_rewards) shown.unscaled_rewards[env] = 0;
     shown.terminated[env] = shown.truncated[env] = 0;
   }
-  out.restarted[env] = out.interrupted[env] = 0;
+  out.restarted[env] = out.interrupted[env] = out.continued[env] = 0;
   out.metrics[env].clear();
 }
 
@@ -175,8 +179,12 @@ void ReplyReader::read_step(Shard& shard, const wire::HostReply& reply,
     steps_[env] += someone_acts(out, env) ? 1 : 0;
     const std::uint8_t ending = rows.endings[env - shard.first];
     out.restarted[env] = ending != 0;
-    if (ending == host::kFailed) read_failure(shard, env, reply, out);
-    if (ending == host::kEnded) failures_[env] = shard.failures = 0;
+    out.continued[env] = ending == host::kContinued;
+    if (ending == host::kFailed) {
+      read_failure(shard, env, reply, out);
+    } else if (ending != 0) {
+      failures_[env] = shard.failures = 0;
+    }
   }
   read_endings(rows, stepping, out);
   read_metrics(shard, reply, out);
@@ -188,6 +196,7 @@ void ReplyReader::read_step(Shard& shard, const wire::HostReply& reply,
 
 void ReplyReader::read_failure(Shard& shard, std::size_t env, const wire::HostReply& reply,
                                EnvOutput& out) {
+  if (reply.fault() == nullptr) hosts_.report("its host said that an episode had failed");
   interrupt(env, out);
   if (++failures_[env] < kMaxEnvFailures) return;
   throw Error(fmt::format("{} times in a row, {}", failures_[env], shard.fault_in(reply)));

@@ -13,6 +13,7 @@ class ReplyReader {
 
   /// No rewards, no endings, and no episode under way.
   void clear(EnvOutput& out);
+  void clear(std::size_t env, EnvOutput& out);
 
   /// The answer to a reset. Rewards and endings in `out` stay. Skips those that are not `stepping`.
   void read_start(const Shard& shard, const wire::HostReply& reply,

@@ -12,7 +12,6 @@
 namespace rollq {
 namespace {
 
-constexpr std::int64_t kEpisodeCountMask = (std::int64_t{1} << row::kEpisodeCountBits) - 1;
 /// Where in an episode's noise its players are drawn: past the stretch of any seat.
 constexpr std::uint64_t kCastingNoise = std::uint64_t{1} << 63;
 /// Else a task that must finish its episodes could wait for ever.
@@ -82,14 +81,10 @@ void GeneralLane::add_players(std::span<const LoadedPolicy> policies, Keeping ke
   }
 }
 
-std::uint64_t GeneralLane::key(Purpose purpose, std::uint32_t env, std::int64_t ahead) const {
-  return derive_key(place_.seed, purpose, static_cast<std::uint64_t>(place_.first_env + env),
-                    static_cast<std::uint64_t>((episodes_[env] & kEpisodeCountMask) + ahead));
-}
-
-void GeneralLane::start(const Columns& state, bool is_as_saved) {
+void GeneralLane::start(const Columns& state, bool is_as_saved, HistoryWriter* history) {
+  history_ = history;
   if (!state.empty()) load_episode_numbers(state, place_, episodes_);
-  if (state.size() <= 1) return begin_all();
+  if (!has_episodes(state)) return begin_all();
   load_progress(state);
   if (is_as_saved) return;
   if (spec_.saves_state) return group_.load(state.under("env."), output_);
@@ -132,23 +127,26 @@ Columns GeneralLane::save() {
 }
 
 void GeneralLane::begin_episode(std::uint32_t env) {
-  const std::uint64_t noise = key(Purpose::action, env);
+  const std::uint64_t noise = episode_key(place_, Purpose::action, episodes_[env]);
   std::vector<std::int32_t> players(seats_.size());
   mapping_.draw(RandomStream(noise, kCastingNoise), players);
   for (std::size_t seat = 0; seat < seats_.size(); ++seat) {
     seats_[seat].begin_episode(env, players[seat], noise);
   }
   lengths_[env] = 0;
-  actions_.next_seeds[env] = key(Purpose::episode, env, 1);
+  actions_.next_seeds[env] = episode_key(place_, Purpose::episode, episodes_[env] + 1);
 }
 
 void GeneralLane::begin_all() {
   std::vector<std::uint64_t> seeds(place_.envs);
-  for (const std::uint32_t env : live_) seeds[env] = key(Purpose::episode, env);
+  for (const std::uint32_t env : live_) {
+    seeds[env] = episode_key(place_, Purpose::episode, episodes_[env]);
+  }
   group_.reset(seeds, output_);
   for (const std::uint32_t env : live_) {
     begin_episode(env);
     observe(env);
+    if (history_ != nullptr) history_->begin(env, episodes_[env], output_);
   }
 }
 
@@ -226,6 +224,7 @@ void GeneralLane::advance(bool last_episodes) {
   const Part& part = parts_[std::exchange(next_part_, (next_part_ + 1) % parts_.size())];
   step_group(part);
   for (const std::uint32_t env : live_in(part)) {
+    if (history_ != nullptr) history_->step(env, actions_, output_);
     const bool is_interrupted = output_.interrupted[env] != 0;
     if (is_interrupted) {
       interrupt(env);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "lib/rollout/episode_marks.h"
 #include "lib/rollout/episode_stats.h"
 #include "lib/rollout/seat_tracks.h"
 
@@ -37,7 +38,11 @@ class GeneralLane {
 
   /// `state` is what save gave, or empty for a new lane. Unless the group is still as it was then,
   /// or can be loaded, the episodes under way are truncated. Throws FormatError for another lane's.
-  void start(const Columns& state, bool is_as_saved);
+  /// `history` is told of each start and step from then on, unless it is null.
+  void start(const Columns& state, bool is_as_saved, HistoryWriter* history = nullptr);
+
+  /// Whether a lane that starts from this state goes on with episodes that are under way.
+  static bool has_episodes(const Columns& state) { return state.find("length") != nullptr; }
 
   /// After start: only so many environments play.
   void narrow_to(std::size_t envs);
@@ -76,7 +81,6 @@ class GeneralLane {
   void offer(Part& part);
   void step_group(const Part& part);
   void add_players(std::span<const LoadedPolicy> policies, Keeping keeping);
-  std::uint64_t key(Purpose purpose, std::uint32_t env, std::int64_t ahead = 0) const;
   void load_progress(const Columns& state);
   void begin_episode(std::uint32_t env);
   void begin_all();
@@ -94,6 +98,7 @@ class GeneralLane {
   const PolicyMapping& mapping_;
   EpisodeStats& scores_;
   EnvActions actions_;
+  HistoryWriter* history_ = nullptr;
 
   std::vector<Part> parts_;
   std::size_t next_part_ = 0;

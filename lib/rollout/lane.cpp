@@ -22,6 +22,11 @@ std::span<const float> row_of(const Column& column, std::size_t index) {
 
 }  // namespace
 
+std::uint64_t episode_key(const LanePlace& place, Purpose purpose, std::int64_t episode) {
+  return derive_key(place.seed, purpose, static_cast<std::uint64_t>(episode / kEpisodesPerEnv),
+                    static_cast<std::uint64_t>(episode % kEpisodesPerEnv));
+}
+
 void load_episode_numbers(const Columns& state, const LanePlace& place,
                           std::span<std::int64_t> episodes) {
   const auto saved = state.get<std::int64_t>("episode", {std::ssize(episodes)});
@@ -52,22 +57,18 @@ Lane::Lane(EnvGroup& group, const LanePlace& place, const Policy& policy, Actor&
   }
 }
 
-std::uint64_t Lane::key(Purpose purpose, std::int64_t episode) const {
-  return derive_key(place_.seed, purpose, static_cast<std::uint64_t>(episode / kEpisodesPerEnv),
-                    static_cast<std::uint64_t>(episode % kEpisodesPerEnv));
-}
-
 void Lane::start(const Columns& state) {
   if (!state.empty()) load_episode_numbers(state, place_, episodes_);
   for (const std::uint32_t env : live_) {
-    noise_.emplace_back(key(Purpose::action, episodes_[env]));
-    actions_.next_seeds[env] = key(Purpose::episode, episodes_[env] + 1);
+    noise_.emplace_back(episode_key(place_, Purpose::action, episodes_[env]));
+    actions_.next_seeds[env] = episode_key(place_, Purpose::episode, episodes_[env] + 1);
   }
   if (state.size() > 1) {
     load_progress(state);
   } else {
     std::vector<std::uint64_t> seeds(place_.envs);
-    for (const std::uint32_t env : live_) seeds[env] = key(Purpose::episode, episodes_[env]);
+    for (const std::uint32_t env : live_)
+      seeds[env] = episode_key(place_, Purpose::episode, episodes_[env]);
     group_.reset(seeds, output_);
   }
   require_finite(output_.seats.front().observations.as<float>(), "observation");
@@ -188,8 +189,8 @@ void Lane::end_episode(std::size_t slot) {
   finished_.returns.push_back(std::exchange(returns_[env], 0));
   finished_.lengths.push_back(std::exchange(lengths_[env], 0));
   ++episodes_[env];
-  noise_[slot] = RandomStream(key(Purpose::action, episodes_[env]));
-  actions_.next_seeds[env] = key(Purpose::episode, episodes_[env] + 1);
+  noise_[slot] = RandomStream(episode_key(place_, Purpose::action, episodes_[env]));
+  actions_.next_seeds[env] = episode_key(place_, Purpose::episode, episodes_[env] + 1);
 }
 
 void Lane::drop_restarted() {

@@ -19,6 +19,9 @@ struct LanePlace {
   std::size_t envs = 0;
 };
 
+/// What is drawn for that purpose in the episode with this row::kEpisode follows from this key.
+std::uint64_t episode_key(const LanePlace& place, Purpose purpose, std::int64_t episode);
+
 /// Reads each environment's row::kEpisode from a lane's state. Throws FormatError for another's.
 void load_episode_numbers(const Columns& state, const LanePlace& place,
                           std::span<std::int64_t> episodes);
@@ -60,7 +63,6 @@ class Lane {
   const FinishedEpisodes& finished() const { return finished_; }
 
  private:
-  std::uint64_t key(Purpose purpose, std::int64_t episode) const;
   void load_progress(const Columns& state);
   std::span<const float> live_observations();
   void pass_actions();

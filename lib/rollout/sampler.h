@@ -1,12 +1,12 @@
-// Runs policies in environments. Unless a lane is pinned, these functions are pure, timings aside,
-// so running one twice or on another worker gives the same bytes.
+// Runs policies in environments. These functions are pure, timings aside, so running one twice or
+// on another worker gives the same bytes. A fragment says if something kept it from being so.
 #pragma once
 
 #include <functional>
 
 #include "lib/hosted/env_factory.h"
 #include "lib/model/trainer.h"
-#include "lib/rollout/general_lane.h"
+#include "lib/rollout/rebuild.h"
 #include "schema/evaluation_generated.h"
 #include "schema/fragment_generated.h"
 #include "schema/rollout_generated.h"
@@ -37,18 +37,22 @@ struct SamplingTools {
   bool double_buffering = false;
   /// The calling thread's DeviceUse::seconds. Empty for none.
   std::function<double()> device_seconds;
+  /// Takes the place of `on_step` while a pinned lane is rebuilt.
+  OnRebuild on_rebuild;
+  /// What the actors compute with, for the fragment.
+  Platform platform;
 };
 
 /// What a worker keeps of a pinned lane from one task to the next.
 struct KeptLane {
   std::optional<LiveGroup> live;
-  /// The lane state that goes with the environments as they are. With any other, a rollout
-  /// truncates the episodes under way and starts new ones.
-  Bytes state;
+  /// What its last rollout here left. For a request with any other, the environments are rebuilt.
+  LaneState state;
 };
 
 /// Each throws FormatError for a request that is out of range or does not fit its policies, and
-/// Error, naming field and step, if an environment or policy gives NaN. `kept` is then empty.
+/// Error, naming field and step, if an environment or policy gives NaN. `kept` then has no
+/// environments. A lane that must be rebuilt throws UnavailableError if its history is not at hand.
 wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& tools,
                             KeptLane* kept = nullptr);
 

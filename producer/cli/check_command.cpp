@@ -22,17 +22,21 @@ Output check_command(const Options& options) {
   fit_to_spaces(settings, spec, start ? &*start : nullptr);
   dry_run(settings, spec);
   const std::string resolved = resolved_job(settings);
-  const std::string irreproducible = why_irreproducible(settings);
+  std::string irreproducible = why_irreproducible(settings, settings.stop.time.has_value());
+  if (irreproducible.empty()) irreproducible = env.irreproducible;
   say("{} is a valid job", options.target);
   if (!irreproducible.empty()) say("it is not reproducible: {}", irreproducible);
-  return {{{"ok", true},
-           {"name", settings.name},
-           {"env", settings.env.id},
-           {"batch_steps", std::int64_t{settings.rollout.envs} * settings.rollout.steps},
-           {"reproducible", irreproducible.empty()},
-           {"played", env.played},
-           {"resolved", resolved}},
-          printable(resolved, true)};
+  return {
+      {{"ok", true},
+       {"name", settings.name},
+       {"env", settings.env.id},
+       {"batch_steps", std::int64_t{settings.rollout.envs} * settings.rollout.steps},
+       {"reproducible", irreproducible.empty()},
+       {"not_reproducible_because",
+        irreproducible.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(irreproducible)},
+       {"played", env.played},
+       {"resolved", resolved}},
+      printable(resolved, true)};
 }
 
 }  // namespace rollq

@@ -101,7 +101,7 @@ Output check_offline_job(const JobSettings& settings, const std::string& source)
             {"fingerprint", fingerprint_of(data)},
             {"train", report_on_log("train", data.train, settings.train.gamma)}};
   if (data.test) held["test"] = report_on_log("test", *data.test, settings.train.gamma);
-  const std::string irreproducible = why_irreproducible(settings);
+  const std::string irreproducible = why_irreproducible(settings, settings.stop.time.has_value());
   say("{} is a valid job", source);
   if (!irreproducible.empty()) say("it is not reproducible: {}", irreproducible);
   return {{{"ok", true},

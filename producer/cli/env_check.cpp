@@ -12,6 +12,7 @@
 #include "lib/jobfile/job_checks.h"
 #include "lib/rollout/evaluation_function.h"
 #include "lib/rollout/policy_mapping.h"
+#include "lib/rollout/rebuild.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/drivers/sampling_requests.h"
 #include "producer/submission/local_description.h"
@@ -20,6 +21,7 @@ namespace rollq {
 namespace {
 
 constexpr int kLongestCheckedEpisode = 10'000;
+constexpr RepeatTrial kCheckTrial{.episodes = 6, .steps = 500, .seconds = 0.5};
 
 struct RandomEpisodes {
   /// For each seat, the sum over the episodes.
@@ -99,6 +101,21 @@ void check_mapping(const JobSettings& settings, const EnvSpec& spec) {
   }
 }
 
+std::string why_episodes_differ(const JobSettings& settings, const wire::EnvironmentT& env,
+                                const EnvSpec& spec, const EnvContext& context) {
+  // A new instance is needed, to compare with a used one.
+  const std::string found =
+      EnvFactory()
+          .describe_for_job(env, static_cast<std::uint64_t>(settings.seed), context, kCheckTrial)
+          .irreproducible;
+  if (!found.empty()) return fmt::format("{}: {}", spec.id, found);
+  if (!keeps_history(spec) && settings.rollout.batch_mode == BatchMode::truncate_episodes) {
+    say("it chooses the seeds of its own episodes, so they cannot be rebuilt: the job is "
+        "reproducible only until a lane moves or the run is resumed");
+  }
+  return "";
+}
+
 /// With each policy acting at random, in the seats that it has in an evaluation or in training.
 Metrics try_function(const JobSettings& settings, int episodes, const SamplingTools& tools) {
   wire::EvaluationT request = evaluation_request(settings, 0);
@@ -131,6 +148,10 @@ EnvCheck check_hosted_env(JobSettings settings, int episodes) {
                  report_of(group->spec(), play_at_random(*group, seed, episodes, context))};
   group.reset();
   check_mapping(settings, check.spec);
+  if (pins_lanes(settings)) {
+    factory.keep_only({});
+    check.irreproducible = why_episodes_differ(settings, *env, check.spec, context);
+  }
   if (!settings.evaluation.env.function.empty()) {
     check.played["evaluation"] =
         try_function(settings, episodes, {{}, [&] { note(false); }, &factory, context});

@@ -10,6 +10,8 @@ namespace rollq {
 struct EnvCheck {
   EnvSpec spec;
   nlohmann::ordered_json played;
+  /// What keeps its episodes from being rebuilt, or nothing.
+  std::string irreproducible;
 };
 
 /// Plays so many episodes at random, in the foreground and on the files that would travel, and says

@@ -118,7 +118,9 @@ wire::JobStatusT status_of(const JobEntry& entry,
     return status;
   }
   const std::optional<JobSettings> settings = settings_of(entry);
-  if (settings) status.irreproducible = why_irreproducible(*settings);
+  if (settings && status.irreproducible.empty()) {
+    status.irreproducible = why_irreproducible(*settings);
+  }
   if (!fleet) return status;
   if (is_study(entry.job)) {
     explain_study(entry.job, *fleet, timing, status);

@@ -12,7 +12,7 @@ constexpr double kWastefulShare = 0.25;
 
 void AsyncLanes::renew(const BatchOrder& order) {
   if (lanes_.empty()) {
-    for (const Bytes& state : order.lane_states) lanes_.push_back({state});
+    for (const LaneState& state : order.lane_states) lanes_.push_back({state});
     next_batch_ = order.batch;
   }
   policies_ = order.policies;

@@ -14,7 +14,7 @@ class AsyncLanes {
  public:
   struct Due {
     LaneTurn turn;
-    Bytes state;
+    LaneState state;
   };
 
   explicit AsyncLanes(int max_staleness) : max_staleness_(max_staleness) {}
@@ -38,7 +38,7 @@ class AsyncLanes {
 
  private:
   struct Lane {
-    Bytes state;
+    LaneState state;
     std::int64_t turns = 0;
     /// The updates behind its task's weights; empty while it rests.
     std::optional<std::int64_t> version;

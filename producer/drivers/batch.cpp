@@ -8,6 +8,20 @@
 #include "lib/rollout/gradient_report.h"
 
 namespace rollq {
+namespace {
+
+Platform platform_in(const wire::FragmentT& fragment) {
+  if (fragment.platform_names.size() != fragment.platform_kinds.size()) {
+    throw FormatError("damaged fragment: each part of its platform needs a name and a kind");
+  }
+  Platform platform;
+  for (std::size_t at = 0; at < fragment.platform_names.size(); ++at) {
+    platform[fragment.platform_names[at]] = fragment.platform_kinds[at];
+  }
+  return platform;
+}
+
+}  // namespace
 
 void Episodes::add(const Episodes& more) {
   returns.insert(returns.end(), more.returns.begin(), more.returns.end());
@@ -42,7 +56,7 @@ std::vector<Columns> gradients_in(const wire::FragmentT& fragment, std::span<con
   return gradients;
 }
 
-Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms) {
+Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms, LaneHistory history) {
   if (fragment.other_rows.size() + 1 != forms.size()) {
     throw FormatError(fmt::format("damaged fragment: it has the rows of {} policies, not {}",
                                   fragment.other_rows.size() + 1, forms.size()));
@@ -58,7 +72,9 @@ Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms) {
   }
   batch.steps = fragment.steps.value_or(batch.steps);
   batch.episodes = episodes_in(fragment);
-  batch.lane_states.push_back(std::move(fragment.lane_state));
+  history.extend(std::move(fragment.history_part), fragment.history_needed);
+  batch.lane_states.push_back({std::move(fragment.lane_state), std::move(history)});
+  batch.provenances.push_back({"", platform_in(fragment), std::move(fragment.irreproducible)});
   batch.times = {fragment.env_seconds, fragment.inference_seconds};
   batch.usage = Usage::of(fragment.usage);
   batch.moments = normalizers_from(fragment.moments);
@@ -74,6 +90,7 @@ Batch join_lanes(std::int64_t number, std::vector<Batch> lanes) {
     batch.usage += lane.usage;
     merge_normalizers(batch.moments, lane.moments);
     batch.lane_states.push_back(std::move(lane.lane_states.front()));
+    batch.provenances.push_back(std::move(lane.provenances.front()));
     batch.times.environment += share * lane.times.environment;
     batch.times.inference += share * lane.times.inference;
     batch.times.queue += share * lane.times.queue;

@@ -5,6 +5,7 @@
 
 #include "lib/batch/rows.h"
 #include "lib/model/model_spec.h"
+#include "lib/rollout/lane_history.h"
 #include "lib/rollout/metric_sums.h"
 #include "lib/rollout/usage.h"
 
@@ -29,6 +30,15 @@ struct SamplingTimes {
   double transfer = 0;
 };
 
+/// Where some work was done, as far as that decides whether a run can be repeated.
+struct Provenance {
+  /// Such as "worker NAME".
+  std::string machine;
+  Platform platform;
+  /// What happened there that another run need not repeat.
+  std::string irreproducible;
+};
+
 /// One lane's fragment, or those of all lanes in their order.
 struct Batch {
   std::int64_t number = 0;
@@ -36,7 +46,7 @@ struct Batch {
   std::vector<Columns> rows;
   std::int64_t steps = 0;
   Episodes episodes;
-  std::vector<Bytes> lane_states;
+  std::vector<LaneState> lane_states;
   SamplingTimes times;
   Usage usage;
   /// The gradients of A3C, for each policy that trains: what gradient_report gave, or nothing.
@@ -47,6 +57,8 @@ struct Batch {
   /// The moments of what its environments' normalising wrappers saw, merged in the order of the
   /// lanes.
   Normalizers moments;
+  /// One for each fragment.
+  std::vector<Provenance> provenances;
 
   /// What the algorithms learn from.
   std::span<const Columns> lessons() const { return gradients.empty() ? rows : gradients; }
@@ -70,7 +82,8 @@ struct RowForm {
 /// Each throws FormatError for a fragment that is damaged.
 Episodes episodes_in(wire::FragmentT& fragment);
 std::vector<Columns> gradients_in(const wire::FragmentT& fragment, std::span<const RowForm> forms);
-Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms);
+/// `history` is that of its lane before it.
+Batch batch_of(wire::FragmentT fragment, std::span<const RowForm> forms, LaneHistory history = {});
 
 Batch join_lanes(std::int64_t number, std::vector<Batch> lanes);
 

@@ -23,13 +23,14 @@ double within(double reported, double most) {
 
 }  // namespace
 
-double start_seconds_of(const wire::ResultT& result) {
+SetUpTimes set_up_times_of(const wire::ResultT& result, const TaskTimes& times) {
   try {
-    const double reported = verified<wire::Fragment>(result.payload).start_seconds();
-    return std::isfinite(reported) ? std::max(reported, 0.0) : 0;
+    const auto& fragment = verified<wire::Fragment>(result.payload);
+    const double start = within(fragment.start_seconds(), times.taken);
+    return {start, within(fragment.rebuild_seconds(), times.taken - start)};
   } catch (const FormatError&) {
     // Accept refuses it, and says why.
-    return 0;
+    return {};
   }
 }
 

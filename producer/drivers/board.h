@@ -28,8 +28,14 @@ struct TaskTimes {
   double taken = 0;
 };
 
-/// What a rollout's worker says that it needed to set the lane's environments up.
-double start_seconds_of(const wire::ResultT& result);
+/// What a rollout's worker says that it needed to make the lane's environments, and to rebuild
+/// their episodes.
+struct SetUpTimes {
+  double start = 0;
+  double rebuild = 0;
+};
+
+SetUpTimes set_up_times_of(const wire::ResultT& result, const TaskTimes& times);
 
 class Board {
  public:
@@ -55,12 +61,15 @@ class Board {
 
   const WorkerStats& worker_stats() const { return worker_stats_; }
 
+  /// Of a task that has no accepted result yet.
+  const TaskOrder& order_of(std::int64_t task) const { return *tasks_.at(task).order; }
+
   /// Since when it has had tasks and no result. Empty if it has no task.
   std::optional<Time> waiting_since() const;
   virtual bool has_running_task() const = 0;
   /// Who last did so since the last result, and why; empty if none has.
   const std::string& last_hand_back() const { return last_hand_back_; }
-  /// What it has to say beyond what its workers shows.
+  /// What it has to say beyond what `worker_stats` shows.
   virtual std::vector<std::string> notes() const { return {}; }
   /// How many tasks, copies and workers it remembers.
   virtual std::size_t records() const = 0;

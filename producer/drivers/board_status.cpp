@@ -40,6 +40,10 @@ std::string describe_task(const Sighting& sighting, bool stuck) {
   const wire::ActivityT& task = *sighting.activity;
   const std::string where = fmt::format("one {} on worker {} (host {})", task.kind,
                                         sighting.host->name, sighting.host->host);
+  if (!stuck && task.phase == "rebuilding") {
+    return fmt::format("{} is rebuilding its episodes from their actions, at step {} of {}", where,
+                       with_commas(task.steps), with_commas(task.steps_to_rebuild));
+  }
   if (!stuck && !sighting.host->transfers.empty() && task.phase != "running") {
     return fmt::format("{} waits for that worker's link, which is {}", where,
                        sighting.host->transfers);
@@ -48,7 +52,8 @@ std::string describe_task(const Sighting& sighting, bool stuck) {
     return fmt::format(
         "{} is alive but has made no progress for {}, in the phase {}, after {}; {}", where,
         format_duration(task.still_seconds), task.phase, counted(task.steps, "step"),
-        task.phase == "running" ? "its environment may hang" : "see that worker's log");
+        task.phase == "running" || task.phase == "rebuilding" ? "its environment may hang"
+                                                              : "see that worker's log");
   }
   return fmt::format("{} has been {} for {} and has made {}", where, task.phase,
                      format_duration(task.seconds), counted(task.steps, "step"));

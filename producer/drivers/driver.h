@@ -8,6 +8,7 @@
 
 #include "lib/core/bytes.h"
 #include "lib/core/clock.h"
+#include "lib/rollout/lane_history.h"
 #include "schema/presence_generated.h"
 #include "schema/result_generated.h"
 #include "schema/started_generated.h"
@@ -31,6 +32,8 @@ struct TaskOrder {
   /// Whether its blobs are small, and go to few enough tasks, to travel inside them.
   bool carries_blobs = false;
   Bytes payload;
+  /// Of a pinned lane. It joins the payload only for a worker that must rebuild the lane.
+  LaneHistory history;
 };
 
 namespace event {

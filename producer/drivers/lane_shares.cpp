@@ -6,7 +6,7 @@
 namespace rollq {
 namespace {
 
-/// A move cuts episodes short, so one that leads away from even shares must gain this factor.
+/// A move costs a rebuild, so one that leads away from even shares must gain this factor.
 constexpr double kUnevenGain = 1.3;
 /// A pace from fewer tasks than this may be a cold start's.
 constexpr std::size_t kTasksForPace = 2;

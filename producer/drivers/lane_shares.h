@@ -12,6 +12,7 @@ class LaneShares {
 
   std::size_t lanes() const { return owners_.size(); }
   std::size_t lane_of(std::int64_t task) const { return static_cast<std::size_t>(task) % lanes(); }
+  std::int64_t turn_of(std::int64_t task) const { return task / std::ssize(owners_); }
 
   /// Empty if nobody holds it.
   const std::string& owner(std::size_t lane) const { return owners_[lane]; }

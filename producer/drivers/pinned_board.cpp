@@ -31,11 +31,20 @@ TaskOrder warm_up_like(const TaskOrder& task, std::int64_t id, int place) {
   return {id, task.kind, task.blobs, task.carries_blobs, encode(std::move(request))};
 }
 
+std::shared_ptr<const TaskOrder> with_history(const TaskOrder& task) {
+  auto request = decode<wire::RolloutT>(task.payload);
+  request.has_history = true;
+  task.history.append_to(request.history, request.history_sizes);
+  return std::make_shared<const TaskOrder>(
+      TaskOrder{task.id, task.kind, task.blobs, task.carries_blobs, encode(std::move(request))});
+}
+
 }  // namespace
 
 PinnedBoard::PinnedBoard(BoardSettings settings, const Timing& timing, Accept accept)
     : Board(std::move(settings), timing, std::move(accept)),
-      shares_(worker_stats_, settings_.pipeline) {}
+      shares_(worker_stats_, settings_.pipeline),
+      progress_(shares_.lanes()) {}
 
 void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
   std::visit(
@@ -60,7 +69,7 @@ void PinnedBoard::on(const Event& event, Time now, Actions& actions) {
 
 bool PinnedBoard::has_running_task() const {
   return std::ranges::any_of(flights_, [&](const auto& entry) {
-    return entry.second.started && tasks_.contains(entry.first);
+    return entry.second.started && tasks_.contains(entry.first.first);
   });
 }
 
@@ -84,21 +93,25 @@ std::vector<std::string> PinnedBoard::notes() const {
 void PinnedBoard::restart() {
   flights_.clear();
   worker_queues_.clear();
+  progress_.clear();
   for (const auto& [id, task] : tasks_) unpublished_.insert(id);
 }
 
 void PinnedBoard::on_started(const wire::StartedT& started, Time now) {
-  const auto flight = flights_.find(started.task);
-  if (flight == flights_.end() || flight->second.attempt != started.attempt) return;
-  flight->second.started = now;
+  const auto flight = flights_.find({started.task, started.attempt});
+  if (flight != flights_.end()) flight->second.started = now;
 }
 
 void PinnedBoard::on_result(const wire::ResultT& result, Time now, Actions& actions) {
   TaskTimes times;
-  const auto flight = flights_.find(result.task);
-  if (flight != flights_.end() && flight->second.attempt == result.attempt) {
+  if (const auto flight = flights_.find({result.task, result.attempt}); flight != flights_.end()) {
     times = times_of(result, flight->second.published, flight->second.started, now);
     if (result.outcome == wire::Outcome::done) time_worker(result, times, now);
+    if (result.task >= 0 && result.outcome == wire::Outcome::done) {
+      progress_.reach(shares_.lane_of(result.task), result.worker, shares_.turn_of(result.task));
+    } else if (result.task >= 0 && result.error == kLaneIsNotHere) {
+      progress_.forget(shares_.lane_of(result.task), result.worker);
+    }
     land(flight);
   }
   if (result.task >= 0 || result.outcome != wire::Outcome::done) {
@@ -112,10 +125,10 @@ void PinnedBoard::on_result(const wire::ResultT& result, Time now, Actions& acti
 }
 
 void PinnedBoard::time_worker(const wire::ResultT& result, const TaskTimes& times, Time now) {
-  const double start = std::min(start_seconds_of(result), times.taken);
+  const auto [start, rebuild] = set_up_times_of(result, times);
   time_start(result, start);
   worker_stats_.time(worker_stats_.meet(result.worker, result.worker_name, now),
-                     times.taken - start);
+                     times.taken - start - rebuild);
   if (const auto worker_queue = worker_queues_.find(result.worker);
       worker_queue != worker_queues_.end()) {
     worker_queue->second.progress = now;
@@ -145,7 +158,7 @@ void PinnedBoard::on_queue_refused(const event::QueueRefused& refused, Time now,
     actions.emplace_back(action::Say{fmt::format(
         "worker {} is set aside until it can have a queue: {}", member.name, refused.reason)});
   }
-  // None of its lanes has begun there, so no episode is truncated.
+  // None of its lanes has begun there, so there is nothing to say of them.
   shares_.take_from(worker);
   release(worker, "", actions);
 }
@@ -158,10 +171,13 @@ void PinnedBoard::pardon_refused(Time now) {
   });
 }
 
-std::map<std::int64_t, PinnedBoard::Flight>::iterator PinnedBoard::land(
-    std::map<std::int64_t, Flight>::iterator flight) {
-  if (tasks_.contains(flight->first)) unpublished_.insert(flight->first);
-  return flights_.erase(flight);
+PinnedBoard::Flights::iterator PinnedBoard::land(Flights::iterator flight) {
+  const std::int64_t id = flight->first.first;
+  const auto next = flights_.erase(flight);
+  const auto other = flights_.lower_bound({id, 0});
+  const bool has_copy = other != flights_.end() && other->first.first == id;
+  if (tasks_.contains(id) && !has_copy) unpublished_.insert(id);
+  return next;
 }
 
 void PinnedBoard::release_absent(Time now, Actions& actions) {
@@ -175,7 +191,8 @@ void PinnedBoard::release_absent(Time now, Actions& actions) {
     const bool is_gone = worker_stats_.is_gone(worker, now);
     const bool has_failed = member != nullptr && !member->failure.empty();
     bool is_finishing = false;
-    for (const auto& [id, flight] : flights_) {
+    for (const auto& [copy, flight] : flights_) {
+      const std::int64_t id = copy.first;
       if (flight.worker != worker || !flight.started || !tasks_.contains(id)) continue;
       if (is_gone) count_loss(tasks_.at(id), worker, actions);
       is_finishing = !is_gone && !has_failed;
@@ -189,11 +206,14 @@ void PinnedBoard::release_absent(Time now, Actions& actions) {
 }
 
 bool PinnedBoard::is_awaited(const std::string& worker) const {
-  return std::ranges::any_of(tasks_, [&](const auto& entry) {
-    const auto flight = flights_.find(entry.first);
-    if (flight != flights_.end()) return flight->second.worker == worker;
-    return entry.second.attempts > 0 && shares_.owner(shares_.lane_of(entry.first)) == worker;
-  });
+  const auto is_with_it = [&](const auto& entry) {
+    return entry.first.first >= 0 && entry.second.worker == worker;
+  };
+  const auto has_come_back = [&](std::int64_t id) {
+    return tasks_.at(id).attempts > 0 && shares_.owner(shares_.lane_of(id)) == worker;
+  };
+  return std::ranges::any_of(flights_, is_with_it) ||
+         std::ranges::any_of(unpublished_, has_come_back);
 }
 
 void PinnedBoard::release_stalled(Time now, Actions& actions) {
@@ -201,8 +221,12 @@ void PinnedBoard::release_stalled(Time now, Actions& actions) {
     const auto worker_queue = worker_queues_.find(worker);
     if (worker_queue == worker_queues_.end()) return false;
     const double pace = worker_stats_.find(worker)->pace.value_or(shares_.best_pace().value_or(0));
+    double turns = 1;
+    for (const auto& [copy, flight] : flights_) {
+      if (flight.worker == worker) turns += static_cast<double>(flight.turns_behind);
+    }
     return now - worker_queue->second.progress >
-           timing_.silence() + from_seconds(kStalledTasks * (pace + longest_start_));
+           timing_.silence() + from_seconds(kStalledTasks * (turns * pace + longest_start_));
   };
   for (auto& [worker, worker_queue] : worker_queues_) {
     if (!worker_stats_.fleet().complete || !is_awaited(worker)) worker_queue.progress = now;
@@ -225,12 +249,12 @@ void PinnedBoard::release(const std::string& worker, std::string_view why, Actio
   if (const auto worker_queue = worker_queues_.extract(worker)) {
     actions.emplace_back(action::CloseQueue{worker_queue.mapped().queue});
   }
+  progress_.forget(worker);
   const int lanes = shares_.take_from(worker);
   if (lanes == 0) return;
-  actions.emplace_back(action::Say{
-      fmt::format("worker {} {}; the episodes under way in its {} are truncated, and start anew "
-                  "on another worker",
-                  name_of_worker(worker), why, counted(lanes, "pinned lane"))});
+  actions.emplace_back(
+      action::Say{fmt::format("worker {} {}, so another takes over its {}", name_of_worker(worker),
+                              why, counted(lanes, "pinned lane"))});
 }
 
 PinnedBoard::WorkerQueue& PinnedBoard::queue_of_worker(const std::string& worker, Time now,
@@ -245,8 +269,45 @@ PinnedBoard::WorkerQueue& PinnedBoard::queue_of_worker(const std::string& worker
   return entry->second;
 }
 
-bool PinnedBoard::has_room() const {
-  return settings_.pipeline.max_tasks == 0 || std::ssize(flights_) < settings_.pipeline.max_tasks;
+bool PinnedBoard::has_room(int copies) const {
+  const int most = settings_.pipeline.max_tasks;
+  return most == 0 || std::ssize(flights_) + copies <= most;
+}
+
+bool PinnedBoard::is_playing(const std::string& worker, std::size_t lane) const {
+  return std::ranges::any_of(flights_, [&](const auto& entry) {
+    const std::int64_t id = entry.first.first;
+    return entry.second.worker == worker && id >= 0 && shares_.lane_of(id) == lane;
+  });
+}
+
+std::string PinnedBoard::stand_in_for(const Task& task) {
+  const std::size_t lane = shares_.lane_of(task.order->id);
+  const std::int64_t turn = shares_.turn_of(task.order->id);
+  const std::string& owner = shares_.owner(lane);
+  const std::int64_t behind = progress_.turns_behind(lane, owner, turn, task.order->history.size());
+  const std::string holder = behind > 1 && task.attempts == 0 ? progress_.holder(lane, turn) : "";
+  const WorkerStats::Member* member = worker_stats_.find(holder);
+  if (member != nullptr && member->is_trusted()) {
+    if (is_playing(owner, lane)) return holder;
+    // An owner that does not gain on the holder would never take over.
+    const auto [last, is_new] = handovers_.try_emplace(lane, behind);
+    if (has_room(2) && (is_new || behind < std::exchange(last->second, behind))) return holder;
+  }
+  handovers_.erase(lane);
+  return "";
+}
+
+void PinnedBoard::publish(Task& task, const std::string& worker, Time now, Actions& actions) {
+  const std::int64_t id = task.order->id;
+  const std::size_t lane = shares_.lane_of(id);
+  const std::int64_t turn = shares_.turn_of(id);
+  const auto order = progress_.holds(lane, worker, turn) ? task.order : with_history(*task.order);
+  const std::string& queue = queue_of_worker(worker, now, actions).queue;
+  task.published = now;
+  flights_[{id, ++task.attempts}] = {
+      worker, now, order, progress_.turns_behind(lane, worker, turn, task.order->history.size())};
+  actions.emplace_back(action::Publish{queue, order, task.attempts});
 }
 
 void PinnedBoard::publish_waiting(Time now, Actions& actions) {
@@ -267,10 +328,9 @@ void PinnedBoard::publish_waiting(Time now, Actions& actions) {
           action::Say{fmt::format("worker {} has warmed up, and takes a share of the pinned lanes",
                                   name_of_worker(worker))});
     }
-    const std::string& queue = queue_of_worker(worker, now, actions).queue;
-    task.published = now;
-    flights_[*id] = {worker, ++task.attempts, now};
-    actions.emplace_back(action::Publish{queue, task.order, task.attempts});
+    const std::string stand_in = stand_in_for(task);
+    if (!stand_in.empty()) publish(task, stand_in, now, actions);
+    if (stand_in.empty() || !is_playing(worker, lane)) publish(task, worker, now, actions);
     id = unpublished_.erase(id);
   }
 }
@@ -280,9 +340,9 @@ void PinnedBoard::warm_idle_workers(Time now, Actions& actions) {
   if (!latest_) return;
   std::set<std::string> busy;
   int warming = 0;
-  for (const auto& [id, flight] : flights_) {
+  for (const auto& [copy, flight] : flights_) {
     busy.insert(flight.worker);
-    warming += id < 0 ? 1 : 0;
+    warming += copy.first < 0 ? 1 : 0;
   }
   for (const auto& [worker, member] : worker_stats_.members()) {
     if (!member.is_trusted() || shares_.held_by(worker) > 0 || busy.contains(worker)) continue;
@@ -298,7 +358,7 @@ void PinnedBoard::warm_idle_workers(Time now, Actions& actions) {
     worker_queue.warmed = now;
     // It keeps its place in a batch, which says how many environments it has.
     const std::int64_t id = latest_->id % pipeline.lanes - pipeline.lanes * ++warm_ups_;
-    flights_[id] = {worker, 1, now};
+    flights_[{id, 1}] = {worker, now};
     ++warming;
     const int place = static_cast<int>(shares_.lanes()) + worker_queue.number % kWarmUpPlaces;
     actions.emplace_back(

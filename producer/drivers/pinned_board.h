@@ -1,9 +1,10 @@
-// Rollouts of lanes whose environments live on one worker. Each worker has a queue of its own, and
-// each task one copy. A worker without lanes warms up on tasks that nobody waits for, so it is
-// timed before anything depends on it.
+// Rollouts of lanes whose environments live on one worker. Each worker has a queue of its own. A
+// worker without lanes warms up on tasks that nobody waits for, so it is timed before anything
+// depends on it. While a lane's new owner rebuilds it, the old one goes on playing it.
 #pragma once
 
 #include "producer/drivers/board.h"
+#include "producer/drivers/lane_progress.h"
 #include "producer/drivers/lane_shares.h"
 
 namespace rollq {
@@ -32,10 +33,16 @@ class PinnedBoard final : public Board {
 
   struct Flight {
     std::string worker;
-    int attempt = 0;
     Time published;
+    /// Keeps its blobs in the broker, also once another copy has been answered.
+    std::shared_ptr<const TaskOrder> order;
+    /// The earlier turns that its worker must repeat first.
+    std::int64_t turns_behind = 0;
     std::optional<Time> started;
   };
+
+  /// By task and attempt.
+  using Flights = std::map<std::pair<std::int64_t, int>, Flight>;
 
   void restart();
   void on_started(const wire::StartedT& started, Time now);
@@ -55,14 +62,21 @@ class PinnedBoard final : public Board {
   bool is_slow(const WorkerStats::Member& member) const;
 
   WorkerQueue& queue_of_worker(const std::string& worker, Time now, Actions& actions);
-  bool has_room() const;
+  bool has_room(int copies = 1) const;
+  bool is_playing(const std::string& worker, std::size_t lane) const;
+  /// The worker that is to play this task too, since its lane's owner is still far behind.
+  std::string stand_in_for(const Task& task);
+  void publish(Task& task, const std::string& worker, Time now, Actions& actions);
   void publish_waiting(Time now, Actions& actions) override;
   void warm_idle_workers(Time now, Actions& actions);
-  std::map<std::int64_t, Flight>::iterator land(std::map<std::int64_t, Flight>::iterator flight);
+  Flights::iterator land(Flights::iterator flight);
 
   LaneShares shares_;
   std::map<std::string, WorkerQueue> worker_queues_;
-  std::map<std::int64_t, Flight> flights_;
+  Flights flights_;
+  LaneProgress progress_;
+  /// For each lane that is being handed over, how far behind its owner last was.
+  std::map<std::size_t, std::int64_t> handovers_;
   /// The workers that are set aside for want of a queue, and since when.
   std::map<std::string, Time> refused_;
   bool has_told_of_refusal_ = false;

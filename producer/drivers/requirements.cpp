@@ -46,19 +46,14 @@ wire::RequirementsT worker_requirements(const JobSettings& settings, const char*
   return requirements;
 }
 
-std::string why_irreproducible(const JobSettings& settings) {
+std::string why_irreproducible(const JobSettings& settings, bool stops_by_time) {
   if (sends_gradients(settings)) {
     return "A3C applies gradients in the order in which they arrive; \"impala\" is reproducible";
   }
   if (settings.train.device == Device::cuda || settings.rollout.gpus > 0) {
     return "it uses CUDA, whose sums may round differently from run to run";
   }
-  if (pins_lanes(settings)) {
-    return "its lanes are pinned, as its environment does not save its state, so a lane that moves "
-           "truncates its episodes; set rollout.batch_mode = \"complete_episodes\", or "
-           "env.save_state = true if the environment can";
-  }
-  if (settings.stop.time) return "stop.time makes the number of updates depend on the machines";
+  if (stops_by_time) return "stop.time makes the number of updates depend on the machines";
   return "";
 }
 

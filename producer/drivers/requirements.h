@@ -12,6 +12,6 @@ wire::RequirementsT learner_requirements(const JobSettings& settings);
 wire::RequirementsT worker_requirements(const JobSettings& settings, const char* kind);
 
 /// Why the job may not give the same weights twice; empty if it does.
-std::string why_irreproducible(const JobSettings& settings);
+std::string why_irreproducible(const JobSettings& settings, bool stops_by_time = false);
 
 }  // namespace rollq

@@ -71,7 +71,7 @@ RolloutDriver::RolloutDriver(std::string job, JobSettings settings, const Timing
   const auto accept = [this](const auto& result, const auto& times) {
     accept_rollout(result, times);
   };
-  if (pins_lanes(settings_)) {
+  if (use_ == RolloutUse::training && pins_lanes(settings_)) {
     rollouts_ = std::make_unique<PinnedBoard>(board, timing, accept);
   } else {
     rollouts_ = std::make_unique<TaskBoard>(board, timing, accept);
@@ -97,13 +97,19 @@ Actions RolloutDriver::order_description(Time now) {
           kDescriptionQueue, worker_requirements(settings_, capability::kDescribe), {}, job_},
       timing_, [this](const auto& result, const auto& times) {
         if (evaluations_) evaluations_->time_start(result, times.taken);
-        listeners_.description(decode_spec(result.payload));
+        EnvSpec spec = decode_spec(result.payload);
+        if (!spec.irreproducible.empty()) {
+          spec.irreproducible = fmt::format("before training, {} on worker {}: {}", spec.id,
+                                            result.worker_name, spec.irreproducible);
+        }
+        listeners_.description(std::move(spec));
       });
   Actions actions;
   description_->on(event::BrokerEmpty{}, now, actions);
   wire::DescriptionT request;
   request.env = environment_of(settings_.env, 0);
   request.seed = static_cast<std::uint64_t>(settings_.seed);
+  request.repeats_episodes = use_ == RolloutUse::training && pins_lanes(settings_);
   description_->add({.id = kDescriptionId,
                      .kind = capability::kDescribe,
                      .blobs = with_source({}),
@@ -128,30 +134,35 @@ Actions RolloutDriver::order_batch(const BatchOrder& order, Time now) {
   batches_[order.batch] = {std::vector<Batch>(static_cast<std::size_t>(lanes)), lanes};
   for (int lane = 0; lane < lanes; ++lane) {
     const auto place = static_cast<std::size_t>(lane);
-    add_rollout(order.batch * lanes + lane, order.policies,
-                order.requests.empty()
-                    ? encode(rollout_request(settings_, order.batch, lane,
-                                             order.lane_states.at(place), order.steps))
-                    : order.requests.at(place),
+    const std::int64_t id = order.batch * lanes + lane;
+    if (!order.requests.empty()) {
+      add_rollout(id, order.policies, order.requests.at(place), {}, now, actions);
+      continue;
+    }
+    const auto& [saved, history] = order.lane_states.at(place);
+    add_rollout(id, order.policies,
+                encode(rollout_request(settings_, order.batch, lane, saved, order.steps)), history,
                 now, actions);
   }
   return actions;
 }
 
-void RolloutDriver::add_rollout(std::int64_t id, const PolicySet& policies, Bytes request, Time now,
-                                Actions& actions) {
+void RolloutDriver::add_rollout(std::int64_t id, const PolicySet& policies, Bytes request,
+                                LaneHistory history, Time now, Actions& actions) {
   PolicySet blobs = with_source(policies);
   // Each gradient is followed by new weights, which as a rule only its own lane gets.
   const bool carries =
       bytes_in(blobs) * (async_ ? 1 : settings_.rollout.lanes) <= kMaxCarriedInBatch;
-  rollouts_->add({id, capability::kRollout, std::move(blobs), carries, std::move(request)}, now,
-                 actions);
+  rollouts_->add(
+      {id, capability::kRollout, std::move(blobs), carries, std::move(request), std::move(history)},
+      now, actions);
 }
 
 void RolloutDriver::issue_due_lanes(Time now, Actions& actions) {
   for (auto& [turn, state] : async_->take_due()) {
     add_rollout(turn.turn * settings_.rollout.lanes + turn.lane, async_->policies(),
-                encode(gradient_request(settings_, turn, std::move(state))), now, actions);
+                encode(gradient_request(settings_, turn, std::move(state.saved))),
+                std::move(state.history), now, actions);
   }
 }
 
@@ -184,11 +195,14 @@ Actions RolloutDriver::on(const Event& event, Time now) {
   return actions;
 }
 
-Batch RolloutDriver::checked_fragment(ByteView payload, int lane) const {
+Batch RolloutDriver::checked_fragment(const wire::ResultT& result, int lane) const {
   const RolloutSettings& rollout = settings_.rollout;
-  auto sent = decode<wire::FragmentT>(payload);
+  auto sent = decode<wire::FragmentT>(result.payload);
   std::vector<Columns> gradients = async_ ? gradients_in(sent, forms_) : std::vector<Columns>();
-  Batch fragment = batch_of(std::move(sent), forms_);
+  const bool is_warm_up = result.task < 0;
+  Batch fragment = batch_of(std::move(sent), forms_,
+                            is_warm_up ? LaneHistory() : rollouts_->order_of(result.task).history);
+  fragment.provenances.front().machine = "worker " + result.worker_name;
   fragment.gradients = std::move(gradients);
   // A hosted environment may spend a step on a restart, and a collection's last task is short.
   const std::int64_t asked = std::int64_t{envs_in_lane(rollout, lane)} * rollout.steps;
@@ -204,10 +218,9 @@ Batch RolloutDriver::checked_fragment(ByteView payload, int lane) const {
 void RolloutDriver::accept_rollout(const wire::ResultT& result, const TaskTimes& times) {
   const int lanes = settings_.rollout.lanes;
   const auto lane = static_cast<int>((result.task % lanes + lanes) % lanes);
-  Batch fragment = checked_fragment(result.payload, lane);
+  Batch fragment = checked_fragment(result, lane);
   // A run that is resumed has had no description to tell.
-  if (evaluations_)
-    evaluations_->time_start(result, std::min(start_seconds_of(result), times.taken));
+  if (evaluations_) evaluations_->time_start(result, set_up_times_of(result, times).start);
   if (result.task < 0) return;
   fragment.times.queue = times.queue;
   fragment.times.transfer = times.transfer;

@@ -49,10 +49,10 @@ class RolloutDriver : public Driver {
 
   /// With the environment's source, if that is too large to travel inside a request.
   PolicySet with_source(PolicySet blobs) const;
-  void add_rollout(std::int64_t id, const PolicySet& policies, Bytes request, Time now,
-                   Actions& actions);
+  void add_rollout(std::int64_t id, const PolicySet& policies, Bytes request, LaneHistory history,
+                   Time now, Actions& actions);
   void issue_due_lanes(Time now, Actions& actions);
-  Batch checked_fragment(ByteView payload, int lane) const;
+  Batch checked_fragment(const wire::ResultT& result, int lane) const;
   void accept_rollout(const wire::ResultT& result, const TaskTimes& times);
   void accept_evaluation(const wire::ResultT& result) const;
   void deliver_batches(Time now);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "lib/core/columns.h"
 #include "lib/core/error.h"
 
@@ -47,12 +49,43 @@ PolicySet load_policies(const Columns& columns, std::int64_t order, const Policy
   return policies;
 }
 
+void save_histories(Columns& columns, std::int64_t order, const std::vector<LaneState>& lanes) {
+  Bytes parts;
+  std::vector<std::int64_t> sizes;
+  std::vector<std::int64_t> counts;
+  for (const LaneState& lane : lanes) {
+    lane.history.append_to(parts, sizes);
+    counts.push_back(lane.history.size());
+  }
+  if (sizes.empty()) return;
+  columns.set(plan_column(order, "history"), Column::of(parts));
+  columns.set(plan_column(order, "history_sizes"), Column::of(sizes));
+  columns.set(plan_column(order, "history_counts"), Column::of(counts));
+}
+
+void load_histories(const Columns& columns, std::int64_t order, std::vector<LaneState>& lanes) {
+  if (columns.find(plan_column(order, "history")) == nullptr) return;
+  ByteView parts = columns.get<std::uint8_t>(plan_column(order, "history"));
+  auto sizes = columns.get<std::int64_t>(plan_column(order, "history_sizes"));
+  const auto counts =
+      columns.get<std::int64_t>(plan_column(order, "history_counts"), {std::ssize(lanes)});
+  for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+    if (counts[lane] < 0 || counts[lane] > std::ssize(sizes)) {
+      throw FormatError("damaged checkpoint: its lanes' histories are cut short");
+    }
+    const auto own = sizes.first(static_cast<std::size_t>(counts[lane]));
+    lanes[lane].history = LaneHistory(parts, own);
+    parts = parts.subspan(std::accumulate(own.begin(), own.end(), std::size_t{0}));
+    sizes = sizes.subspan(own.size());
+  }
+}
+
 }  // namespace
 
 SamplingPlan::SamplingPlan(const RolloutSettings& settings, const PolicySet& first_policies) {
   for (int batch = 0; batch <= settings.lag; ++batch) {
     orders_.push_back(std::make_shared<const BatchOrder>(BatchOrder{
-        batch, first_policies, std::vector<Bytes>(static_cast<std::size_t>(settings.lanes))}));
+        batch, first_policies, std::vector<LaneState>(static_cast<std::size_t>(settings.lanes))}));
   }
 }
 
@@ -70,15 +103,16 @@ SamplingPlan::SamplingPlan(const RolloutSettings& settings, std::int64_t updates
       if (size < 0 || size > std::ssize(states)) {
         throw FormatError("damaged checkpoint: its lanes' states are cut short");
       }
-      order.lane_states.emplace_back(states.begin(), states.begin() + size);
+      order.lane_states.push_back({Bytes(states.begin(), states.begin() + size)});
       states = states.subspan(static_cast<std::size_t>(size));
     }
+    load_histories(columns, index, order.lane_states);
     orders_.push_back(std::make_shared<const BatchOrder>(std::move(order)));
   }
 }
 
-SamplingPlan::SharedOrder SamplingPlan::advance(std::vector<Bytes> lane_states, PolicySet policies,
-                                                std::int64_t steps) {
+SamplingPlan::SharedOrder SamplingPlan::advance(std::vector<LaneState> lane_states,
+                                                PolicySet policies, std::int64_t steps) {
   orders_.push_back(std::make_shared<const BatchOrder>(
       BatchOrder{orders_.back()->batch + 1, std::move(policies), std::move(lane_states), steps}));
   orders_.pop_front();
@@ -90,14 +124,15 @@ Bytes SamplingPlan::save() const {
   for (const SharedOrder& order : orders_) {
     Bytes states;
     std::vector<std::int64_t> sizes;
-    for (const Bytes& state : order->lane_states) {
-      states.insert(states.end(), state.begin(), state.end());
-      sizes.push_back(std::ssize(state));
-    }
     const std::int64_t index = order->batch - orders_.front()->batch;
+    for (const auto& [saved, history] : order->lane_states) {
+      states.insert(states.end(), saved.begin(), saved.end());
+      sizes.push_back(std::ssize(saved));
+    }
     save_policies(columns, index, order->policies, orders_.back()->policies);
     columns.set(plan_column(index, "lane_states"), Column::of(states));
     columns.set(plan_column(index, "lane_sizes"), Column::of(sizes));
+    save_histories(columns, index, order->lane_states);
     columns.set(plan_column(index, "steps"), Column::of(std::span(&order->steps, 1)));
   }
   return encode_columns(columns);

@@ -18,8 +18,8 @@ struct BatchOrder {
   /// Counted from 0.
   std::int64_t batch = 0;
   PolicySet policies;
-  /// One for each lane; empty for a new lane.
-  std::vector<Bytes> lane_states;
+  /// One for each lane.
+  std::vector<LaneState> lane_states;
   /// The steps learnt from before it was ordered.
   std::int64_t steps = 0;
   /// If there are any, its tasks' payloads, in place of those that follow from the job.
@@ -43,7 +43,8 @@ class SamplingPlan {
   const std::deque<SharedOrder>& orders() const { return orders_; }
 
   /// The oldest batch has been consumed: it left `lane_states`, and its update made `policies`.
-  SharedOrder advance(std::vector<Bytes> lane_states, PolicySet policies, std::int64_t steps = 0);
+  SharedOrder advance(std::vector<LaneState> lane_states, PolicySet policies,
+                      std::int64_t steps = 0);
 
   /// Saves the plan. Of the policies that the newest order has too, it holds only each order's
   /// first.

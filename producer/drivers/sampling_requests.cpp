@@ -8,6 +8,9 @@
 namespace rollq {
 namespace {
 
+/// Each checkpoint holds the lanes' histories.
+constexpr std::int64_t kMaxHistoryOfJob = std::int64_t{256} << 20;
+
 int first_env_of(const RolloutSettings& settings, int lane) {
   return static_cast<int>(std::int64_t{lane} * settings.envs / settings.lanes);
 }
@@ -65,8 +68,10 @@ PolicyMapping evaluation_mapping(const JobSettings& settings, const EnvSpec& spe
 }
 
 bool pins_lanes(const JobSettings& settings) {
-  return !is_offline(settings) && !saves_state(settings.env) &&
-         settings.rollout.batch_mode == BatchMode::truncate_episodes;
+  // Between complete episodes no state is saved.
+  const bool is_saved =
+      settings.env.save_state && settings.rollout.batch_mode == BatchMode::truncate_episodes;
+  return !is_offline(settings) && is_hosted(settings.env) && !is_saved;
 }
 
 int envs_in_lane(const RolloutSettings& settings, int lane) {
@@ -92,7 +97,10 @@ wire::RolloutT rollout_request(const JobSettings& settings, std::int64_t batch, 
       training_policies(settings, std::max<std::int64_t>(batch - rollout.lag, 0));
   request.recorded = !rollout.record.empty();
   request.pinned = pins_lanes(settings);
-  if (request.pinned) request.turn = batch / (rollout.lag + 1);
+  if (request.pinned) {
+    request.turn = batch / (rollout.lag + 1);
+    request.history_limit = kMaxHistoryOfJob / (std::int64_t{rollout.lanes} * (rollout.lag + 1));
+  }
   return request;
 }
 

@@ -56,7 +56,8 @@ wire::RolloutT collection_request(const JobSettings& settings, const Collection&
 /// For the policies as they are after so many updates.
 wire::EvaluationT evaluation_request(const JobSettings& settings, std::int64_t updates);
 
-/// Whether the job's lanes stay on their workers, since their environments cannot be saved.
+/// Whether the job's lanes stay on their workers, and are rebuilt when they move, since their
+/// environments' state does not travel.
 bool pins_lanes(const JobSettings& settings);
 
 }  // namespace rollq

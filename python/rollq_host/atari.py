@@ -76,7 +76,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
         self._held, self._strength = ale_py.Action.NOOP, 1.0
         self._lives = self._steps = 0
         self._score = 0.0
-        self._goes_on = False
+        self.rollq_goes_on = False
 
     def _prepare_actions(self, game: Any, stated: Params) -> None:
         self._joystick = game if stated.get("continuous") else None
@@ -139,7 +139,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, Params]:
         if seed is not None:
             self._random.seed(seed)
-        if not self._goes_on:
+        if not self.rollq_goes_on:
             self.ale.restoreState(self._first_state)
             self._held, self._strength = ale_py.Action.NOOP, 1.0
             self._score, self._steps = 0.0, 0
@@ -148,7 +148,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
                 self.ale.act(self._held)
             self._capture(0)
             self._capture(1)
-        self._goes_on = False
+        self.rollq_goes_on = False
         self._lives = self.ale.lives()
         return self._frame(), {}
 
@@ -168,7 +168,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
         over = ale.game_over(with_truncation=False)
         truncated = ale.game_truncated() or self._steps >= self._limit
         lost_life = settings.end_on_life_loss and ale.lives() < self._lives
-        self._goes_on = lost_life and not (over or truncated)
+        self.rollq_goes_on = lost_life and not (over or truncated)
         self._lives = ale.lives()
         info = {"score": self._score} if over or truncated else {}
         if hasattr(self, "rollq_unscaled_reward"):
@@ -193,7 +193,7 @@ class AtariGame(gymnasium.Env[Array, Any]):
         return np.asarray(self._down @ screen.astype(np.float32) @ self._across + 0.5, np.uint8)
 
     def __getstate__(self) -> Any:
-        names = ("_random", "_lives", "_score", "_goes_on", "_steps", "_strength")
+        names = ("_random", "_lives", "_score", "_steps", "_strength")
         progress = {name: getattr(self, name) for name in names}
         return self._made_with, self.ale.cloneState(include_rng=True), self._held.name, progress
 

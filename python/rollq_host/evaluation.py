@@ -13,7 +13,8 @@ import numpy as np
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
 from .forms import CurrentForm, JointForm, has_older_form
-from .group import Group, seed_global_generators, small_seed
+from .generators import start_anew
+from .group import Group, small_seed
 from .layers import Layer, bare
 from .loading import Params, find
 from .observations import Array
@@ -146,7 +147,7 @@ def evaluate(group: Group, env: Message, request: Message, channel: Channel) -> 
     group.close()
     seed = small_seed(request["seeds"][0])
     context = Context(request["episodes"], seed, greedy, group.params, group)
-    seed_global_generators(seed)
+    start_anew(seed)
     try:
         result = find(env["function"])(policies, context)
     finally:

@@ -4,19 +4,21 @@ import contextlib
 import io
 import os
 import pickle
-import random
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from . import generators
 from .episodes import Callbacks, Episode
 from .faults import CRASHES, BadValueError, FatalError, Hung, explain
+from .generators import Generators
 from .layers import bare
+from .libraries import loaded_libraries
 from .loading import Instance, Params, read_params
 from .maker import Maker
 from .normalizers import Normalizers, Shared
@@ -25,7 +27,7 @@ from .seat import ACTS, Seat
 from .time_limits import LIMIT
 from .wire import Message
 
-ENDED, FAILED = 1, 2
+ENDED, FAILED, CONTINUED = 1, 2, 3
 # Failures in a row after which an environment is given up. A hang counts twice.
 _PATIENCE = 8
 _LEFT_OUT: dict[type, str] = {Instance: "instance", Shared: "normalizer"}
@@ -35,12 +37,6 @@ T = TypeVar("T")
 def small_seed(seed: int, attempt: int = 0) -> int:
     """Below 2^31, which every seeding function takes. Each attempt gets another."""
     return (seed + attempt * 0x9E3779B1) & 0x7FFFFFFF
-
-
-def seed_global_generators(seed: int) -> None:
-    """For environments that draw from these, so that a whole rollout can be repeated."""
-    random.seed(seed)
-    np.random.seed(small_seed(seed))
 
 
 @dataclass
@@ -54,6 +50,16 @@ class Slot:
     episode: Episode | None = None
     # Of several agents, when it was saved: each seat's latest row and mask.
     shown: Sequence[tuple[Array, Array]] = ()
+    generators: Generators = field(default_factory=Generators)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stored state may lack the newer members."""
+        vars(self).update(vars(Slot()), **state)
+
+    def seed(self, seed: int) -> None:
+        """Call it before the environment is made or reset with that seed."""
+        self.generators.seed(seed)
+        generators.current = self.generators
 
 
 class Group(ABC):
@@ -97,13 +103,19 @@ class Group(ABC):
         """Resets an environment, since only its info shows whether there are masks."""
 
     @abstractmethod
-    def start_all(self, seeds: Sequence[int]) -> None: ...
+    def start(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
+        """Begins an episode in each of `envs`. `seeds` has one for every environment."""
 
     @abstractmethod
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None: ...
 
+    def seeds_itself(self) -> bool:
+        """Whether only the first episode after a reset of the whole group follows from its seed."""
+        return self.is_seeded_when_made
+
     def describe(self, seed: int) -> Message:
         self.seats = self.find_seats(seed)
+        libraries = loaded_libraries()
         self.flags = bytearray(len(self.seats) * self.count)
         self._no_rewards = array("f", bytes(4 * len(self.flags)))
         self._clear()
@@ -112,12 +124,17 @@ class Group(ABC):
             "idles": self.idles,
             "normalizers": self.normalizers.describe(),
             "scales_rewards": self.scales_rewards,
+            "resets_some": not self.seeds_itself(),
+            "seeds_itself": self.seeds_itself(),
+            "library_names": list(libraries),
+            "library_versions": list(libraries.values()),
         }
 
-    def reset(self, seeds: Sequence[int]) -> Message:
-        seed_global_generators(seeds[0])
+    def reset(self, request: Message) -> Message:
+        generators.start_anew(small_seed(request["seeds"][0]))
         self._clear()
-        self.start_all(seeds)
+        chosen = request.get("stepping") or [1] * self.count
+        self.start([env for env in range(self.count) if chosen[env]], request["seeds"])
         return self._reply()
 
     def step(self, request: Message) -> Message:
@@ -225,6 +242,7 @@ class Group(ABC):
     def ready(self, env: int, make: Callable[[], Any]) -> Any:
         """The slot's environment, for an episode that takes the newest parameters."""
         slot = self.slots[env]
+        generators.current = slot.generators
         if slot.env is not None and slot.params is not self.params and slot.params != self.params:
             inner = getattr(slot.env, "unwrapped", slot.env)
             is_same_limit = (slot.params or {}).get(LIMIT) == self.params.get(LIMIT)
@@ -233,6 +251,7 @@ class Group(ABC):
             else:
                 self.discard(env)
         if slot.env is None:
+            slot.seed(self.instances[env].seed)
             slot.env = make()
         slot.params = self.params
         return slot.env

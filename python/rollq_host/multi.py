@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from . import generators
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
 from .games import Game, Turn, game_of, has_several_agents
@@ -54,8 +55,13 @@ class MultiGroup(Group):
             return TurnTimeLimit(env, limit, steps)
         return JointTimeLimit(env, limit, steps, is_rllib) if limit else env
 
+    def _reset(self, env: int, seed: int, attempt: int) -> Turn:
+        game, seed = self._ready(env), small_seed(seed, attempt)
+        self.slots[env].seed(seed)
+        return game.reset(seed)
+
     def find_seats(self, seed: int) -> list[Seat]:
-        turn = self.patiently(0, lambda attempt: self._ready(0).reset(small_seed(seed, attempt)))
+        turn = self.patiently(0, partial(self._reset, 0, seed))
         game = self._ready(0)
         info_masks = any(holds_mask(info) for info in turn.infos.values())
         self._places = {agent: place for place, agent in enumerate(game.agents())}
@@ -64,16 +70,15 @@ class MultiGroup(Group):
             for agent in self._places
         ]
 
-    def start_all(self, seeds: Sequence[int]) -> None:
-        for env, seed in enumerate(seeds):
-            self._start(env, seed)
+    def start(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
+        for env in envs:
+            self._start(env, seeds[env])
 
     def _start(self, env: int, seed: int) -> None:
         def start(attempt: int) -> None:
-            game = self._ready(env)
-            turn = game.reset(small_seed(seed, attempt))
+            turn = self._reset(env, seed, attempt)
             self._show(env, turn)
-            self.begin_episode(env, game.env, turn.observations, turn.infos)
+            self.begin_episode(env, self.slots[env].env.env, turn.observations, turn.infos)
 
         self.patiently(env, start)
 
@@ -115,6 +120,7 @@ class MultiGroup(Group):
                 continue
             try:
                 slot.length += 1
+                generators.current = slot.generators
                 if self._play(env, by_seat):
                     continue
             except CRASHES as error:

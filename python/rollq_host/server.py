@@ -5,6 +5,7 @@ import sys
 
 from .evaluation import evaluate
 from .faults import Lifeline, Watchdog
+from .generators import redirect_modules
 from .group import Group
 from .loading import read_params
 from .multi import MultiGroup, OneAgentError
@@ -25,6 +26,7 @@ class Server:
         self._watchdog = Watchdog()
         self._env: Message = {}
         self._group: Group | None = None
+        redirect_modules()
         # Only now, so that no file of the user's can stand in for a module that the host needs.
         sys.path.insert(0, os.getcwd())
 
@@ -75,7 +77,7 @@ class Server:
         if call == "step":
             return group.step(request)
         if call == "reset":
-            return group.reset(request["seeds"])
+            return group.reset(request)
         if call == "describe":
             return group.describe(request["seeds"][0])
         if call == "moments":

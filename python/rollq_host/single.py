@@ -5,11 +5,12 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+from . import generators
 from .episodes import numbers_in
 from .faults import CRASHES, FatalError
 from .forms import as_reward, is_seedable, reset_result, seeded_reset, step_result
-from .group import Group, small_seed
-from .layers import bare
+from .group import CONTINUED, Group, small_seed
+from .layers import attributes_of, bare
 from .loading import Params
 from .maker import video_path
 from .masks import Masked, mask_method
@@ -23,6 +24,8 @@ from .wire import Message
 AGENT = "agent"
 # The attribute of an environment that scales or clips its rewards, with what its last step paid.
 UNSCALED = "rollq_unscaled_reward"
+# The attribute that is true if an environment's next episode goes on from the one that just ended.
+GOES_ON = "rollq_goes_on"
 
 
 class SingleGroup(Group):
@@ -68,6 +71,7 @@ class SingleGroup(Group):
         ):
             self._remake(env, seed)
         made = self._ready(env)
+        slot.seed(seed)
         return reset_result(seeded_reset(made, seed), made.observation_space)
 
     def find_seats(self, seed: int) -> list[Seat]:
@@ -84,9 +88,9 @@ class SingleGroup(Group):
         self.scales_rewards = hasattr(first, UNSCALED)
         return [seat]
 
-    def start_all(self, seeds: Sequence[int]) -> None:
-        for env, seed in enumerate(seeds):
-            self._start(env, seed, is_first=True)
+    def start(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
+        for env in envs:
+            self._start(env, seeds[env], is_first=True)
 
     def _start(self, env: int, seed: int, is_first: bool = False) -> None:
         def start(attempt: int) -> None:
@@ -106,6 +110,7 @@ class SingleGroup(Group):
         for env, slot, action, view in compress(rows, stepping):
             try:
                 slot.length += 1
+                generators.current = slot.generators
                 result = slot.env.step(action)
                 try:
                     view[:], rewards[env], terminated, truncated, info = result
@@ -118,6 +123,8 @@ class SingleGroup(Group):
                     continue
                 self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)
                 self.end_episode(env, numbers_in(info))
+                if attributes_of(bare(slot.env)).get(GOES_ON):
+                    self.endings[env] = CONTINUED
             except CRASHES as error:
                 self.survive(env, error, slot.length)
                 self.abandon(env)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
-from .group import seed_global_generators, small_seed
+from .group import small_seed
 from .layers import bare
 from .loading import Params
 from .masks import with_mask
@@ -75,7 +75,7 @@ class VectorGroup(SingleGroup):
             )
 
     def _first_observations(self, seed: int) -> bytes:
-        seed_global_generators(seed)
+        self.slots[0].seed(seed)
         vector: Vector = self.slots[0].env
         return vector.first_observations(seed)
 
@@ -90,7 +90,12 @@ class VectorGroup(SingleGroup):
     def _reset_all(self, seeds: Sequence[int], attempt: int) -> tuple[list[Any], Any]:
         self._overdue.clear()
         vector: Vector = self._ready(0)
+        self.slots[0].seed(small_seed(seeds[0], attempt))
         return vector.reset([small_seed(seed, attempt) for seed in seeds])
+
+    def seeds_itself(self) -> bool:
+        vector: Vector = self.slots[0].env
+        return not (vector.resets_some and vector.takes_seeds)
 
     def find_seats(self, seed: int) -> list[Seat]:
         _, infos = self.patiently(0, partial(self._reset_all, [seed] * self.count))
@@ -98,13 +103,22 @@ class VectorGroup(SingleGroup):
         self.scales_rewards = hasattr(self.slots[0].env.env, UNSCALED)
         return [Seat(AGENT, self.slots[0].env.spaces, self.count, masked, self.channels)]
 
-    def start_all(self, seeds: Sequence[int]) -> None:
+    def start(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
         def start(attempt: int) -> None:
+            if len(envs) < self.count and attempt == 0:
+                return self._reset_some(envs, seeds)
             if self.is_seeded_when_made:
                 self._remake(0, small_seed(seeds[0], attempt))
             self._begin(range(self.count), *self._reset_all(seeds, attempt))
 
         self.patiently(0, start)
+
+    def _reset_some(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
+        vector: Vector = self.slots[0].env
+        if self.slots[0].params is not self.params:
+            self._pass_params(vector)
+        mask = np.isin(np.arange(self.count), envs)
+        self._begin(envs, *vector.reset([small_seed(seed) for seed in seeds], mask))
 
     def _begin(self, envs: Sequence[int], observations: list[Any], infos: Any) -> None:
         masks = self._masks_of and self._masks_of()
@@ -128,7 +142,7 @@ class VectorGroup(SingleGroup):
             for env in range(self.count):
                 if stepping[env]:
                     self.abandon(env)
-            self.start_all(seeds)
+            self.start(range(self.count), seeds)
 
     def _step_all(self, chosen: list[Any], stepping: Sequence[int], seeds: Sequence[int]) -> None:
         vector: Vector = self.slots[0].env

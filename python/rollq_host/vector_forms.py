@@ -138,10 +138,10 @@ class Vector:
         )
         # None if it does not say, as before Gymnasium 1.1. Each ending then shows which it is.
         self.mode = getattr(mode, "value", mode)
-        self._takes_seeds = is_a(inner, "SyncVectorEnv", "AsyncVectorEnv")
-        self.passes_seed_on = self._takes_seeds or is_a(inner, "DummyVecEnv", "SubprocVecEnv")
+        self.takes_seeds = is_a(inner, "SyncVectorEnv", "AsyncVectorEnv")
+        self.passes_seed_on = self.takes_seeds or is_a(inner, "DummyVecEnv", "SubprocVecEnv")
         # Others may take a reset of some environments for a reset of all.
-        is_plain = self._takes_seeds and self.mode is not None and env is inner
+        is_plain = self.takes_seeds and self.mode is not None and env is inner
         self.resets_some = self.mode == "Disabled" or is_plain
 
     @property
@@ -153,7 +153,7 @@ class Vector:
 
     def reset(self, seeds: list[int], mask: Array | None = None) -> tuple[list[Any], Any]:
         others = {} if mask is None else {"options": {"reset_mask": mask}}
-        result = seeded_reset(self.env, seeds if self._takes_seeds else seeds[0], **others)
+        result = seeded_reset(self.env, seeds if self.takes_seeds else seeds[0], **others)
         batch, infos = reset_result(result, self.spaces[0])
         if is_a(self._inner, "VecEnv"):
             infos = getattr(self._inner, "reset_infos", {})

@@ -30,7 +30,8 @@ TABLES = {
     "final_masks:[ubyte] metric_envs:[int] metric_names:[string] metric_values:[double] "
     "fault:string working:bool seats:[Seat] idles:bool state:[ubyte] state_sizes:[long] "
     "policy:int greedy:bool memory:[float] normalizers:[Normalizer] scales_rewards:bool "
-    "unscaled_rewards:[float]",
+    "unscaled_rewards:[float] resets_some:bool seeds_itself:bool library_names:[string] "
+    "library_versions:[string]",
     "Seat": "agent:string observation_shape:[int] choices:[int] low:[float] high:[float] "
     "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool "
     "observation_space:string action_space:string normalized:bool",

@@ -285,7 +285,7 @@ TEST_CASE("pinned lanes stay where they are, and each task is published once") {
   CAPTURE(lag, workers, noise, simulation.broken_promise());
   CHECK(simulation.is_done());
   CHECK(simulation.copies_per_task() == 1);
-  CHECK(simulation.moves() == 0);
+  CHECK(simulation.histories_sent() == 0);
 }
 
 TEST_CASE("a new worker gets its share of pinned lanes, with no more moves than that takes") {
@@ -297,7 +297,7 @@ TEST_CASE("a new worker gets its share of pinned lanes, with no more moves than 
   simulation.cluster.join({.slots = slots});
   CAPTURE(lag, slots);
   CHECK(steady_rate(simulation) > 0.95 * (1 + slots) * alone);
-  CHECK(simulation.moves() == 4 * (lag + 1) * slots / (1 + slots));
+  CHECK(simulation.cluster.moves() == 4 * (lag + 1) * slots / (1 + slots));
 }
 
 TEST_CASE("the pinned lanes of a worker that is lost, late or set aside move") {
@@ -322,7 +322,40 @@ TEST_CASE("the pinned lanes of a worker that is lost, late or set aside move") {
   simulation.run_for(10);
   CAPTURE(name);
   CHECK(steady_rate(simulation) >= 0.95 * steady_rate(alone));
-  CHECK(simulation.moves() == 4);
+  CHECK(simulation.cluster.moves() == 4);
+}
+
+TEST_CASE("a slow worker goes on with a lane while another rebuilds its long episode") {
+  Simulation simulation({.lanes = 1, .lag = 0, .pinned = true, .episode_turns = 100'000}, 1);
+  Worker& slow = simulation.cluster.join({.slowness = 4});
+  simulation.run_for(400);
+  Worker& fast = simulation.cluster.join({});
+  // The rebuild of those 1,000 tasks takes 100 seconds.
+  for (int seconds = 0; seconds < 160; seconds += 2) {
+    const std::int64_t before = simulation.updates();
+    simulation.run_for(2);
+    REQUIRE(simulation.updates() >= before + 4);
+  }
+  const int by_slow = slow.rollouts;
+  const std::int64_t histories = simulation.histories_sent();
+  CHECK(simulation.measure_rate(10, 10) > 9.5);
+  CHECK(slow.rollouts == by_slow);
+  CHECK(fast.rollouts > 100);
+  CHECK(simulation.histories_sent() == histories);
+  CHECK(simulation.cluster.moves() == 1);
+}
+
+TEST_CASE("a long rebuild is not taken for a stall") {
+  Simulation simulation({.lanes = 1, .lag = 0, .pinned = true, .episode_turns = 100'000}, 1);
+  Worker& first = simulation.cluster.join({});
+  simulation.run_for(100);
+  join_several(simulation, 2);
+  simulation.run_for(10);
+  simulation.cluster.kill(first);
+  const std::int64_t before = simulation.updates();
+  simulation.run_for(130);
+  CHECK(simulation.updates() > before + 50);
+  CHECK(simulation.cluster.moves() == 1);
 }
 
 TEST_CASE("one more worker never hurts pinned lanes", "[extra]") {

@@ -3,6 +3,7 @@
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
 #include "lib/core/text.h"
+#include "lib/core/wire.h"
 
 namespace rollq {
 namespace {
@@ -293,6 +294,9 @@ void FakeCluster::take(Worker& worker, const SharedCopy& copy, bool hidden) {
     return answer(worker, copy, result_with(wire::Outcome::handed_back));
   }
   const TaskOrder& task = *copy->publish.task;
+  const std::optional<std::int64_t> turns = turns_to_rebuild(task, worker.kept);
+  if (!turns) return answer(worker, copy, result_with(wire::Outcome::handed_back, kLaneIsNotHere));
+  moves_ += turns > 0 && !worker.kept.contains(verified<wire::Rollout>(task.payload).first_env());
   const auto run =
       worker.runs.emplace_back(std::make_shared<Run>(Run{copy, timeline_.now(), hidden}));
   const std::string& queue = copy->publish.queue;
@@ -307,7 +311,8 @@ void FakeCluster::take(Worker& worker, const SharedCopy& copy, bool hidden) {
   most_running_ = std::max(most_running_, running);
   if (task.id == poison) return on_worker(worker, 0.001, [this, &worker] { kill(worker); });
   const double work = worker.traits.flaw == Flaw::fails ? 0 : length(task) * worker.traits.slowness;
-  on_worker(worker, work, [this, &worker, run] { finish(worker, run); });
+  run->rebuild_seconds = static_cast<double>(*turns) * work;
+  on_worker(worker, run->rebuild_seconds + work, [this, &worker, run] { finish(worker, run); });
 }
 
 void FakeCluster::send_notice(const Worker& worker, Run& run) {
@@ -339,8 +344,8 @@ void FakeCluster::finish(Worker& worker, const std::shared_ptr<Run>& run) {
   } else if (flaw == Flaw::hands_back) {
     result = result_with(wire::Outcome::handed_back);
   } else {
-    result.payload =
-        flaw == Flaw::damages ? damaged_fragment(task, random_) : fake_fragment(task, worker.kept);
+    result.payload = flaw == Flaw::damages ? damaged_fragment(task, random_)
+                                           : fake_fragment(task, worker.kept, run->rebuild_seconds);
   }
   // The driver ignores this; the simulation tells by it which results are of no use.
   if (flaw == Flaw::damages) result.error = "damaged";

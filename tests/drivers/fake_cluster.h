@@ -48,6 +48,7 @@ class FakeCluster {
     Time since;
     /// The driver cannot know of it, or had reason to think it lost.
     bool hidden = false;
+    double rebuild_seconds = 0;
   };
 
  public:
@@ -106,6 +107,8 @@ class FakeCluster {
   int most_waiting_copies() const { return most_waiting_copies_; }
   /// How many open queues hold a copy of the task.
   int queues_with(std::int64_t task) const;
+  /// How often a worker has rebuilt a pinned lane that it had not played since its queue opened.
+  int moves() const { return moves_; }
   /// How many copies of a task were on a worker when that died or froze.
   int losses(std::int64_t task) const { return static_cast<int>(losses_.count(task)); }
 
@@ -160,6 +163,7 @@ class FakeCluster {
   Time back_at_ = Timeline::kStart;
 
   int most_running_ = 0;
+  int moves_ = 0;
   int most_waiting_copies_ = 0;
   std::multiset<std::int64_t> losses_;
 };

@@ -6,13 +6,17 @@
 
 namespace rollq {
 
-/// A worker's pinned lanes, by first environment: the state that each was left in, and whether its
-/// last task found it in another.
-using KeptStates = std::map<int, std::pair<Bytes, bool>>;
+/// The states in which a worker has left pinned lanes, by first environment.
+using KeptStates = std::map<int, Bytes>;
 
-/// An encoded Fragment that answers a rollout or an evaluation of CartPole. A pinned lane that was
-/// not kept counts one moved episode.
-Bytes fake_fragment(const TaskOrder& task, KeptStates& kept);
+/// The earlier tasks that a worker with those lanes must repeat before this one. Empty if it needs
+/// a history that the task lacks.
+std::optional<std::int64_t> turns_to_rebuild(const TaskOrder& task, const KeptStates& kept);
+
+/// An encoded Fragment that answers a rollout or an evaluation of CartPole. A pinned lane has
+/// episodes of about `max_episode_steps` tasks. Unless the worker has the lane, the task must bring
+/// exactly the parts of the episode so far, or the fragment is another.
+Bytes fake_fragment(const TaskOrder& task, KeptStates& kept, double rebuild_seconds);
 
 /// The same, spoilt in one of the ways that a driver can notice.
 Bytes damaged_fragment(const TaskOrder& task, RandomStream& random);

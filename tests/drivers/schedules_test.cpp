@@ -47,7 +47,7 @@ void cause_fault(Simulation& simulation, RandomStream& random) {
   Worker& worker = cluster.workers()[random.below(cluster.workers().size())];
   const double duration = one_of(random, {0.3, 3.0, 12.0, 80.0});
   const auto chance = [&] { return one_of(random, {0.0, 0.05, 0.5}); };
-  switch (random.below(11)) {
+  switch (random.below(simulation.is_pinned() ? 12 : 11)) {
     case 0:
       return cluster.kill(worker);
     case 1:
@@ -74,8 +74,10 @@ void cause_fault(Simulation& simulation, RandomStream& random) {
       return;
     case 9:
       return cluster.stop_broker(duration, random.below(2) == 0);
-    default:
+    case 10:
       return simulation.replace_learner();
+    default:
+      return worker.kept.clear();
   }
 }
 
@@ -110,6 +112,7 @@ void play_schedule(int seed, bool pinned) {
   RandomStream random(derive_key(seed, Purpose::shuffle));
   Workload workload = random_workload(random);
   workload.pinned = pinned;
+  workload.episode_turns = std::array{1, 3, 1000}[seed % 3];
   Simulation simulation(workload, seed);
   FakeCluster& cluster = simulation.cluster;
   for (int i = one_of(random, {1, 2, 4, 7}); i > 0; --i) cluster.join(random_traits(random));
@@ -158,7 +161,7 @@ TEST_CASE("faults change neither the batches nor their order, and the job ends",
   play_schedule(seed, /*pinned=*/false);
 }
 
-TEST_CASE("with pinned lanes too, each fragment follows its lane's last", "[schedules]") {
+TEST_CASE("faults change no batch of hosted environments, whose lanes are rebuilt", "[schedules]") {
   const int first = number_in("ROLLQ_FIRST_SCHEDULE", 0);
   const int seed = GENERATE_COPY(range(first, first + number_in("ROLLQ_SCHEDULES", 20)));
   CAPTURE(seed);

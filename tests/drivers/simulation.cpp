@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "lib/broker/placement.h"
+#include "lib/core/wire.h"
 #include "lib/jobfile/job_keys.h"
 #include "producer/drivers/sampling_requests.h"
 #include "tests/drivers/fake_work.h"
@@ -16,7 +17,10 @@ constexpr auto kLongestSilentWait = std::chrono::seconds(10);
 JobSettings job_for(const Workload& workload) {
   JobSettings job = job_defaults();
   job.env.id = "CartPole-v1";
-  if (workload.pinned) job.env.kind = EnvKind::gymnasium;
+  if (workload.pinned) {
+    job.env.kind = EnvKind::gymnasium;
+    job.env.params = fmt::format(R"({{"max_episode_steps":{}}})", workload.episode_turns);
+  }
   job.rollout.lanes = workload.lanes;
   job.rollout.envs = workload.lanes + workload.larger_lanes;
   job.rollout.steps = 1;
@@ -130,8 +134,8 @@ void Simulation::use_broker() {
     } else {
       const auto& publish = std::get<action::Publish>(action);
       cluster.publish(publish);
-      require(!workload_.pinned || cluster.queues_with(publish.task->id) <= 1,
-              "a pinned lane's task is never with two workers");
+      require(!workload_.pinned || cluster.queues_with(publish.task->id) <= 2,
+              "a pinned lane's task is only with the worker that has the lane and the next");
     }
   }
 }
@@ -173,6 +177,7 @@ void Simulation::note_published(const action::Publish& publish) {
   ++published_;
   most_attempts_ = std::max(most_attempts_, publish.attempt);
   if (publish.task->kind != capability::kRollout) return;
+  histories_sent_ += decode<wire::RolloutT>(publish.task->payload).history.empty() ? 0 : 1;
   require(rollouts_.tasks.contains(publish.task->id), "a finished task is not published again");
 }
 
@@ -217,7 +222,6 @@ void Simulation::evaluate(std::int64_t update) {
 
 void Simulation::on_batch(Batch batch) {
   require(batch.number == next_batch_++, "batches come once each, in order");
-  moves_ += batch.episodes.moved;
   batches_.push_back(std::move(batch));
   if (batches_.size() == 1) start_update();
 }

@@ -22,7 +22,9 @@ struct Workload {
   double update_seconds = 0;
   /// With 0 it has no end, and its batches are not compared with those by definition.
   int updates = 0;
+  /// Its environments are hosted, and each episode lasts so many tasks.
   bool pinned = false;
+  int episode_turns = 3;
 };
 
 class Simulation {
@@ -40,6 +42,7 @@ class Simulation {
   /// Another learner goes on from the last saved plan, also after a failure.
   void replace_learner();
 
+  bool is_pinned() const { return workload_.pinned; }
   bool is_done() const;
   std::int64_t updates() const { return std::ssize(policies_) - 1; }
   /// What the driver failed the job with.
@@ -50,8 +53,8 @@ class Simulation {
   std::size_t records() const { return driver_->records(); }
   /// Copies published for each task ordered.
   double copies_per_task() const { return 1.0 * published_ / ordered_; }
-  /// How often a batch had a pinned lane that was not where it had been left.
-  std::int64_t moves() const { return moves_; }
+  /// Of the pinned lanes' tasks, how many have carried a history.
+  std::int64_t histories_sent() const { return histories_sent_; }
   /// The most times that one driver published one task.
   int most_attempts() const { return most_attempts_; }
   /// The most workers that died or froze with one task.
@@ -115,7 +118,7 @@ class Simulation {
   std::int64_t ordered_ = 0;
   std::int64_t published_ = 0;
   int most_attempts_ = 0;
-  std::int64_t moves_ = 0;
+  std::int64_t histories_sent_ = 0;
   std::string failure_;
   std::string broken_promise_;
 };

@@ -121,7 +121,7 @@ TEST_CASE("both batch modes draw every row alike, and only one of them cuts epis
 void learn_from(const Log& log, const JobSettings& job, Training& training, int updates) {
   const LogBatches batches(log, job.rollout, 1);
   for (int i = 0; i < updates; ++i) {
-    training.learn({.rows = {batches.draw(training.updates())}, .lane_states = {Bytes()}});
+    training.learn({.rows = {batches.draw(training.updates())}, .lane_states = {LaneState()}});
   }
 }
 

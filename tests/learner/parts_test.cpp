@@ -35,7 +35,7 @@ Batch sample_next(const JobSettings& job, const SamplingPlan& plan) {
   lanes.reserve(order.lane_states.size());
   for (int lane = 0; lane < job.rollout.lanes; ++lane) {
     const wire::RolloutT request =
-        rollout_request(job, order.batch, lane, order.lane_states.at(lane));
+        rollout_request(job, order.batch, lane, order.lane_states.at(lane).saved);
     lanes.push_back(batch_of(run_rollout(request, policy, *actor, {}), forms));
   }
   return join_lanes(order.batch, std::move(lanes));

@@ -29,8 +29,9 @@ TEST_CASE("rollouts get halved weights every few updates, and learning corrects 
     const auto actor = make_actor(policy.model, {});
     actor->load(policy.weights);
     const LoadedPolicy loaded{&policy, actor.get()};
-    const wire::FragmentT fragment = run_rollout(
-        rollout_request(job, update, 0, order->lane_states.front()), {.policies = {&loaded, 1}});
+    const wire::FragmentT fragment =
+        run_rollout(rollout_request(job, update, 0, order->lane_states.front().saved),
+                    {.policies = {&loaded, 1}});
     const Metrics metrics = training.learn(batch_of(fragment, training.row_forms())).row.values;
     if (update % 3 != 0) CHECK(metrics.at("lag_kl") > 0);
   }

@@ -40,6 +40,11 @@ struct GameRules {
   int blocked_at = -1;
   /// Whether the first seat is put out by a truncation.
   bool truncates = false;
+  /// Whether what follows a move depends on its action.
+  bool heeds_actions = false;
+  bool resets_some = true;
+  /// Whether an episode with an even tag is followed by one that goes on from it.
+  bool has_lives = false;
 };
 
 /// Seats move in an order that the seed decides, and any move pays any of them. The first seat is
@@ -55,6 +60,7 @@ class LedgerGame final : public EnvGroup {
       spec_.seats.push_back(
           {"p" + std::to_string(seat), seen, FlatSpace::discrete(3), rules.frame_stack, true});
     }
+    spec_.resets_some = rules.resets_some;
   }
 
   const EnvSpec& spec() const override { return spec_; }
@@ -63,12 +69,20 @@ class LedgerGame final : public EnvGroup {
     for (std::size_t env = 0; env < games_.size(); ++env) begin(env, seeds[env], out);
   }
 
+  void reset_some(std::span<const std::uint64_t> seeds, std::span<const std::uint8_t> chosen,
+                  EnvOutput& out) override {
+    if (!rules_.resets_some) return EnvGroup::reset_some(seeds, chosen, out);
+    for (std::size_t env = 0; env < games_.size(); ++env) {
+      if (chosen[env] != 0) begin(env, seeds[env], out);
+    }
+  }
+
   void step(const EnvActions& actions, EnvOutput& out) override {
     for (std::size_t env = 0; env < games_.size(); ++env) {
       for (SeatOutput& seat : out.seats) {
         seat.rewards[env] = seat.terminated[env] = seat.truncated[env] = 0;
       }
-      out.restarted[env] = out.interrupted[env] = 0;
+      out.restarted[env] = out.interrupted[env] = out.continued[env] = 0;
       if (actions.stepping[env] != 0) move(env, actions, out);
     }
   }
@@ -108,9 +122,9 @@ class LedgerGame final : public EnvGroup {
 
   void move(std::size_t env, const EnvActions& actions, EnvOutput& out) {
     Game& game = games_[env];
-    if (actions.seats[game.mover].as<std::int32_t>()[env] == game.move % 3) {
-      throw std::logic_error("an illegal action");
-    }
+    const std::int32_t action = actions.seats[game.mover].as<std::int32_t>()[env];
+    if (action == game.move % 3) throw std::logic_error("an illegal action");
+    if (rules_.heeds_actions) game.random = RandomStream(game.random.bits() + action);
     if (game.move == rules_.crash_at && game.tag % 2 == 0) {
       out.restarted[env] = out.interrupted[env] = 1;
       for (SeatOutput& seat : out.seats) seat.truncated[env] = 1;
@@ -132,7 +146,8 @@ class LedgerGame final : public EnvGroup {
     ledger_.finished.emplace_back(game.tag, game.length);
     out.restarted[env] = 1;
     out.metrics[env] = {{"moves", game.length}};
-    begin(env, actions.next_seeds[env], out);
+    out.continued[env] = rules_.has_lives && game.tag % 2 == 0;
+    begin(env, actions.next_seeds[env] + (out.continued[env] != 0 ? game.random.bits() : 0), out);
   }
 
   GameRules rules_;

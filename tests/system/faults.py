@@ -1,8 +1,9 @@
 """A job to disturb, and what it must come to all the same."""
 
 import json
+import shutil
 
-from cluster import Cluster, rows
+from cluster import ROOT, Cluster, rows
 from programs import eventually
 
 UPDATES = 90
@@ -31,6 +32,15 @@ every = 7
 updates = {UPDATES}
 """
 
+# The same with an environment of the user's, whose episodes span several tasks.
+HOSTED_JOB = JOB.replace(
+    """id = "Sleep-v0"
+params = { step_ms = 2, max_episode_steps = 7 }""",
+    '''gymnasium = "drifters.py:normalized"
+params = { step_ms = 2, wind = { start = 0, end = 1, steps = 3000 } }
+timeout = "2s"''',
+).replace("envs = 4\nsteps = 10\nlanes = 4", "envs = 4\nsteps = 5\nlanes = 2\nlag = 0")
+
 CLOCK_READINGS = {"time", "steps_per_second"}
 
 
@@ -44,26 +54,34 @@ def outcome(result, folder):
     return {
         "status": result["status"],
         "weights_hash": result["weights_hash"],
+        "reproducible": result["not_reproducible_because"] or True,
         "best_return": result["best_return"],
         "metrics": without_clocks("metrics.jsonl"),
         "evaluations": without_clocks("evaluations.jsonl"),
     }
 
 
-def undisturbed(folder):
+def write_job(cluster, text):
+    shutil.copy(ROOT / "tests/python/envs/drifters.py", cluster.folder)
+    return cluster.job(text)
+
+
+def undisturbed(folder, job=JOB, workers=8):
     cluster = Cluster(folder)
     try:
-        result = cluster.ask("train", cluster.job(JOB), "--out", "run", "--workers", 8)
+        result = cluster.ask("train", write_job(cluster, job), "--out", "run", "--workers", workers)
     finally:
         cluster.close()
     expected = outcome(result, folder / "run")
     assert [row["update"] for row in expected["metrics"]] == list(range(1, UPDATES + 1))
     assert [row["update"] for row in expected["evaluations"]] == list(range(10, UPDATES + 1, 10))
+    assert expected["reproducible"] is True
     return expected
 
 
-def start_job(cluster, *flags, env=None):
-    return cluster.start_rollq("train", cluster.job(JOB), "--out", "run", "--json", *flags, env=env)
+def start_job(cluster, *flags, env=None, job=JOB):
+    file = write_job(cluster, job)
+    return cluster.start_rollq("train", file, "--out", "run", "--json", *flags, env=env)
 
 
 def has_checkpoint(cluster):

@@ -1,13 +1,16 @@
 """Seeded schedules of faults against real processes. scripts/chaos runs many more of them."""
 
+import contextlib
 import os
 import random
 import shutil
 import signal
 import time
 
+import faults
+import psutil
 import pytest
-from faults import finished, start_job
+from faults import HOSTED_JOB, JOB, finished, start_job
 
 FIRST, _, LAST = os.environ.get("ROLLQ_CHAOS_SEEDS", "1-3").partition("-")
 FAULTS_IN_SCHEDULE = 4
@@ -16,8 +19,8 @@ OUTAGES = [0.1, 0.6, 2.2]
 
 
 class Chaos:
-    def __init__(self, cluster, seed):
-        self.cluster = cluster
+    def __init__(self, cluster, seed, job):
+        self.cluster, self.job = cluster, job
         self.random = random.Random(seed)
         self.broker = cluster.broker()
         self.links = {role: cluster.relay() for role in ("learner", "workers", "submitter")}
@@ -29,10 +32,13 @@ class Chaos:
         return self.cluster.learner("--server", self.links["learner"].url, wait=False)
 
     def new_worker(self):
-        return self.cluster.worker("--server", self.links["workers"].url, wait=False)
+        flags = ("--server", self.links["workers"].url, "--exec", "always")
+        return self.cluster.worker(*flags, wait=False)
 
     def submit(self, *flags):
-        train = start_job(self.cluster, "--server", self.links["submitter"].url, *flags)
+        train = start_job(
+            self.cluster, "--server", self.links["submitter"].url, *flags, job=self.job
+        )
         train.says("is submitted|watching it again|fetching it")
         return train
 
@@ -65,6 +71,21 @@ class Chaos:
             worker.kill()
         self.outage()
         self.workers = [self.new_worker() for _ in self.workers]
+
+    def signal_hosts(self, number):
+        for child in self.random.choice(self.workers).descendants():
+            with contextlib.suppress(psutil.Error):
+                if "python" in child.name():
+                    child.send_signal(number)
+
+    def kill_hosts(self):
+        self.signal_hosts(signal.SIGKILL)
+
+    def freeze_hosts(self):
+        self.signal_hosts(signal.SIGSTOP)
+
+    def add_worker(self):
+        self.workers.append(self.new_worker())
 
     def kill_learner(self):
         self.replace(self.learners, self.new_learner, signal.SIGKILL)
@@ -118,15 +139,35 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
-def test_a_schedule_of_faults_changes_nothing(cluster, undisturbed, seed):
-    chaos = Chaos(cluster, seed)
+HOSTED_FAULTS = [*FAULTS, Chaos.kill_hosts, Chaos.kill_hosts, Chaos.freeze_hosts, Chaos.add_worker]
+each_seed = pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
+
+
+@pytest.fixture(scope="session")
+def undisturbed_hosted(tmp_path_factory):
+    return faults.undisturbed(tmp_path_factory.mktemp("hosted"), HOSTED_JOB, workers=1)
+
+
+def disturb(chaos, kinds):
     for number in range(FAULTS_IN_SCHEDULE):
         time.sleep(chaos.random.uniform(0, 0.7))
         if chaos.train.process.poll() is not None:
             assert number > 0, "the job ended before any fault"
             break
-        fault = chaos.random.choice(FAULTS)
+        fault = chaos.random.choice(kinds)
         print(time.strftime("%T"), fault.__name__)
         fault(chaos)
-    assert finished(cluster, chaos.train) == undisturbed
+    return finished(chaos.cluster, chaos.train)
+
+
+@each_seed
+def test_a_schedule_of_faults_changes_nothing(cluster, undisturbed, seed):
+    assert disturb(Chaos(cluster, seed, JOB), FAULTS) == undisturbed
+
+
+@each_seed
+def test_a_schedule_of_faults_changes_nothing_of_a_hosted_job(cluster, undisturbed_hosted, seed):
+    chaos = Chaos(cluster, seed, HOSTED_JOB)
+    # Its hosts take long to start, and most faults are to meet episodes under way.
+    chaos.train.says(r"update [1-9]")
+    assert disturb(chaos, HOSTED_FAULTS) == undisturbed_hosted

@@ -33,6 +33,9 @@ def test_a_flaky_environment_trains_and_its_failed_episodes_enter_no_return(clus
     last = rows(cluster.folder / "run")[-1]
     # An episode that failed has a return of 1, and a whole one of 3 to 5.
     assert last["episodes_interrupted"] > 10
+    reason = done["not_reproducible_because"]
+    assert reason.startswith("at update 1, toys.py:Flaky on worker ")
+    assert "an episode was interrupted" in reason and "lost its licence" in reason
     assert 3.7 < done["return_mean"] == last["length_mean"] < 4.3
     assert 3 <= last["episode/length"] == last["episode/paid/agent"] <= 5
 

@@ -1,4 +1,4 @@
-"""Environments that cannot save their state stay on their workers, and lose little if they move."""
+"""Environments that do not save their state stay on their workers, and lose nothing by a move."""
 
 import json
 import signal
@@ -82,16 +82,13 @@ def test_lanes_go_to_a_new_worker_and_come_back_when_it_is_lost(cluster):
     train.process.send_signal(signal.SIGINT)
     status = train.finish(130).json
 
-    assert not status["reproducible"]
-    assert "pinned" in status["not_reproducible_because"]
+    assert status["reproducible"]
     history = rows(cluster.folder / "run")
     assert [row["steps"] for row in history] == [200 * row["update"] for row in history]
     assert [row["episodes"] for row in history[8:10]] == [0, 2]
     assert {(row["return_mean"], row["length_mean"]) for row in history[9:]} == {(1, 1000)}
-    # Each step is in an episode that ended, was counted as moved, or is one of the two under way.
     last = history[-1]
-    spare = last["steps"] - 1000 * last["episodes"]
-    assert 0 <= spare <= 900 * (last["episodes_moved"] + 2)
+    assert (last["episodes"], last["episodes_moved"]) == (2 * (last["update"] // 10), 0)
 
 
 def test_a_scheduled_parameter_reaches_pinned_lanes(cluster):
