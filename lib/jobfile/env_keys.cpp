@@ -154,7 +154,8 @@ void describe_hosting(SettingKeys& keys, EnvSettings& env) {
   keys.add("vector", only_for(env, is_gymnasium, boolean_field(env.vector)), OnResume::fixed,
            "Makes one Gymnasium vector environment for each lane.");
   keys.add("save_state", hosted(boolean_field(env.save_state)), OnResume::fixed,
-           "Saves the environment's state between tasks, so that its lanes can run anywhere. The "
+           "Saves the environment's state between tasks, so that it may carry something from one "
+           "episode to the next. The "
            "job first checks that this works.");
   keys.add("frame_stack", hosted(whole_field(env.frame_stack, 0, 64)), OnResume::fixed,
            "How many of the latest images a policy sees. 0 is 4 for Atari, and otherwise 1.");

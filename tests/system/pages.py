@@ -22,7 +22,6 @@ NOT_RUN = {
     "README.md": {
         "scripts/run train configs/cartpole-ppo.toml": f"{BUILDS}; its training is run",
         "scripts/test": "runs this test",
-        "scripts/same-weights": f"{BUILDS}; `scripts/verify long` runs the script that it calls",
     },
     "docs/deployment.md": {
         "scripts/setup && scripts/build rollq learner worker": BUILDS,
