@@ -192,7 +192,7 @@ TEST_CASE("a move or a crash truncates episodes, loses no reward and enters no r
   Trained trained;
   std::size_t counted = 0;
   for (int played = 0; played < 200; played += steps) {
-    if (moves && played % 25 == 0) lane.kept.state.clear();
+    if (moves && played % 25 == 0) lane.kept.state = {};
     const wire::FragmentT fragment = lane.roll();
     CHECK((moves ? fragment.interrupted_episodes : fragment.moved_episodes) == 0);
     counted += fragment.moved_episodes + fragment.interrupted_episodes;

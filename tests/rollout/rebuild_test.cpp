@@ -108,7 +108,7 @@ TEST_CASE("a rebuilt episode that differs is truncated, and the fragment says so
   lane.rules.heeds_actions = false;
   KeptLane other = lane.new_worker();
   const wire::FragmentT fragment = lane.roll_on(other);
-  CHECK_THAT(fragment.irreproducible, Catch::Matchers::ContainsSubstring("instance 0 differed"));
+  CHECK_THAT(fragment.irreproducible, says("instance 0 differed"));
   CHECK(fragment.moved_episodes == (is_between_episodes ? 0 : 4));
   KeptLane third = lane.new_worker();
   CHECK(lane.roll_on(third).irreproducible.empty());

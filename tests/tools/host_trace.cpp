@@ -90,7 +90,7 @@ int trace(const std::vector<std::string>& arguments) {
   group->reset(actions.next_seeds, out);
   print_step(actions, out);
   for (int step = 0; step < std::stoi(arguments.at(2)); ++step) {
-    EnvFactory::renew(*group, *environment_of(job.env, step), context);
+    group->set_params(environment_of(job.env, step)->params);
     draw_actions(spec, out, random, actions);
     group->step(actions, out);
     print_step(actions, out);
