@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -107,6 +108,8 @@ def main() -> None:
     parser.add_argument("--env", default="Hopper-v5", help="a Gymnasium id")
     parser.add_argument("--steps", type=int, default=100_000)
     options = parser.parse_args()
+    # The fleet is then closed, as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_fleet(options.bin.resolve(), JOB.format(**vars(options))) as fleet:
         workers = [fleet.worker()]
         calm = fleet.ask("train", "job.toml", "--out", "calm")
