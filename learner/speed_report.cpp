@@ -11,6 +11,8 @@ namespace {
 
 /// With a lag, a learner that is busy for less of the time than this is waiting for samples.
 constexpr double kBusyLearner = 0.8;
+/// Workers that spend this share of their time on the job's tasks are not kept from it by others.
+constexpr double kBusyWorkers = 0.6;
 /// Transfer is worth a change once it takes this share of a task, and this many seconds.
 constexpr double kCostlyTransfer = 0.15;
 constexpr double kNoticeableTransfer = 0.005;
@@ -90,9 +92,15 @@ void report_speed(const SpeedTally& tally, const RolloutSettings& rollout, int s
     status.advice = transfer_advice(time, rollout, slots);
   } else {
     const bool in_environment = time.environment() >= time.inference();
-    status.bottleneck = time.queue() > work ? "queue"
-                        : in_environment    ? "environment"
-                                            : "inference";
+    // Tasks that wait behind the job's own show only that its workers are kept busy.
+    const int at_once = rollout.lanes * (rollout.lag + 1);
+    const int running =
+        std::min({slots, at_once, rollout.max_tasks > 0 ? rollout.max_tasks : slots});
+    const bool is_working =
+        rollout.lanes * work * updates >= kBusyWorkers * running * tally.seconds;
+    status.bottleneck = time.queue() > work && !is_working ? "queue"
+                        : in_environment                   ? "environment"
+                                                           : "inference";
     status.advice = sampling_advice(rollout, slots);
   }
 }

@@ -10,22 +10,27 @@ from .spaces import Array, Space
 _Reader = Callable[[Array, Array], Any]
 
 
+def _shaped(values: Array, space: Space) -> Array:
+    return values.reshape(values.shape[:-1] + space.shape)
+
+
 class ActionForm:
     def __init__(self, space: Space) -> None:
         self.choices: list[int] = []
         self.low: list[float] = []
         self.high: list[float] = []
         self._read = self._reader_of(space)
-        self._is_plain_choice = space.kind == "Discrete" and space.start[0] == 0
+        is_plain_choice = space.kind == "Discrete" and space.start[0] == 0
+        self._is_one_array = is_plain_choice or (not space.has_members and space.shape != ())
         self.size = len(self.choices) + len(self.low)
 
     def read(self, row: Array) -> Any:
-        return self._read(row, row[len(self.choices) :])
+        """Of several rows, it gives a batch as a vector environment takes it."""
+        return self._read(row, row[..., len(self.choices) :])
 
-    def read_all(self, rows: Array) -> list[Any]:
-        if self._is_plain_choice:
-            return list(rows.astype(np.int64))
-        return [self.read(row) for row in rows.reshape(-1, self.size)]
+    def read_each(self, rows: Array) -> list[Any]:
+        rows = rows.reshape(-1, self.size)
+        return list(self.read(rows)) if self._is_one_array else [self.read(row) for row in rows]
 
     def _reader_of(self, space: Space) -> _Reader:
         """Also adds the space's parts to those of this form."""
@@ -41,11 +46,14 @@ class ActionForm:
     def _choice_reader(self, space: Space) -> _Reader:
         at, start = len(self.choices), space.start
         self.choices += space.counts.tolist()
-        if space.kind == "Discrete":
-            first = int(start[0])
-            return lambda choices, _: int(choices[at]) + first
-        part = slice(at, len(self.choices))
-        return lambda choices, _: (choices[part] + start).reshape(space.shape).astype(space.dtype)
+        part, is_one = slice(at, len(self.choices)), space.kind == "Discrete"
+
+        def read(choices: Array, _: Array) -> Any:
+            if is_one and choices.ndim == 1:
+                return int(choices[at]) + int(start[0])
+            return _shaped(choices[..., part] + start, space).astype(space.dtype)
+
+        return read
 
     def _box_reader(self, space: Space) -> _Reader:
         part = slice(len(self.low), len(self.low) + space.low.size)
@@ -53,10 +61,10 @@ class ActionForm:
             self.low += space.low.astype(np.float32).ravel().tolist()
             self.high += space.high.astype(np.float32).ravel().tolist()
         if space.dtype == np.float32:
-            return lambda _, numbers: numbers[part].reshape(space.shape).copy()
+            return lambda _, numbers: _shaped(numbers[..., part], space).copy()
 
         def read(_: Array, numbers: Array) -> Any:
-            values = numbers[part].reshape(space.shape).astype(np.float64)
+            values = _shaped(numbers[..., part], space).astype(np.float64)
             # A bound may have moved outward on its way through 32 bits.
             values = np.clip(values, space.low, space.high)
             return np.asarray(values if space.dtype.kind == "f" else values.round(), space.dtype)

@@ -123,7 +123,7 @@ class Player:
             seat.show(0, observation, info)
         except BadValueError as error:
             raise ValueError(f"{error}, in a call of policy '{self._policy.name}'") from None
-        frame = seat.rows[0].copy()
+        frame = seat.as_sent(seat.rows[0]).copy()
         self._frames = [*self._frames[1:], frame] if self._frames else [frame] * seat.frame_stack
         request = {
             "observations": np.concatenate(self._frames),

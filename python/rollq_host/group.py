@@ -154,7 +154,7 @@ class Group(ABC):
     def end_seat(self, place: int, env: int, flag: int) -> None:
         """What the seat was last shown is its final observation."""
         seat = self.seats[place]
-        final = (flag, seat.rows[env].tobytes(), seat.masks[env].tobytes())
+        final = (flag, seat.as_sent(seat.rows[env]).tobytes(), seat.masks[env].tobytes())
         self.finals[place * self.count + env] = final
 
     def end_episode(self, env: int, metrics: dict[str, float]) -> None:
@@ -183,9 +183,10 @@ class Group(ABC):
 
     def _reply(self) -> Message:
         flags = self.flags
+        shown = [seat.as_sent(seat.rows).data.cast("B") for seat in self.seats]
         reply: Message = {
             "rewards": self.rewards.tobytes(),
-            "observations": b"".join([seat.rows.tobytes() for seat in self.seats]),
+            "observations": shown[0] if len(shown) == 1 else b"".join(shown),
             "endings": self.endings,
         }
         if self.scales_rewards:

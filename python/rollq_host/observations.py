@@ -12,6 +12,7 @@ from .spaces import Array, Keys, Space, field_name
 __all__ = ["MASK", "Array", "ObservationForm", "write_mask"]
 
 MASK = "action_mask"
+_PLAIN_TYPES = (np.float32, np.float64)
 
 
 @dataclass
@@ -43,7 +44,7 @@ class _Field:
             counts.cumsum() - counts,
         )
 
-    def value_in(self, observation: Any) -> Array:
+    def value_in(self, observation: Any, batch: tuple[int, ...]) -> Array:
         try:
             for key in self.keys:
                 observation = observation[key]
@@ -55,12 +56,12 @@ class _Field:
             raise BadValueError(f"{self.name} has rows of different lengths") from None
         if value.dtype.kind not in "biuf":
             raise BadValueError(f"{self.name} is {observation!r:.80} where numbers should be")
-        if value.shape != self.shape:
+        if value.shape != batch + self.shape:
             raise BadValueError(f"{self.name} has shape {value.shape} and its space {self.shape}")
         return value
 
     def write(self, observation: Any, row: Array) -> None:
-        value = self.value_in(observation).ravel()
+        value = self.value_in(observation, row.shape[:-1]).reshape(*row.shape[:-1], -1)
         if self.counts is None:
             row[:] = value
             return
@@ -68,7 +69,7 @@ class _Field:
         if not np.all((choices >= 0) & (choices < self.counts) & (choices == np.floor(choices))):
             raise BadValueError(f"{self.name} is {value.squeeze()}, which is outside its space")
         row[:] = 0
-        row[self.offsets + choices.astype(np.int64)] = 1
+        np.put_along_axis(row, self.offsets + choices.astype(np.int64), 1, axis=-1)
 
 
 class ObservationForm:
@@ -89,24 +90,25 @@ class ObservationForm:
             self.shape = (only.shape[2], *only.shape[:2])
         elif self.grid:
             self.shape = (1, *only.shape)[-3:]
-        # Whether an observation can be a row as it stands.
-        self.is_plain = (
-            is_array and not only.keys and len(only.shape) == 1 and leaf.dtype == np.float32
-        )
+        # The type of an observation that can be a row as it stands, or None.
+        is_plain = is_array and not only.keys and len(only.shape) == 1
+        self.plain_type = leaf.dtype if is_plain and leaf.dtype in _PLAIN_TYPES else None
 
     def new_rows(self, count: int) -> Array:
         return np.zeros((count, *self.shape), np.uint8 if self.image else np.float32)
 
     def write(self, observation: Any, row: Array) -> None:
+        """It also writes a vector's batch of observations to all its rows."""
         if self.grid:
-            grid = self.fields[0].value_in(observation)
+            grid = self.fields[0].value_in(observation, row.shape[:-3])
             if self.image and grid.dtype != np.uint8 and not np.array_equal(grid, _bytes_of(grid)):
                 raise BadValueError(f"{self.fields[0].name} has pixels that are not 0 to 255")
-            row[:] = grid.transpose(2, 0, 1) if self.grid.channels_last else grid
+            grid = grid.swapaxes(-1, -3).swapaxes(-1, -2) if self.grid.channels_last else grid
+            row[:] = grid.reshape(row.shape)
             return
         start = 0
         for field in self.fields:
-            field.write(observation, row[start : start + field.size])
+            field.write(observation, row[..., start : start + field.size])
             start += field.size
 
     def write_mask(self, observation: Any, info: Any, row: Array) -> None:

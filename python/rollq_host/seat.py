@@ -8,7 +8,7 @@ import numpy as np
 
 from .actions import ActionForm
 from .faults import BadValueError
-from .observations import MASK, ObservationForm
+from .observations import MASK, Array, ObservationForm
 from .spaces import Space
 from .wire import Message
 
@@ -30,11 +30,17 @@ class Seat:
         self.masked = self.observation.holds_mask or (info_masks and bool(self.action.choices))
         self.frame_stack = 1
         self.rows = self.observation.new_rows(envs)
+        self._sent_type = self.rows.dtype
+        is_plain = self.observation.plain_type is not None and not self.masked
+        if is_plain:
+            # Those of 64 bits are converted together, as they are sent.
+            self.rows = self.rows.astype(self.observation.plain_type)
         self.masks = np.ones((envs, sum(self.action.choices) if self.masked else 0), np.uint8)
         # Assigning to one of these copies an array of its own shape and type, and refuses others.
-        self.views: list[Any] = [
-            row.data if self.observation.is_plain and not self.masked else None for row in self.rows
-        ]
+        self.views: list[Any] = [row.data if is_plain else None for row in self.rows]
+
+    def as_sent(self, rows: Array) -> Array:
+        return rows.astype(self._sent_type, copy=False)
 
     def show(self, env: int, observation: Any, info: Any) -> None:
         self.observation.write(observation, self.rows[env])
@@ -42,6 +48,23 @@ class Seat:
             self.observation.write_mask(observation, info, self.masks[env])
         elif self.action.choices and holds_mask(info):
             raise BadValueError(f"info['{MASK}'] must be in the info of reset too, and first came")
+
+    def show_all(self, batch: Any, infos: Any) -> bool:
+        """Takes a vector's observations at once. Returns False if each must be shown by itself."""
+        holder = batch if self.observation.holds_mask else infos
+        masks = holder.get(MASK) if isinstance(holder, Mapping) else None
+        if self.masked:
+            is_whole = isinstance(masks, np.ndarray) and np.all(holder.get(f"_{MASK}", True))
+            if not is_whole or masks.shape != self.masks.shape or masks.dtype.kind not in "biu":
+                return False
+            self.masks[:] = masks != 0
+        elif masks is not None:
+            return False
+        try:
+            self.observation.write(batch, self.rows)
+        except BadValueError:
+            return False
+        return True
 
     def describe(self) -> Message:
         return {

@@ -15,7 +15,7 @@ from .loading import Params
 from .maker import video_path
 from .masks import Masked, mask_method
 from .normalizers import Unscaled
-from .observations import Array
+from .observations import MASK, Array
 from .seat import ACTS, TERMINATED, TRUNCATED, Seat, holds_mask
 from .time_limits import TimeLimit
 from .vector_forms import is_vector
@@ -104,8 +104,9 @@ class SingleGroup(Group):
         # Each line of this loop is paid for at every step of every environment.
         seat, rewards = self.seats[0], self.rewards
         needs_more = self.callbacks or self.scales_rewards
+        may_get_mask = bool(seat.action.choices)
         rows = zip(
-            range(self.count), self.slots, seat.action.read_all(actions), seat.views, strict=True
+            range(self.count), self.slots, seat.action.read_each(actions), seat.views, strict=True
         )
         for env, slot, action, view in compress(rows, stepping):
             try:
@@ -114,7 +115,7 @@ class SingleGroup(Group):
                 result = slot.env.step(action)
                 try:
                     view[:], rewards[env], terminated, truncated, info = result
-                    is_taken = not (info or needs_more)
+                    is_taken = not (needs_more or (may_get_mask and info and MASK in info))
                 except (TypeError, ValueError, NotImplementedError):
                     is_taken = False
                 if not is_taken:

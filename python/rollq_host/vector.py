@@ -8,7 +8,7 @@ import numpy as np
 
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
-from .group import small_seed
+from .group import ENDED, small_seed
 from .layers import bare
 from .loading import Params
 from .masks import with_mask
@@ -18,6 +18,7 @@ from .single import AGENT, UNSCALED, SingleGroup
 from .vector_forms import (
     UnscaledVector,
     Vector,
+    VectorStep,
     info_of,
     is_vector,
     take_final,
@@ -31,6 +32,7 @@ class VectorGroup(SingleGroup):
     def open(self) -> None:
         # Those that met the time limit, and whose own episode the vector has yet to end.
         self._overdue: set[int] = set()
+        self._lengths = np.zeros(self.count, np.int64)
         self.patiently(0, self._find_how_it_is_seeded)
 
     def amend(self, env: Any, params: Params, steps: int = 0) -> Any:
@@ -131,60 +133,104 @@ class VectorGroup(SingleGroup):
             self.seats[0].show(env, observation, info)
         except BadValueError as error:
             raise self._blame(env, error, 0) from None
-        self.flags[env] = ACTS
+        self.flags[env], self._lengths[env] = ACTS, 0
         self.begin_episode(env, bare(self.slots[0].env.env), {AGENT: observation}, {AGENT: info})
 
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None:
         try:
-            self._step_all(self.seats[0].action.read_all(actions), stepping, seeds)
+            self._step_all(actions.reshape(self.count, -1), np.array(stepping, bool), seeds)
         except CRASHES as error:
-            self.survive(0, error, self.slots[0].length)
+            self.survive(0, error, 0)
             for env in range(self.count):
                 if stepping[env]:
                     self.abandon(env)
             self.start(range(self.count), seeds)
 
-    def _step_all(self, chosen: list[Any], stepping: Sequence[int], seeds: Sequence[int]) -> None:
+    def _step_all(self, actions: Array, stepping: Array, seeds: Sequence[int]) -> None:
         vector: Vector = self.slots[0].env
         if self.slots[0].params is not self.params:
             self._pass_params(vector)
-        observations, rewards, terminated, truncated, infos = vector.step(chosen)
-        masks = self._masks_of and self._masks_of()
+        step = vector.step(self.seats[0].action.read(actions))
         if self.scales_rewards:
             self._unscaled_rewards = getattr(vector.env, UNSCALED)
         was_overdue = bool(self._overdue)
-        for env, observation in enumerate(observations):
-            info = info_of(infos, env) if infos else {}
-            if not stepping[env]:
-                continue
-            if self.flags[env] == ACTS:
-                result = (observation, rewards[env], terminated[env], truncated[env], info)
-                self._take_row(env, chosen[env], result, masks)
-            elif env not in self._overdue:
-                self._begin_one(env, observation, info, masks)
-            elif terminated[env] or truncated[env]:
-                self._overdue.remove(env)
-                if vector.mode != "NextStep" and take_final(info):
-                    self._begin_one(env, observation, vector.first_info(info, env), masks)
-        ended = np.logical_or(terminated, truncated)
+        flags = np.frombuffer(self.flags, np.uint8)
+        playing, ended = stepping & (flags == ACTS), step.terminated | step.truncated
+        self._lengths += playing
+        rest = stepping
+        if self._take_arrays(step, playing):
+            rest = self._settle_plain_rows(step, stepping, playing)
+        else:
+            vector.rows_of(step.batch)
+        masks = self._masks_of and self._masks_of()
+        for env in np.flatnonzero(rest).tolist():
+            self._settle_row(env, actions[env], step, masks)
         if vector.resets_some and (self._overdue or ended.any()):
             ended[list(self._overdue)] = True
             self._overdue.clear()
-            playing = [env for env in range(self.count) if ended[env] and stepping[env]]
-            self._begin(playing, *vector.reset([small_seed(seed) for seed in seeds], ended))
-        elif self._overdue or was_overdue:
+            starting = np.flatnonzero(ended & stepping).tolist()
+            self._begin(starting, *vector.reset([small_seed(seed) for seed in seeds], ended))
+        elif (self._overdue or was_overdue) and not flags[stepping].any():
             # Any other vector can only start all anew, which must wait until none plays.
-            playing = [env for env in range(self.count) if stepping[env]]
-            if not any(self.flags[env] for env in playing):
-                self._begin(playing, *self._reset_all(seeds, 0))
+            self._begin(np.flatnonzero(stepping).tolist(), *self._reset_all(seeds, 0))
+
+    def _take_arrays(self, step: VectorStep, playing: Array) -> bool:
+        """Takes all rewards and observations at once. Returns False if it cannot."""
+        rewards = step.rewards
+        is_plain = isinstance(rewards, np.ndarray) and rewards.dtype.kind in "biuf"
+        if self.callbacks or self._masks_of or not is_plain or rewards.shape != playing.shape:
+            return False
+        if not self.seats[0].show_all(step.batch, step.infos):
+            return False
+        np.frombuffer(self.rewards, np.float32)[:] = np.where(playing, rewards, 0)
+        if self.scales_rewards:
+            unscaled = np.where(playing, self._unscaled_rewards, 0)
+            np.frombuffer(self.unscaled_rewards, np.float32)[:] = unscaled
+        return True
+
+    def _settle_plain_rows(self, step: VectorStep, stepping: Array, playing: Array) -> Array:
+        """Settles the rows for which the arrays say all, and returns where the others are."""
+        ended = playing & (step.terminated | step.truncated)
+        waiting = stepping & ~playing
+        waiting[list(self._overdue)] = False
+        rest = stepping & ~playing & ~waiting
+        if self._limit is not None:
+            rest |= playing & ~ended & (self._lengths >= self._limit)
+        flags = np.frombuffer(self.flags, np.uint8)
+        flags[waiting], self._lengths[waiting] = ACTS, 0
+        if step.infos or self.slots[0].env.mode == "SameStep":
+            return rest | ended
+        for env in np.flatnonzero(ended).tolist():
+            self.end_seat(0, env, TERMINATED if step.terminated[env] else TRUNCATED)
+        np.frombuffer(self.endings, np.uint8)[ended], flags[ended] = ENDED, 0
+        return rest
+
+    def _settle_row(self, env: int, action: Array, step: VectorStep, masks: Any) -> None:
+        vector: Vector = self.slots[0].env
+        observation = vector.observation_in(step.batch, env)
+        info = info_of(step.infos, env) if step.infos else {}
+        if self.flags[env] == ACTS:
+            result = (
+                observation,
+                step.rewards[env],
+                step.terminated[env],
+                step.truncated[env],
+                info,
+            )
+            self._take_row(env, self.seats[0].action.read(action), result, masks)
+        elif env not in self._overdue:
+            self._begin_one(env, observation, info, masks)
+        elif step.terminated[env] or step.truncated[env]:
+            self._overdue.remove(env)
+            if vector.mode != "NextStep" and take_final(info):
+                self._begin_one(env, observation, vector.first_info(info, env), masks)
 
     def _take_row(self, env: int, action: Any, result: tuple[Any, ...], masks: Any) -> None:
         observation, reward, terminated, truncated, info = result
-        vector, slot = self.slots[0].env, self.slots[env]
+        vector, length = self.slots[0].env, int(self._lengths[env])
         has_ended = terminated or truncated
         final = take_final(info) if has_ended and vector.mode in ("SameStep", None) else None
         last, last_info = final or (observation, info)
-        slot.length += 1
         try:
             if has_ended and vector.mode == "SameStep" and not final:
                 raise BadValueError("info lacks the episode's last observation, as 'final_obs',")
@@ -192,9 +238,9 @@ class VectorGroup(SingleGroup):
                 last_info = with_mask(last_info, masks(env))
             self._take(env, action, (last, reward, terminated, truncated, last_info))
         except BadValueError as error:
-            raise self._blame(env, error, slot.length) from None
+            raise self._blame(env, error, length) from None
         if not has_ended:
-            if self._limit is None or slot.length < self._limit:
+            if self._limit is None or length < self._limit:
                 return
             self._overdue.add(env)
         self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)

@@ -1,7 +1,8 @@
 """The vector environments of Gymnasium, Gym, Stable-Baselines3 and EnvPool, behind one form."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,12 +55,23 @@ def _split(space: Any, batch: Any) -> list[Any]:
     return list(batch)
 
 
-def _stack(space: Any, values: Sequence[Any]) -> Any:
+def _pick(space: Any, batch: Any, env: int) -> Any:
     if is_a(space, "Dict"):
-        return {k: _stack(member, [one[k] for one in values]) for k, member in space.spaces.items()}
+        return {key: _pick(member, batch[key], env) for key, member in space.spaces.items()}
     if is_a(space, "Tuple"):
-        return tuple(map(_stack, space.spaces, zip(*values, strict=True)))
-    return np.array(values, space.dtype)
+        return tuple(_pick(*pair, env) for pair in zip(space.spaces, batch, strict=True))
+    return batch[env]
+
+
+@dataclass
+class VectorStep:
+    """What a vector's step gave, with a row for each environment in all but `infos`."""
+
+    batch: Any
+    rewards: Any
+    terminated: Array
+    truncated: Array
+    infos: Any
 
 
 def _call_each(inner: Any, name: str, *arguments: Any) -> Any:
@@ -122,7 +134,7 @@ class UnscaledVector(Layer):
 
 
 class Vector:
-    """Gives and takes a list with an item for each environment."""
+    """Its `step` gives and takes whole arrays."""
 
     def __init__(self, env: Any) -> None:
         self.env, self.count = env, env.num_envs
@@ -157,21 +169,26 @@ class Vector:
         batch, infos = reset_result(result, self.spaces[0])
         if is_a(self._inner, "VecEnv"):
             infos = getattr(self._inner, "reset_infos", {})
-        return self._rows(batch), infos
+        return self.rows_of(batch), infos
 
-    def step(self, actions: list[Any]) -> tuple[list[Any], Any, Any, Any, Any]:
-        batch, rewards, *flags, infos = step_parts(self.env.step(_stack(self.spaces[1], actions)))
+    def step(self, actions: Any) -> VectorStep:
+        batch, rewards, *flags, infos = step_parts(self.env.step(actions))
+        flags = [np.array(each, bool).reshape(self.count) for each in flags]
         if len(flags) == 1:
-            done = np.asarray(flags[0], bool)
-            late = [done[env] and timed_out(info_of(infos, env)) for env in range(self.count)]
-            flags = [done & np.logical_not(late), late]
-        return self._rows(batch), rewards, flags[0], flags[1], infos
+            late = np.zeros(self.count, bool)
+            for env in np.flatnonzero(flags[0]).tolist():
+                late[env] = timed_out(info_of(infos, env))
+            flags = [flags[0] & ~late, late]
+        return VectorStep(batch, rewards, flags[0], flags[1], infos)
+
+    def observation_in(self, batch: Any, env: int) -> Any:
+        return _pick(self.spaces[0], batch, env)
 
     def first_info(self, info: dict[str, Any], env: int) -> Any:
         """Of the episode that a step has just begun, given that step's info."""
         return self._inner.reset_infos[env] if hasattr(self._inner, "reset_infos") else info
 
-    def _rows(self, batch: Any) -> list[Any]:
+    def rows_of(self, batch: Any) -> list[Any]:
         try:
             rows = _split(self.spaces[0], batch)
         except (KeyError, TypeError, ValueError):

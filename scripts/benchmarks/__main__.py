@@ -28,6 +28,7 @@ from .promises import measure_confinement, measure_waits
 from .report import Report
 from .rollq import Rollq
 from .search import measure_search
+from .simulators import measure_w1_python, measure_w6, measure_w8
 from .speed import Speed
 from .thin_links import measure_thin_links
 from .trials import measure_long_study, measure_w4
@@ -37,6 +38,8 @@ WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "w5", "dqn", "search")
 PARTS = (
     "kernels",
     *WITH_PEERS,
+    "w6",
+    "w8",
     "wide",
     "trials",
     "client",
@@ -131,11 +134,13 @@ def main() -> int:
     measurements: dict[str, Callable[[], None]] = {
         "kernels": speed.kernels,
         "w1": speed.w1,
-        "w1-python": speed.w1_python,
+        "w1-python": partial(measure_w1_python, speed),
         "w2": speed.w2,
         "w3": speed.w3,
         "w4": partial(measure_w4, rollq, peers, arguments.runs, report),
         "w5": partial(measure_w5, speed),
+        "w6": partial(measure_w6, speed),
+        "w8": partial(measure_w8, speed),
         "wide": speed.wide,
         "dqn": partial(measure_dqn, rollq, peers, arguments.runs, report),
         "search": partial(measure_search, rollq, peers, report),
