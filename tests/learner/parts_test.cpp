@@ -198,7 +198,9 @@ TEST_CASE("the speed report names what limits a job, and what to change") {
   check(speed_of(0.6, {0.4}, {.lag = 0}, 4), "learning", "--set rollout.lag=1");
   check(speed_of(0.1, {0.8, 0.1}, {}, 4), "environment", "it can run 8 rollouts at once");
   check(speed_of(0.1, {0.1, 0.8}, {}, 8), "inference", "raise rollout.lanes and add");
-  check(speed_of(0.1, {0.2, 0, 1}, {}, 1), "queue", "add workers");
+  // Its four lanes keep one core busy, or leave most of it to another job.
+  check(speed_of(0.1, {0.2, 0, 1}, {}, 1), "environment", "add workers");
+  check(speed_of(0.1, {0.05, 0, 1}, {}, 1), "queue", "add workers");
   check(speed_of(0.1, {0.5}, {.max_tasks = 2}, 8), "environment", "rollout.max_tasks");
   // With a lag, more tasks than lanes could run at once.
   check(speed_of(0.1, {0.5}, {.max_tasks = 4}, 8), "environment", "rollout.max_tasks");

@@ -102,7 +102,7 @@ TEST_CASE("a worker that has played a lane before repeats only what it has misse
 }
 
 TEST_CASE("a rebuilt episode that differs is truncated, and the fragment says so") {
-  MovingLane lane({.shortest = 50, .longest = 50, .heeds_actions = true}, 10);
+  MovingLane lane({.seats = 1, .shortest = 50, .longest = 50, .heeds_actions = true}, 10);
   const bool is_between_episodes = lane.request.complete_episodes = GENERATE(false, true);
   lane.roll_on(lane.kept);
   lane.rules.heeds_actions = false;
