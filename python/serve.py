@@ -24,17 +24,24 @@ def main() -> None:
     descriptor = int(os.environ["ROLLQ_HOST_FD"])
     channel = Channel(descriptor)
     try:
-        lifeline = Lifeline(descriptor)
         if sys.argv[1:]:
             from rollq_host.requirements import interpreter_with
 
+            Lifeline(descriptor)
             python = interpreter_with(sys.argv[1:])
             os.execv(python, [python, "-u", __file__])
         channel.keep_from_children()
-        # Only now, since it needs NumPy.
+        # Only now, since they need NumPy.
+        from rollq_host.generators import redirect_modules
         from rollq_host.server import Server
+        from rollq_host.template import serve_as_template
 
-        Server(channel, lifeline).serve()
+        redirect_modules()
+        if os.environ.pop("ROLLQ_HOST_TEMPLATE", None):
+            serve_as_template(channel)
+            channel = Channel(descriptor)
+            channel.keep_from_children()
+        Server(channel, Lifeline(descriptor)).serve()
     except WorkerGone:
         pass
     except BaseException as error:

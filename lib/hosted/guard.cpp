@@ -162,15 +162,34 @@ class HostGuard {
   std::string output_;
 };
 
-}  // namespace
-
-int guard_host(const char* folder, bool foreground, double seconds_to_close, char** command) {
+/// Returns the signals that it now takes itself.
+sigset_t become_guard() {
   // A simulator that leaves its session, or its parent, then still descends from this process.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   sigset_t taken;
   sigemptyset(&taken);
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE}) sigaddset(&taken, signal);
   sigprocmask(SIG_BLOCK, &taken, nullptr);
+  return taken;
+}
+
+int see_host_through(pid_t host, const char* folder, double seconds_to_close, int output,
+                     const sigset_t& taken) {
+  write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&host), sizeof host});
+  HostGuard watch(host, from_seconds(seconds_to_close), output, signalfd(-1, &taken, 0));
+  watch.watch();
+  const int ending = watch.finish();
+  std::error_code ignored;
+  std::filesystem::remove_all(folder, ignored);
+  write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&ending), sizeof ending});
+  write_all(kLifelineDescriptor, bytes_of(watch.last_output()));
+  return 0;
+}
+
+}  // namespace
+
+int guard_host(const char* folder, bool foreground, double seconds_to_close, char** command) {
+  const sigset_t taken = become_guard();
   std::array<int, 2> output{};
   const pid_t guard = getpid();
   const bool has_pipe = pipe(output.data()) == 0;
@@ -180,16 +199,14 @@ int guard_host(const char* folder, bool foreground, double seconds_to_close, cha
   if (host == 0) become_host(command, foreground, output[1], guard, index);
   close(output[1]);
   close(kHostDescriptor);
-  write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&host), sizeof host});
+  return see_host_through(host, folder, seconds_to_close, output[0], taken);
+}
 
-  HostGuard watch(host, from_seconds(seconds_to_close), output[0], signalfd(-1, &taken, 0));
-  watch.watch();
-  const int ending = watch.finish();
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-  write_all(kLifelineDescriptor, {reinterpret_cast<const std::uint8_t*>(&ending), sizeof ending});
-  write_all(kLifelineDescriptor, bytes_of(watch.last_output()));
-  return 0;
+int guard_forked_host(const char* folder, double seconds_to_close, int host) {
+  const sigset_t taken = become_guard();
+  write_all(kIndexDescriptor, bytes_of(std::to_string(claim_host_index())));
+  close(kIndexDescriptor);
+  return see_host_through(host, folder, seconds_to_close, kOutputDescriptor, taken);
 }
 
 void await_adopted_guards() {

@@ -58,6 +58,7 @@ HostLaunch prepare_launch(const HostPlan& plan, const std::filesystem::path& fol
   HostLaunch launch{.variables = host_variables(plan.options), .start = folder / "files"};
   std::filesystem::create_directory(launch.start);
   if (plan.source) launch.start = unseal_bundle(*plan.source, launch.start);
+  if (plan.is_template) launch.variables.emplace_back("ROLLQ_HOST_TEMPLATE=1");
   if (plan.is_python()) {
     launch.command = python_command(plan, folder / "host");
   } else if (plan.env.kind == wire::EnvKind::library) {

@@ -8,6 +8,8 @@
 
 namespace rollq {
 
+class HostTemplate;
+
 /// All that decides how a job's hosts are started.
 struct HostPlan {
   /// Without its source.
@@ -16,6 +18,9 @@ struct HostPlan {
   std::shared_ptr<const Bytes> source;
   HostingOptions options;
   double seconds_to_close = 0;
+  /// Null unless its hosts are forked.
+  std::shared_ptr<HostTemplate> forks_from;
+  bool is_template = false;
 
   /// Whether the worker applies max_episode_steps, which a command's host knows nothing of. It can
   /// only reset all of a host's environments together, so each then has a host to itself.

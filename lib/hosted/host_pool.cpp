@@ -1,15 +1,19 @@
 #include "lib/hosted/host_pool.h"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "lib/core/hash.h"
 #include "lib/core/wire.h"
+#include "lib/hosted/host_template.h"
 
 namespace rollq {
 namespace {
 
 constexpr std::size_t kMaxIdleGroups = 32;
 constexpr auto kLongestIdle = std::chrono::minutes(5);
+/// A job has no tasks between its description and its first batch.
+constexpr auto kTemplateLingers = std::chrono::seconds(3);
 constexpr double kMinSecondsToClose = 1;
 
 /// The result is the same for environments that differ in their parameters alone.
@@ -22,7 +26,10 @@ Bytes likeness_of(const wire::EnvironmentT& env) {
 
 }  // namespace
 
-HostPool::~HostPool() { keep_only({}); }
+HostPool::~HostPool() {
+  keep_only({});
+  for (auto& [key, one] : templates_) close(std::move(one.shared));
+}
 
 std::unique_ptr<HostSet> HostPool::take(const wire::EnvironmentT& env, const GroupPlace& place,
                                         const EnvContext& context) {
@@ -49,7 +56,20 @@ HostPlan HostPool::plan_for(const wire::EnvironmentT& env, const EnvContext& con
   if (options_.foreground && isatty(STDIN_FILENO) == 1) {
     plan.env.timeout_seconds = plan.env.start_timeout_seconds = 0;
   }
+  if (plan.is_python() && !options_.foreground) plan.forks_from = template_for(plan, context.job);
   return plan;
+}
+
+std::shared_ptr<HostTemplate> HostPool::template_for(const HostPlan& plan, const std::string& job) {
+  const wire::EnvironmentT& env = plan.env;
+  const std::string key =
+      fmt::format("{} {} {} {} {}", fmt::ptr(plan.source.get()), wire::EnumNameEnvKind(env.kind),
+                  env.id, env.python, env.requirements);
+  const std::lock_guard lock(mutex_);
+  Template& one = templates_[key];
+  one = {one.shared ? one.shared : std::make_shared<HostTemplate>(), plan.source, job,
+         Clock::now()};
+  return one.shared;
 }
 
 std::shared_ptr<const Bytes> HostPool::source_of(const wire::BlobRefT& blob,
@@ -105,14 +125,19 @@ void HostPool::keep_only(const std::set<std::string>& jobs) {
     close(std::move(idle.hosts));
   }
   idle_.remove_if([](const Idle& idle) { return !idle.hosts; });
+  for (auto& [key, one] : templates_) {
+    if (jobs.contains(one.job) || one.shared.use_count() > 1) one.used = Clock::now();
+    if (Clock::now() - one.used > kTemplateLingers) close(std::move(one.shared));
+  }
+  std::erase_if(templates_, [](const auto& entry) { return !entry.second.shared; });
 }
 
-void HostPool::close(std::unique_ptr<HostSet> hosts) {
+void HostPool::close(std::shared_ptr<void> processes) {
   closing_.remove_if([](const std::future<void>& closed) {
     return closed.wait_for(Duration()) == std::future_status::ready;
   });
   closing_.push_back(
-      std::async(std::launch::async, [hosts = std::move(hosts)]() mutable { hosts.reset(); }));
+      std::async(std::launch::async, [own = std::move(processes)]() mutable { own.reset(); }));
 }
 
 }  // namespace rollq

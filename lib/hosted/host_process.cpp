@@ -16,6 +16,7 @@
 #include "lib/core/process.h"
 #include "lib/core/wire.h"
 #include "lib/hosted/host_main.h"
+#include "lib/hosted/host_template.h"
 
 namespace rollq {
 namespace {
@@ -79,32 +80,41 @@ Bytes read_to_end(int descriptor) {
 
 }  // namespace
 
-HostProcess::HostProcess(const HostPlan& plan)
+HostProcess::HostProcess(const HostPlan& plan, const Pulse& pulse)
     : advice_if_not_run_(plan.is_python()
                              ? "name an interpreter by env.python, or the worker's --python"
                              : "check env.command, and that the file is executable") {
   HostLaunch launch = prepare_launch(plan, folder_.path());
   start_ = std::filesystem::canonical(launch.start).string() + "/";
   const bool foreground = plan.options.foreground;
-  launch.command.insert(launch.command.begin(), {kGuardName, kGuardFlag, folder_.path(),
-                                                 foreground ? "foreground" : "background",
-                                                 fmt::to_string(plan.seconds_to_close)});
+  const auto guard_command = [&](const char* mode) -> std::vector<std::string> {
+    return {kGuardName, kGuardFlag, folder_.path(), mode, fmt::to_string(plan.seconds_to_close)};
+  };
   const Descriptor hosts_end = connect_pair(socket_);
   const Descriptor guards_end = connect_pair(lifeline_);
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(socket_.get(), SOL_SOCKET, option, &kPulsePeriod, sizeof kPulsePeriod);
   }
+  if (plan.forks_from) {
+    parent_ = plan.forks_from->fork(plan, {guard_command("forked"), {}, launch.start},
+                                    hosts_end.get(), guards_end.get(), pulse);
+    if (parent_) return;
+  }
+  const auto guard = guard_command(foreground ? "foreground" : "background");
+  launch.command.insert(launch.command.begin(), guard.begin(), guard.end());
   guard_ = spawn_guard(std::move(launch), foreground, hosts_end.get(), guards_end.get());
 }
 
 HostProcess::~HostProcess() {
   hang_up();
-  waitpid(guard_, nullptr, 0);
+  // The guard's end closes as it exits.
+  read_to_end(lifeline_.get());
+  if (guard_ > 0) waitpid(guard_, nullptr, 0);
 }
 
 void HostProcess::hang_up() {
   shutdown(socket_.get(), SHUT_RDWR);
-  shutdown(lifeline_.get(), SHUT_RDWR);
+  shutdown(lifeline_.get(), SHUT_WR);
 }
 
 std::string HostProcess::scratch_folder(int instance) const {
@@ -116,7 +126,20 @@ std::string HostProcess::scratch_folder(int instance) const {
 
 const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLimit& limit,
                                         const Pulse& pulse) {
-  const wire::HostCall call = request.call;
+  return exchange(request.call, limit, pulse, [&](const OnWait& on_wait) {
+    send_message(socket_.get(), encode(std::move(request)), on_wait);
+  });
+}
+
+void HostProcess::pass(const std::string& order, std::array<int, 2> descriptors,
+                       const HostLimit& limit, const Pulse& pulse) {
+  exchange(wire::HostCall::describe, limit, pulse,
+           [&](const OnWait&) { send_descriptors(socket_.get(), bytes_of(order), descriptors); });
+}
+
+const wire::HostReply& HostProcess::exchange(wire::HostCall call, const HostLimit& limit,
+                                             const Pulse& pulse,
+                                             const std::function<void(const OnWait&)>& send) {
   AwakeClock waited(std::chrono::microseconds(2 * kPulsePeriod.tv_usec));
   const OnWait on_wait = [&] {
     if (limit.seconds > 0 && seconds(waited.elapsed()) > limit.seconds + limit.slack)
@@ -124,7 +147,7 @@ const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLi
     if (pulse) pulse(limit.is_long);
   };
   // A host that has failed and gone may have left its reason to be read.
-  send_message(socket_.get(), encode(std::move(request)), on_wait);
+  send(on_wait);
   while (true) {
     const wire::HostReply& reply = receive(call, on_wait);
     waited.restart();

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <optional>
 
 #include "lib/core/error.h"
@@ -37,7 +38,8 @@ struct HostLimit {
 
 class HostProcess {
  public:
-  explicit HostProcess(const HostPlan& plan);
+  /// It may wait for the plan's template, and throws as that does.
+  HostProcess(const HostPlan& plan, const Pulse& pulse);
   HostProcess(const HostProcess&) = delete;
   HostProcess& operator=(const HostProcess&) = delete;
   /// Returns once the host and all that it started are gone.
@@ -53,6 +55,10 @@ class HostProcess {
   const wire::HostReply& ask(wire::HostRequestT request, const HostLimit& limit,
                              const Pulse& pulse);
 
+  /// Sends a template that order with copies of the descriptors, and waits for its answer.
+  void pass(const std::string& order, std::array<int, 2> descriptors, const HostLimit& limit,
+            const Pulse& pulse);
+
   /// What the host has used since the last call, or since its start. Its children's is left out.
   double take_cpu_seconds();
 
@@ -63,16 +69,22 @@ class HostProcess {
   /// -1 if its guard has not started it.
   pid_t host();
 
+  /// Calls `send`, and waits for the reply.
+  const wire::HostReply& exchange(wire::HostCall call, const HostLimit& limit, const Pulse& pulse,
+                                  const std::function<void(const OnWait&)>& send);
   const wire::HostReply& receive(wire::HostCall call, const OnWait& on_wait);
 
   /// Throws HostLost.
   [[noreturn]] void lose(wire::HostCall call, const HostLimit* passed);
 
+  /// The template that it was forked from, or null.
+  std::shared_ptr<HostProcess> parent_;
   TemporaryFolder folder_;
   std::string start_;
   std::string advice_if_not_run_;
   Descriptor socket_;
   Descriptor lifeline_;
+  /// It is -1 if the guard is the template's child.
   pid_t guard_ = -1;
   std::optional<pid_t> host_;
   double cpu_taken_ = 0;

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <string>
 
 #include "lib/core/error.h"
@@ -45,6 +48,20 @@ bool send_message(int socket, ByteView message, const OnWait& on_wait) {
   return move_all(whole.size(), on_wait, [&](std::size_t done) {
     return send(socket, whole.data() + done, whole.size() - done, MSG_NOSIGNAL);
   });
+}
+
+void send_descriptors(int socket, ByteView bytes, std::span<const int, 2> descriptors) {
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(2 * sizeof(int))> control{};
+  Bytes own(bytes.begin(), bytes.end());
+  iovec part{own.data(), own.size()};
+  msghdr message{.msg_iov = &part,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  *header = {CMSG_LEN(descriptors.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
+  TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
 }
 
 bool receive_message(int socket, Bytes& message, const OnWait& on_wait) {

@@ -16,4 +16,8 @@ bool send_message(int socket, ByteView message, const OnWait& on_wait);
 /// Throws FormatError for a length that no message can have.
 bool receive_message(int socket, Bytes& message, const OnWait& on_wait);
 
+/// Sends a few bytes as they are, with copies of the descriptors. A peer that has gone gets
+/// nothing.
+void send_descriptors(int socket, ByteView bytes, std::span<const int, 2> descriptors);
+
 }  // namespace rollq

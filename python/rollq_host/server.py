@@ -5,7 +5,6 @@ import sys
 
 from .evaluation import evaluate
 from .faults import Lifeline, Watchdog
-from .generators import redirect_modules
 from .group import Group
 from .loading import read_params
 from .multi import MultiGroup, OneAgentError
@@ -26,7 +25,6 @@ class Server:
         self._watchdog = Watchdog()
         self._env: Message = {}
         self._group: Group | None = None
-        redirect_modules()
         # Only now, so that no file of the user's can stand in for a module that the host needs.
         sys.path.insert(0, os.getcwd())
 

@@ -169,18 +169,18 @@ class Channel:
     """The socket to the worker. Raises WorkerGone once the worker has gone."""
 
     def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(fileno=descriptor)
-        self._reader = self._socket.makefile("rb", buffering=1 << 16)
+        self.socket = socket.socket(fileno=descriptor)
+        self._reader = self.socket.makefile("rb", buffering=1 << 16)
 
     def keep_from_children(self) -> None:
-        self._socket.set_inheritable(False)
+        self.socket.set_inheritable(False)
 
     def receive(self) -> Message:
         return decode(self._take(_LENGTH.unpack(self._take(8))[0]), "HostRequest")
 
     def send(self, reply: Message) -> None:
         try:
-            self._socket.sendall(encode_reply(reply))
+            self.socket.sendall(encode_reply(reply))
         except ConnectionError:
             raise WorkerGone from None
 
