@@ -3,9 +3,11 @@
 import contextlib
 import fcntl
 import os
+import select
 import signal
 import socket
 import sys
+from collections.abc import Iterator
 
 from .faults import WorkerGone
 from .packages import import_packages_of
@@ -20,7 +22,8 @@ def serve_as_template(channel: Channel) -> None:
     """Returns only in a new host, which has its own socket under the same number."""
     env = channel.receive()["env"]
     before = _open_files()
-    import_packages_of(env)
+    with _ending_on_hang_up():
+        import_packages_of(env)
     # A copy would lack the threads, and share the files with all the others.
     is_safe = len(os.listdir("/proc/self/task")) == 1 and _open_files() <= before
     channel.send({} if is_safe else {"fault": "it cannot be forked"})
@@ -45,6 +48,18 @@ def serve_as_template(channel: Channel) -> None:
     with contextlib.suppress(ChildProcessError):
         os.wait()
     raise WorkerGone
+
+
+@contextlib.contextmanager
+def _ending_on_hang_up() -> Iterator[None]:
+    """SIGIO ends the process if the worker gives up. A thread to watch for that could not fork."""
+    flags = fcntl.fcntl(_HOST, fcntl.F_GETFL)
+    fcntl.fcntl(_HOST, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(_HOST, fcntl.F_SETFL, flags | os.O_ASYNC)
+    if select.select([_HOST], [], [], 0)[0]:
+        raise WorkerGone
+    yield
+    fcntl.fcntl(_HOST, fcntl.F_SETFL, flags)
 
 
 def _open_files() -> set[str]:
