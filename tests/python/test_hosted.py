@@ -178,7 +178,7 @@ def test_a_saved_state_keeps_what_an_agent_without_a_final_observation_last_saw(
         group = multi.MultiGroup({"env": env, "seeds": seeds, "folders": ["", ""]}, lambda: None)
         group.open()
         group.describe(0)
-        group.reset(seeds)
+        group.reset({"seeds": seeds})
         return group
 
     copy = started([2, 3])

@@ -1,5 +1,6 @@
 """Users' environments are rebuilt from seeds and actions, and a job says when that went wrong."""
 
+import platform
 import shutil
 import signal
 import subprocess
@@ -185,3 +186,15 @@ def test_hopper_reaches_the_same_weights_though_its_workers_are_killed(cluster):
     shown = cluster.start(sys.executable, script, "--bin", BIN, "--steps", 30_000).finish()
     assert "killed a worker" in shown.stdout
     assert shown.stdout.endswith("the weights are the same\n")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86's instruction sets")
+@pytest.mark.parametrize(("later", "is_same"), [("AVX2", True), ("SSE4", False)])
+def test_only_another_kind_of_arithmetic_is_reported(cluster, later, is_same):
+    train = ("train", cluster.job(), "--workers", 1)
+    whole = cluster.ask(*train, "--out", "whole", *sets(stop__updates=4))
+    cluster.ask(*train, "--out", "parts", *sets(stop__updates=2))
+    cluster.env["ROLLQ_INSTRUCTION_SET"] = later
+    resumed = cluster.ask(*train, "--out", "parts", "--resume", *sets(stop__updates=4))
+    assert (resumed["weights_hash"] == whole["weights_hash"]) == resumed["reproducible"] == is_same
+    assert is_same or "without fused multiply-add" in resumed["not_reproducible_because"]

@@ -36,7 +36,7 @@ STUDIES = {
     "study-of-jobs-1": sets(trial__job=STORED / "inputs/trial.toml"),
 }
 # test_export.py opens mlp-1, and test_stored_broker.py broker-1.
-OTHERS = {"broker-1", "inputs", "mlp-1", "program-1", "study-1"}
+OTHERS = {"broker-1", "history-1", "inputs", "mlp-1", "program-1", "study-1"}
 
 # The formats of lib/core/wire.h that no folder holds.
 MESSAGES = {
@@ -132,6 +132,14 @@ def test_a_programs_folder_opens(cluster):
     copy_of(cluster, "program-1")
     (view,) = reported(cluster, "program-1")
     assert (view["job"]["exit_status"], view["job"]["metrics"]) == (0, {"m": 2})
+
+
+def test_a_stored_history_rebuilds_its_episodes(cluster):
+    folder = copy_of(cluster, "history-1")
+    cluster.ask("train", folder, "--resume", "--workers", 1, *sets(stop__updates=6))
+    before, *_, last = rows(folder)[3:]
+    assert last["episodes"] > before["episodes"]
+    assert last["episodes_moved"] == 0
 
 
 def test_every_folder_is_opened():
