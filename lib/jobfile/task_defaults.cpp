@@ -58,6 +58,13 @@ void close_unsuitable(std::vector<std::string>& open, const EnvSpec& spec,
   if (start == nullptr) return;
   const Policy policy = decode_policy(start->section(policy_section(kDefaultPolicy)));
   if (policy.filter.mean.empty()) std::erase(open, "model.observation_filter");
+  // A critic is taken over only if it has the same layers, and the saved one may be like its actor.
+  const Columns saved = decode_columns(start->section(algorithm_section(kDefaultPolicy)));
+  const Column* critic = saved.find("trainer.critic.0.weight");
+  const Column* actor = saved.find("trainer.actor.0.weight");
+  if (critic != nullptr && actor != nullptr && critic->shape() == actor->shape()) {
+    std::erase(open, "model.critic_hidden");
+  }
   if (policy.model.input().bytes && policy.model.input().convolutions.empty())
     close_network_keys(open);
 }
