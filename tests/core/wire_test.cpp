@@ -15,6 +15,7 @@
 #include "schema/evaluation_generated.h"
 #include "schema/file_bundle_generated.h"
 #include "schema/fragment_generated.h"
+#include "schema/history_part_generated.h"
 #include "schema/host_reply_generated.h"
 #include "schema/host_request_generated.h"
 #include "schema/job_events_generated.h"
@@ -51,8 +52,8 @@ std::vector<RootTable> roots_of() {
 std::vector<RootTable> root_tables() {
   using namespace wire;
   return roots_of<CheckpointT, ChunkT, ColumnsT, CommandT, FileBundleT, ReportT, DescriptionT,
-                  EvaluationT, FragmentT, HostReplyT, HostRequestT, JobT, JobEventsT, JobStatusT,
-                  PolicyT, PresenceT, QueueT, ResultT, RolloutT, StartedT, TaskT>();
+                  EvaluationT, FragmentT, HistoryPartT, HostReplyT, HostRequestT, JobT, JobEventsT,
+                  JobStatusT, PolicyT, PresenceT, QueueT, ResultT, RolloutT, StartedT, TaskT>();
 }
 
 /// A table with each of its strings, vectors and tables present. A root is given its `version`.

@@ -24,6 +24,7 @@
 #include "schema/checkpoint_generated.h"
 #include "schema/chunk_generated.h"
 #include "schema/columns_generated.h"
+#include "schema/history_part_generated.h"
 #include "schema/host_reply_generated.h"
 #include "schema/host_request_generated.h"
 #include "schema/job_events_generated.h"
@@ -206,6 +207,7 @@ const std::map<std::string_view, Reader>& readers() {
             [](const Bytes& in) { place_on(*decode_queue(in).requirements, a_worker()); }),
         reader<wire::RolloutT>(encode(rollout), read_rollout),
         plain<wire::EvaluationT>(),
+        plain<wire::HistoryPartT>(),
         plain<wire::HostReplyT>(),
         plain<wire::HostRequestT>(),
         plain<wire::JobT>(),
