@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the folder for the runs")
     parser.add_argument("--job", type=Path, default=ROOT / "configs/mujoco/ppo.toml")
     parser.add_argument("--tasks", nargs="+", default=list(PUBLISHED), help="Gymnasium ids")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[201, 202, 203])
     parser.add_argument("--svg", type=Path, help="the file for the curves")
     options = parser.parse_args()
     runs: dict[str, list[Run]] = {task: [] for task in options.tasks}

@@ -21,8 +21,8 @@ constexpr int kFirstTaskDefaults = 3;
 constexpr std::int64_t kSmallestScreen = 36;
 
 /// These describe one network, so the spaces decide all of them or none.
-constexpr std::array kNetworkKeys{"model.convolutions", "model.hidden", "model.critic_hidden",
-                                  "model.activation", "model.critic"};
+constexpr std::array kNetworkKeys{"model.convolutions", "model.hidden", "model.activation",
+                                  "model.critic"};
 
 std::string key_of_setting(const std::string& setting) {
   return setting.substr(0, setting.find(' '));
@@ -58,13 +58,6 @@ void close_unsuitable(std::vector<std::string>& open, const EnvSpec& spec,
   if (start == nullptr) return;
   const Policy policy = decode_policy(start->section(policy_section(kDefaultPolicy)));
   if (policy.filter.mean.empty()) std::erase(open, "model.observation_filter");
-  // A critic is taken over only if it has the same layers, and the saved one may be like its actor.
-  const Columns saved = decode_columns(start->section(algorithm_section(kDefaultPolicy)));
-  const Column* critic = saved.find("trainer.critic.0.weight");
-  const Column* actor = saved.find("trainer.actor.0.weight");
-  if (critic != nullptr && actor != nullptr && critic->shape() == actor->shape()) {
-    std::erase(open, "model.critic_hidden");
-  }
   if (policy.model.input().bytes && policy.model.input().convolutions.empty())
     close_network_keys(open);
 }
@@ -84,7 +77,6 @@ std::vector<std::string> open_keys_of(const JobSettings& job, const SettingKeys&
       !job.model.file.empty() || job.train.backend == Backend::fused) {
     close_network_keys(open);
   }
-  if (job.model.shared_critic) std::erase(open, "model.critic_hidden");
   // Normalising would undo a scale, and a user's code sees each batch's advantages once.
   if (job.train.reward_scale != 1) std::erase(open, "train.normalize_rewards");
   if (!job.train.loss.empty()) std::erase(open, "train.recompute_advantages");

@@ -90,25 +90,16 @@ TEST_CASE("what a wrapper normalises is not normalised again") {
 }
 
 TEST_CASE("the defaults fit the weights that a job starts from") {
-  const auto starting_from = [](const Seat& seat, const ObservationFilter& filter, int critic) {
-    const ModelSpec model =
-        model_for(seat, {.hidden = {2}, .critic_hidden = std::vector{critic}}, true);
-    const ModelSpec actor = acting_model(model);
-    Columns state;
-    state.merge(initial_weights(model, 1), "trainer.");
+  const auto starting_from = [](const Seat& seat, const ObservationFilter& filter) {
+    const ModelSpec model = model_for(seat, {.hidden = {2}}, false);
     Checkpoint start;
-    start.sections[algorithm_section(kDefaultPolicy)] = encode_columns(state);
     start.sections[policy_section(kDefaultPolicy)] =
-        encode_policy({kDefaultPolicy, 0, actor, initial_weights(actor, 1), filter});
+        encode_policy({kDefaultPolicy, 0, model, initial_weights(model, 1), filter});
     return fitted_job({.seats = {seat}}, {}, &start).model;
   };
-  const ModelSettings plain = starting_from(kRobot, {}, 2);
-  CHECK(plain.observation_filter == FilterKind::none);
-  CHECK_FALSE(plain.critic_hidden);
-  const ModelSettings filtered = starting_from(kRobot, {{0, 0}, {1, 1}}, 4);
-  CHECK(filtered.observation_filter == FilterKind::mean_std);
-  CHECK(filtered.critic_hidden);
-  CHECK(starting_from(kScreen, {}, 2).convolutions.empty());
+  CHECK(starting_from(kRobot, {}).observation_filter == FilterKind::none);
+  CHECK(starting_from(kRobot, {{0, 0}, {1, 1}}).observation_filter == FilterKind::mean_std);
+  CHECK(starting_from(kScreen, {}).convolutions.empty());
 }
 
 TEST_CASE("a resumed job has its run's defaults, with the schedule stretched to a later stop") {

@@ -127,10 +127,9 @@ AlgorithmChoice ppo_algorithm() {
   // docs/scores.md says how these were chosen, and what they reach.
   const TaskDefaults continuous{
       TaskKind::continuous,
-      {R"(model.observation_filter = "mean_std")", "model.log_std = -0.6",
-       "model.critic_hidden = [128, 128]", "train.lr = { start = 2.5e-4, end = 0, stretch = true }",
-       "train.normalize_rewards = true", "train.epochs = 10", "train.minibatch = 128",
-       "train.gae_lambda = 0.85", "train.recompute_advantages = true"}};
+      {R"(model.observation_filter = "mean_std")", "model.log_std = -0.5",
+       "train.lr = { start = 3e-4, end = 0, stretch = true }", "train.normalize_rewards = true",
+       "train.epochs = 10", "train.minibatch = 128", "train.recompute_advantages = true"}};
   // These are the network of Mnih et al. (2015) and the settings of CleanRL's PPO for Atari.
   const TaskDefaults images{
       TaskKind::images,
