@@ -196,7 +196,6 @@ void ReplyReader::read_step(Shard& shard, const wire::HostReply& reply,
 
 void ReplyReader::read_failure(Shard& shard, std::size_t env, const wire::HostReply& reply,
                                EnvOutput& out) {
-  if (reply.fault() == nullptr) hosts_.report("its host said that an episode had failed");
   interrupt(env, out);
   if (++failures_[env] < kMaxEnvFailures) return;
   throw Error(fmt::format("{} times in a row, {}", failures_[env], shard.fault_in(reply)));

@@ -265,8 +265,9 @@ class GeneralRollout {
     scores.write_to(fragment_);
     write_platform(group.platform(), fragment_);
     const std::string fault = group.take_fault();
-    if (fragment_.irreproducible.empty() && !fault.empty()) {
-      fragment_.irreproducible = "an episode was interrupted: " + first_and_last_line(fault);
+    if (fragment_.irreproducible.empty() && (!fault.empty() || scores.interrupted_episodes > 0)) {
+      fragment_.irreproducible = "an episode was interrupted";
+      if (!fault.empty()) fragment_.irreproducible += ": " + first_and_last_line(fault);
     }
     return std::move(fragment_);
   }
