@@ -8,13 +8,9 @@
 #include "lib/core/clock.h"
 #include "lib/core/error.h"
 #include "lib/core/log.h"
-#include "lib/core/text.h"
 #include "lib/core/wire.h"
-#include "lib/env/env_settings.h"
-#include "lib/env/registry.h"
-#include "lib/job/seat_model.h"
-#include "lib/rollout/evaluation_function.h"
 #include "lib/rollout/gradient_report.h"
+#include "lib/rollout/task_setup.h"
 #include "lib/rollout/timed_stepper.h"
 
 namespace rollq {
@@ -23,55 +19,7 @@ namespace {
 /// As many as row::kEpisode has room for.
 constexpr std::int64_t kMaxJobEnvs = (std::int64_t{1} << (63 - row::kEpisodeCountBits)) - 1;
 constexpr std::int64_t kMaxLaneEnvs = 1 << 20;
-constexpr std::int64_t kEvaluationGroup = 256;
-constexpr std::int64_t kLongestHostedEvaluation = 100'000;
 constexpr std::size_t kMaxFragmentBytes = std::size_t{900} << 20;
-
-void require_range(std::string_view field, std::int64_t value, std::int64_t low,
-                   std::int64_t high) {
-  if (value >= low && value <= high) return;
-  throw FormatError(
-      fmt::format("the request's {} is {}, and must be from {} to {}", field, value, low, high));
-}
-
-template <class Request>
-bool is_hosted_request(const Request& request, const SamplingTools& tools) {
-  if (request.env == nullptr) throw FormatError("the request names no environment");
-  if (tools.policies.size() < policies_in(request.policy_mapping.get())) {
-    throw FormatError("the task lacks a policy that its request names");
-  }
-  const bool hosted = request.env->kind != wire::EnvKind::builtin;
-  if (hosted && tools.factory == nullptr) throw Error("hosted environments cannot be run here");
-  return hosted;
-}
-
-std::unique_ptr<EnvGroup> group_for(const wire::EnvironmentT& env, const LanePlace& place,
-                                    const SamplingTools& tools, std::size_t second_half = 0) {
-  if (env.kind != wire::EnvKind::builtin) {
-    return tools.factory->make(env, {place.seed, place.first_env, place.envs, second_half},
-                               tools.context);
-  }
-  try {
-    return make_env_group({env.id, env.params.empty() ? "{}" : env.params}, place.envs);
-  } catch (const InputError& error) {
-    throw FormatError(error.what());
-  }
-}
-
-/// Whether Lane can do the work, which is the same for every task of a job.
-template <class Request>
-bool is_plain(const Request& request, const EnvSpec& spec, const SamplingTools& tools) {
-  if (request.env->kind != wire::EnvKind::builtin || request.policy_mapping ||
-      spec.seats.size() != 1) {
-    return false;
-  }
-  const Seat& seat = spec.seats.front();
-  const ModelSpec& model = tools.policies.front().policy->model;
-  require_fit(model, seat, spec.id);
-  require_normalizers(tools.policies.front().policy->normalizers, spec.normalizers);
-  return !seat.masked && !model.input().bytes && model.heads.size() == 1 &&
-         model.memory_size() == 0;
-}
 
 /// `is_too_large` is asked after each step.
 template <class AnyLane, class IsTooLarge>
@@ -86,23 +34,6 @@ void play_fragment(AnyLane& lane, const wire::RolloutT& request, TimedStepper& s
           "\"truncate_episodes\"",
           kMaxFragmentRows, kMaxFragmentBytes >> 20));
     }
-    if (on_step) on_step();
-  }
-}
-
-template <class AnyLane>
-void play_to_the_end(AnyLane& lane, TimedStepper& stepper, const OnStep& on_step,
-                     const wire::EnvironmentT& env) {
-  const std::int64_t longest = kLongestHostedEvaluation + time_limit_in(env.params);
-  for (std::int64_t steps = 0; lane.playing(); ++steps) {
-    // A built-in environment always has a time limit.
-    if (steps == longest && env.kind != wire::EnvKind::builtin) {
-      throw Error(
-          fmt::format("an episode of an evaluation has not ended after {} steps; give it a time "
-                      "limit with evaluation.params.max_episode_steps",
-                      with_commas(steps)));
-    }
-    stepper.step(lane, /*last_episodes=*/true);
     if (on_step) on_step();
   }
 }
@@ -319,62 +250,7 @@ wire::FragmentT any_rollout(const wire::RolloutT& request, const SamplingTools& 
   return fragment;
 }
 
-/// The first release's checkpoints hold no statistics, and nothing can bring those back.
-void tell_of_missing(const Normalizers& normalizers, const EnvSpec& spec) {
-  for (const Normalizer& own : spec.normalizers) {
-    if (own.of_rewards || own.moments.count() > 0) continue;
-    if (find_normalizer(normalizers, own.name) != nullptr) continue;
-    say("the policy has no statistics for {} of {}, so that wrapper adapts from nothing and the "
-        "return may be too low; resume the run for a few updates, and it will have them",
-        own.name, spec.id);
-  }
-}
-
-/// Plays one episode in each of the first `count` environments.
-void evaluate_in(LiveGroup& live, const LanePlace& place, std::size_t count,
-                 const wire::EvaluationT& request, const SamplingTools& tools,
-                 TimedStepper& stepper, EpisodeStats& scores) {
-  if (!is_plain(request, live.group->spec(), tools)) {
-    const PolicyMapping mapping(request.policy_mapping.get(), live.group->spec());
-    const Normalizers normalizers = normalizers_of_task(mapping, tools.policies);
-    if (place.first_env == 0) tell_of_missing(normalizers, live.group->spec());
-    live.group->set_normalizers(normalizers);
-    GeneralLane lane(live, place, mapping, tools.policies, scores, Keeping::nothing);
-    lane.start({}, /*is_as_saved=*/false);
-    lane.narrow_to(count);
-    return play_to_the_end(lane, stepper, tools.on_step, *request.env);
-  }
-  const auto [policy, actor] = tools.policies.front();
-  Lane lane(*live.group, place, *policy, *actor, nullptr);
-  lane.start({});
-  play_to_the_end(lane, stepper, tools.on_step, *request.env);
-  std::ranges::copy(lane.finished().returns, std::back_inserter(scores.finished.returns));
-  std::ranges::copy(lane.finished().lengths, std::back_inserter(scores.finished.lengths));
-}
-
 }  // namespace
-
-Normalizers normalizers_of_task(const PolicyMapping& mapping,
-                                std::span<const LoadedPolicy> policies) {
-  const Normalizers* best = nullptr;
-  int best_rank = -1;
-  for (const wire::PlayerT& player : mapping.players()) {
-    if (player.blob < 0 || policies[player.blob].policy->normalizers.empty()) continue;
-    const int rank = (mapping.seat_of(player.policy) ? 2 : 0) + (player.trains ? 1 : 0);
-    if (rank <= best_rank) continue;
-    best_rank = rank;
-    best = &policies[player.blob].policy->normalizers;
-  }
-  return best == nullptr ? Normalizers() : *best;
-}
-
-std::size_t policies_in(const wire::PolicyMappingT* policy_mapping) {
-  if (policy_mapping == nullptr) return 1;
-  std::int64_t count = 0;
-  for (const auto& player : policy_mapping->players)
-    count = std::max(count, player->blob + std::int64_t{1});
-  return static_cast<std::size_t>(count);
-}
 
 wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& tools,
                             KeptLane* kept) {
@@ -393,44 +269,10 @@ wire::FragmentT run_rollout(const wire::RolloutT& request, const SamplingTools& 
   return fragment;
 }
 
-wire::FragmentT run_evaluation(const wire::EvaluationT& request, const SamplingTools& tools) {
-  require_range("episodes", request.episodes, 1, kMaxEvaluationEpisodes);
-  const bool hosted = is_hosted_request(request, tools);
-  wire::FragmentT fragment;
-  EpisodeStats scores{.scores_every_episode = true};
-  if (hosted && !request.env->function.empty()) {
-    for (const auto& [name, value] : run_evaluation_function(request, tools)) {
-      scores.metric_sums.add(name, value);
-    }
-    scores.write_to(fragment);
-    return fragment;
-  }
-  const std::uint64_t seed = derive_key(request.seed, Purpose::evaluation);
-  const std::int64_t most = hosted ? kHostedEvaluationEnvs : kEvaluationGroup;
-  TimedStepper stepper(static_cast<std::size_t>(request.episodes), request.greedy);
-  std::optional<LiveGroup> live;
-  // Each episode has an environment to itself, so short ones cannot crowd out long ones.
-  for (std::int64_t first = 0; first < request.episodes; first += most) {
-    const auto count = static_cast<std::size_t>(std::min(most, request.episodes - first));
-    if (!live || !hosted) live.emplace(group_for(*request.env, {seed, first, count}, tools), count);
-    const LanePlace place{seed, first, live->output.restarted.size()};
-    evaluate_in(*live, place, count, request, tools, stepper, scores);
-  }
-  scores.write_to(fragment);
-  stepper.report(fragment);
-  return fragment;
-}
-
 wire::FragmentT run_rollout(const wire::RolloutT& request, const Policy& policy, Actor& actor,
                             const OnStep& on_step) {
   const LoadedPolicy loaded{&policy, &actor};
   return run_rollout(request, {{&loaded, 1}, on_step});
-}
-
-wire::FragmentT run_evaluation(const wire::EvaluationT& request, const Policy& policy, Actor& actor,
-                               const OnStep& on_step) {
-  const LoadedPolicy loaded{&policy, &actor};
-  return run_evaluation(request, {{&loaded, 1}, on_step});
 }
 
 }  // namespace rollq

@@ -16,6 +16,14 @@ FIRST, _, LAST = os.environ.get("ROLLQ_CHAOS_SEEDS", "1-3").partition("-")
 FAULTS_IN_SCHEDULE = 4
 # Shorter and longer than the lease of the tests.
 OUTAGES = [0.1, 0.6, 2.2]
+# Shorter and longer than the time that the hosted job gives its environment.
+HOST_OUTAGES = [0.6, 4.5]
+
+
+def send_to_all(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
 
 
 class Chaos:
@@ -72,17 +80,21 @@ class Chaos:
         self.outage()
         self.workers = [self.new_worker() for _ in self.workers]
 
-    def signal_hosts(self, number):
+    def hosts(self):
+        found = []
         for child in self.random.choice(self.workers).descendants():
             with contextlib.suppress(psutil.Error):
-                if "python" in child.name():
-                    child.send_signal(number)
+                found += [child] if "python" in child.name() else []
+        return found
 
     def kill_hosts(self):
-        self.signal_hosts(signal.SIGKILL)
+        send_to_all(self.hosts(), signal.SIGKILL)
 
     def freeze_hosts(self):
-        self.signal_hosts(signal.SIGSTOP)
+        hosts = self.hosts()
+        send_to_all(hosts, signal.SIGSTOP)
+        time.sleep(self.random.choice(HOST_OUTAGES))
+        send_to_all(hosts, signal.SIGCONT)
 
     def add_worker(self):
         self.workers.append(self.new_worker())
