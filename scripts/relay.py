@@ -65,12 +65,14 @@ class Relay:
             if self._refusing:
                 raise ConnectionRefusedError
             far = socket.create_connection(("127.0.0.1", self._target_port))
+            # Before any thread starts, since that may close both at once.
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError:
             self._end(near)
             return
         self._sockets |= {near, far}
         for direction, (source, sink) in enumerate([(near, far), (far, near)]):
-            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             packets: queue.SimpleQueue[Packet] = queue.SimpleQueue()
             for work, arguments in (
                 (self._read, (source, direction, packets)),
