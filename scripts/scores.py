@@ -51,10 +51,12 @@ def curve_in(folder: Path) -> list[tuple[int, float]]:
     return points[:: -math.ceil(len(points) / CURVE_POINTS)][::-1]
 
 
-def run_of(options: argparse.Namespace, task: str, seed: int) -> Run:
+def run_of(options: argparse.Namespace, task: str, seed: int) -> Run | None:
     folder = options.out / f"{options.job.stem}-{task}-{seed}"
     summary = folder / "score.json"
     if not summary.exists():
+        if options.finished:
+            return None
         # An interrupted run starts again, so that its time is that of a whole one.
         shutil.rmtree(folder, ignore_errors=True)
         command = [options.bin / "rollq", "train", options.job, "--local", "--out", folder]
@@ -84,7 +86,7 @@ def text(x: float, y: float, words: str, anchor: str = "start") -> str:
 def panel(task: str, runs: list[Run]) -> list[str]:
     published = PUBLISHED.get(task, {})
     values = [0, *published.values(), *(value for run in runs for _, value in run.curve)]
-    unit = 10 ** math.floor(math.log10(max(map(abs, values)) or 1))
+    unit = 10.0 ** math.floor(math.log10(max(map(abs, values)) or 1))
     low, high = math.floor(min(values)), (math.floor(max(values) / unit) + 1) * unit
     steps = max(run.curve[-1][0] for run in runs)
 
@@ -127,11 +129,15 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=list(PUBLISHED), help="Gymnasium ids")
     parser.add_argument("--seeds", nargs="+", type=int, default=[201, 202, 203])
     parser.add_argument("--svg", type=Path, help="the file for the curves")
+    parser.add_argument(
+        "--finished", action="store_true", help="show the runs that have ended, and make none"
+    )
     options = parser.parse_args()
-    runs: dict[str, list[Run]] = {task: [] for task in options.tasks}
+    runs: dict[str, list[Run]] = {}
     for seed in options.seeds:
-        for task, seeds in runs.items():
-            seeds.append(run_of(options, task, seed))
+        for task in options.tasks:
+            if run := run_of(options, task, seed):
+                runs.setdefault(task, []).append(run)
     print(table(runs))
     if options.svg:
         options.svg.write_text(figure(runs))
