@@ -135,7 +135,9 @@ EnvSpec EnvFactory::describe_for_job(const wire::EnvironmentT& env, std::uint64_
   renew(*group, strict);
   freeze_normalizers(*group);
   try {
-    spec.irreproducible = find_unrepeatable_episode(*group, seed, *trial);
+    HostedGroup other(pool_->take(env, {seed, 0, 1}, strict), nullptr);
+    freeze_normalizers(other);
+    spec.irreproducible = find_unrepeatable_episode(*group, other, seed, *trial);
   } catch (const UnavailableError&) {
     throw;
   } catch (const Error& error) {

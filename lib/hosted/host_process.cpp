@@ -81,7 +81,8 @@ Bytes read_to_end(int descriptor) {
 }  // namespace
 
 HostProcess::HostProcess(const HostPlan& plan, const Pulse& pulse)
-    : advice_if_not_run_(plan.is_python()
+    : parent_(plan.forks_from ? plan.forks_from->await(plan, pulse) : nullptr),
+      advice_if_not_run_(plan.is_python()
                              ? "name an interpreter by env.python, or the worker's --python"
                              : "check env.command, and that the file is executable") {
   HostLaunch launch = prepare_launch(plan, folder_.path());
@@ -95,14 +96,24 @@ HostProcess::HostProcess(const HostPlan& plan, const Pulse& pulse)
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(socket_.get(), SOL_SOCKET, option, &kPulsePeriod, sizeof kPulsePeriod);
   }
-  if (plan.forks_from) {
-    parent_ = plan.forks_from->fork(plan, {guard_command("forked"), {}, launch.start},
-                                    hosts_end.get(), guards_end.get(), pulse);
-    if (parent_) return;
+  if (parent_) {
+    plan.forks_from->fork(parent_, plan, {guard_command("forked"), {}, launch.start},
+                          {hosts_end.get(), guards_end.get()}, pulse);
+    return;
   }
   const auto guard = guard_command(foreground ? "foreground" : "background");
   launch.command.insert(launch.command.begin(), guard.begin(), guard.end());
   guard_ = spawn_guard(std::move(launch), foreground, hosts_end.get(), guards_end.get());
+}
+
+std::unique_ptr<HostProcess> HostProcess::start(HostPlan plan, const Pulse& pulse) {
+  try {
+    return std::make_unique<HostProcess>(plan, pulse);
+  } catch (const HostLost&) {
+    // Its template has gone, and the next host gets a new one.
+    plan.forks_from = nullptr;
+    return std::make_unique<HostProcess>(plan, pulse);
+  }
 }
 
 HostProcess::~HostProcess() {

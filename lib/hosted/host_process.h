@@ -38,7 +38,8 @@ struct HostLimit {
 
 class HostProcess {
  public:
-  /// It may wait for the plan's template, and throws as that does.
+  /// Both may wait for the plan's template. The constructor also throws HostLost if that has gone.
+  static std::unique_ptr<HostProcess> start(HostPlan plan, const Pulse& pulse);
   HostProcess(const HostPlan& plan, const Pulse& pulse);
   HostProcess(const HostProcess&) = delete;
   HostProcess& operator=(const HostProcess&) = delete;
@@ -77,7 +78,8 @@ class HostProcess {
   /// Throws HostLost.
   [[noreturn]] void lose(wire::HostCall call, const HostLimit* passed);
 
-  /// The template that it was forked from, or null.
+  /// The template that it was forked from, or null. It is awaited before the folder is made, which
+  /// no guard would remove if this process died meanwhile.
   std::shared_ptr<HostProcess> parent_;
   TemporaryFolder folder_;
   std::string start_;

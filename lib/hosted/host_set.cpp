@@ -107,7 +107,7 @@ void HostSet::each(const std::function<void(Shard&)>& work,
 }
 
 void HostSet::open(Shard& shard) {
-  if (!shard.host) shard.host = std::make_unique<HostProcess>(plan_, context_.pulse);
+  if (!shard.host) shard.host = HostProcess::start(plan_, context_.pulse);
   wire::HostRequestT request;
   request.call = wire::HostCall::open;
   request.env = boxed(plan_.env);

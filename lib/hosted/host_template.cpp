@@ -12,25 +12,32 @@ constexpr auto kTemplatePulsePeriod = std::chrono::milliseconds(50);
 
 }  // namespace
 
-std::shared_ptr<HostProcess> HostTemplate::fork(const HostPlan& plan, const HostLaunch& launch,
-                                                int socket, int lifeline, const Pulse& pulse) {
-  std::unique_lock lock(mutex_, std::defer_lock);
+std::unique_lock<std::timed_mutex> HostTemplate::lock(const Pulse& pulse) {
+  std::unique_lock held(mutex_, std::defer_lock);
   // ThreadSanitizer does not know of waits on the steady clock.
-  while (!lock.try_lock_until(std::chrono::system_clock::now() + kTemplatePulsePeriod)) {
+  while (!held.try_lock_until(std::chrono::system_clock::now() + kTemplatePulsePeriod)) {
     if (pulse) pulse(/*is_long=*/true);
   }
+  return held;
+}
+
+std::shared_ptr<HostProcess> HostTemplate::await(const HostPlan& plan, const Pulse& pulse) {
+  const auto held = lock(pulse);
   if (!process_ && can_fork_) start(plan, pulse);
-  // Whatever is thrown from here on leaves it in no known state.
-  std::shared_ptr<HostProcess> process = std::exchange(process_, nullptr);
-  if (!process) return nullptr;
+  return process_;
+}
+
+void HostTemplate::fork(const std::shared_ptr<HostProcess>& process, const HostPlan& plan,
+                        const HostLaunch& launch, std::array<int, 2> descriptors,
+                        const Pulse& pulse) {
+  const auto held = lock(pulse);
+  if (process_ != process) throw HostLost("its template has gone", /*hung=*/false);
   std::string order = launch.start;
   for (const std::string& word : launch.command) order += '\0' + word;
-  try {
-    process->pass(order, {socket, lifeline}, {plan.env.timeout_seconds, "env.timeout"}, pulse);
-  } catch (const HostLost&) {
-    return nullptr;
-  }
-  return process_ = process;
+  // Whatever is thrown leaves it in no known state.
+  process_ = nullptr;
+  process->pass(order, descriptors, {plan.env.timeout_seconds, "env.timeout"}, pulse);
+  process_ = process;
 }
 
 void HostTemplate::start(const HostPlan& plan, const Pulse& pulse) {

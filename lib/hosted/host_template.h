@@ -1,6 +1,7 @@
 // A Python process that has imported an environment's packages, and is forked for each new host.
 #pragma once
 
+#include <array>
 #include <mutex>
 
 #include "lib/hosted/host_launch.h"
@@ -12,13 +13,17 @@ class HostProcess;
 /// Any thread may call.
 class HostTemplate {
  public:
-  /// Has a host started on those descriptors, under the guard that `launch` names. Returns the
-  /// process that it descends from, which must outlive it, or null if the host has to be started
-  /// afresh. Throws Error if the interpreter cannot be run, or hangs.
-  std::shared_ptr<HostProcess> fork(const HostPlan& plan, const HostLaunch& launch, int socket,
-                                    int lifeline, const Pulse& pulse);
+  /// Returns its process once that has imported the packages, or null if hosts have to be started
+  /// afresh. The process must outlive its hosts. Throws Error if it cannot be run, or hangs.
+  std::shared_ptr<HostProcess> await(const HostPlan& plan, const Pulse& pulse);
+
+  /// Has that process start a host on those descriptors, under the guard that `launch` names.
+  /// Throws HostLost if it has gone.
+  void fork(const std::shared_ptr<HostProcess>& process, const HostPlan& plan,
+            const HostLaunch& launch, std::array<int, 2> descriptors, const Pulse& pulse);
 
  private:
+  std::unique_lock<std::timed_mutex> lock(const Pulse& pulse);
   void start(const HostPlan& plan, const Pulse& pulse);
 
   std::timed_mutex mutex_;

@@ -1,5 +1,6 @@
 #include "lib/hosted/plugin_instance.h"
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "lib/core/columns.h"
@@ -12,6 +13,13 @@ namespace {
 
 void require_success(const char* problem) {
   if (problem != nullptr) throw Error(problem);
+}
+
+/// The C library writes to the state that it leaves, so that must not be of an instance that has
+/// gone.
+void leave_rand_state() {
+  alignas(std::int32_t) static std::array<char, 128> spare;
+  initstate(1, spare.data(), spare.size());
 }
 
 double plugin_param(const RollqInstance* self, const char* name, double fallback) {
@@ -35,14 +43,24 @@ PluginInstance::PluginInstance(const RollqEnv& library, Identity identity, std::
   instance_ = {identity_.number, identity_.seed, identity_.folder.c_str(),
                params_.c_str(),  plugin_param,   plugin_metric,
                &metrics_};
-  require_success(library_.create(&instance_, &env_));
+  seed_rand(identity_.seed);
+  const char* const problem = library_.create(&instance_, &env_);
+  leave_rand_state();
+  require_success(problem);
   const RollqSeat* seats = nullptr;
   const std::int32_t count = library_.seats(env_, &seats);
   for (std::int32_t seat = 0; seat < count; ++seat) add_seat(seats[seat]);
   turns_.resize(views_.size());
 }
 
-PluginInstance::~PluginInstance() { library_.destroy(env_); }
+PluginInstance::~PluginInstance() {
+  library_.destroy(env_);
+  leave_rand_state();
+}
+
+void PluginInstance::seed_rand(std::uint64_t seed) {
+  initstate(static_cast<unsigned>(seed), rand_state_.data(), rand_state_.size());
+}
 
 void PluginInstance::add_seat(const RollqSeat& seat) {
   wire::SeatT& sent = seats_.emplace_back();
@@ -72,12 +90,14 @@ void PluginInstance::reset(std::uint64_t seed) {
   metrics_.clear();
   steps_ = 0;
   clear_turns();
+  seed_rand(seed);
   require_success(library_.reset(env_, seed, turns_.data()));
 }
 
 bool PluginInstance::step(const std::vector<const float*>& actions) {
   clear_turns();
   for (std::size_t seat = 0; seat < turns_.size(); ++seat) turns_[seat].action = actions[seat];
+  setstate(rand_state_.data());
   require_success(library_.step(env_, turns_.data()));
   const bool is_late = ++steps_ >= time_limit_ && time_limit_ > 0;
   for (RollqTurn& turn : turns_) {

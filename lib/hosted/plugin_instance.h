@@ -1,6 +1,7 @@
 // One environment of a library that is built on include/rollq_env.h.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -56,6 +57,8 @@ class PluginInstance {
  private:
   void add_seat(const RollqSeat& seat);
   void clear_turns();
+  /// Makes rand() and random() draw from its own state, which starts from `seed`.
+  void seed_rand(std::uint64_t seed);
 
   const RollqEnv& library_;
   Identity identity_;
@@ -69,6 +72,7 @@ class PluginInstance {
   std::vector<View> views_;
   std::vector<RollqTurn> turns_;
   Metrics metrics_;
+  alignas(std::int32_t) std::array<char, 128> rand_state_{};
 };
 
 }  // namespace rollq

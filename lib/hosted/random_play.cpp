@@ -76,9 +76,18 @@ std::vector<std::uint64_t> hashes_of_episode(EnvGroup& group, std::uint64_t seed
   return hashes;
 }
 
+/// Shows a curriculum that counts episodes.
+void age(EnvGroup& group, const RepeatTrial& trial) {
+  EnvOutput out(group.spec(), 1);
+  const Time end = Clock::now() + from_seconds(trial.seconds);
+  for (std::uint64_t seed = 0; seed < trial.resets && Clock::now() < end; ++seed) {
+    group.reset({&seed, 1}, out);
+  }
+}
+
 }  // namespace
 
-std::string find_unrepeatable_episode(EnvGroup& group, std::uint64_t seed,
+std::string find_unrepeatable_episode(EnvGroup& group, EnvGroup& other, std::uint64_t seed,
                                       const RepeatTrial& trial) {
   const auto seed_of = [&](int episode) { return derive_key(seed, Purpose::episode, 0, episode); };
   std::vector<std::vector<std::uint64_t>> played;
@@ -89,14 +98,15 @@ std::string find_unrepeatable_episode(EnvGroup& group, std::uint64_t seed,
     }));
   }
   for (int episode = trial.episodes - 1; episode >= 0; --episode) {
+    if (episode == 0) age(other, trial);
     const std::vector<std::uint64_t>& first = played[episode];
-    const auto again = hashes_of_episode(group, seed_of(episode),
+    const auto again = hashes_of_episode(other, seed_of(episode),
                                          [&](std::size_t step) { return step < first.size(); });
     if (again == first) continue;
     const auto step = std::ranges::mismatch(first, again).in1 - first.begin();
     return fmt::format(
-        "the same seed and actions gave another episode, {}, so it depends on earlier episodes, or "
-        "on chance that the seed of reset does not decide",
+        "the same seed and actions gave another episode, {}, so it depends on earlier episodes, on "
+        "its process, or on chance that no seed decides",
         step == 0 ? "from its start" : fmt::format("from step {} on", step));
   }
   return "";

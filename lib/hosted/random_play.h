@@ -14,17 +14,19 @@ void draw_actions(const EnvSpec& spec, const EnvOutput& shown, RandomStream& ran
 /// goes on as that does.
 void check_saved_state(EnvGroup& original, EnvGroup& copy, std::uint64_t seed);
 
-/// How much is played to see whether episodes repeat. Playing them again takes as long once more.
+/// How much is played to see whether episodes repeat.
 struct RepeatTrial {
   int episodes = 0;
   /// For each episode.
   std::size_t steps = 0;
+  std::uint64_t resets = 0;
+  /// For each episode, and for the resets together.
   double seconds = 0;
 };
 
-/// For a group of one environment. Plays episodes, and then plays them again in another order.
-/// Returns how one of them differed, or nothing.
-std::string find_unrepeatable_episode(EnvGroup& group, std::uint64_t seed,
+/// For two groups of the same one environment. Plays episodes in the first, and then in `other` in
+/// another order, before and after many resets. Returns how one of them differed, or nothing.
+std::string find_unrepeatable_episode(EnvGroup& group, EnvGroup& other, std::uint64_t seed,
                                       const RepeatTrial& trial);
 
 }  // namespace rollq

@@ -21,7 +21,7 @@ namespace rollq {
 namespace {
 
 constexpr int kLongestCheckedEpisode = 10'000;
-constexpr RepeatTrial kCheckTrial{.episodes = 6, .steps = 500, .seconds = 0.5};
+constexpr RepeatTrial kCheckTrial{.episodes = 6, .steps = 500, .resets = 100'000, .seconds = 0.5};
 
 struct RandomEpisodes {
   /// For each seat, the sum over the episodes.
@@ -103,7 +103,7 @@ void check_mapping(const JobSettings& settings, const EnvSpec& spec) {
 
 std::string why_episodes_differ(const JobSettings& settings, const wire::EnvironmentT& env,
                                 const EnvSpec& spec, const EnvContext& context) {
-  // A new instance is needed, to compare with a used one.
+  // Its episodes have been shown once already, so these hosts are in the background.
   const std::string found =
       EnvFactory()
           .describe_for_job(env, static_cast<std::uint64_t>(settings.seed), context, kCheckTrial)

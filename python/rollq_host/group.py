@@ -56,11 +56,6 @@ class Slot:
         """A stored state may lack the newer members."""
         vars(self).update(vars(Slot()), **state)
 
-    def seed(self, seed: int) -> None:
-        """Call it before the environment is made or reset with that seed."""
-        self.generators.seed(seed)
-        generators.current = self.generators
-
 
 class Group(ABC):
     """`go_on` tells the worker, after a fault, that the host is still at work."""
@@ -73,7 +68,10 @@ class Group(ABC):
 
     def __init__(self, request: Message, go_on: Callable[[], None]) -> None:
         env = request["env"]
+        # What the user's files draw as they are imported must be the same in every host.
+        generators.start_anew(0)
         self.maker = Maker(env)
+        generators.redirect_spaces()
         self.params = read_params(env.get("params", ""))
         self.channels = ("auto", "first", "last")[env.get("channels", 0)]
         self.callbacks = Callbacks(env["callbacks"]) if env.get("callbacks") else None
@@ -240,7 +238,7 @@ class Group(ABC):
             attempt += 1
         raise FatalError(f"{attempt} times in a row, {self._fault}")
 
-    def ready(self, env: int, make: Callable[[], Any]) -> Any:
+    def ready(self, env: int, make: Callable[[], Any], seed: int | None = None) -> Any:
         """The slot's environment, for an episode that takes the newest parameters."""
         slot = self.slots[env]
         generators.current = slot.generators
@@ -252,7 +250,7 @@ class Group(ABC):
             else:
                 self.discard(env)
         if slot.env is None:
-            slot.seed(self.instances[env].seed)
+            slot.generators.start(self.instances[env].seed if seed is None else small_seed(seed, 1))
             slot.env = make()
         slot.params = self.params
         return slot.env

@@ -57,7 +57,7 @@ class MultiGroup(Group):
 
     def _reset(self, env: int, seed: int, attempt: int) -> Turn:
         game, seed = self._ready(env), small_seed(seed, attempt)
-        self.slots[env].seed(seed)
+        self.slots[env].generators.start(seed)
         return game.reset(seed)
 
     def find_seats(self, seed: int) -> list[Seat]:

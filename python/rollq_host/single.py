@@ -52,7 +52,7 @@ class SingleGroup(Group):
 
     def _remake(self, env: int, seed: int) -> None:
         self.discard(env)
-        self.ready(env, partial(self._make, env, seed if self.is_seeded_when_made else None))
+        self.ready(env, partial(self._make, env, seed if self.is_seeded_when_made else None), seed)
 
     def _make(self, env: int, seed: int | None = None) -> Any:
         made = self.maker.make(self.params, self.instances[env], seed)
@@ -71,7 +71,7 @@ class SingleGroup(Group):
         ):
             self._remake(env, seed)
         made = self._ready(env)
-        slot.seed(seed)
+        slot.generators.start(seed)
         return reset_result(seeded_reset(made, seed), made.observation_space)
 
     def find_seats(self, seed: int) -> list[Seat]:

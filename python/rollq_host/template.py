@@ -6,7 +6,6 @@ import os
 import select
 import signal
 import socket
-import sys
 from collections.abc import Iterator
 
 from .faults import WorkerGone
@@ -91,6 +90,3 @@ def _fork_host(start: str, program: str, guard: list[str], descriptors: list[int
     os.environ["ROLLQ_HOST_INDEX"] = os.read(told, 16).decode()
     os.close(told)
     os.chdir(start)
-    # All copies would else draw the same numbers from PyTorch's generator.
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.seed()

@@ -77,7 +77,7 @@ class VectorGroup(SingleGroup):
             )
 
     def _first_observations(self, seed: int) -> bytes:
-        self.slots[0].seed(seed)
+        self.slots[0].generators.start(seed)
         vector: Vector = self.slots[0].env
         return vector.first_observations(seed)
 
@@ -92,7 +92,7 @@ class VectorGroup(SingleGroup):
     def _reset_all(self, seeds: Sequence[int], attempt: int) -> tuple[list[Any], Any]:
         self._overdue.clear()
         vector: Vector = self._ready(0)
-        self.slots[0].seed(small_seed(seeds[0], attempt))
+        self.slots[0].generators.start(small_seed(seeds[0], attempt))
         return vector.reset([small_seed(seed, attempt) for seed in seeds])
 
     def seeds_itself(self) -> bool:

@@ -38,8 +38,8 @@ env = { gymnasium = "mine.py:Env" }
 rollout = { envs = 3, lanes = 3, steps = 2, lag = 0 }
 stop = { updates = 2 }
 """
-# One describes the environment, and each lane has one.
-HOSTS = 4
+# Two describe the environment, and each lane has one.
+HOSTS = 5
 
 
 @pytest.mark.parametrize(
@@ -69,5 +69,5 @@ def test_a_package_is_imported_once_where_that_is_safe(cluster, first_lines, of_
     hosts = {tuple(line.split()) for line in (folder / "hosts").read_text().splitlines()}
     processes, indices, folders = map(set, zip(*hosts, strict=True))
     assert len(processes) == len(folders) == HOSTS
-    # The one that described it has ended, and its index is free again.
-    assert len(indices) >= HOSTS - 1
+    # Those that described it have ended, and their indices are free again.
+    assert len(indices) >= HOSTS - 2

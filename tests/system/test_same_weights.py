@@ -69,8 +69,13 @@ def test_a_game_that_ends_an_episode_with_each_life_is_rebuilt_from_its_first(cl
     assert_same(cluster, whole, resumed)
 
 
-def test_a_plugin_is_rebuilt(cluster):
-    source = ROOT / "examples/c-plugin/corridor.c"
+def test_a_plugin_that_draws_from_rand_is_rebuilt(cluster):
+    source = cluster.folder / "windy.c"
+    corridor = (ROOT / "examples/c-plugin/corridor.c").read_text()
+    source.write_text(
+        corridor.replace("state->place += ", "state->place += rand() % 3 == 0 ? 0 : ")
+    )
+    assert source.read_text() != corridor
     compiler = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", source, "-o", "libcorridor.so"]
     subprocess.run(compiler, cwd=cluster.folder, check=True)
     length = "{ start = 3, end = 10, steps = 250, whole = true }"
@@ -124,12 +129,12 @@ def test_check_passes_an_environment_that_repeats_and_finds_bipedal_walker(clust
 
 @pytest.mark.parametrize("flags", [[], COMPLETE])
 def test_a_rebuilt_episode_that_differs_is_reported_for_good(cluster, flags):
-    job = job_of(cluster, 'gymnasium = "drifters.py:Ageing", params = { after = 14, shortest = 2 }')
+    job = job_of(cluster, 'gymnasium = "drifters.py:Tiring", params = { shortest = 2 }')
     whole, resumed = whole_and_resumed(cluster, job, *flags, at=8, updates=10)
     assert whole["reproducible"]
     assert whole["weights_hash"] != resumed["weights_hash"]
     reason = resumed["not_reproducible_because"]
-    assert reason.startswith("at update 9, drifters.py:Ageing on worker ")
+    assert reason.startswith("at update 9, drifters.py:Tiring on worker ")
     assert "a rebuilt episode of instance 0 differed" in reason
     later = cluster.ask("train", "parts", "--resume", "--workers", 1, *sets(stop__updates=11))
     assert later["not_reproducible_because"] == reason

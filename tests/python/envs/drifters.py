@@ -39,9 +39,18 @@ class Drift(gym.Env):
         return self.show(), -abs(self.place), False, self.left == 0, {}
 
 
+TILT = np.random.uniform() + np.random.default_rng().uniform()
+
+
 class GlobalDrift(Drift):
+    """It draws from every generator that it has not seeded."""
+
+    def __init__(self):
+        super().__init__()
+        self.bias = TILT + self.np_random.uniform()
+
     def noise(self):
-        return np.random.randn() + random.random()
+        return np.random.randn() + random.random() + self.action_space.sample() + self.bias
 
 
 class MaskedDrift(Drift):
@@ -61,7 +70,7 @@ class MaskedDrift(Drift):
 class Ageing(Drift):
     """It changes once its instance has begun so many episodes."""
 
-    def __init__(self, after=1, **keys):
+    def __init__(self, after=8, **keys):
         super().__init__(**keys)
         self.after, self.episodes = after, 0
 
@@ -73,9 +82,20 @@ class Ageing(Drift):
         return super().noise() + max(self.episodes - self.after, 0)
 
 
-class Unseeded(Drift):
+class Tiring(Drift):
+    """It changes once its instance has taken more steps than a trial before training does."""
+
+    steps = 0
+
     def noise(self):
-        return np.random.default_rng().normal()
+        self.steps += 1
+        return super().noise() + max(self.steps - 50, 0)
+
+
+class Unseeded(Drift):
+    def __init__(self):
+        super().__init__()
+        self.wind = random.SystemRandom().random()
 
 
 class Mishap(Drift):
