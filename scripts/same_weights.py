@@ -57,7 +57,7 @@ class Fleet:
 
     def ask(self, *arguments: str) -> Any:
         command = [
-            self._programs / "rollq",
+            str(self._programs / "rollq"),
             *arguments,
             "--json",
             "--profile",

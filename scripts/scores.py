@@ -91,7 +91,7 @@ def panel(task: str, runs: list[Run]) -> list[str]:
     steps = max(run.curve[-1][0] for run in runs)
 
     def height_of(value: float) -> float:
-        return TOP + HEIGHT * (high - value) / (high - low)
+        return float(TOP + HEIGHT * (high - value) / (high - low))
 
     parts = [
         text(LEFT + WIDTH / 2, TOP - 8, task, "middle"),

@@ -52,7 +52,7 @@ class Seat:
     def show_all(self, batch: Any, infos: Any) -> bool:
         """Takes a vector's observations at once. Returns False if each must be shown by itself."""
         holder = batch if self.observation.holds_mask else infos
-        masks = holder.get(MASK) if isinstance(holder, Mapping) else None
+        masks: Any = holder.get(MASK) if isinstance(holder, Mapping) else None
         if self.masked:
             is_whole = isinstance(masks, np.ndarray) and np.all(holder.get(f"_{MASK}", True))
             if not is_whole or masks.shape != self.masks.shape or masks.dtype.kind not in "biu":

@@ -122,7 +122,8 @@ def test_a_jobs_simulators_end_with_it_on_a_worker_that_goes_on_with_another(clu
     other.says(r"update \d+")
     cluster.ask("train", job, *sets(stop__updates=2))
     notes = list((cluster.folder / "notes").iterdir())
-    assert len(notes) == 5
+    # Four train, and two try whether its episodes repeat.
+    assert len(notes) == 6
     eventually(lambda: not any(psutil.pid_exists(int(note.name)) for note in notes), "their end")
     assert {note.read_text() for note in notes} == {"closed"}
 
@@ -134,7 +135,7 @@ def test_a_local_run_returns_once_its_environments_have_closed(cluster):
     shutil.copy(TOYS.with_name("habits.py"), cluster.folder / "mine")
     cluster.ask("train", job, "--workers", 1, *sets(stop__updates=1))
     notes = list((cluster.folder / "notes").iterdir())
-    assert [note.read_text() for note in notes] == ["closed"] * 5
+    assert [note.read_text() for note in notes] == ["closed"] * 6
     assert not any(psutil.pid_exists(int(note.name)) for note in notes)
 
 

@@ -87,9 +87,10 @@ class Tiring(Drift):
 
     steps = 0
 
-    def noise(self):
+    def step(self, action):
         self.steps += 1
-        return super().noise() + max(self.steps - 50, 0)
+        self.wind = max(self.steps - 50, 0)
+        return super().step(action)
 
 
 class Unseeded(Drift):
