@@ -286,7 +286,7 @@ std::string PinnedBoard::stand_in_for(const Task& task) {
   const std::int64_t turn = shares_.turn_of(task.order->id);
   const std::string& owner = shares_.owner(lane);
   const std::int64_t behind = progress_.turns_behind(lane, owner, turn, task.order->history.size());
-  const std::string holder = behind > 1 && task.attempts == 0 ? progress_.holder(lane, turn) : "";
+  std::string holder = behind > 1 && task.attempts == 0 ? progress_.holder(lane, turn) : "";
   const WorkerStats::Member* member = worker_stats_.find(holder);
   if (member != nullptr && member->is_trusted()) {
     if (is_playing(owner, lane)) return holder;

@@ -75,7 +75,7 @@ void load_histories(const Columns& columns, std::int64_t order, std::vector<Lane
     }
     const auto own = sizes.first(static_cast<std::size_t>(counts[lane]));
     lanes[lane].history = LaneHistory(parts, own);
-    parts = parts.subspan(std::accumulate(own.begin(), own.end(), std::size_t{0}));
+    parts = parts.subspan(std::accumulate(own.begin(), own.end(), std::int64_t{0}));
     sizes = sizes.subspan(own.size());
   }
 }
