@@ -46,7 +46,7 @@ def test_a_traceback_is_printed_as_lines_that_cannot_pass_for_messages(cluster):
 def test_a_key_is_offered_only_if_it_is_near(cluster, key, offer):
     error = cluster.ask("check", cluster.job(), "--set", f"train.{key}=1", status=2)["error"]
     assert re.findall(r"did you mean '(\w+)'", error) == ([offer] if offer else [])
-    assert "choices are: lr, gamma" in error
+    assert "choices are: lr, critic_lr" in error
 
 
 def test_a_healthy_run_with_long_tasks_says_what_it_works_on_and_never_waits(cluster):

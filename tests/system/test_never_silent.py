@@ -146,7 +146,7 @@ def test_a_local_run_ends_although_it_inherited_a_child(cluster):
 
 @pytest.mark.parametrize(
     ("fields", "words"),
-    [({"protocol": 3}, "rollq 9.9"), ({"format_version": 2}, "format version 2")],
+    [({"protocol": 999}, "rollq 9.9"), ({"format_version": 2}, "format version 2")],
 )
 def test_an_incompatible_worker(cluster, fields, words):
     cluster.services(workers=0)
