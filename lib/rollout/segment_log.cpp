@@ -8,9 +8,12 @@ namespace {
 
 /// Larger observations are images or one-hot codes as a rule, and shrink a great deal.
 constexpr std::size_t kSmallestPackedFrame = 256;
+/// It spares a column of small rows its first few moves.
+constexpr std::size_t kFirstLogBytes = 128;
 
 template <class T>
 void extend(Bytes& log, std::span<const T> items) {
+  if (log.empty() && !items.empty()) log.reserve(kFirstLogBytes);
   const auto* first = reinterpret_cast<const std::uint8_t*>(items.data());
   log.insert(log.end(), first, first + items.size_bytes());
 }
@@ -29,8 +32,16 @@ SegmentLog::SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy,
       has_final_masks_(has_final_masks),
       frame_bytes_(seat_.observation.size() * size_of(seat_.observation.dtype)) {}
 
+SegmentLog::ColumnParts& SegmentLog::strand_at(const SeatPlace& place) {
+  if (place.seat >= found_.size()) found_.resize(place.seat + 1);
+  std::vector<ColumnParts*>& of_seat = found_[place.seat];
+  if (place.env >= of_seat.size()) of_seat.resize(place.env + 1);
+  if (of_seat[place.env] == nullptr) of_seat[place.env] = &strands_[place];
+  return *of_seat[place.env];
+}
+
 void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
-  ColumnParts& strand = strands_[place];
+  ColumnParts& strand = strand_at(place);
   const ByteView earlier = decision.frames.first(decision.frames.size() - frame_bytes_);
   if (strand.open_rows == 0) extend(strand.earlier_frames, earlier);
   if (memory_.size > 0 && strand.open_rows % memory_.sequence == 0) {
@@ -50,7 +61,7 @@ void SegmentLog::add(const SeatPlace& place, const ClosedDecision& decision) {
 
 void SegmentLog::end_segment(const SeatPlace& place, std::int64_t episode, SegmentEnd ending,
                              ByteView next_frame, ByteView next_mask) {
-  ColumnParts& strand = strands_[place];
+  ColumnParts& strand = strand_at(place);
   if (strand.open_rows == 0) return;
   strand.segments.push_back({std::exchange(strand.open_rows, 0), episode, ending});
   if (ending == SegmentEnd::terminated) return;

@@ -35,6 +35,8 @@ class SegmentLog {
  public:
   /// `policy` is what goes into row::kPolicy.
   SegmentLog(Seat seat, const MemoryForm& memory, std::int32_t policy, bool has_final_masks);
+  SegmentLog(const SegmentLog&) = delete;
+  SegmentLog& operator=(const SegmentLog&) = delete;
 
   void add(const SeatPlace& place, const ClosedDecision& decision);
 
@@ -62,6 +64,7 @@ class SegmentLog {
     std::size_t open_rows = 0;
   };
 
+  ColumnParts& strand_at(const SeatPlace& place);
   Column joined(Bytes ColumnParts::* part, const FlatSpace& space, Codec codec = Codec::raw) const;
   void add_segment_columns(Columns& columns) const;
 
@@ -71,6 +74,8 @@ class SegmentLog {
   bool has_final_masks_;
   std::size_t frame_bytes_;
   std::map<SeatPlace, ColumnParts> strands_;
+  /// By seat and environment, since a search of a large map takes longer than a row.
+  std::vector<std::vector<ColumnParts*>> found_;
   std::size_t bytes_ = 0;
 };
 

@@ -52,7 +52,7 @@ _FIELDS = {
     for table, fields in TABLES.items()
 }
 _STEP_ROWS = ("flags", "rewards", "unscaled_rewards", "observations", "masks")
-_STEP_FIELDS = frozenset((*_STEP_ROWS, "endings", "final_observations", "final_masks"))
+_STEP_FIELDS = frozenset((*_STEP_ROWS, "endings"))
 _U32 = struct.Struct("<I")
 _LENGTH = struct.Struct("<Q")
 _ZEROS = bytes(8)
@@ -156,7 +156,7 @@ def _blank_reply(names: tuple[str, ...], sizes: tuple[int, ...]) -> tuple[bytear
 
 
 def encode_reply(reply: Message) -> bytearray:
-    """Most steps' replies hold only bytes, and are copied into one that was laid out before."""
+    """Most steps' replies have the same sizes, and are copied into one that was laid out before."""
     if not _STEP_FIELDS.issuperset(reply):
         return encode(reply, "HostReply", b"RQHA")
     encoded, views = _blank_reply(tuple(reply), tuple(map(len, reply.values())))
