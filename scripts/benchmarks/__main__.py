@@ -34,11 +34,10 @@ from .thin_links import measure_thin_links
 from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
-WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "w5", "dqn", "search")
+WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "w5", "w6", "dqn", "search")
 PARTS = (
     "kernels",
     *WITH_PEERS,
-    "w6",
     "w8",
     "wide",
     "trials",

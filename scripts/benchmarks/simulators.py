@@ -57,6 +57,8 @@ def measure_w6(speed: Speed) -> None:
             for seed in range(speed.runs)
         ]
         judge_share(speed, "the environment alone, on all cores", pairs, OF_THE_SIMULATOR)
+        for peer in speed.peers:
+            speed.compare_with(peer, "w6", RATE, median(ours for ours, _ in pairs))
 
 
 def measure_w8(speed: Speed) -> None:
