@@ -35,6 +35,7 @@ def test_a_worker_with_a_full_disk_fails_no_trial(cluster):
     # Until the other has had its try.
     sound.send(signal.SIGSTOP)
     tune = cluster.start_rollq("tune", study(cluster), "--json")
+    tune.says("worker full is set aside")
     sound.send(signal.SIGCONT)
     result = tune.finish().json
     assert (result["counts"]["done"], ran(cluster)) == (6, list(range(6)))

@@ -86,18 +86,13 @@ def test_a_plugin_that_draws_from_rand_is_rebuilt(cluster):
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGSTOP", "raise"])
 def test_a_passing_fault_of_an_environment_changes_nothing(cluster, how):
     trap = cluster.folder / "trap"
-    params = f'params = {{ trap = "{trap}", how = "{how}", step_ms = 1 }}, timeout = "1s"'
-    job = job_of(cluster, f'gymnasium = "drifters.py:Mishap", {params}', updates=40)
+    params = f'params = {{ trap = "{trap}", how = "{how}" }}, timeout = "1s"'
+    job = job_of(cluster, f'gymnasium = "drifters.py:Mishap", {params}', updates=25)
     cluster.services(workers=0)
     worker = cluster.worker("--exec", "always")
     calm = cluster.ask("train", job, "--out", "calm")
-    name = cluster.ask("train", job, "--detach")["job"]
-    cluster.status_when(name, lambda status: status["updates"] > 0, "an update")
-    # The worker waits, so that the job cannot end before the fault is set.
-    worker.send(signal.SIGSTOP)
     trap.touch()
-    worker.send(signal.SIGCONT)
-    rough = cluster.ask("wait", name)
+    rough = cluster.ask("train", job, "--out", "rough")
     worker.says("repeating a task")
     assert (rough["weights_hash"], rough["reproducible"]) == (calm["weights_hash"], True)
 

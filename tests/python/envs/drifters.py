@@ -100,17 +100,19 @@ class Unseeded(Drift):
 
 
 class Mishap(Drift):
-    """The first instance to take a step after the file `trap` has appeared goes wrong."""
+    """The first instance to take its 200th step while the file `trap` is there goes wrong."""
+
+    steps = 0
 
     def __init__(self, trap, how, **keys):
         super().__init__(**keys)
         self.trap, self.how = Path(trap), how
 
     def step(self, action):
-        try:
-            self.trap.unlink()
-        except FileNotFoundError:
+        self.steps += 1
+        if self.steps != 200 or not self.trap.exists():
             return super().step(action)
+        self.trap.unlink()
         if self.how != "raise":
             os.kill(os.getpid(), getattr(signal, self.how))
         raise ConnectionError("the simulator has gone")
