@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <functional>
 
 #include "lib/core/clock.h"
 #include "lib/core/error.h"
