@@ -16,11 +16,13 @@
 
 /* "RQML" */
 #define MLP_MAGIC 0x4c4d5152u
-#define MLP_VERSION 1u
+#define MLP_VERSION 2u
 
 #define MLP_TANH 0
 #define MLP_RELU 1
 #define MLP_ELU 2
+/* From version 2 on, this bit of `activation` says that each hidden layer is first normalised. */
+#define MLP_LAYER_NORM 16
 
 struct MlpHeader {
   uint32_t magic;

@@ -46,7 +46,7 @@ static const char* check_file(const uint8_t* bytes, size_t size, struct MlpHeade
 static int find_parts(RollqPolicy* policy, uint64_t words) {
   const struct MlpHeader* header = &policy->header;
   if (header->layers < 1 || header->parts < 0 || header->bounds < 0) return 0;
-  if (header->activation < MLP_TANH || header->activation > MLP_ELU) return 0;
+  if (header->activation < 0 || (header->activation & ~MLP_LAYER_NORM) > MLP_ELU) return 0;
   const uint64_t counts = (uint64_t)header->layers + 1 + (uint64_t)header->parts;
   if (counts > words) return 0;
   const int32_t* widths = policy->widths = (const int32_t*)policy->body;
@@ -152,6 +152,19 @@ static float activate(int32_t activation, float x) {
   return activation == MLP_RELU ? 0 : expm1f(x);
 }
 
+static void normalize(float* sums, size_t size) {
+  float total = 0;
+  for (size_t i = 0; i < size; ++i) total += sums[i];
+  for (size_t i = 0; i < size; ++i) sums[i] -= total / (float)size;
+  const float scale = 1 / sqrtf(dot(sums, sums, size) / (float)size + 1e-5f);
+  for (size_t i = 0; i < size; ++i) sums[i] *= scale;
+}
+
+static void finish_hidden(int32_t activation, float* sums, size_t size) {
+  if (activation & MLP_LAYER_NORM) normalize(sums, size);
+  for (size_t i = 0; i < size; ++i) sums[i] = activate(activation & ~MLP_LAYER_NORM, sums[i]);
+}
+
 /* Returns the last layer's numbers, which are in the scratch. */
 static const float* forward(RollqPolicy* policy, const float* observation) {
   const struct MlpHeader* header = &policy->header;
@@ -168,9 +181,9 @@ static const float* forward(RollqPolicy* policy, const float* observation) {
     const size_t outputs = (size_t)policy->widths[layer + 1];
     const float* bias = weight + inputs * outputs;
     for (size_t unit = 0; unit < outputs; ++unit) {
-      const float sum = dot(weight + unit * inputs, in, inputs) + bias[unit];
-      out[unit] = layer + 1 < header->layers ? activate(header->activation, sum) : sum;
+      out[unit] = dot(weight + unit * inputs, in, inputs) + bias[unit];
     }
+    if (layer + 1 < header->layers) finish_hidden(header->activation, out, outputs);
     weight = bias + outputs;
     float* const spare = in;
     in = out;

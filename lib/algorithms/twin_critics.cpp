@@ -11,7 +11,8 @@ ModelSpec critic_model(const ModelSpec& actor) {
   return {.inputs = {{.size = actor.input().size + actor.outputs()}},
           .hidden = actor.hidden_of("critic"),
           .heads = {{Head::action_values, 1}},
-          .activation = actor.activation};
+          .activation = actor.activation,
+          .layer_norm = actor.has_layer_norm("critic") ? LayerNorm::all : LayerNorm::none};
 }
 
 TwinCritics::TwinCritics(const ModelSpec& actor, std::size_t count, const BackendChoice& backend)

@@ -54,9 +54,11 @@ Bytes mlp_file(const SeatedPolicy& seated) {
   widths.push_back(model.outputs());
   const std::vector<int> choices = model.choice_counts();
   const ObservationFilter filter = whole_filter(policy);
+  const int layer_norm = model.has_layer_norm("actor") ? MLP_LAYER_NORM : 0;
+  // A file names the oldest version that can read it.
   const MlpHeader header{.magic = MLP_MAGIC,
-                         .version = MLP_VERSION,
-                         .activation = static_cast<int>(model.activation),
+                         .version = layer_norm == 0 ? 1 : MLP_VERSION,
+                         .activation = static_cast<int>(model.activation) | layer_norm,
                          .layers = static_cast<int>(widths.size() - 1),
                          .parts = static_cast<int>(choices.size()),
                          .bounds = model.gaussians(),

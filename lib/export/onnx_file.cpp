@@ -24,7 +24,8 @@ class PolicyGraph {
     x = filtered(graph_.node("Flatten", {model_.input().bytes ? graph_.to_floats(x) : x}));
     x = model_.input().convolutions.empty() ? in_units(x) : convolved(x);
     for (std::size_t i = 0; i < model_.hidden.size(); ++i) {
-      x = activated(linear(std::to_string(i), x));
+      x = linear(std::to_string(i), x);
+      x = activated(model_.has_layer_norm("actor") ? normalized(x, model_.hidden[i]) : x);
     }
     if (model_.memory != Memory::none) x = remembered(x);
     x = linear(std::to_string(model_.hidden.size()), x);
@@ -60,6 +61,11 @@ class PolicyGraph {
   Value linear(const std::string& layer, const Value& x) {
     return graph_.node("Gemm", {x, weight(layer + ".weight"), weight(layer + ".bias")},
                        {{"transB", 1}});
+  }
+
+  /// The operator's default epsilon is kLayerNormEpsilon.
+  Value normalized(const Value& x, int width) {
+    return graph_.node("LayerNormalization", {x, floats(std::vector<float>(width, 1), "")});
   }
 
   Value activated(const Value& x) {

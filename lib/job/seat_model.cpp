@@ -41,6 +41,7 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   }
   spec.hidden = model.hidden;
   spec.critic_hidden = model.critic_hidden;
+  spec.layer_norm = model.layer_norm;
   spec.activation = model.activation;
   spec.critic = critic;
   spec.shared_critic = critic && model.shared_critic;

@@ -53,6 +53,23 @@ Field convolutions_field(std::vector<Convolution>& target) {
           }};
 }
 
+Field layer_norm_field(LayerNorm& target) {
+  const std::string takes = R"(true, false or "critic")";
+  return {takes,
+          [&target, takes](const SettingValue& value, const std::string& key) {
+            if (value.kind == SettingValue::Kind::boolean) {
+              target = value.boolean ? LayerNorm::all : LayerNorm::none;
+              return;
+            }
+            if (text_in(value) != "critic") refuse_value(value, key, takes);
+            target = LayerNorm::critic;
+          },
+          [&target] {
+            if (target == LayerNorm::critic) return R"("critic")";
+            return target == LayerNorm::all ? "true" : "false";
+          }};
+}
+
 }  // namespace
 
 void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesystem::path& folder) {
@@ -76,6 +93,9 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
   add("activation", enum_field(model.activation, {"tanh", "relu", "elu"}),
       "Follows each convolution and hidden layer.")
       .default_note = R"({}; `"relu"` with convolutions)";
+  add("layer_norm", layer_norm_field(model.layer_norm),
+      "Brings each hidden layer to mean 0 and variance 1 before its activation: in every network, "
+      "or only in critics that are networks of their own.");
   add("initialization",
       enum_field(model.initialization, {"auto", "gaussian", "orthogonal", "uniform"}),
       "How [the first weights](algorithms.md#first-weights) are drawn.");

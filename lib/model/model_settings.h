@@ -30,6 +30,7 @@ struct ModelSettings {
   /// Unless it is set, a critic of its own has the layers of `hidden`.
   std::optional<std::vector<int>> critic_hidden;
   Initialization initialization = Initialization::automatic;
+  LayerNorm layer_norm = LayerNorm::none;
 };
 
 /// Whether LibTorch is needed to act with such a model, and to train it, whatever its spaces.

@@ -24,6 +24,7 @@ std::string describe_layers(const ModelSpec& spec) {
     text += fmt::format("convolution [{}, {}, {}], ", filters, size, stride);
   }
   text += fmt::format("{} layers [{}]", name_of(spec.activation), fmt::join(spec.hidden, ", "));
+  if (spec.has_layer_norm("actor")) text += " with layer normalisation";
   if (spec.memory == Memory::none) return text;
   return fmt::format("{}, {} of {}", text, spec.memory == Memory::lstm ? "an LSTM" : "a GRU",
                      spec.memory_width);
@@ -107,6 +108,7 @@ bool same_ends(const ModelSpec& one, const ModelSpec& other) {
 bool same_actor(const ModelSpec& one, const ModelSpec& other) {
   if (!same_ends(one, other) || stated_head(one) != stated_head(other)) return false;
   if (one.script.name.empty() != other.script.name.empty()) return false;
+  if (one.has_layer_norm("actor") != other.has_layer_norm("actor")) return false;
   const auto layers = [](const ModelSpec& spec) {
     return std::tie(spec.input().standardize_frames, spec.input().convolutions, spec.activation,
                     spec.hidden, spec.memory, spec.memory_width);

@@ -27,6 +27,13 @@ enum class Activation : std::uint8_t { tanh, relu, elu };
 
 enum class Memory : std::uint8_t { none, lstm, gru };
 
+/// The networks whose hidden layers' sums get mean 0 and variance 1 in each row, before the
+/// activation (Ba et al. 2016). It has no gains or offsets, and so no weights.
+enum class LayerNorm : std::uint8_t { none, critic, all };
+
+/// It is added to the variance, as in torch.nn.LayerNorm.
+constexpr float kLayerNormEpsilon = 1e-5F;
+
 /// How weights are drawn. `automatic` is `gaussian` for a stochastic policy, and else `uniform`.
 enum class Initialization : std::uint8_t { automatic, gaussian, orthogonal, uniform };
 
@@ -119,8 +126,12 @@ struct ModelSpec {
 
   /// The hidden layers of a critic of its own, unless they are those of the actor.
   std::optional<std::vector<int>> critic_hidden;
+  LayerNorm layer_norm = LayerNorm::none;
 
-  /// `network` is "actor" or "critic".
+  /// For these two, `network` is "actor" or "critic".
+  bool has_layer_norm(std::string_view network) const {
+    return layer_norm == LayerNorm::all || (layer_norm == LayerNorm::critic && network == "critic");
+  }
   const std::vector<int>& hidden_of(std::string_view network) const {
     return network == "critic" && critic_hidden ? *critic_hidden : hidden;
   }

@@ -87,6 +87,7 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
   if (message.activation > wire::Activation::MAX) refuse_policy("its activation is unknown");
   if (message.head > wire::Head::MAX) refuse_policy("its head is unknown");
   if (message.memory > wire::Memory::MAX) refuse_policy("its memory is unknown");
+  if (message.layer_norm > wire::LayerNorm::MAX) refuse_policy("its layer norm is unknown");
   check_sizes(message);
   ModelSpec model{.inputs = {{.size = message.inputs,
                               .frames = message.frames,
@@ -102,6 +103,7 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
                   .memory_width = message.memory_width,
                   .sequence = message.sequence};
   if (message.has_critic_hidden) model.critic_hidden = message.critic_hidden;
+  model.layer_norm = static_cast<LayerNorm>(message.layer_norm);
   const std::vector<int>& numbers = message.convolutions;
   for (std::size_t i = 0; i < numbers.size(); i += 3) {
     model.input().convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
@@ -139,6 +141,7 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.shared_critic = model.shared_critic;
   message.has_critic_hidden = model.critic_hidden.has_value();
   message.critic_hidden = model.critic_hidden.value_or(std::vector<int>());
+  message.layer_norm = static_cast<wire::LayerNorm>(model.layer_norm);
   message.script_name = model.script.name;
   const ByteView script = model.script.content.bytes();
   message.script.assign(script.begin(), script.end());

@@ -64,7 +64,7 @@ std::vector<JobSettings> short_jobs() {
           short_job("impala", "Acrobot-v1", "model.activation=relu rollout.half_precision=true"),
           short_job("a3c", "CartPole-v1", filtered),
           short_job("dqn", "MountainCar-v0", replayed + "train.dueling=true train.target_every=5"),
-          short_job("sac", "Pendulum-v1", replayed),
+          short_job("sac", "Pendulum-v1", replayed + "model.layer_norm=true"),
           short_job("td3", "Pendulum-v1", replayed),
           short_job("bc", "Pendulum-v1", filtered),
           short_job("cql", "Acrobot-v1", "train.minibatch=45")};

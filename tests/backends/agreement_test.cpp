@@ -133,6 +133,20 @@ TEST_CASE("both back ends give the same losses and gradients") {
   });
 }
 
+TEST_CASE("both back ends agree on layer normalisation") {
+  std::vector<ModelSpec> models;
+  for (const std::size_t index : {1, 8, 11}) {
+    for (const LayerNorm networks : {LayerNorm::critic, LayerNorm::all}) {
+      models.push_back(all_models()[index]);
+      models.back().layer_norm = networks;
+    }
+  }
+  for_each_pairing(models, kRows, [](const Pairing& pairing) {
+    check_same_predictions(pairing);
+    check_same_gradient(pairing, {}, random_rows(kRows, kRows, 2));
+  });
+}
+
 TEST_CASE("both back ends agree on a critic with layers of its own") {
   std::vector<ModelSpec> models;
   for (const std::vector<int>& layers : {std::vector<int>{}, {130}, {9, 70, 3, 21}, {128, 192}}) {

@@ -37,6 +37,7 @@ ZOOS = {
             "chooser-elu": FILTERED | {"activation": "elu"},
             "chooser-lstm": FILTERED | {"memory": "lstm", "memory_width": 6},
             "driver-relu": FILTERED | {"activation": "relu"},
+            "driver-normalized": FILTERED | {"layer_norm": True},
             "driver-gru": FILTERED | {"memory": "gru", "memory_width": 5, "critic": "shared"},
             "mixer": FILTERED,
             "viewer-linear": {"hidden": []},

@@ -35,9 +35,10 @@ class SacOnTrainers final : public ActorCriticUpdate {
 
   void step(const GradientStep& step) override {
     actor_->stage(step.drawn.staged);
-    draw_actions(step.random);
+    const bool with_actor = (step.number + 1) % policy_delay_ == 0;
+    draw_actions(step.random, with_actor ? 0 : count_);
     train_critics(step);
-    if ((step.number + 1) % policy_delay_ == 0) {
+    if (with_actor) {
       policy_loss_ += train_actor(step);
       const double entropy =
           -std::accumulate(log_probs_.begin(), log_probs_.begin() + count_, 0.0) / count_;
@@ -63,10 +64,13 @@ class SacOnTrainers final : public ActorCriticUpdate {
     return {scores_[2 * row * size_ + element], scores_[(2 * row + 1) * size_ + element]};
   }
 
-  /// The actor draws anew for each observation, and then for each later one.
-  void draw_actions(RandomStream random) {
-    actor_->forward({.scores = scores_});
-    for (std::size_t row = 0; row < 2 * count_; ++row) {
+  /// The actor draws anew for each staged row from `first` on. The later observations come second.
+  void draw_actions(RandomStream random, std::size_t first) {
+    actor_->forward(
+        {.scores = std::span(scores_).subspan(first * 2 * size_), .first_scored = first});
+    // The rows before them have their noise in any case.
+    for (std::size_t skipped = 0; skipped < first * size_; ++skipped) random.normal();
+    for (std::size_t row = first; row < 2 * count_; ++row) {
       log_probs_[row] = 0;
       for (std::size_t i = 0, at = row * size_; i < size_; ++i, ++at) {
         draws_[at] = gaussian(row, i).draw(random.normal());

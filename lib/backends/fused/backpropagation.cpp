@@ -46,6 +46,11 @@ Backpropagation::Backpropagation(const Layout& layout, Team& team)
 }
 
 std::size_t Backpropagation::shard_rows(std::size_t rows) const {
+  // A lone large network would otherwise be one task, and leave every other core idle.
+  if (layout_.networks().size() == 1 && layout_.size() > 2 * kParameterBlock &&
+      rows <= kShardRows) {
+    return std::max(whole_lines(divide_up(rows, 2)), kPanel);
+  }
   const std::size_t fitting = kMaxPartsBytes / (layout_.size() * sizeof(float));
   const std::size_t most = std::clamp<std::size_t>(fitting, 1, kMaxShards);
   return divide_up(divide_up(rows, kShardRows), most) * kShardRows;
@@ -62,7 +67,7 @@ void Backpropagation::compute(const Loss& loss, const float* weights, const floa
   const Mirrors mirrors{mirrors_.data(), layout_.pays_to_split(rows.size())};
   if (!is_whole) fill(mirrors, weights);
 
-  team_.pool.run(task_sums_.size(), [&](std::size_t task, std::size_t thread) {
+  team_.pool().run(task_sums_.size(), [&](std::size_t task, std::size_t thread) {
     const std::size_t index = task / shards;
     const std::size_t shard = task % shards;
     const Network& network = layout_.networks()[index];

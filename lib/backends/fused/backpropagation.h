@@ -11,9 +11,10 @@ namespace rollq::fused {
 
 /// The threads of one trainer, each with its working memory.
 struct Team {
-  Team(const Layout& layout, std::size_t threads) : pool(threads), passes(threads, Pass(layout)) {}
+  Team(const Layout& layout, std::size_t threads) : passes(threads, Pass(layout)) {}
 
-  ThreadPool pool;
+  ThreadPool& pool() const { return ThreadPool::of_caller(passes.size()); }
+
   std::vector<Pass> passes;
 };
 
@@ -51,7 +52,7 @@ class Backpropagation final : public Gradient {
     if (task_sums_.size() <= 1 && layout_.size() <= kCachedParameters) {
       for (std::size_t index = 0; index < count; ++index) task(index);
     } else {
-      team_.pool.run(count, [&](std::size_t index, std::size_t) { task(index); });
+      team_.pool().run(count, [&](std::size_t index, std::size_t) { task(index); });
     }
   }
 

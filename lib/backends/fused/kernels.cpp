@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <utility>
@@ -32,12 +33,18 @@ namespace rollq::fused::HWY_NAMESPACE {
 
 #include "lib/backends/fused/activation-inl.h"
 #include "lib/backends/fused/head-inl.h"
+#include "lib/backends/fused/layer_norm-inl.h"
 #include "lib/backends/fused/loss-inl.h"
 #include "lib/backends/fused/matrix-inl.h"
 #include "lib/backends/fused/optimizer-inl.h"
+#include "lib/backends/fused/sparse-inl.h"
 
 constexpr Kernels kKernels{.has_fma = HWY_NATIVE_FMA != 0,
+                           .sparse_below = kSparseBelow,
                            .multiply = multiply,
+                           .find_nonzeros = find_nonzeros,
+                           .normalize = normalize,
+                           .normalize_backward = normalize_backward,
                            .activate = activate_panel,
                            .backward = backward_panel,
                            .project = project,

@@ -48,6 +48,17 @@ struct Product {
   float* unit_sums = nullptr;
   /// What the next product would wait for. It is fetched into the second cache meanwhile.
   std::span<const float> ahead;
+  /// Unless it is null, left(r, k) is zero where bit k of nonzeros[r] is not set, and may be
+  /// skipped. Only for ReLU, and a left_depth_step of 1 or kPanel.
+  const std::uint64_t* nonzeros = nullptr;
+};
+
+/// What layer normalisation leaves for its backward pass.
+struct NormalizedTile {
+  Panels normalized;
+  /// For each row, one over the standard deviation of its sums.
+  float* scales;
+  std::size_t rows;
 };
 
 /// A network's outputs for some samples, one sample to a column so that losses fill their vectors.
@@ -98,8 +109,19 @@ struct Kernels {
   bool has_amx = false;
   /// Whether a multiply-add is rounded once. All tables that agree in this give the same bits.
   bool has_fma = false;
+  /// Skipping zeros pays while less than this share of a left factor is not zero.
+  float sparse_below = 0;
 
   void (*multiply)(const Product& product);
+  /// Sets a bit for each number of a panel that is not zero, a word for each row, and counts them.
+  std::size_t (*find_nonzeros)(ConstMatrix panel, std::size_t rows, std::size_t columns,
+                               std::uint64_t* nonzeros);
+  /// Normalises the tile's sums in place, and writes their activations to `units`. That and `grads`
+  /// are laid out as the tile is.
+  void (*normalize)(Activation activation, const NormalizedTile& tile, float* units);
+  /// Replaces derivatives by the normalised sums by those by the sums, and adds the sum of each
+  /// column of that to `unit_sums`.
+  void (*normalize_backward)(const NormalizedTile& tile, float* grads, float* unit_sums);
   /// These two finish a whole panel of sums that were worked out elsewhere, as Finish describes.
   void (*activate)(Activation activation, Matrix sums, std::size_t rows);
   void (*backward)(Activation activation, ConstMatrix sums, std::size_t rows, Matrix units,

@@ -31,12 +31,13 @@ bool Layout::pays_to_split(std::size_t rows) const {
 }
 
 void Layout::add_network(std::size_t outputs, Role role) {
-  Network network;
+  const char* name = networks_.empty() ? "actor" : "critic";
+  Network network{.has_layer_norm = spec_.has_layer_norm(name)};
   std::size_t inputs = spec_.input().size;
-  for (const std::size_t width : spec_.hidden_of(networks_.empty() ? "actor" : "critic")) {
+  for (const std::size_t width : spec_.hidden_of(name)) {
     Layer layer = add_layer(inputs, width, /*is_head=*/false);
-    layer.is_wide = role == Role::trainer && kernels_.has_amx && suits_tile_units(inputs) &&
-                    suits_tile_units(width) && amx::start();
+    layer.is_wide = role == Role::trainer && kernels_.has_amx && !network.has_layer_norm &&
+                    suits_tile_units(inputs) && suits_tile_units(width) && amx::start();
     // Only derivatives by the inputs go back through the first layer.
     layer.has_mirror = !network.hidden.empty() || has_input_gradient(spec_);
     layer.mirror_offset = mirrors_size_;

@@ -58,6 +58,7 @@ struct Mirrors {
 struct Network {
   std::vector<Layer> hidden;
   Layer head;
+  bool has_layer_norm = false;
 
   /// Where its weights start.
   std::size_t offset() const { return (hidden.empty() ? head : hidden.front()).matrix_offset; }

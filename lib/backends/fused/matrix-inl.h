@@ -41,17 +41,22 @@ HWY_INLINE void finish_block(const Product& p, Vector (&sums)[Rows][Vectors], st
   }
 }
 
-/// As a call of its own, each block has all the general registers for its rows' addresses.
 template <std::size_t Rows, std::size_t Vectors>
-HWY_NOINLINE void multiply_block(const Product& p, std::size_t row, std::size_t column) {
-  Vector sums[Rows][Vectors];
+HWY_INLINE void start_block(const Product& p, Vector (&sums)[Rows][Vectors], std::size_t row,
+                            std::size_t column) {
   if (p.start.data == nullptr) {
     ROLLQ_FOR_BLOCK sums[r][v] = zeros();
   } else {
     const ConstMatrix start = p.start.from(row, column);
     ROLLQ_FOR_BLOCK sums[r][v] = load(start.row(r) + v * kLanes);
   }
+}
 
+/// As a call of its own, each block has all the general registers for its rows' addresses.
+template <std::size_t Rows, std::size_t Vectors>
+HWY_NOINLINE void multiply_block(const Product& p, std::size_t row, std::size_t column) {
+  Vector sums[Rows][Vectors];
+  start_block(p, sums, row, column);
   const float* left = p.left + row * p.left_row_step;
   const float* right = p.right.data + column;
   const float* const end = right + p.depth * p.right.stride;
@@ -92,7 +97,7 @@ HWY_INLINE void multiply_columns(const Product& p, std::size_t column,
   if (row < p.rows) multiply_block<1, Vectors>(p, row, column);
 }
 
-inline void multiply(const Product& p) {
+inline void multiply_dense(const Product& p) {
   const std::size_t vectors = divide_up(p.columns, kLanes);
   std::size_t v = 0;
   for (; v + kBlockVectors <= vectors; v += kBlockVectors) {

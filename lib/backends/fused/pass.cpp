@@ -61,6 +61,7 @@ Pass::Pass(const Layout& layout)
       activation_(layout.spec().activation),
       capacity_(tile_rows(layout.spec())),
       widths_{static_cast<std::size_t>(layout.spec().input().size)},
+      nonzeros_(kernels_, capacity_, widest_hidden(layout.spec())),
       outputs_(layout.spec().last_width() * (capacity_ + kLine)),
       scratch_(capacity_ * kPanel),
       unused_sums_(whole_lines(widest_hidden(layout.spec()))),
@@ -75,6 +76,9 @@ Pass::Pass(const Layout& layout)
   for (const std::size_t width : widths_) {
     levels_.emplace_back(Panels{nullptr, capacity_, width}.size());
   }
+  if (layout.spec().layer_norm == LayerNorm::none) return;
+  normalized_.assign(levels_.begin() + 1, levels_.end());
+  scales_.assign(normalized_.size(), Floats(capacity_));
 }
 
 void Pass::gather(const float* observations, std::span<const std::uint32_t> rows) {
@@ -92,6 +96,17 @@ HeadTile Pass::head(const Network& network) {
   return {{outputs_.data(), capacity_ + kLine}, network.head.outputs, samples_};
 }
 
+NormalizedTile Pass::normalized(std::size_t index) {
+  return {{normalized_[index - 1].data(), capacity_, widths_[index]},
+          scales_[index - 1].data(),
+          samples_};
+}
+
+void Pass::find_zeros(std::size_t index) {
+  index > 0 && activation_ == Activation::relu ? nonzeros_.find(level(index), samples_)
+                                               : nonzeros_.clear();
+}
+
 HeadTile Pass::forward(const Network& network, const float* weights, Mirrors mirrors) {
   for (std::size_t i = 0; i < network.hidden.size(); ++i) {
     const Layer& layer = network.hidden[i];
@@ -99,7 +114,7 @@ HeadTile Pass::forward(const Network& network, const float* weights, Mirrors mir
     if (mirrors.has_pieces(layer)) {
       wide_.activate(layer, weights, mirrors.data, level(i), samples_, level(i + 1));
     } else {
-      activate(layer, i, weights);
+      activate(network, i, weights);
     }
   }
   const HeadTile outputs = head(network);
@@ -108,10 +123,14 @@ HeadTile Pass::forward(const Network& network, const float* weights, Mirrors mir
   return outputs;
 }
 
-void Pass::activate(const Layer& layer, std::size_t index, const float* weights) {
+void Pass::activate(const Network& network, std::size_t index, const float* weights) {
+  const Layer& layer = network.hidden[index];
   const ConstPanels matrix = layer.matrix(weights);
+  const Panels out = network.has_layer_norm ? normalized(index + 1).normalized : level(index + 1);
+  const Finish finish = network.has_layer_norm ? Finish::store : Finish::activate;
+  find_zeros(index);
   for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
-    const Matrix units = level(index + 1).from(0, output);
+    const Matrix units = out.from(0, output);
     for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
       const Matrix below = level(index).from(0, input);
       const ConstMatrix square = matrix.from(input, output);
@@ -125,11 +144,14 @@ void Pass::activate(const Layer& layer, std::size_t index, const float* weights)
            .rows = samples_,
            .columns = outputs,
            .depth = inputs,
-           .finish = input + inputs == layer.inputs ? Finish::activate : Finish::store,
+           .finish = input + inputs == layer.inputs ? finish : Finish::store,
            .activation = activation_,
-           .ahead = after(square, inputs, matrix)});
+           .ahead = after(square, inputs, matrix),
+           .nonzeros = nonzeros_.of_rows(input)});
     });
   });
+  if (network.has_layer_norm)
+    kernels_.normalize(activation_, normalized(index + 1), level(index + 1).data);
 }
 
 void Pass::backward(const Network& network, const float* weights, Mirrors mirrors, float* gradient,
@@ -161,10 +183,21 @@ void Pass::input_grads(const Network& network, const float* weights, Mirrors mir
 
 void Pass::descend(const Network& network, std::size_t index, const float* weights, Mirrors mirrors,
                    float* bias_sums, Matrix grads) {
+  const bool is_normalized = network.has_layer_norm && index > 0;
+  descend_activation(network, index, weights, mirrors,
+                     is_normalized ? unused_sums_.data() : bias_sums, grads);
+  if (is_normalized) kernels_.normalize_backward(normalized(index), level(index).data, bias_sums);
+}
+
+void Pass::descend_activation(const Network& network, std::size_t index, const float* weights,
+                              Mirrors mirrors, float* bias_sums, Matrix grads) {
   const Layer& layer = index == network.hidden.size() ? network.head : network.hidden[index];
   if (mirrors.has_pieces(layer)) return descend_wide(layer, index, mirrors, bias_sums, grads);
   const ConstPanels matrix = layer.is_head ? layer.matrix(weights) : layer.mirror(mirrors.data);
   const Matrix sums{scratch_.data(), kPanel};
+  // Layer normalisation leaves no derivative zero.
+  const bool may_skip = !layer.is_head && !network.has_layer_norm && layer.inputs >= kPanel;
+  may_skip ? find_zeros(index + 1) : nonzeros_.clear();
   for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
     for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
       // A head's samples run along its rows, and a hidden layer's down its columns.
@@ -185,7 +218,8 @@ void Pass::descend(const Network& network, std::size_t index, const float* weigh
                          .activation = activation_,
                          .units = level(index).from(0, input),
                          .unit_sums = finishes ? bias_sums + input : nullptr,
-                         .ahead = after(square, outputs, matrix)});
+                         .ahead = after(square, outputs, matrix),
+                         .nonzeros = nonzeros_.of_rows(output)});
     });
     if (index == 0) copy_rows(sums, samples_, inputs, grads.from(0, input));
   });
@@ -219,6 +253,7 @@ void Pass::add_head_gradient(const Network& network, float* gradient, bool first
 
 void Pass::add_hidden_gradient(const Layer& layer, std::size_t index, float* gradient, bool first) {
   const Panels matrix = layer.matrix(gradient);
+  find_zeros(index);
   for_panels(layer.outputs, [&](std::size_t output, std::size_t outputs) {
     for_panels(layer.inputs, [&](std::size_t input, std::size_t inputs) {
       const Matrix sums = matrix.from(input, output);
@@ -234,7 +269,8 @@ void Pass::add_hidden_gradient(const Layer& layer, std::size_t index, float* gra
              .rows = inputs,
              .columns = outputs,
              .depth = samples,
-             .ahead = sample == 0 ? after(sums, inputs, matrix) : std::span<const float>()});
+             .ahead = sample == 0 ? after(sums, inputs, matrix) : std::span<const float>(),
+             .nonzeros = nonzeros_.of_columns(sample, input)});
       });
     });
   });

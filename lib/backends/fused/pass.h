@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/backends/fused/layout.h"
+#include "lib/backends/fused/nonzeros.h"
 #include "lib/backends/fused/wide_products.h"
 
 namespace rollq::fused {
@@ -41,11 +42,18 @@ class Pass {
   /// The observations at 0, and after them each hidden layer's units.
   Panels level(std::size_t index) { return {levels_[index].data(), capacity_, widths_[index]}; }
   HeadTile head(const Network& network);
-  void activate(const Layer& layer, std::size_t index, const float* weights);
+  /// The normalised sums of a hidden level.
+  NormalizedTile normalized(std::size_t index);
+  /// Finds the zeros of a level that the next products take as their left factor.
+  void find_zeros(std::size_t index);
+  void activate(const Network& network, std::size_t index, const float* weights);
   /// Carries the derivatives by the sums of the layer above a level down to those by its own sums,
   /// in place of its units. Those by level 0, the inputs, go to `grads`.
   void descend(const Network& network, std::size_t index, const float* weights, Mirrors mirrors,
                float* bias_sums, Matrix grads = {});
+  /// As descend, but stops at the derivatives by the activations' inputs.
+  void descend_activation(const Network& network, std::size_t index, const float* weights,
+                          Mirrors mirrors, float* bias_sums, Matrix grads);
   void descend_wide(const Layer& layer, std::size_t index, Mirrors mirrors, float* bias_sums,
                     Matrix grads);
   void add_head_gradient(const Network& network, float* gradient, bool first);
@@ -57,6 +65,9 @@ class Pass {
   std::size_t samples_ = 0;
   std::vector<Floats> levels_;
   std::vector<std::size_t> widths_;
+  /// For each hidden level, if any network has layer normalisation.
+  std::vector<Floats> normalized_, scales_;
+  Nonzeros nonzeros_;
   Floats outputs_;
   /// One panel, for sums that are not finished.
   Floats scratch_;

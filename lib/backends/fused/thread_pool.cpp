@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 namespace rollq::fused {
 namespace {
@@ -27,6 +28,11 @@ ThreadPool::ThreadPool(std::size_t threads) : affinities_(threads) {
 }
 
 ThreadPool::~ThreadPool() { stop(); }
+
+ThreadPool& ThreadPool::of_caller(std::size_t threads) {
+  thread_local std::map<std::size_t, ThreadPool> pools;
+  return pools.try_emplace(threads, threads).first->second;
+}
 
 void ThreadPool::stop() {
   stopping_ = true;

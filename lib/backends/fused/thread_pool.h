@@ -20,6 +20,10 @@ class ThreadPool {
   explicit ThreadPool(std::size_t threads);
   ~ThreadPool();
 
+  /// The calling thread's own pool of this size, which ends with it. The networks of an algorithm
+  /// take turns in it, so its threads are still awake when the next one starts.
+  static ThreadPool& of_caller(std::size_t threads);
+
   std::size_t size() const { return helpers_.size() + 1; }
 
   /// Calls task(index, thread) for each index below `count`, and returns when all have ended. It

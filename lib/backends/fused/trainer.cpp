@@ -197,8 +197,9 @@ class FusedTrainer final : public Trainer {
   template <class Use>
   void for_tiles(std::size_t first, std::size_t rows, const Use& use) {
     const auto* observations = batch_.get<float>(staged::kObservation, first + rows);
-    const std::size_t length = team_.passes.front().capacity();
-    team_.pool.run(divide_up(rows, length), [&](std::size_t tile, std::size_t thread) {
+    const std::size_t share = whole_lines(divide_up(rows, team_.passes.size()));
+    const std::size_t length = std::clamp(share, kPanel, team_.passes.front().capacity());
+    team_.pool().run(divide_up(rows, length), [&](std::size_t tile, std::size_t thread) {
       const std::size_t row = tile * length;
       Pass& pass = team_.passes[thread];
       pass.take(observations + (first + row) * layout_.spec().input().size,

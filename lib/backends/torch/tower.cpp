@@ -6,6 +6,7 @@
 #include <ATen/ops/elu.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/gru.h>
+#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/lstm.h>
 #include <c10/core/GradMode.h>
@@ -111,7 +112,7 @@ at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at
 
 Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::string& network,
              at::ScalarType type)
-    : spec_(&spec), type_(type) {
+    : spec_(&spec), type_(type), has_layer_norm_(spec.has_layer_norm(network)) {
   const auto layer = [&](const std::string& name) {
     const auto weight = weights.find(network + "." + name + ".weight");
     if (weight == weights.end()) return Layer();
@@ -136,8 +137,9 @@ at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& st
   }
   if (!convolutions_.empty()) x = x.permute({0, 2, 3, 1}).flatten(1);
   for (const Layer& layer : hidden_) {
-    x = activate(spec_->activation,
-                 at::linear(x.to(type_), layer.weight.to(type_), layer.bias.to(type_)));
+    x = at::linear(x.to(type_), layer.weight.to(type_), layer.bias.to(type_));
+    if (has_layer_norm_) x = at::layer_norm(x, {x.size(1)}, {}, {}, kLayerNormEpsilon);
+    x = activate(spec_->activation, x);
   }
   x = x.to(at::kFloat);
   return spec_->memory == Memory::none ? x : remember(x, steps, state);

@@ -39,6 +39,7 @@ class Tower {
 
   const ModelSpec* spec_ = nullptr;
   at::ScalarType type_ = at::kFloat;
+  bool has_layer_norm_ = false;
   std::vector<Layer> convolutions_;
   std::vector<Layer> hidden_;
   /// In the order that at::lstm and at::gru take them.

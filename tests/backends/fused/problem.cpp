@@ -19,6 +19,10 @@ void fill_normal(std::span<float> values, double scale, RandomStream& random) {
 std::vector<ModelSpec> varied_specs() {
   using enum Activation;
   using enum Head;
+  const auto normalized = [](ModelSpec spec, LayerNorm networks) {
+    spec.layer_norm = networks;
+    return spec;
+  };
   return {{{{4}}, {64, 64}, {{categorical, 2}}, tanh, true},
           {{{3}}, {64, 64}, {{gaussian, 1}}, relu, true},
           {{{1}}, {}, {{gaussian, 1}}, tanh, true},
@@ -27,7 +31,10 @@ std::vector<ModelSpec> varied_specs() {
           {{{5}}, {17, 33, 7}, {{gaussian, 6}}, elu, false},
           {{{16}}, {48, 95}, {{gaussian, 17}}, tanh, true},
           {{{131}}, {9, 128}, {{categorical, 5}}, relu, true},
-          {{{7}}, {277, 35}, {{categorical, 3}}, tanh, false}};
+          {{{7}}, {277, 35}, {{categorical, 3}}, tanh, false},
+          {{{6}}, {130, 139, 64}, {{gaussian, 2}}, relu, false},
+          normalized({{{5}}, {70, 131}, {{gaussian, 2}}, relu, true}, LayerNorm::critic),
+          normalized({{{3}}, {21, 9}, {{categorical, 4}}, tanh, true}, LayerNorm::all)};
 }
 
 std::string describe_spec(const ModelSpec& spec) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 namespace rollq::reference {
 namespace {
@@ -26,7 +27,31 @@ std::string weight_name(const std::string& network, std::size_t layer, const std
 struct Trace {
   std::vector<Values> inputs;
   std::vector<Values> sums;
+  /// For each layer that is normalised, the standard deviation that its sums were divided by.
+  Values deviations;
 };
+
+/// Returns the standard deviation.
+double normalize(Values& sums) {
+  const auto count = static_cast<double>(sums.size());
+  const double mean = std::accumulate(sums.begin(), sums.end(), 0.0) / count;
+  double variance = 0;
+  for (const double sum : sums) variance += (sum - mean) * (sum - mean) / count;
+  const double deviation = std::sqrt(variance + 1e-5);
+  for (double& sum : sums) sum = (sum - mean) / deviation;
+  return deviation;
+}
+
+/// Multiplies by the Jacobian of that, entry by entry. `x` is its result.
+Values before_normalizing(const Values& grads, const Values& x, double deviation) {
+  Values before(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    for (std::size_t j = 0; j < x.size(); ++j) {
+      before[j] += grads[i] * ((i == j ? 1 : 0) - (1 + x[i] * x[j]) / x.size()) / deviation;
+    }
+  }
+  return before;
+}
 
 Trace forward(const Model& model, const std::string& network, const Columns& batch,
               std::size_t row) {
@@ -41,6 +66,9 @@ Trace forward(const Model& model, const std::string& network, const Columns& bat
     for (double& sum : sums) {
       for (const double* input = x.data(); input != end; ++input) sum += *weight++ * *input;
     }
+    if (model.spec.has_layer_norm(network) && layer < model.spec.hidden.size()) {
+      trace.deviations.push_back(normalize(sums));
+    }
     trace.inputs.push_back(x);
     trace.sums.push_back(sums);
     x = sums;
@@ -52,6 +80,9 @@ Trace forward(const Model& model, const std::string& network, const Columns& bat
 void backward(const Model& model, const std::string& network, const Trace& trace, Values grads,
               Named& gradient) {
   for (std::size_t layer = trace.sums.size(); layer-- > 0;) {
+    if (layer < trace.deviations.size()) {
+      grads = before_normalizing(grads, trace.sums[layer], trace.deviations[layer]);
+    }
     const double* weight = model.weights.at(weight_name(network, layer, "weight")).data();
     double* by_weight = gradient.at(weight_name(network, layer, "weight")).data();
     double* by_bias = gradient.at(weight_name(network, layer, "bias")).data();

@@ -61,6 +61,16 @@ TEST_CASE("the number of threads changes no bit") {
   }
 }
 
+TEST_CASE("a lone large network shares a short minibatch among threads, with the same bits") {
+  const Problem problem({{{9}}, {256, 200}, {{Head::gaussian, 3}}, Activation::relu}, 250);
+  const auto gradient_on = [&](int threads) {
+    return problem.trainer("", threads)->gradient({}, problem.rows).read();
+  };
+  CHECK((gradient_on(2) == gradient_on(1)));
+  check_close(gradient_on(3),
+              differentiate(problem.exact(), {}, problem.batch, problem.rows).gradient, 1e-4);
+}
+
 TEST_CASE("weights come back as they were loaded") {
   for (const ModelSpec& spec : varied_specs()) {
     const Problem problem(spec, 1);
