@@ -144,7 +144,7 @@ class JobProcess {
   void close_keys(JobSettings& settings, Source& source, const Fit& fit) {
     const bool needed_torch = any_model(settings, acts_with_torch);
     fit();
-    if (any_model(settings, acts_with_torch) == needed_torch) return;
+    if (is_offline(settings) || any_model(settings, acts_with_torch) == needed_torch) return;
     source = {};
     source = open_rollouts(settings);
   }
@@ -169,6 +169,9 @@ class JobProcess {
     }
     const std::variant<EnvSpec, Ending> described = source.describe();
     if (const auto* ending = std::get_if<Ending>(&described)) return *ending;
+    if (const auto note = note_of_left_out(std::get<EnvSpec>(described)); !note.empty()) {
+      reporter_.log(note);
+    }
     close_keys(settings, source, [&] {
       const auto chosen =
           fit_to_spaces(settings, std::get<EnvSpec>(described), init ? &*init : nullptr);

@@ -130,6 +130,11 @@ std::vector<std::string> ActorCriticConfig::unused_keys() {
           "model.log_std"};
 }
 
+TaskDefaults ActorCriticConfig::image_defaults() {
+  // A million screens would not fit in memory.
+  return {TaskKind::images, {"train.replay_rows = 100_000"}};
+}
+
 void ActorCriticConfig::set_defaults(JobSettings& job) const {
   job.model.hidden = {256, 256};
   job.model.activation = Activation::relu;
@@ -153,14 +158,11 @@ NamedSchedules ActorCriticConfig::schedules() {
 
 void ActorCriticConfig::check(const JobSettings& job, const KeyChecker& check) const {
   check_replay(job, replay_, check);
-  const auto is_no_mlp = [](const ModelSettings& model) {
-    return !model.convolutions.empty() || !model.file.empty();
-  };
-  if (!any_model(job, is_no_mlp)) return;
-  check.refuse({"algorithm"},
-               capitalized_name(job) +
-                   "'s actor and critics are MLPs; remove model.convolutions and model.file, or "
-                   R"(use algorithm "ppo")");
+  const auto is_script = [](const ModelSettings& model) { return !model.file.empty(); };
+  if (!any_model(job, is_script)) return;
+  check.refuse({"algorithm"}, capitalized_name(job) +
+                                  " takes no TorchScript model; remove model.file, or "
+                                  R"(use algorithm "ppo")");
 }
 
 void ActorCriticConfig::check_seat(const JobSettings& job, const Seat& seat,
@@ -179,10 +181,6 @@ void ActorCriticConfig::check_seat(const JobSettings& job, const Seat& seat,
                  fmt::format("{} keeps actions between their bounds, and element {} goes from {} "
                              R"(to {}; give the environment finite bounds, or use "ppo")",
                              name, i, action.low[i], action.high[i]));
-  }
-  if (seat.observation.is_image()) {
-    check.refuse({"algorithm"},
-                 name + R"('s actor and critics are MLPs, not for images; use "ppo")");
   }
   check_replay_fits(replay_, seat, check);
 }

@@ -40,6 +40,7 @@ class ReplayActorCritic : public ModelAlgorithm {
 class ActorCriticConfig : public AlgorithmConfig {
  public:
   static std::vector<std::string> unused_keys();
+  static TaskDefaults image_defaults();
 
   void set_defaults(JobSettings& job) const override;
   void describe(SettingKeys& keys) override;

@@ -149,6 +149,7 @@ ObservationFilter ModelAlgorithm::filter() const {
     filter.mean.push_back(static_cast<float>(observations_.mean(i)));
     filter.scale.push_back(static_cast<float>(observations_.inverse_deviation(i)));
   }
+  filter.skip_pixels(model_.input());
   return filter;
 }
 

@@ -99,8 +99,8 @@ void QLearning::load(const Columns& state) {
 }
 
 std::vector<std::string> QLearningConfig::unused_keys() {
-  return {"train.entropy", "train.normalize_rewards", "train.loss",   "train.critic_lr",
-          "model.critic",  "model.critic_hidden",     "model.log_std"};
+  return {"train.entropy", "train.normalize_rewards", "train.loss",         "train.critic_lr",
+          "model.critic",  "model.critic_hidden",     "model.critic_input", "model.log_std"};
 }
 
 void QLearningConfig::set_defaults(JobSettings& job) const {
@@ -129,10 +129,8 @@ void QLearningConfig::check_seat(const JobSettings& job, const Seat& seat,
                                  const KeyChecker& check) const {
   if (seat.action.kind == FlatSpace::Kind::discrete) return;
   const auto is_bound = [](float limit) { return std::isfinite(limit); };
-  const bool suits_sac = !seat.observation.is_image() &&
-                         std::ranges::all_of(seat.action.low, is_bound) &&
-                         std::ranges::all_of(seat.action.high, is_bound) &&
-                         job.model.convolutions.empty() && job.model.file.empty();
+  const bool suits_sac = std::ranges::all_of(seat.action.low, is_bound) &&
+                         std::ranges::all_of(seat.action.high, is_bound) && job.model.file.empty();
   const char* online = suits_sac && seat.action.kind == FlatSpace::Kind::box ? "sac" : "ppo";
   check.refuse({"algorithm"},
                fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",

@@ -54,7 +54,8 @@ void check_replay(const JobSettings& job, const ReplaySettings& replay, const Ke
 void check_replay_fits(const ReplaySettings& replay, const Seat& seat, const KeyChecker& check) {
   // Its reward, links and priority.
   constexpr std::size_t kBookkeepingBytes = 53;
-  const std::size_t bytes = seat.observation.size() * size_of(seat.observation.dtype) +
+  const std::size_t bytes = seat.observation.size() * size_of(seat.observation.dtype) -
+                            seat.pixels_among_floats() * (sizeof(float) - 1) +
                             seat.action.size() * size_of(seat.action.dtype) +
                             (seat.masked ? seat.action.mask_size() : 0) + kBookkeepingBytes;
   const double megabytes_a_row = static_cast<double>(bytes) / 1e6;

@@ -4,11 +4,30 @@
 #include <numeric>
 
 #include "lib/backends/backend.h"
+#include "lib/job/encoders.h"
 
 namespace rollq {
+namespace {
+
+/// A row of floats: all of the observation, which has encoders like the actor's, and the action.
+InputSpec critic_input_of(const InputSpec& seen, int actions) {
+  std::vector<MemberSpec> members = seen.members;
+  for (MemberSpec& member : members) member.critic_only = false;
+  if (!seen.convolutions.empty()) {
+    members = {{.shape = seen.frame, .convolutions = seen.convolutions, .hidden = {kEncoderWidth}}};
+  }
+  if (std::ranges::all_of(members, &MemberSpec::is_plain)) return {.size = seen.size + actions};
+  return {.size = seen.size + actions,
+          .frames = seen.frames,
+          .standardize_frames = seen.standardize_frames,
+          .members = members,
+          .appended = actions};
+}
+
+}  // namespace
 
 ModelSpec critic_model(const ModelSpec& actor) {
-  return {.inputs = {{.size = actor.input().size + actor.outputs()}},
+  return {.inputs = {critic_input_of(actor.input(), actor.outputs())},
           .hidden = actor.hidden_of("critic"),
           .heads = {{Head::action_values, 1}},
           .activation = actor.activation,
@@ -37,11 +56,16 @@ TwinCritics::TwinCritics(const ModelSpec& actor, std::size_t count, const Backen
 
 void TwinCritics::stage(const Transitions& drawn, std::size_t first,
                         std::span<const float> actions) {
-  const auto observations = drawn.staged.get<float>(staged::kObservation).subspan(first * inputs_);
-  auto next = pairs_.begin();
+  const Column& observations = drawn.staged.at(staged::kObservation);
   for (const std::size_t row : rows_) {
-    next = std::ranges::copy(observations.subspan(row * inputs_, inputs_), next).out;
-    next = std::ranges::copy(actions.subspan(row * size_, size_), next).out;
+    float* const pair = &pairs_[row * (inputs_ + size_)];
+    const std::size_t start = (first + row) * inputs_;
+    if (observations.dtype() == DType::u8) {
+      scale_bytes(observations.bytes().subspan(start, inputs_), pair);
+    } else {
+      std::ranges::copy(observations.as<float>().subspan(start, inputs_), pair);
+    }
+    std::ranges::copy(actions.subspan(row * size_, size_), pair + inputs_);
   }
   for (Critic& critic : critics_) critic.trainer->stage(batch_);
 }

@@ -5,6 +5,7 @@
 #include "lib/batch/returns.h"
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
+#include "lib/core/narrow_rows.h"
 
 namespace rollq {
 namespace {
@@ -130,6 +131,12 @@ Columns BatchPacker::finish() const {
   join(row::kObservation, &Entry::frame,
        Column(seat_.observation.dtype, seat_.observation.column_shape(count),
               shrinks ? Codec::zstd : Codec::raw));
+  if (seat_.pixels_among_floats() > 0) {
+    const Column floats = batch.at(row::kObservation);
+    const std::vector<std::int32_t> layout = narrowest_layout(floats);
+    batch.set(row::kObservation, narrowed(floats, layout, floats.codec()));
+    batch.set(replay_batch::kLayout, Column::of(layout));
+  }
   join(row::kAction, &Entry::action, Column(seat_.action.dtype, seat_.action.column_shape(count)));
   if (seat_.masked) {
     Column masks(DType::u8, masks_shape(seat_, count), Codec::zstd);
@@ -144,6 +151,19 @@ Columns BatchPacker::finish() const {
   return batch;
 }
 
+void check_stored_frames(const Columns& batch, const FlatSpace& space, std::size_t count) {
+  if (batch.find(replay_batch::kLayout) == nullptr) {
+    batch.require(row::kObservation, space.dtype, space.column_shape(count));
+    return;
+  }
+  const RowLayout layout = batch.get<std::int32_t>(replay_batch::kLayout);
+  if (space.is_image() || !is_layout_of(layout, space.size())) {
+    throw FormatError("the layout of a batch of replay does not fit its observations");
+  }
+  batch.require(row::kObservation, DType::u8,
+                {static_cast<std::int64_t>(count), static_cast<std::int64_t>(narrow_size(layout))});
+}
+
 }  // namespace
 
 Columns replay_batch_of(const Columns& rows, const Seat& seat, const IsPaused& is_paused) {
@@ -155,7 +175,7 @@ Columns replay_batch_of(const Columns& rows, const Seat& seat, const IsPaused& i
 void check_replay_batch(const Columns& batch, const Seat& seat) {
   const auto roles = batch.get<std::uint8_t>(replay_batch::kRole);
   const std::size_t count = roles.size();
-  batch.require(row::kObservation, seat.observation.dtype, seat.observation.column_shape(count));
+  check_stored_frames(batch, seat.observation, count);
   batch.require(row::kAction, seat.action.dtype, seat.action.column_shape(count));
   batch.require(row::kReward, DType::f32, {std::ssize(roles)});
   if (seat.masked) batch.require(row::kMask, DType::u8, masks_shape(seat, count));

@@ -22,6 +22,8 @@ namespace replay_batch {
 constexpr std::string_view kRole = "role";
 /// i64[any, 2]: an AgentKey for each kResumes and each kPauses, in their order.
 constexpr std::string_view kKeys = "keys";
+/// i32[any], where images lie among floats: row::kObservation is then narrow rows of this layout.
+constexpr std::string_view kLayout = "layout";
 
 constexpr std::uint8_t kDecides = 1;
 /// No entry comes before it, so its frame stands in for earlier ones.

@@ -30,10 +30,12 @@ TransitionStore::SharedBatch TransitionStore::pack(const Columns& rows) const {
 std::vector<std::int64_t> TransitionStore::add(SharedBatch batch) {
   const Columns& columns = *batch;
   bytes_ += bytes_for(columns);
+  const Column* layout = columns.find(replay_batch::kLayout);
   const StoredBatch& held = *held_.emplace_back(std::make_unique<StoredBatch>(StoredBatch{
       std::move(batch), columns.at(row::kObservation).bytes(), columns.at(row::kAction).bytes(),
       seat_.masked ? columns.at(row::kMask).bytes() : ByteView(),
-      columns.at(replay_batch::kRole).bytes(), columns.get<float>(row::kReward)}));
+      columns.at(replay_batch::kRole).bytes(), columns.get<float>(row::kReward),
+      layout == nullptr ? RowLayout() : layout->as<std::int32_t>()}));
   auto keys = columns.get<std::int64_t>(replay_batch::kKeys);
   const auto next_key = [&] {
     const AgentKey key(keys[0], keys[1]);
@@ -140,7 +142,13 @@ void TransitionStore::shape(std::size_t count, Transitions& out) const {
 void TransitionStore::write_stack(std::int64_t number, std::span<std::uint8_t> stack) const {
   for (std::size_t end = stack.size(); end > 0; end -= frame_bytes_) {
     const Link& at = link(number);
-    std::ranges::copy(at.row_of(&StoredBatch::frames, frame_bytes_), &stack[end - frame_bytes_]);
+    std::uint8_t* const frame = &stack[end - frame_bytes_];
+    if (const RowLayout layout = at.held->layout; layout.empty()) {
+      std::ranges::copy(at.row_of(&StoredBatch::frames, frame_bytes_), frame);
+    } else {
+      widen(at.row_of(&StoredBatch::frames, narrow_size(layout)), layout,
+            {reinterpret_cast<float*>(frame), seat_.observation.size()});
+    }
     number -= at.back;
   }
 }

@@ -9,6 +9,7 @@
 
 #include "lib/batch/replay_batch.h"
 #include "lib/batch/transitions.h"
+#include "lib/core/narrow_rows.h"
 #include "lib/job/job_settings.h"
 #include "lib/model/policy.h"
 
@@ -60,6 +61,8 @@ class TransitionStore {
     SharedBatch batch;
     ByteView frames, actions, masks, roles;
     std::span<const float> rewards;
+    /// Empty unless its frames are narrow.
+    RowLayout layout;
   };
 
   struct Link {

@@ -17,7 +17,7 @@ namespace rollq {
 enum class DType : std::uint8_t { u8, i32, i64, f32, f64 };
 
 /// How a column is stored and sent. In memory it is always raw.
-enum class Codec : std::uint8_t { raw, runs, zstd };
+enum class Codec : std::uint8_t { raw, runs, zstd, narrow };
 
 using Shape = std::vector<std::int64_t>;
 

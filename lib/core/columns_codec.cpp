@@ -3,9 +3,12 @@
 #include <zstd.h>
 
 #include <cstring>
+#include <numeric>
+#include <optional>
 
 #include "lib/core/columns.h"
 #include "lib/core/error.h"
+#include "lib/core/narrow_rows.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "schema/columns_generated.h"
@@ -58,14 +61,50 @@ bool unpack_runs(ByteView packed, std::span<std::uint8_t> raw) {
   return packed.empty() && raw.empty();
 }
 
+Bytes zstd_frame(ByteView raw) {
+  Bytes packed(ZSTD_compressBound(raw.size()));
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), raw.data(), raw.size(), 1));
+  return packed;
+}
+
+Bytes pack_narrow(const Column& floats) {
+  std::vector<std::int32_t> words = narrowest_layout(floats);
+  const Bytes frame = zstd_frame(narrowed(floats, words).bytes());
+  words.insert(words.begin(), static_cast<std::int32_t>(words.size()));
+  Bytes packed(words.size() * sizeof(std::int32_t));
+  std::memcpy(packed.data(), words.data(), packed.size());
+  packed.insert(packed.end(), frame.begin(), frame.end());
+  return packed;
+}
+
+/// Empty unless `data` holds such a column. Nothing large is allocated before that is likely.
+std::optional<Column> unpack_narrow(ByteView data, const Shape& shape) {
+  std::uint32_t count = 0;
+  if (data.size() < sizeof count) return std::nullopt;
+  std::memcpy(&count, data.data(), sizeof count);
+  if (count >= data.size() / sizeof count) return std::nullopt;
+  std::vector<std::int32_t> words(count + 1);
+  std::memcpy(words.data(), data.data(), std::span(words).size_bytes());
+  const RowLayout layout = std::span(words).subspan(1);
+  const ByteView frame = data.subspan(std::span(words).size_bytes());
+  const std::size_t elements =
+      std::accumulate(shape.begin() + 1, shape.end(), std::size_t{1}, std::multiplies());
+  if (!is_layout_of(layout, elements)) return std::nullopt;
+  const std::size_t size = narrow_size(layout) * static_cast<std::size_t>(shape.front());
+  if (ZSTD_getFrameContentSize(frame.data(), frame.size()) != size) return std::nullopt;
+  Bytes rows(size);
+  if (ZSTD_decompress(rows.data(), size, frame.data(), frame.size()) != size) return std::nullopt;
+  Column column(DType::f32, shape, Codec::narrow);
+  widen(rows, layout, column.as<float>());
+  return column;
+}
+
 Bytes compress_column(const Column& column) {
   const ByteView raw = column.bytes();
   if (column.codec() == Codec::runs) {
     return with_word(column.dtype(), [&]<class Word>(Word) { return pack_runs<Word>(raw); });
   }
-  Bytes packed(ZSTD_compressBound(raw.size()));
-  packed.resize(ZSTD_compress(packed.data(), packed.size(), raw.data(), raw.size(), 1));
-  return packed;
+  return column.codec() == Codec::narrow ? pack_narrow(column) : zstd_frame(raw);
 }
 
 /// How many bytes `data` says that it unpacks to.
@@ -98,6 +137,8 @@ bool fill_column(Column& column, ByteView data) {
                        [&]<class Word>(Word) { return unpack_runs<Word>(data, raw); });
     case Codec::zstd:
       return ZSTD_decompress(raw.data(), raw.size(), data.data(), data.size()) == raw.size();
+    case Codec::narrow:
+      break;
   }
   return false;
 }
@@ -108,7 +149,7 @@ Column read_column(const wire::Column& stored, std::size_t& budget) {
     return FormatError(fmt::format("column '{:.80}' is damaged: {}", stored.name()->str(), why));
   };
   if (stored.dtype() > wire::DType::f64) throw damaged("its type is unknown");
-  if (stored.codec() > wire::Codec::zstd) throw damaged("its codec is unknown");
+  if (stored.codec() > wire::Codec::MAX) throw damaged("its codec is unknown");
   if (stored.shape()->size() == 0 || stored.shape()->size() > kMaxDimensions) {
     throw damaged(fmt::format("it must have 1 to {} dimensions", kMaxDimensions));
   }
@@ -129,6 +170,10 @@ Column read_column(const wire::Column& stored, std::size_t& budget) {
   const auto unfilled = [&] {
     return damaged(fmt::format("its data does not fill {}", describe(dtype, shape)));
   };
+  if (codec == Codec::narrow && dtype == DType::f32) {
+    if (std::optional<Column> column = unpack_narrow(data, shape)) return *column;
+    throw unfilled();
+  }
   // So that a few damaged bytes do not cost gigabytes. Other writers may not state zstd's size.
   const std::uint64_t promised = promised_bytes(codec, dtype, data);
   if (promised != (holds(shape, 0) ? 0 : bytes) && promised != ZSTD_CONTENTSIZE_UNKNOWN) {

@@ -107,11 +107,18 @@ bool has_channels_last(const Shape& shape, Channels channels) {
   return !ends_square && shape[0] >= std::min(shape[1], shape[2]);
 }
 
+bool is_grid(const Space& leaf) {
+  return !is_one_hot(leaf) && (leaf.shape.size() == 2 || leaf.shape.size() == 3);
+}
+
+bool is_image(const Space& leaf) {
+  return is_grid(leaf) && leaf.kind == Space::Kind::box && leaf.dtype == "uint8" &&
+         std::ranges::max(leaf.high) == 255;
+}
+
 const Space* lone_grid(const Space& observation) {
   const std::vector<const Space*> leaves = observation.leaves();
-  if (leaves.size() != 1 || is_one_hot(*leaves.front())) return nullptr;
-  const std::size_t dimensions = leaves.front()->shape.size();
-  return dimensions == 2 || dimensions == 3 ? leaves.front() : nullptr;
+  return leaves.size() == 1 && is_grid(*leaves.front()) ? leaves.front() : nullptr;
 }
 
 FlatSpace flat_observation(const Space& observation) {
@@ -127,9 +134,7 @@ FlatSpace flat_observation(const Space& observation) {
   row.shape = grid->shape;
   if (row.shape.size() == 2) row.shape.insert(row.shape.begin(), 1);
   if (grid->channels_last) std::ranges::rotate(row.shape, row.shape.end() - 1);
-  const bool is_image = grid->kind == Space::Kind::box && grid->dtype == "uint8" &&
-                        std::ranges::max(grid->high) == 255;
-  return is_image ? FlatSpace::image(row.shape[0], row.shape[1], row.shape[2]) : row;
+  return is_image(*grid) ? FlatSpace::image(row.shape[0], row.shape[1], row.shape[2]) : row;
 }
 
 FlatSpace flat_action(const Space& action) {

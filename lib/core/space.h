@@ -76,6 +76,12 @@ Space without_mask(Space observation);
 /// The guess for a grid of three dimensions whose author does not say.
 bool has_channels_last(const Shape& shape, Channels channels);
 
+/// True for a Box or MultiBinary of two or three dimensions.
+bool is_grid(const Space& leaf);
+
+/// True for a grid of uint8 up to 255.
+bool is_image(const Space& leaf);
+
 /// Its only leaf, if that has two or three dimensions and so keeps its shape. Otherwise null.
 const Space* lone_grid(const Space& observation);
 

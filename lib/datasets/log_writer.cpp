@@ -244,8 +244,9 @@ class BatchWriter {
     const auto rows = static_cast<std::int64_t>(rows_written());
     const bool is_grid = own.size() == 3;
     const Shape shape = is_grid ? Shape{rows, own[1], own[2], own[0] * seat_.frame_stack}
-                                : seat_.observation.column_shape(rows_written());
-    const std::size_t channels = is_grid ? own[0] : 1;
+                                : Shape{rows, own[0] * seat_.frame_stack};
+    // A vector is one point with many channels, so its frames follow one another.
+    const std::size_t channels = own[0];
     if (seat_.observation.is_image()) {
       text_ += '"' + logs::pack_bytes(observations<std::uint8_t>(ahead, channels), shape) + '"';
     } else {

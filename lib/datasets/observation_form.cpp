@@ -26,9 +26,12 @@ Space logged_box(Shape shape) {
   return box;
 }
 
-/// A lone grid with room for so many frames along its channels.
+/// A lone grid with room for so many frames along its channels. Other frames follow one another.
 Space with_frames(const Space& space, int frames) {
   if (frames == 1) return space;
+  if (lone_grid(space) == nullptr) {
+    return {.kind = Space::Kind::tuple, .members = std::vector(frames, space)};
+  }
   Space stack = *lone_grid(space);
   if (stack.shape.size() == 2) stack.shape.insert(stack.shape.begin(), 1);
   (stack.channels_last ? stack.shape.back() : stack.shape.front()) *= frames;
@@ -109,7 +112,7 @@ ObservationMap ObservationForm::map_from(const Space& logged, const Cell& cell,
   try {
     if (written != nullptr) return map_from_rows(*written, cell);
     const Space stated = as_stated(logged, cell);
-    if (frames_ > 1 && lone_grid(stated) == nullptr) {
+    if (frames_ > 1 && lone_grid(space_) != nullptr && lone_grid(stated) == nullptr) {
       throw BadCell("it is a flat list of stacked frames; give its axes in data.observation_shape");
     }
     return map_observations(stated, with_frames(space_, frames_), ValueLayout::declared);

@@ -1,8 +1,12 @@
 #include "lib/env/env_group.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace rollq {
 
@@ -26,9 +30,29 @@ Seat Seat::with_spaces_declared() const {
   return whole;
 }
 
+std::size_t Seat::pixels_among_floats() const {
+  if (!declared || observation.is_image()) return 0;
+  const Space seen = without_mask(declared->observation);
+  std::size_t pixels = 0;
+  for (const Space* leaf : seen.leaves()) pixels += is_image(*leaf) ? leaf->size() : 0;
+  return pixels;
+}
+
 bool Seat::has_rows_of(const Seat& other) const {
   return observation == other.observation && action == other.action &&
          frame_stack == other.frame_stack && masked == other.masked;
+}
+
+std::string note_of_left_out(const EnvSpec& spec) {
+  std::set<std::string> names;
+  for (const Seat& seat : spec.seats) {
+    for (const std::string& name : seat.left_out) names.insert(printable(shortened(name, 80)));
+  }
+  if (names.empty()) return "";
+  return fmt::format(
+      "note: text is left out of what the model sees: {}. If the task depends on it, turn it into "
+      "numbers with env.wrappers",
+      fmt::join(names, ", "));
 }
 
 EnvOutput::EnvOutput(const EnvSpec& spec, std::size_t envs)

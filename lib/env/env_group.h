@@ -28,8 +28,8 @@ struct Seat {
   /// A box: an image, or f32 that is flat or [channels, height, width].
   FlatSpace observation;
   FlatSpace action;
-  /// The environment gives single images, and a policy sees the last so many, oldest first. At an
-  /// episode's start the first image stands in for those before it.
+  /// The environment gives single frames, and a policy sees the last so many, oldest first. At an
+  /// episode's start the first frame stands in for those before it.
   int frame_stack = 1;
   /// Whether its observations come with masks.
   bool masked = false;
@@ -37,6 +37,8 @@ struct Seat {
   std::optional<DeclaredSpaces> declared;
   /// True if its observations are known to have passed a normalising wrapper.
   bool normalized = false;
+  /// The members of its observations that no model can take, such as text.
+  std::vector<std::string> left_out;
 
   static Seat of(std::string agent, DeclaredSpaces spaces, int frame_stack = 1,
                  bool masked = false);
@@ -45,6 +47,9 @@ struct Seat {
   DeclaredSpaces spaces() const;
   /// For a seat whose rows are known to be all that there is to its spaces.
   Seat with_spaces_declared() const;
+
+  /// The elements of a row of floats that belong to images. They travel and are stored as bytes.
+  std::size_t pixels_among_floats() const;
 
   /// Whether one policy can take the rows of both.
   bool has_rows_of(const Seat& other) const;
@@ -74,6 +79,9 @@ struct EnvSpec {
 
   bool operator==(const EnvSpec&) const = default;
 };
+
+/// For a user: which members of the observations no model sees. Empty if there are none.
+std::string note_of_left_out(const EnvSpec& spec);
 
 /// What one seat learns from a step. Each member has one row for each environment.
 struct SeatOutput {

@@ -27,6 +27,13 @@ struct AtariSettings {
   std::vector<std::string> actions;
 };
 
+struct WrapperSettings {
+  /// "file.py:name" or "module:name".
+  std::string name;
+  /// A JSON object.
+  std::string params = "{}";
+};
+
 /// The user's files that a hosted environment needs.
 struct EnvSource {
   /// A FileBundle that stands alone.
@@ -63,6 +70,11 @@ struct EnvSettings {
   std::shared_ptr<const EnvSource> source;
   /// Not a key either: the job has the first release's defaults. schema/common.fbs says the rest.
   bool first_release = false;
+
+  /// The innermost first.
+  std::vector<WrapperSettings> wrappers;
+  /// Not a key: a critic takes "state", so the host adds state() to observations that lack it.
+  bool shows_state = false;
 };
 
 /// Whether it runs users' code, in a process of its own. Only a worker can then tell its EnvSpec.

@@ -81,6 +81,7 @@ wire::SeatT wire_seat_of(const Seat& seat) {
   sent.frame_stack = seat.frame_stack;
   sent.masked = seat.masked;
   sent.normalized = seat.normalized;
+  sent.left_out = seat.left_out;
   if (!seat.declared) return sent;
   sent.observation_space = space_json(seat.declared->observation);
   sent.action_space = space_json(seat.declared->action);
@@ -98,6 +99,14 @@ std::string atari_json(const AtariSettings& atari) {
                         {"crop", atari.crop},
                         {"actions", atari.actions}}
       .dump();
+}
+
+std::string wrappers_json(const std::vector<WrapperSettings>& wrappers) {
+  nlohmann::json list = nlohmann::json::array();
+  for (const auto& [name, params] : wrappers) {
+    list.push_back({{"name", name}, {"params", nlohmann::json::parse(params)}});
+  }
+  return list.dump();
 }
 
 }  // namespace
@@ -122,6 +131,8 @@ std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::
   sent->timeout_seconds = env.timeout;
   sent->start_timeout_seconds = env.start_timeout;
   if (env.kind == EnvKind::gymnasium) sent->atari = atari_json(env.atari);
+  if (is_python(env) && !env.wrappers.empty()) sent->wrappers = wrappers_json(env.wrappers);
+  sent->shows_state = env.shows_state;
   if (!env.source) return sent;
   sent->source = std::make_unique<wire::BlobRefT>();
   sent->source->hash = env.source->hash;
@@ -134,11 +145,9 @@ Seat seat_from(const wire::SeatT& seat) {
   Seat made{seat.agent, observation_space_of(seat), action_space_of(seat), seat.frame_stack,
             seat.masked};
   made.normalized = seat.normalized;
+  made.left_out = seat.left_out;
   if (made.frame_stack < 1 || made.frame_stack > kMaxStackedFrames) {
     refuse_seat(seat, fmt::format("its frame_stack must be from 1 to {}", kMaxStackedFrames));
-  }
-  if (made.frame_stack > 1 && !made.observation.is_image()) {
-    refuse_seat(seat, "only images are stacked, and it sees none; remove env.frame_stack");
   }
   if (made.masked && seat.choices.empty()) {
     refuse_seat(seat, "it has an action mask and no discrete action; remove the mask");

@@ -23,8 +23,8 @@ void append_words(Bytes& file, const Range& items) {
 
 /// One that stands for no filter, or for the scaling of bytes, if the policy has none.
 ObservationFilter whole_filter(const Policy& policy) {
-  if (!policy.filter.mean.empty()) return policy.filter;
-  const auto inputs = static_cast<std::size_t>(policy.model.input().size);
+  if (!policy.filter.mean.empty()) return filter_of_members(policy, is_plain_for_actor);
+  const auto inputs = static_cast<std::size_t>(plain_inputs(policy.model.input()));
   return {std::vector<float>(inputs, 0),
           std::vector<float>(inputs, policy.model.input().bytes ? kByteScale : 1),
           std::numeric_limits<float>::infinity()};
@@ -37,7 +37,15 @@ void require_mlp(const ModelSpec& model) {
         "writes its weights",
         model.script.name));
   }
-  if (!model.needs_torch()) return;
+  const auto needs_encoder = [](const MemberSpec& one) {
+    return !one.critic_only && !one.is_plain();
+  };
+  if (std::ranges::any_of(model.input().members, needs_encoder)) {
+    throw InputError(
+        "--mlp takes only a plain MLP, and this model has encoders for members of its "
+        "observation; use --onnx");
+  }
+  if (model.memory == Memory::none && model.input().convolutions.empty()) return;
   throw InputError(fmt::format("--mlp takes only a plain MLP, and this model has {}; use --onnx",
                                model.memory == Memory::none ? "convolutions" : "a memory"));
 }
@@ -48,7 +56,7 @@ Bytes mlp_file(const SeatedPolicy& seated) {
   const Policy& policy = seated.policy;
   const ModelSpec& model = policy.model;
   require_mlp(model);
-  std::vector<int> widths{model.input().size};
+  std::vector<int> widths{static_cast<int>(plain_inputs(model.input()))};
   for (const int width : model.hidden) widths.push_back(width);
   // A dueling state value and a squashed head's deviations come after these, and decide no action.
   widths.push_back(model.outputs());

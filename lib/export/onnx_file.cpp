@@ -18,11 +18,8 @@ class PolicyGraph {
       : seated_(seated), model_(seated.policy.model), space_(seated.seat.action) {}
 
   Bytes file() && {
-    Value x = graph_.input("observation", model_.input().bytes ? OnnxType::u8 : OnnxType::f32,
-                           seated_.observation_shape());
+    Value x = model_.input().members.empty() ? encoded_row() : encoded_members();
     if (seated_.seat.masked) mask_ = graph_.input("mask", OnnxType::boolean, {model_.mask_size()});
-    x = filtered(graph_.node("Flatten", {model_.input().bytes ? graph_.to_floats(x) : x}));
-    x = model_.input().convolutions.empty() ? in_units(x) : convolved(x);
     for (std::size_t i = 0; i < model_.hidden.size(); ++i) {
       x = linear(std::to_string(i), x);
       x = activated(model_.has_layer_norm("actor") ? normalized(x, model_.hidden[i]) : x);
@@ -73,38 +70,93 @@ class PolicyGraph {
     return graph_.node(model_.activation == Activation::relu ? "Relu" : "Elu", {x});
   }
 
-  Value filtered(const Value& raw) {
-    const ObservationFilter& filter = seated_.policy.filter;
+  Value filtered(const Value& raw, const ObservationFilter& filter, const std::string& name) {
     if (filter.mean.empty()) return raw;
-    const Value centred = subtract(raw, floats(filter.mean, "filter.mean"));
-    return graph_.node("Clip", {multiply(centred, floats(filter.scale, "filter.scale")),
+    const Value centred = subtract(raw, floats(filter.mean, name + ".mean"));
+    return graph_.node("Clip", {multiply(centred, floats(filter.scale, name + ".scale")),
                                 graph_.number(-filter.limit), graph_.number(filter.limit)});
   }
 
-  Value in_units(const Value& x) {
-    return model_.input().bytes ? multiply(x, graph_.number(kByteScale)) : x;
+  Value in_units(const Value& x, bool is_bytes) {
+    return is_bytes ? multiply(x, graph_.number(kByteScale)) : x;
+  }
+
+  Value reshaped(const Value& x, const Shape& shape) {
+    return graph_.node("Reshape", {x, graph_.constant(Column::of(shape))});
+  }
+
+  Value flat_input(const std::string& name, const Shape& shape, bool is_bytes) {
+    const Value x = graph_.input(name, is_bytes ? OnnxType::u8 : OnnxType::f32, shape);
+    return graph_.node("Flatten", {is_bytes ? graph_.to_floats(x) : x});
+  }
+
+  Value encoded_row() {
+    const InputSpec& input = model_.input();
+    const Value x = filtered(flat_input("observation", seated_.observation_shape(), input.bytes),
+                             seated_.policy.filter, "filter");
+    if (input.convolutions.empty()) return in_units(x, input.bytes);
+    return convolved(x, input.image(), input.bytes, input.convolutions, "");
+  }
+
+  /// The plain members are one input, and each of the others is an input of its own.
+  Value encoded_members() {
+    const InputSpec& input = model_.input();
+    std::vector<Value> parts;
+    if (const std::int64_t size = plain_inputs(input); size > 0) {
+      parts.push_back(filtered(flat_input("observation", {size}, /*is_bytes=*/false),
+                               filter_of_members(seated_.policy, is_plain_for_actor), "filter"));
+    }
+    for (std::size_t k = 0; k < input.members.size(); ++k) {
+      const MemberSpec& member = input.members[k];
+      if (member.critic_only || member.is_plain()) continue;
+      parts.push_back(encoded(member, fmt::format("encoder.{}.", k)));
+    }
+    return joined(parts);
+  }
+
+  Value encoded(const MemberSpec& member, const std::string& prefix) {
+    const int frames = model_.input().frames;
+    Shape shape = member.shape;
+    if (frames > 1) shape.insert(shape.begin(), frames);
+    Value x = flat_input("observation." + member.name, shape, member.pixels);
+    if (!member.pixels) {
+      const auto is_own = [&](const MemberSpec& one) { return &one == &member; };
+      x = filtered(x, filter_of_members(seated_.policy, is_own), prefix + "filter");
+    }
+    if (member.convolutions.empty()) {
+      x = in_units(x, member.pixels);
+    } else {
+      if (member.channels_last) {
+        x = reshaped(x, {-1, member.shape.at(0) * member.shape.at(1), member.image(1).channels});
+        x = graph_.node("Transpose", {x}, {{"perm", Shape{0, 2, 1}}});
+      }
+      x = convolved(x, member.image(frames), member.pixels, member.convolutions, prefix);
+    }
+    for (std::size_t i = 0; i < member.hidden.size(); ++i) {
+      x = activated(linear(prefix + std::to_string(i), x));
+    }
+    return x;
   }
 
   /// Bytes are not scaled first: their sums are then exact, and the scale would cancel anyway.
-  Value standardized(const Value& frames) {
+  Value standardized(const Value& frames, bool is_bytes) {
     const auto mean = [&](const Value& x) {
       return graph_.node("ReduceMean", {x}, {{"axes", Shape{2, 3}}});
     };
     const Value centred = subtract(frames, mean(frames));
     const Value variance = mean(multiply(centred, centred));
-    const Value least = graph_.number(model_.input().bytes ? 1 : kByteScale * kByteScale);
+    const Value least = graph_.number(is_bytes ? 1 : kByteScale * kByteScale);
     return divide(centred, graph_.node("Sqrt", {add(variance, least)}));
   }
 
-  Value convolved(const Value& flat) {
-    const auto [channels, height, width] = model_.input().image();
-    const Value shape = graph_.constant(Column::of(Shape{-1, channels, height, width}));
-    Value x = graph_.node("Reshape", {flat, shape});
-    x = model_.input().standardize_frames ? standardized(x) : in_units(x);
-    for (std::size_t i = 0; i < model_.input().convolutions.size(); ++i) {
-      const auto [filters, size, stride] = model_.input().convolutions[i];
-      const Value kernels = weight(fmt::format("conv.{}.weight", i));
-      const Value biases = weight(fmt::format("conv.{}.bias", i));
+  Value convolved(const Value& flat, const Image& image, bool is_bytes,
+                  const std::vector<Convolution>& convolutions, const std::string& prefix) {
+    Value x = reshaped(flat, {-1, image.channels, image.height, image.width});
+    x = model_.input().standardize_frames ? standardized(x, is_bytes) : in_units(x, is_bytes);
+    for (std::size_t i = 0; i < convolutions.size(); ++i) {
+      const auto [filters, size, stride] = convolutions[i];
+      const Value kernels = weight(fmt::format("{}conv.{}.weight", prefix, i));
+      const Value biases = weight(fmt::format("{}conv.{}.bias", prefix, i));
       x = activated(
           graph_.node("Conv", {x, kernels, biases},
                       {{"kernel_shape", Shape{size, size}}, {"strides", Shape{stride, stride}}}));

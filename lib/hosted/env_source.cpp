@@ -142,6 +142,9 @@ Bytes seal_source(const EnvSettings& training, const EnvSettings& evaluation) {
   SourceFinder finder(training.folder);
   if (is_python(training)) {
     finder.add_code("the environment", training.id);
+    for (const WrapperSettings& wrapper : training.wrappers) {
+      finder.add_code("env.wrappers", wrapper.name);
+    }
     finder.add_code("env.callbacks", training.callbacks);
     finder.add_code("evaluation.function", evaluation.function);
     for (const std::string& requirement : training.requirements) {

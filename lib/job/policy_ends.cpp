@@ -136,8 +136,8 @@ InputChange change_inputs(Policy& policy, const Seat& learnt, const Seat& seat) 
   }
   if (!map.to_one_hot.empty()) throw SpaceMismatch("it sees a choice where this has a number");
   require_known_layer(model.script.empty() && model.input().convolutions.empty() &&
-                          model.input().frames == 1 && seat.frame_stack == 1 &&
-                          (policy.filter.mean.empty() || !is_image),
+                          model.input().members.empty() && model.input().frames == 1 &&
+                          seat.frame_stack == 1 && (policy.filter.mean.empty() || !is_image),
                       "the order or type of its inputs");
   policy.weights.set("actor.0.weight", moved_first_layer(policy, map, seat));
   InputChange change{map.source, seat.observation.size()};

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lib/core/error.h"
+#include "lib/job/encoders.h"
 #include "lib/job/job_settings.h"
 
 namespace rollq {
@@ -45,11 +46,10 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   spec.activation = model.activation;
   spec.critic = critic;
   spec.shared_critic = critic && model.shared_critic;
-  spec.input().convolutions = model.convolutions;
+  add_encoders(spec, seat, model);
   spec.input().standardize_frames = model.standardize_frames;
   spec.script.name = model.file;
-  if (!model.convolutions.empty() || !model.file.empty())
-    spec.input().frame = seat.observation.shape;
+  if (!model.file.empty()) spec.input().frame = seat.observation.shape;
   if (model.memory != Memory::none) {
     spec.memory = model.memory;
     spec.memory_width = model.memory_width;

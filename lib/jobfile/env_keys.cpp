@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "lib/core/error.h"
+#include "lib/core/setting_hints.h"
 #include "lib/core/text.h"
 #include "lib/env/registry.h"
 #include "lib/jobfile/params_field.h"
@@ -74,6 +76,55 @@ Field env_list_field(std::vector<std::string>& target, const std::string* folder
             }
           },
           [&target] { return toml_texts(target); }};
+}
+
+/// A name, or a table with a name and its parameters.
+WrapperSettings wrapper_in(const SettingValue& item, const std::string& key,
+                           const std::string& folder) {
+  WrapperSettings wrapper;
+  const Field name = code_field(wrapper.name, folder);
+  if (item.kind != SettingValue::Kind::table) name.read(item, "each item of " + key);
+  for (const SettingValue& member : item.items) {
+    if (member.name != "name" && member.name != "params") {
+      throw InputError(
+          fmt::format("{0}: an item of {1} takes name and params, and not '{2}'; write params = {{ "
+                      "{2} = ... }}",
+                      member.origin, key, excerpt(member.name)));
+    }
+    (member.name == "name" ? name : params_field(wrapper.params))
+        .read(member, fmt::format("{} in {}", member.name, key));
+  }
+  if (wrapper.name.empty()) {
+    throw InputError(fmt::format(R"({}: each item of {} needs a name, such as "my.py:Wrapper")",
+                                 item.origin, key));
+  }
+  if (params_at(wrapper.params, 0) != wrapper.params) {
+    throw InputError(fmt::format(
+        "{}: the params of a wrapper cannot follow a schedule; only those of env.params can",
+        item.origin));
+  }
+  return wrapper;
+}
+
+Field wrappers_field(EnvSettings& env) {
+  return {R"(a list of "file.py:name", "module:name" or { name, params })",
+          [&env](const SettingValue& value, const std::string& key) {
+            const bool is_list = value.kind == SettingValue::Kind::list;
+            env.wrappers.clear();
+            for (const SettingValue& item : is_list ? value.items : std::vector{value}) {
+              env.wrappers.push_back(wrapper_in(item, key, env.folder));
+            }
+          },
+          [&env] {
+            std::vector<std::string> items;
+            for (auto& [name, params] : env.wrappers) {
+              items.push_back(params == "{}"
+                                  ? toml_text(name)
+                                  : fmt::format("{{ name = {}, params = {} }}", toml_text(name),
+                                                params_field(params).write()));
+            }
+            return fmt::format("[{}]", fmt::join(items, ", "));
+          }};
 }
 
 Field library_field(EnvSettings& env) {
@@ -149,6 +200,8 @@ void describe_hosting(SettingKeys& keys, EnvSettings& env) {
   keys.add("requirements", python(env_list_field(env.requirements, nullptr)), OnResume::free,
            "What `pip` installs in a virtual environment that each worker keeps: requirements, "
            "local wheels or folders, and `.txt` files that list them.");
+  keys.add("wrappers", python(wrappers_field(env)), OnResume::fixed,
+           "[Wrappers](environments.md#wrappers) around each environment, the innermost first.");
   keys.add("callbacks", python(code_field(env.callbacks, env.folder)), OnResume::free,
            "A class with `on_episode_start`, `on_episode_step` or `on_episode_end`.");
   keys.add("vector", only_for(env, is_gymnasium, boolean_field(env.vector)), OnResume::fixed,
@@ -158,7 +211,7 @@ void describe_hosting(SettingKeys& keys, EnvSettings& env) {
            "episode to the next. The "
            "job first checks that this works.");
   keys.add("frame_stack", hosted(whole_field(env.frame_stack, 0, 64)), OnResume::fixed,
-           "How many of the latest images a policy sees. 0 is 4 for Atari, and otherwise 1.");
+           "How many of the latest observations a policy sees. 0 is 4 for Atari, and otherwise 1.");
   keys.add("channels", python(enum_field(env.channels, {"auto", "first", "last"})), OnResume::fixed,
            "Where an observation of three dimensions has its channels, if [the "
            "guess](environments.md#spaces) is wrong.");

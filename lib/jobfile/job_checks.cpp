@@ -149,7 +149,7 @@ void JobChecker::batch_size(const Seat& seat) const {
 
 void JobChecker::model_size(const Seat& seat) const {
   // Convolutions leave far fewer inputs than they take.
-  auto inputs = job_.model.convolutions.empty()
+  auto inputs = job_.model.convolutions.empty() && job_.model.inputs.empty()
                     ? static_cast<double>(seat.observation.size() * seat.frame_stack)
                     : 1;
   double weights = 0;

@@ -56,7 +56,8 @@ JobSettings job_from(std::string_view text, const std::string& source,
   check_job(settings, keys, source);
   settings.open_keys = open_keys_of(settings, keys);
   // The weights that a job starts from have a say too, and only its learner is sure to have them.
-  if (!settings.open_keys.empty() && !is_hosted(settings.env) && settings.model.init_from.empty()) {
+  if (!settings.open_keys.empty() && has_builtin_spaces(settings) &&
+      settings.model.init_from.empty()) {
     fit_to_spaces(settings, env_spec(settings.env));
   }
   return settings;

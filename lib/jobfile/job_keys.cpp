@@ -5,7 +5,9 @@
 #include <limits>
 
 #include "lib/algorithms/registry.h"
+#include "lib/core/error.h"
 #include "lib/job/job_fields.h"
+#include "lib/job/policies.h"
 #include "lib/jobfile/algorithm_keys.h"
 #include "lib/jobfile/data_keys.h"
 #include "lib/jobfile/env_keys.h"
@@ -175,6 +177,20 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
   return keys;
 }
 
+/// All agents' observations then have the state, so no actor may take it for its own.
+bool needs_state(const JobSettings& job) {
+  const auto names_state = [](const ModelSettings& model) { return model.critic_input == "state"; };
+  if (!any_model(job, names_state)) return false;
+  for (const PolicySettings& policy : job.policies) {
+    if (!policy.has_model() || names_state(policy.model)) continue;
+    throw InputError(fmt::format(
+        R"(the actor of the policy '{}' would see the state that another's critic takes; write )"
+        R"(critic_input = "state" under [model], for all policies)",
+        policy.name));
+  }
+  return true;
+}
+
 }  // namespace
 
 JobSettings job_defaults(std::string_view algorithm, int defaults) {
@@ -222,6 +238,7 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
   derive_offline(settings, keys);
   derive_env(settings.env, evaluation.env);
   derive_policies(settings, keys);
+  settings.env.shows_state = evaluation.env.shows_state = needs_state(settings);
   settings.algorithm->derive(settings, keys);
   stretch_schedules(settings);
 }

@@ -4,12 +4,13 @@
 #include <fmt/ranges.h>
 
 #include "lib/core/error.h"
+#include "lib/core/setting_hints.h"
+#include "lib/job/encoders.h"
+#include "lib/jobfile/params_field.h"
 
 namespace rollq {
 namespace {
 
-/// Mnih et al. 2015.
-const std::vector<Convolution> kAtariConvolutions{{32, 8, 4}, {64, 4, 2}, {64, 3, 1}};
 constexpr int kAtariHidden = 512;
 
 constexpr std::size_t kMaxConvolutions = 16;
@@ -27,12 +28,12 @@ Convolution read_convolution(const SettingValue& value, const std::string& key) 
 }
 
 Field convolutions_field(std::vector<Convolution>& target) {
-  const std::string takes =
-      fmt::format(R"("atari", or a list of up to {} [filters, size, stride])", kMaxConvolutions);
+  const std::string takes = fmt::format(
+      R"("auto", "atari", or a list of up to {} [filters, size, stride])", kMaxConvolutions);
   return {takes,
           [&target, takes](const SettingValue& value, const std::string& key) {
-            if (text_in(value) == "atari") {
-              target = kAtariConvolutions;
+            if (text_in(value) == "atari" || text_in(value) == "auto") {
+              target = text_in(value) == "auto" ? kAutoConvolutions : kAtariConvolutions;
               return;
             }
             if (value.kind != SettingValue::Kind::list || value.items.size() > kMaxConvolutions) {
@@ -44,6 +45,7 @@ Field convolutions_field(std::vector<Convolution>& target) {
             }
           },
           [&target] {
+            if (target == kAutoConvolutions) return toml_text("auto");
             std::vector<std::string> items;
             items.reserve(target.size());
             for (const auto& [filters, size, stride] : target) {
@@ -70,24 +72,94 @@ Field layer_norm_field(LayerNorm& target) {
           }};
 }
 
+Field widths_field(std::vector<int>& target) { return whole_list_field(target, 1, 16'384, 16); }
+
+using Encoders = std::map<std::string, EncoderSettings>;
+
+/// A table inside that of a member is for one of its own members.
+void read_encoders(Encoders& encoders, const SettingValue& table, const std::string& path,
+                   const std::string& key) {
+  for (const SettingValue& item : table.items) {
+    const std::string item_key = key + "." + excerpt(item.name);
+    if (item.kind == SettingValue::Kind::table) {
+      const std::string name = item.name.starts_with('"')
+                                   ? parse_toml("name = " + item.name, item.origin).items.at(0).text
+                                   : item.name;
+      read_encoders(encoders, item, path.empty() ? name : fmt::format("{}.{}", path, name),
+                    item_key);
+    } else if (!path.empty() && item.name == "convolutions") {
+      optional_field(encoders[path].convolutions, convolutions_field).read(item, item_key);
+    } else if (!path.empty() && item.name == "hidden") {
+      optional_field(encoders[path].hidden, widths_field).read(item, item_key);
+    } else {
+      throw InputError(fmt::format(
+          "{}: unknown key '{}'; write [model.inputs.NAME] for a member of the observation, with "
+          "the keys convolutions and hidden",
+          item.origin, item_key));
+    }
+  }
+}
+
+std::string encoders_toml(Encoders& encoders) {
+  std::vector<std::string> tables;
+  for (auto& [name, encoder] : encoders) {
+    std::vector<std::string> items;
+    if (encoder.convolutions) {
+      items.push_back("convolutions = " + convolutions_field(*encoder.convolutions).write());
+    }
+    if (encoder.hidden) items.push_back("hidden = " + widths_field(*encoder.hidden).write());
+    tables.push_back(fmt::format("{} = {{ {} }}", param_key(name), fmt::join(items, ", ")));
+  }
+  return tables.empty() ? "{}" : fmt::format("{{ {} }}", fmt::join(tables, ", "));
+}
+
+Field encoders_field(Encoders& target) {
+  const std::string takes = "a table of `convolutions` and `hidden` for each member";
+  return {takes,
+          [&target, takes](const SettingValue& value, const std::string& key) {
+            if (value.kind != SettingValue::Kind::table) refuse_value(value, key, takes);
+            if (!value.partial) target.clear();
+            read_encoders(target, value, "", key);
+            std::erase_if(target, [](const auto& entry) {
+              return !entry.second.convolutions && !entry.second.hidden;
+            });
+          },
+          [&target] { return encoders_toml(target); }};
+}
+
+void check_critic_is_apart(const ModelSettings& model, const SettingKeys& keys,
+                           const std::string& table) {
+  if (!model.shared_critic || model.critic_input.empty()) return;
+  const std::string key = table + ".critic_input";
+  throw InputError(fmt::format(
+      R"({0}: a shared critic sees what the actor does; remove {1}, or set {2}.critic to "separate")",
+      keys.stated(key) ? keys.origin(key) : table, key, table));
+}
+
 }  // namespace
+
+bool takes_key(const SettingKeys& keys, const std::string& name) {
+  const auto key = std::ranges::find(keys.all(), name, &SettingKey::name);
+  return key != keys.all().end() && key->barred.empty();
+}
 
 void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesystem::path& folder) {
   const auto add = [&](const std::string& name, Field field, std::string help) -> SettingKey& {
     return keys.add(name, std::move(field), OnResume::fixed, std::move(help));
   };
   add("convolutions", convolutions_field(model.convolutions),
-      "Come before the hidden layers. `atari` is `[[32, 8, 4], [64, 4, 2], [64, 3, 1]]`.");
+      "Come before the hidden layers, for each image. `atari` is `[[32, 8, 4], [64, 4, 2], [64, 3, "
+      "1]]`, and `auto` [suits its size](observations.md#images).")
+      .default_note = R"({}; `"auto"` for [images](observations.md#images))";
+  add("inputs", encoders_field(model.inputs),
+      "The [encoders](observations.md#encoders) of the members of a `Dict` or `Tuple`.");
   add("standardize_frames", boolean_field(model.standardize_frames),
       "Before the convolutions, brings each channel of each frame to mean 0 and standard deviation "
       "1.");
   add("hidden", whole_list_field(model.hidden, 1, 16'384, 16),
       "The widths of the hidden layers; `[]` is a linear model.")
       .default_note = fmt::format("{{}}; `[{}]` with convolutions", kAtariHidden);
-  const auto widths = [](std::vector<int>& target) {
-    return whole_list_field(target, 1, 16'384, 16);
-  };
-  add("critic_hidden", optional_field(model.critic_hidden, widths),
+  add("critic_hidden", optional_field(model.critic_hidden, widths_field),
       "The widths of the hidden layers of a critic that is a network of its own.")
       .default_note = "those of `hidden`";
   add("activation", enum_field(model.activation, {"tanh", "relu", "elu"}),
@@ -107,6 +179,10 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
   add("critic", enum_field(model.shared_critic, {"separate", "shared"}),
       "The critic is a second network like the actor, or one more output of the actor's.")
       .default_note = R"({}; `"shared"` with convolutions)";
+  add("critic_input", text_field(model.critic_input, 256),
+      "The member of a `Dict` that [only the critic "
+      "sees](observations.md#a-critic-that-sees-more), "
+      "or `state` for the environment's `state()`.");
   add("file", path_field(model.file, folder),
       "A [TorchScript model](models.md#your-own-model) to train in place of the built-in "
       "actor.");
@@ -132,7 +208,9 @@ void derive_model_defaults(ModelSettings& model, const SettingKeys& keys,
   refuse_with_file(model.memory != Memory::none, "memory", "only built-in models have a memory");
   refuse_with_file(model.shared_critic, "critic",
                    "remove the key, and let forward return (outputs, value)");
-  if (model.standardize_frames && model.convolutions.empty()) {
+  refuse_with_file(!model.inputs.empty(), "inputs", "put the encoders in the file's model");
+  refuse_with_file(!model.critic_input.empty(), "critic_input", "its actor takes the whole row");
+  if (model.standardize_frames && model.convolutions.empty() && model.inputs.empty()) {
     const std::string key = table + ".standardize_frames";
     throw InputError(fmt::format("{}: {} needs {}.convolutions; add them, or set it to false",
                                  keys.stated(key) ? keys.origin(key) : table, key, table));
@@ -140,8 +218,11 @@ void derive_model_defaults(ModelSettings& model, const SettingKeys& keys,
   if (!model.convolutions.empty() && stated("convolutions")) {
     if (!stated("hidden")) model.hidden = {kAtariHidden};
     if (!stated("activation")) model.activation = Activation::relu;
-    if (!stated("critic")) model.shared_critic = !model.critic_hidden;
+    if (!stated("critic") && takes_key(keys, table + ".critic")) {
+      model.shared_critic = !model.critic_hidden && model.critic_input.empty();
+    }
   }
+  check_critic_is_apart(model, keys, table);
   if (model.shared_critic && model.critic_hidden) {
     const std::string key = table + ".critic_hidden";
     throw InputError(fmt::format(

@@ -15,4 +15,7 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
 /// InputError for keys that conflict.
 void derive_model_defaults(ModelSettings& model, const SettingKeys& keys, const std::string& table);
 
+/// Whether the job may state this key.
+bool takes_key(const SettingKeys& keys, const std::string& name);
+
 }  // namespace rollq

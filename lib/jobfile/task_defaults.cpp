@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <array>
-
 #include "lib/core/text.h"
+#include "lib/job/encoders.h"
+#include "lib/jobfile/image_defaults.h"
 #include "lib/jobfile/job_file.h"
 #include "lib/jobfile/job_keys.h"
+#include "lib/jobfile/model_keys.h"
 #include "lib/jobfile/schedules.h"
 #include "lib/model/policy.h"
 
@@ -17,35 +18,15 @@ namespace {
 /// The first `defaults` that depend on the spaces.
 constexpr int kFirstTaskDefaults = 3;
 
-/// The convolutions for Atari leave nothing of a smaller frame.
-constexpr std::int64_t kSmallestScreen = 36;
-
-/// These describe one network, so the spaces decide all of them or none.
-constexpr std::array kNetworkKeys{"model.convolutions", "model.hidden", "model.activation",
-                                  "model.critic"};
-
 std::string key_of_setting(const std::string& setting) {
   return setting.substr(0, setting.find(' '));
 }
 
-TaskKind task_kind_of(const Seat& seat) {
-  const FlatSpace& seen = seat.observation;
-  if (!seen.is_image()) {
-    return seat.action.kind == FlatSpace::Kind::box ? TaskKind::continuous : TaskKind::other;
-  }
-  const bool is_screen =
-      seen.shape.size() == 3 && std::min(seen.shape[1], seen.shape[2]) >= kSmallestScreen;
-  return is_screen ? TaskKind::images : TaskKind::other;
-}
-
-TaskKind task_kind_of(const EnvSpec& spec) {
-  const TaskKind kind = task_kind_of(spec.seats.front());
-  const auto is_alike = [&](const Seat& seat) { return task_kind_of(seat) == kind; };
-  return std::ranges::all_of(spec.seats, is_alike) ? kind : TaskKind::other;
-}
-
-void close_network_keys(std::vector<std::string>& open) {
-  for (const char* key : kNetworkKeys) std::erase(open, key);
+/// A Dict with a screen in it may be of both kinds.
+bool is_of_kind(const Seat& seat, TaskKind kind) {
+  if (kind == TaskKind::images) return std::ranges::any_of(images_of(seat), is_screen);
+  return kind == TaskKind::continuous && !seat.observation.is_image() &&
+         seat.action.kind == FlatSpace::Kind::box;
 }
 
 /// Closes the keys whose default would normalise twice, or not fit the weights to start from.
@@ -55,27 +36,24 @@ void close_unsuitable(std::vector<std::string>& open, const EnvSpec& spec,
   if (std::ranges::any_of(spec.normalizers, &Normalizer::of_rewards)) {
     std::erase(open, "train.normalize_rewards");
   }
-  if (start == nullptr) return;
+  if (start == nullptr || !holds(open, "model.observation_filter")) return;
   const Policy policy = decode_policy(start->section(policy_section(kDefaultPolicy)));
   if (policy.filter.mean.empty()) std::erase(open, "model.observation_filter");
-  if (policy.model.input().bytes && policy.model.input().convolutions.empty())
-    close_network_keys(open);
 }
 
 }  // namespace
 
 std::vector<std::string> open_keys_of(const JobSettings& job, const SettingKeys& keys) {
   std::vector<std::string> open;
-  if (job.defaults < kFirstTaskDefaults || !job.policies.empty()) return open;
+  if (job.defaults < kFirstTaskDefaults) return open;
+  // No built-in environment has images.
+  if (!has_builtin_spaces(job)) open = open_network_keys(job, keys);
+  if (!job.policies.empty()) return open;
   for (const TaskDefaults& defaults : job.algorithm.info().task_defaults) {
     for (const std::string& setting : defaults.settings) {
       const std::string key = key_of_setting(setting);
       if (!keys.stated(key) && !holds(open, key)) open.push_back(key);
     }
-  }
-  if (keys.stated("model.convolutions") || keys.stated("model.hidden") || job.model.critic_hidden ||
-      !job.model.file.empty() || job.train.backend == Backend::fused) {
-    close_network_keys(open);
   }
   // Normalising would undo a scale, and a user's code sees each batch's advantages once.
   if (job.train.reward_scale != 1) std::erase(open, "train.normalize_rewards");
@@ -86,18 +64,22 @@ std::vector<std::string> open_keys_of(const JobSettings& job, const SettingKeys&
 std::vector<std::string> fit_to_spaces(JobSettings& job, const EnvSpec& spec,
                                        const Checkpoint* start) {
   std::vector<std::string> open = std::exchange(job.open_keys, {});
-  const std::vector<TaskDefaults>& all = job.algorithm.info().task_defaults;
   if (open.empty()) return {};
-  const auto defaults = std::ranges::find(all, task_kind_of(spec), &TaskDefaults::kind);
-  if (defaults == all.end()) return {};
+  std::vector<std::string> settings = network_defaults(job, spec, open, start);
+  for (const TaskDefaults& defaults : job.algorithm.info().task_defaults) {
+    const auto suits = [&](const Seat& seat) { return is_of_kind(seat, defaults.kind); };
+    if (!std::ranges::all_of(spec.seats, suits)) continue;
+    settings.insert(settings.end(), defaults.settings.begin(), defaults.settings.end());
+  }
+  if (settings.empty()) return {};
   close_unsuitable(open, spec, start);
 
   SettingKeys keys = job_keys(job);
   std::vector<std::string> chosen;
-  for (const std::string& setting : defaults->settings) {
+  for (const std::string& setting : settings) {
     if (!holds(open, key_of_setting(setting))) continue;
     keys.read(parse_toml(setting, "the defaults"));
-    chosen.push_back(key_of_setting(setting));
+    if (!holds(chosen, key_of_setting(setting))) chosen.push_back(key_of_setting(setting));
   }
   stretch_schedules(job);
   for (const auto& [key, schedule] : schedules_of(job)) {
@@ -116,6 +98,8 @@ void fit_to_run(JobSettings& job, const Checkpoint& checkpoint) {
   const SettingKeys stored = job_keys(run);
   SettingKeys keys = job_keys(job);
   for (const std::string& key : std::exchange(job.open_keys, {})) {
+    // The run may have other policies, which check_resumable refuses too.
+    if (!takes_key(stored, key)) continue;
     const std::string value = stored.value(key);
     if (!value.empty())
       keys.read(parse_toml(fmt::format("{} = {}", key, value), "the checkpoint's job"));

@@ -11,6 +11,11 @@
 
 namespace rollq {
 
+/// True if its environment is built in, so that its spaces are known as the job is read.
+inline bool has_builtin_spaces(const JobSettings& job) {
+  return !job.env.id.empty() && !is_hosted(job.env);
+}
+
 /// Once `keys` have read the job: the keys that its spaces are to decide.
 std::vector<std::string> open_keys_of(const JobSettings& job, const SettingKeys& keys);
 

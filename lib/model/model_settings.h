@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,15 @@
 namespace rollq {
 
 enum class FilterKind : std::uint8_t { none, mean_std };
+
+/// The value "auto" of `convolutions`: each image gets those that suit its size.
+inline const std::vector<Convolution> kAutoConvolutions{Convolution()};
+
+/// [model.inputs.NAME]: the encoder of one member. What is not set has its default.
+struct EncoderSettings {
+  std::optional<std::vector<Convolution>> convolutions;
+  std::optional<std::vector<int>> hidden;
+};
 
 struct ModelSettings {
   std::vector<int> hidden{64, 64};
@@ -31,11 +42,16 @@ struct ModelSettings {
   std::optional<std::vector<int>> critic_hidden;
   Initialization initialization = Initialization::automatic;
   LayerNorm layer_norm = LayerNorm::none;
+  /// By the member's path, such as "sensors.camera".
+  std::map<std::string, EncoderSettings> inputs;
+  /// The member of a Dict that only the critic sees; empty for none.
+  std::string critic_input;
 };
 
 /// Whether LibTorch is needed to act with such a model, and to train it, whatever its spaces.
 inline bool acts_with_torch(const ModelSettings& model) {
-  return !model.convolutions.empty() || model.memory != Memory::none || !model.file.empty();
+  return !model.convolutions.empty() || model.memory != Memory::none || !model.file.empty() ||
+         !model.inputs.empty() || !model.critic_input.empty();
 }
 inline bool needs_torch(const ModelSettings& model) {
   return acts_with_torch(model) || model.shared_critic;

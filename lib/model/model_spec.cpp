@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
+#include <numeric>
+
+#include "lib/core/text.h"
 
 namespace rollq {
 namespace {
@@ -17,12 +21,28 @@ std::string describe_inputs(const ModelSpec& spec) {
   return text;
 }
 
+std::string describe_convolutions(const std::vector<Convolution>& convolutions) {
+  std::string text;
+  for (const auto& [filters, size, stride] : convolutions) {
+    text += fmt::format("convolution [{}, {}, {}], ", filters, size, stride);
+  }
+  return text;
+}
+
+std::string describe_member(const MemberSpec& member) {
+  if (member.is_plain() && !member.critic_only) return "";
+  const std::string name = printable(member.name);
+  if (member.critic_only) return fmt::format("'{}' for the critic alone, ", name);
+  return fmt::format("an encoder of '{}' shaped [{}] ({}layers [{}]), ", name,
+                     fmt::join(member.shape, ", "), describe_convolutions(member.convolutions),
+                     fmt::join(member.hidden, ", "));
+}
+
 std::string describe_layers(const ModelSpec& spec) {
   if (!spec.script.name.empty()) return "a TorchScript network";
   std::string text = spec.input().standardize_frames ? "standardised frames, " : "";
-  for (const auto& [filters, size, stride] : spec.input().convolutions) {
-    text += fmt::format("convolution [{}, {}, {}], ", filters, size, stride);
-  }
+  text += describe_convolutions(spec.input().convolutions);
+  for (const MemberSpec& member : spec.input().members) text += describe_member(member);
   text += fmt::format("{} layers [{}]", name_of(spec.activation), fmt::join(spec.hidden, ", "));
   if (spec.has_layer_norm("actor")) text += " with layer normalisation";
   if (spec.memory == Memory::none) return text;
@@ -73,14 +93,29 @@ int ModelSpec::state_size() const {
   return memory == Memory::lstm ? 2 * memory_width : memory_width;
 }
 
+std::int64_t MemberSpec::size() const {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+Image MemberSpec::image(int frames) const {
+  if (shape.size() == 2) return {frames, shape[0], shape[1]};
+  if (channels_last) return {frames * shape.at(2), shape[0], shape[1]};
+  return {frames * shape.at(0), shape.at(1), shape.at(2)};
+}
+
+bool InputSpec::has_convolutions() const {
+  const auto has_any = [](const MemberSpec& member) { return !member.convolutions.empty(); };
+  return !convolutions.empty() || std::ranges::any_of(members, has_any);
+}
+
 Image InputSpec::image() const {
   if (frame.size() == 2) return {frames, frame[0], frame[1]};
   return {frames * frame.at(0), frame.at(1), frame.at(2)};
 }
 
 bool ModelSpec::needs_torch() const {
-  return !input().convolutions.empty() || memory != Memory::none || shared_critic ||
-         !script.empty();
+  return !input().convolutions.empty() || !input().members.empty() || memory != Memory::none ||
+         shared_critic || !script.empty();
 }
 
 std::string_view name_of(Activation activation) {
@@ -110,8 +145,9 @@ bool same_actor(const ModelSpec& one, const ModelSpec& other) {
   if (one.script.name.empty() != other.script.name.empty()) return false;
   if (one.has_layer_norm("actor") != other.has_layer_norm("actor")) return false;
   const auto layers = [](const ModelSpec& spec) {
-    return std::tie(spec.input().standardize_frames, spec.input().convolutions, spec.activation,
-                    spec.hidden, spec.memory, spec.memory_width);
+    return std::tie(spec.input().standardize_frames, spec.input().convolutions,
+                    spec.input().members, spec.activation, spec.hidden, spec.memory,
+                    spec.memory_width);
   };
   return !one.script.name.empty() || layers(one) == layers(other);
 }

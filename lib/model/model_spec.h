@@ -4,6 +4,7 @@
 //
 //   actor.conv.<i>.weight      f32[filters, channels, size, size]; the result is flattened by rows,
 //   actor.conv.<i>.bias        f32[filters]                        columns and then filters
+//   actor.encoder.<k>.conv.<i>.*, actor.encoder.<k>.<i>.*   the layers of the k-th member's encoder
 //   actor.<i>.weight           f32[out, in]    layers count from 0; the last has no activation
 //   actor.<i>.bias             f32[out]
 //   actor.memory.input.weight, .input.bias, .state.weight, .state.bias   as in torch.nn.LSTM or GRU
@@ -70,7 +71,34 @@ struct Image {
   std::int64_t width = 0;
 };
 
-/// One member of an observation, and the encoder that it passes through.
+/// Neighbouring elements of each frame of a row: a member of a Dict or Tuple, or several plain
+/// ones.
+struct MemberSpec {
+  /// Its path, such as "sensors.camera".
+  std::string name;
+  /// As it was declared, and as it lies in the row.
+  Shape shape;
+  bool channels_last = false;
+  /// True for an image: the network sees it divided by 255, and a filter leaves it alone.
+  bool pixels = false;
+  bool critic_only = false;
+  /// Its encoder.
+  std::vector<Convolution> convolutions;
+  std::vector<int> hidden;
+
+  std::int64_t size() const;
+  /// Needs a shape of two or three dimensions.
+  Image image(int frames) const;
+  bool has_encoder() const { return !convolutions.empty() || !hidden.empty(); }
+  /// True if the first hidden layer takes its numbers as they are.
+  bool is_plain() const { return !pixels && !has_encoder(); }
+  /// `network` is "actor" or "critic".
+  bool is_seen_by(std::string_view network) const { return !critic_only || network == "critic"; }
+
+  bool operator==(const MemberSpec&) const = default;
+};
+
+/// An observation as one row, and the encoders that it passes through.
 struct InputSpec {
   /// The number of its elements, with all its frames.
   int size = 0;
@@ -83,6 +111,16 @@ struct InputSpec {
   std::vector<Convolution> convolutions;
   /// Before the convolutions, each channel of each frame gets mean 0 and standard deviation 1.
   bool standardize_frames = false;
+  /// They fill a frame of floats, in place of `convolutions`. The first hidden layer takes the
+  /// plain ones frame after frame, then what each of the others gives, and then the appended
+  /// elements.
+  std::vector<MemberSpec> members;
+  /// With members: the last elements of a row, which are in no frame, such as a critic's action.
+  int appended = 0;
+  /// The member of a Dict that only the critic sees.
+  std::string critic_input;
+
+  bool has_convolutions() const;
 
   /// Needs a frame of [height, width] or [channels, height, width].
   Image image() const;

@@ -48,11 +48,6 @@ void check_sizes(const wire::PolicyT& message) {
       (!message.frame.empty() && elements != message.inputs)) {
     refuse_policy("its frames do not fit its inputs");
   }
-  const std::vector<int>& convolutions = message.convolutions;
-  if (convolutions.size() % 3 != 0 || convolutions.size() > 3 * kMaxPolicyLayers ||
-      !positive(convolutions) || std::ranges::any_of(convolutions, is_too_wide)) {
-    refuse_policy("its convolutions are not threes of filters, size and stride");
-  }
   if (message.memory != wire::Memory::none &&
       (message.memory_width < 1 || is_too_wide(message.memory_width) || message.sequence < 1)) {
     refuse_policy("its memory has no width or no sequence");
@@ -83,6 +78,62 @@ std::vector<HeadSpec> read_heads(const wire::PolicyT& message) {
   return heads;
 }
 
+std::vector<Convolution> convolutions_from(const std::vector<int>& numbers) {
+  const auto is_unfit = [](int number) { return number < 1 || is_too_wide(number); };
+  if (numbers.size() % 3 != 0 || numbers.size() > 3 * kMaxPolicyLayers ||
+      std::ranges::any_of(numbers, is_unfit)) {
+    refuse_policy("its convolutions are not threes of filters, size and stride");
+  }
+  std::vector<Convolution> convolutions;
+  for (std::size_t i = 0; i < numbers.size(); i += 3) {
+    convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
+  }
+  return convolutions;
+}
+
+std::vector<int> numbers_of(const std::vector<Convolution>& convolutions) {
+  std::vector<int> numbers;
+  for (const auto& [filters, size, stride] : convolutions) {
+    numbers.insert(numbers.end(), {filters, size, stride});
+  }
+  return numbers;
+}
+
+std::vector<MemberSpec> read_members(const wire::PolicyT& message) {
+  std::vector<MemberSpec> members;
+  double elements = 0;
+  const auto is_none = [](std::int64_t size) { return size < 1; };
+  for (const auto& sent : message.members) {
+    if (std::ranges::any_of(sent->shape, is_none) || std::ranges::any_of(sent->hidden, is_none) ||
+        sent->hidden.size() > kMaxPolicyLayers) {
+      refuse_policy("a member of its observation has no elements, or a layer without width");
+    }
+    elements += std::accumulate(sent->shape.begin(), sent->shape.end(),
+                                static_cast<double>(message.frames), std::multiplies());
+    members.push_back({sent->name, sent->shape, sent->channels_last, sent->pixels,
+                       sent->critic_only, convolutions_from(sent->convolutions), sent->hidden});
+  }
+  const bool fits = elements == message.inputs && !message.bytes && message.script.empty() &&
+                    message.convolutions.empty() &&
+                    !std::ranges::all_of(members, &MemberSpec::critic_only);
+  if (!members.empty() && !fits) refuse_policy("its members do not fit its inputs");
+  return members;
+}
+
+void write_members(const InputSpec& input, wire::PolicyT& message) {
+  for (const MemberSpec& member : input.members) {
+    wire::MemberT& sent = *message.members.emplace_back(std::make_unique<wire::MemberT>());
+    sent.name = member.name;
+    sent.shape = member.shape;
+    sent.channels_last = member.channels_last;
+    sent.pixels = member.pixels;
+    sent.critic_only = member.critic_only;
+    sent.convolutions = numbers_of(member.convolutions);
+    sent.hidden = member.hidden;
+  }
+  message.critic_input = input.critic_input;
+}
+
 ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
   if (message.activation > wire::Activation::MAX) refuse_policy("its activation is unknown");
   if (message.head > wire::Head::MAX) refuse_policy("its head is unknown");
@@ -93,7 +144,10 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
                               .frames = message.frames,
                               .bytes = message.bytes,
                               .frame = message.frame,
-                              .standardize_frames = message.standardize_frames}},
+                              .convolutions = convolutions_from(message.convolutions),
+                              .standardize_frames = message.standardize_frames,
+                              .members = read_members(message),
+                              .critic_input = message.critic_input}},
                   .hidden = message.hidden,
                   .heads = read_heads(message),
                   .activation = static_cast<Activation>(message.activation),
@@ -104,10 +158,6 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
                   .sequence = message.sequence};
   if (message.has_critic_hidden) model.critic_hidden = message.critic_hidden;
   model.layer_norm = static_cast<LayerNorm>(message.layer_norm);
-  const std::vector<int>& numbers = message.convolutions;
-  for (std::size_t i = 0; i < numbers.size(); i += 3) {
-    model.input().convolutions.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
-  }
   if (message.script.empty()) return model;
   model.script = {message.script_name, Column::of(message.script)};
   for (const auto& [name, column] : weights) {
@@ -130,9 +180,8 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.frames = model.input().frames;
   message.bytes = model.input().bytes;
   message.frame = model.input().frame;
-  for (const auto& [filters, size, stride] : model.input().convolutions) {
-    message.convolutions.insert(message.convolutions.end(), {filters, size, stride});
-  }
+  message.convolutions = numbers_of(model.input().convolutions);
+  write_members(model.input(), message);
   message.standardize_frames = model.input().standardize_frames;
   message.memory = static_cast<wire::Memory>(model.memory);
   message.memory_width = model.memory_width;
@@ -208,6 +257,21 @@ void check_filter(const ObservationFilter& filter, int inputs) {
 
 }  // namespace
 
+void ObservationFilter::skip_pixels(const InputSpec& input) {
+  if (mean.empty() || std::ranges::none_of(input.members, &MemberSpec::pixels)) return;
+  skipped.clear();
+  for (int frame = 0; frame < input.frames; ++frame) {
+    for (const MemberSpec& member : input.members) {
+      skipped.insert(skipped.end(), member.size(), member.pixels ? 1 : 0);
+    }
+  }
+  for (std::size_t i = 0; i < skipped.size(); ++i) {
+    if (skipped[i] == 0) continue;
+    mean[i] = 0;
+    scale[i] = 1;
+  }
+}
+
 void ObservationFilter::apply(std::span<const float> raw, std::span<float> filtered) const {
   if (mean.empty()) {
     if (raw.data() != filtered.data()) std::ranges::copy(raw, filtered.begin());
@@ -216,7 +280,8 @@ void ObservationFilter::apply(std::span<const float> raw, std::span<float> filte
   for (std::size_t start = 0; start < raw.size(); start += mean.size()) {
     for (std::size_t i = 0; i < mean.size(); ++i) {
       const float scaled = (raw[start + i] - mean[i]) * scale[i];
-      filtered[start + i] = std::clamp(scaled, -limit, limit);
+      const bool is_skipped = !skipped.empty() && skipped[i] != 0;
+      filtered[start + i] = is_skipped ? scaled : std::clamp(scaled, -limit, limit);
     }
   }
 }
@@ -292,6 +357,7 @@ Policy decode_policy(ByteView bytes) {
                 .normalizers = normalizers_from(message.normalizers)};
   check_weights(policy);
   check_filter(policy.filter, policy.model.input().size);
+  policy.filter.skip_pixels(policy.model.input());
   return policy;
 }
 

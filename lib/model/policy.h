@@ -23,6 +23,11 @@ struct ObservationFilter {
   std::vector<float> scale;
   /// Only a filter that with_normalizer_inside made has another, which may be infinite.
   float limit = kFilterLimit;
+  /// 1 for each element that passes as it is. Empty if none does.
+  std::vector<std::uint8_t> skipped;
+
+  /// Makes it leave alone the images among the members of `input`, whose rows it is for.
+  void skip_pixels(const InputSpec& input);
 
   /// Writes clamp((x - mean) * scale, -limit, limit) for whole rows. The spans may be the same.
   void apply(std::span<const float> raw, std::span<float> filtered) const;

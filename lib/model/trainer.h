@@ -166,7 +166,8 @@ class Trainer : public Checkpointable {
   virtual void forward(const Predictions& out) = 0;
 
   /// For a model without convolutions, script or bytes whose last layer gives one number: that
-  /// number for the first staged rows, and its gradient by their inputs, [rows, inputs].
+  /// number for the first staged rows, and its gradient by their inputs, [rows, inputs]. It may
+  /// have members, and the gradient by those is 0.
   virtual void input_gradient(std::span<float> outputs, std::span<float> grads) = 0;
 
   /// The gradient of the loss over these staged rows, which are below n and may repeat. For a model

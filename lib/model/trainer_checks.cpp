@@ -28,7 +28,8 @@ std::string target_prefix_in(const Columns& state) {
 }
 
 bool has_input_gradient(const ModelSpec& spec) {
-  return spec.last_width() == 1 && !spec.input().bytes && !spec.needs_torch();
+  return spec.last_width() == 1 && !spec.input().bytes &&
+         (!spec.needs_torch() || !spec.input().members.empty());
 }
 
 void check_target(const ModelSpec& spec) {

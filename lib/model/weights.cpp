@@ -7,6 +7,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/random.h"
+#include "lib/core/text.h"
 #include "lib/model/model_spec.h"
 
 namespace rollq {
@@ -18,24 +19,17 @@ void add_layer(std::vector<WeightLayout>& layout, const std::string& name, Shape
   layout.push_back({name + ".bias", {outputs}});
 }
 
-/// Returns how many numbers come out of them.
+/// Returns how many numbers come out of them. `key` is what an error calls them.
 std::int64_t add_convolutions(std::vector<WeightLayout>& layout, std::string_view network,
-                              const ModelSpec& spec) {
-  if (spec.input().convolutions.empty()) return spec.input().size;
-  if (spec.input().frame.size() != 2 && spec.input().frame.size() != 3) {
-    throw InputError(fmt::format(
-        "model.convolutions need observations of 2 or 3 dimensions, and these are shaped [{}]; "
-        "set model.convolutions = []",
-        fmt::join(spec.input().frame, ", ")));
-  }
-  Image image = spec.input().image();
-  for (std::size_t i = 0; i < spec.input().convolutions.size(); ++i) {
-    const auto [filters, size, stride] = spec.input().convolutions[i];
+                              const std::vector<Convolution>& convolutions, Image image,
+                              std::string_view key) {
+  for (std::size_t i = 0; i < convolutions.size(); ++i) {
+    const auto [filters, size, stride] = convolutions[i];
     if (size > image.height || size > image.width) {
-      throw InputError(fmt::format(
-          "convolution {0} of model.convolutions is {1} × {1}, and its input only {2} × {3}; use "
-          "smaller sizes or strides, or larger frames",
-          i + 1, size, image.height, image.width));
+      throw InputError(
+          fmt::format("convolution {0} of {4} is {1} × {1}, and its input only {2} × {3}; use "
+                      "smaller sizes or strides, or larger frames",
+                      i + 1, size, image.height, image.width, key));
     }
     add_layer(layout, fmt::format("{}.conv.{}", network, i), {filters, image.channels, size, size});
     image = {filters, (image.height - size) / stride + 1, (image.width - size) / stride + 1};
@@ -43,10 +37,50 @@ std::int64_t add_convolutions(std::vector<WeightLayout>& layout, std::string_vie
   return image.channels * image.height * image.width;
 }
 
+void require_grid(const Shape& shape, std::string_view key) {
+  if (shape.size() == 2 || shape.size() == 3) return;
+  throw InputError(fmt::format(
+      "{0} need observations of 2 or 3 dimensions, and these are shaped [{1}]; set {0} = []", key,
+      fmt::join(shape, ", ")));
+}
+
+/// Returns how many numbers come out of it.
+std::int64_t add_encoder(std::vector<WeightLayout>& layout, const std::string& name,
+                         const MemberSpec& member, int frames) {
+  std::int64_t inputs = member.size() * frames;
+  if (!member.convolutions.empty()) {
+    const std::string key = fmt::format("model.inputs.{}.convolutions", printable(member.name));
+    require_grid(member.shape, key);
+    inputs = add_convolutions(layout, name, member.convolutions, member.image(frames), key);
+  }
+  for (std::size_t i = 0; i < member.hidden.size(); ++i) {
+    add_layer(layout, fmt::format("{}.{}", name, i), {member.hidden[i], inputs});
+    inputs = member.hidden[i];
+  }
+  return inputs;
+}
+
+/// Returns how many numbers reach the first hidden layer.
+std::int64_t add_encoders(std::vector<WeightLayout>& layout, std::string_view network,
+                          const InputSpec& input) {
+  if (!input.convolutions.empty()) {
+    require_grid(input.frame, "model.convolutions");
+    return add_convolutions(layout, network, input.convolutions, input.image(),
+                            "model.convolutions");
+  }
+  std::int64_t width = input.members.empty() ? input.size : input.appended;
+  for (std::size_t k = 0; k < input.members.size(); ++k) {
+    if (!input.members[k].is_seen_by(network)) continue;
+    width += add_encoder(layout, fmt::format("{}.encoder.{}", network, k), input.members[k],
+                         input.frames);
+  }
+  return width;
+}
+
 /// All but the last layer. Returns how many numbers reach that.
 std::int64_t add_body(std::vector<WeightLayout>& layout, std::string_view network,
                       const ModelSpec& spec) {
-  std::int64_t inputs = add_convolutions(layout, network, spec);
+  std::int64_t inputs = add_encoders(layout, network, spec.input());
   const std::vector<int>& hidden = spec.hidden_of(network);
   for (std::size_t i = 0; i < hidden.size(); ++i) {
     add_layer(layout, fmt::format("{}.{}", network, i), {hidden[i], inputs});

@@ -21,12 +21,13 @@ SeatTracks::SeatTracks(const Seat& seat, std::uint32_t index, std::size_t memory
   const auto rows_of = [&](std::size_t width) {
     return Shape{std::ssize(noise_), static_cast<std::int64_t>(width)};
   };
+  const bool has_images = seat.observation.is_image() || seat.pixels_among_floats() > 0;
+  const Codec codec = has_images ? Codec::zstd : Codec::raw;
   players_ = state_.add<std::int32_t>("player", rows_of(1));
   noise_positions_ = state_.add<std::int64_t>("noise_position", rows_of(1));
   returns_ = state_.add<double>("return", rows_of(1));
   has_seen_ = state_.add<std::uint8_t>("has_seen", rows_of(1));
-  frames_ = state_.add<std::uint8_t>("frames", rows_of(frame_bytes_ * seat.frame_stack),
-                                     seat.observation.is_image() ? Codec::zstd : Codec::raw);
+  frames_ = state_.add<std::uint8_t>("frames", rows_of(frame_bytes_ * seat.frame_stack), codec);
   masks_ = state_.add<std::uint8_t>("mask", rows_of(seat.masked ? seat.action.mask_size() : 0));
   memory_ = state_.add<float>("memory", rows_of(memory));
   open_ = state_.add<std::uint8_t>("open", rows_of(1));
@@ -35,8 +36,7 @@ SeatTracks::SeatTracks(const Seat& seat, std::uint32_t index, std::size_t memory
   log_probs_ = state_.add<float>("log_prob", rows_of(1));
   rewards_ = state_.add<float>("reward", rows_of(1));
   memory_before_ = state_.add<float>("memory_before", rows_of(memory));
-  final_frames_ = state_.add<std::uint8_t>("final_frame", rows_of(frame_bytes_),
-                                           seat.observation.is_image() ? Codec::zstd : Codec::raw);
+  final_frames_ = state_.add<std::uint8_t>("final_frame", rows_of(frame_bytes_), codec);
   if (shared.keeps_unscaled) {
     unscaled_rewards_ = state_.add<float>(row::kUnscaledReward, rows_of(1));
   }

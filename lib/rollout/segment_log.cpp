@@ -82,7 +82,8 @@ Column SegmentLog::joined(Bytes ColumnParts::* part, const FlatSpace& space, Cod
 
 Columns SegmentLog::rows() const {
   if (bytes_ == 0) return {};
-  const Codec frames = frame_bytes_ < kSmallestPackedFrame ? Codec::raw : Codec::zstd;
+  const Codec packed = seat_.pixels_among_floats() > 0 ? Codec::narrow : Codec::zstd;
+  const Codec frames = frame_bytes_ < kSmallestPackedFrame ? Codec::raw : packed;
   const FlatSpace number;
   Columns columns;
   columns.set(row::kObservation, joined(&ColumnParts::observations, seat_.observation, frames));

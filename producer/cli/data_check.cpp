@@ -3,6 +3,8 @@
 #include "lib/batch/rows.h"
 #include "lib/core/log.h"
 #include "lib/core/text.h"
+#include "lib/jobfile/job_file.h"
+#include "lib/jobfile/task_defaults.h"
 #include "producer/cli/dry_run.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/drivers/requirements.h"
@@ -83,10 +85,15 @@ Json report_on_log(std::string_view key, const Log& log, double gamma) {
 }  // namespace
 
 Output check_offline_job(const JobSettings& settings, const std::string& source) {
-  const std::string resolved = submission_without_data(settings).job.settings;
+  const Submission submission = submission_without_data(settings);
   const JobData data = checked_data(settings);
   const Seat& seat = data.train.seat;
-  dry_run(settings, {"logs", {seat}});
+  std::optional<Checkpoint> start;
+  if (submission.job.init_from) start = decode_checkpoint(submission.checkpoint);
+  JobSettings fitted = settings;
+  fit_to_spaces(fitted, {"logs", {seat}}, start ? &*start : nullptr);
+  const std::string resolved = resolved_job(fitted);
+  dry_run(fitted, {"logs", {seat}});
   say("observations are {}{}{}, and actions {}{}",
       seat.frame_stack > 1 ? fmt::format("{} stacked ", seat.frame_stack) : "",
       seat.observation.is_image() ? "images of " : "", seat.spaces().observation.describe(),

@@ -10,6 +10,7 @@
 #include "lib/hosted/random_play.h"
 #include "lib/job/policies.h"
 #include "lib/jobfile/job_checks.h"
+#include "lib/jobfile/task_defaults.h"
 #include "lib/rollout/evaluation_function.h"
 #include "lib/rollout/policy_mapping.h"
 #include "lib/rollout/rebuild.h"
@@ -85,6 +86,7 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
                                 {"masked", seat.masked},
                                 {"return_mean", mean}});
   }
+  if (const std::string note = note_of_left_out(spec); !note.empty()) say("  {}", note);
   for (const auto& [name, values] : played.metrics) {
     say("  the metric {} was {:.4g} on average", name, mean_of(values));
     report["metrics"][name] = mean_of(values);
@@ -93,7 +95,8 @@ nlohmann::ordered_json report_of(const EnvSpec& spec, const RandomEpisodes& play
 }
 
 /// What the learner would refuse once a worker has described the environment.
-void check_mapping(const JobSettings& settings, const EnvSpec& spec) {
+void check_mapping(JobSettings settings, const EnvSpec& spec) {
+  fit_to_spaces(settings, spec);
   const PolicyMapping mapping = training_mapping(settings, spec);
   for (const PolicySettings& policy : policies_of(settings)) {
     const std::optional<std::size_t> seat = mapping.seat_of(policy.name);

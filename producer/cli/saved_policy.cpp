@@ -78,6 +78,7 @@ Json description_of(const SeatedPolicy& seated, const CheckpointFile& file) {
           {"observation_shape", seated.observation_shape()},
           {"image", model.input().bytes},
           {"frames", model.input().frames},
+          {"critic_input", model.input().critic_input},
           {"masked", seated.seat.masked},
           {"discrete", is_discrete},
           {"choices", model.choice_counts()},

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import generators
+from .critic_input import STATE, state_space_of
 from .episodes import Callbacks, Episode
 from .faults import CRASHES, BadValueError, FatalError, Hung, explain
 from .generators import Generators
@@ -21,9 +22,11 @@ from .layers import bare
 from .libraries import loaded_libraries
 from .loading import Instance, Params, read_params
 from .maker import Maker
+from .minigrid_codes import correct_bounds
 from .normalizers import Normalizers, Shared
 from .observations import Array
 from .seat import ACTS, Seat
+from .spaces import Space
 from .time_limits import LIMIT
 from .wire import Message
 
@@ -74,6 +77,7 @@ class Group(ABC):
         generators.redirect_spaces()
         self.params = read_params(env.get("params", ""))
         self.channels = ("auto", "first", "last")[env.get("channels", 0)]
+        self.shows_state: bool = env.get("shows_state", False)
         self.callbacks = Callbacks(env["callbacks"]) if env.get("callbacks") else None
         places = zip(request["seeds"], request["folders"], strict=True)
         first, host = request.get("first_number", 0), int(os.environ.get("ROLLQ_HOST_INDEX", 1))
@@ -106,6 +110,20 @@ class Group(ABC):
 
     @abstractmethod
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None: ...
+
+    def seat_for(self, agent: Any, spaces: tuple[Any, Any], env: Any, info_masks: bool) -> Seat:
+        """`spaces` are as `env` declares them, and it has been reset."""
+        seen, action = (
+            Space.of(spaces[0], "observation", self.channels),
+            Space.of(spaces[1], "action"),
+        )
+        for name in action.left_out:
+            raise FatalError(f"{name} is text, which no policy gives; leave it out with a wrapper")
+        if not self.maker.is_first_release:
+            correct_bounds(seen, env)
+        lacks_state = self.shows_state and STATE not in seen.members
+        state = state_space_of(env, self.channels) if lacks_state else None
+        return Seat(agent, (seen, action), self.count, info_masks, state)
 
     def seeds_itself(self) -> bool:
         """Whether only the first episode after a reset of the whole group follows from its seed."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from .ray_stand_in import stand_in_for_ray
 from .registries import Registered, gymnasium_id, in_gymnasium, in_pettingzoo, pettingzoo_id
 from .time_limits import LIMIT, limit_in
 from .wire import KINDS, Message
+from .wrappers import read_wrappers, wrapped
 
 # The keys of [env.atari] with their defaults, but for `preprocess`.
 ATARI_DEFAULTS: Params = {
@@ -36,6 +38,7 @@ class Maker:
         self.is_first_release: bool = env.get("first_release", False)
         self._factory = self._load()
         self._parameters = parameters_of(self._factory)
+        self._wrappers = read_wrappers(env.get("wrappers", ""))
         self._atari = self._preprocessing(json.loads(env.get("atari", "{}")))
 
     def _load(self) -> Callable[..., Any]:
@@ -73,6 +76,9 @@ class Maker:
                 raise FatalError(f"env.atari.{key} has no effect {why}; remove it")
         return None
 
+    def wraps_atari(self) -> bool:
+        return bool(self._atari and self._wrappers)
+
     def owns_limit(self) -> bool:
         """Whether the environment names max_episode_steps, and so gives it its own meaning."""
         return LIMIT in self._parameters or self.is_first_release
@@ -96,14 +102,14 @@ class Maker:
 
             assert isinstance(self._factory, Registered)
             settings = Preprocessing(**self._atari, is_first_release=self.is_first_release)
-            return AtariGame(self._factory.id, params, settings)
+            return wrapped(AtariGame(self._factory.id, params, settings), self._wrappers)
         if video and (self.names("render_mode") or isinstance(self._factory, Registered)):
             params = {**params, "render_mode": "rgb_array"}
         made = self._call(self._factory, params, instance, seed)
         if video:
             # Most environments look at it only when they draw.
             getattr(made, "unwrapped", made).render_mode = "rgb_array"
-        return made
+        return wrapped(made, self._wrappers)
 
     def make_vector(self, params: Params, instance: Instance, count: int, seed: int | None) -> Any:
         if self._atari:
@@ -113,7 +119,18 @@ class Maker:
             )
         factory = self._factory.vector if isinstance(self._factory, Registered) else self._factory
         params = {**params, "n_envs" if self.names("n_envs") else "num_envs": count}
-        return self._call(factory, params, instance, seed)
+        of_each = [*takewhile(lambda wrapper: wrapper.is_for_one, self._wrappers)]
+        if of_each and isinstance(self._factory, Registered):
+            params = {"vectorization_mode": "sync", **params, "wrappers": of_each}
+        else:
+            of_each = []
+        of_vector = self._wrappers[len(of_each) :]
+        for wrapper in filter(lambda wrapper: wrapper.is_for_one, of_vector):
+            raise FatalError(
+                f"env.wrappers: {wrapper.name} wraps one environment, and would get a vector. With "
+                "env.vector such wrappers need an id, and must come before those of the vector"
+            )
+        return wrapped(self._call(factory, params, instance, seed), of_vector)
 
     def _call(
         self, factory: Callable[..., Any], params: Params, instance: Instance, seed: int | None

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from . import generators
+from .critic_input import state_of
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
 from .games import Game, Turn, game_of, has_several_agents
@@ -13,7 +14,7 @@ from .layers import bare
 from .loading import Params
 from .masks import JointMasked, TurnMasked, mask_method
 from .observations import Array
-from .seat import ACTS, Seat, holds_mask
+from .seat import ACTS, TRUNCATED, Seat, holds_mask
 from .time_limits import JointTimeLimit, TurnTimeLimit
 from .wire import Message
 
@@ -66,8 +67,7 @@ class MultiGroup(Group):
         info_masks = any(holds_mask(info) for info in turn.infos.values())
         self._places = {agent: place for place, agent in enumerate(game.agents())}
         return [
-            Seat(agent, game.spaces(agent), self.count, info_masks, self.channels)
-            for agent in self._places
+            self.seat_for(agent, game.spaces(agent), game.env, info_masks) for agent in self._places
         ]
 
     def start(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
@@ -93,18 +93,26 @@ class MultiGroup(Group):
 
     def _show(self, env: int, turn: Turn) -> None:
         self.flags[env :: self.count] = bytes(len(self.seats))
+        state = self._state(env, turn) if any(seat.takes_state for seat in self.seats) else None
         for agent, (flag, observation, info) in turn.ended.items():
             if observation is not None:
-                self._show_agent(env, agent, observation, info)
+                self._show_agent(env, agent, (observation, info, state))
             self.end_seat(self._place(agent, "observation"), env, flag)
         for agent in turn.acting:
-            place = self._show_agent(env, agent, turn.observations[agent], turn.infos.get(agent))
+            shown = turn.observations[agent], turn.infos.get(agent), state
+            place = self._show_agent(env, agent, shown)
             self.flags[place * self.count + env] = ACTS
 
-    def _show_agent(self, env: int, agent: Any, observation: Any, info: Any) -> int:
+    def _state(self, env: int, turn: Turn) -> Any:
+        """Only an agent that acts or was truncated is valued, and a finished game may have none."""
+        is_valued = turn.acting or any(flag == TRUNCATED for flag, _, _ in turn.ended.values())
+        return state_of(self.slots[env].env.env) if is_valued else None
+
+    def _show_agent(self, env: int, agent: Any, shown: tuple[Any, Any, Any]) -> int:
+        """`shown` is the observation, the info and any state."""
         place = self._place(agent, "observation")
         try:
-            self.seats[place].show(env, observation, info)
+            self.seats[place].show(env, *shown)
         except BadValueError as error:
             raise BadValueError(f"for agent {agent!r}, {error}") from None
         return place

@@ -79,7 +79,7 @@ class ObservationForm:
         self.holds_mask = space.kind == "Dict" and MASK in space.members
         leaves = [leaf for leaf in space.leaves() if leaf[0][:1] != (MASK,)]
         if not leaves:
-            raise FatalError("the observation space has nothing to see but a mask")
+            raise FatalError("the observation space has nothing to see but a mask or text")
         self.fields = [_Field.of(keys, leaf) for keys, leaf in leaves]
         only, leaf = self.fields[0], leaves[0][1]
         is_array = len(leaves) == 1 and only.counts is None

@@ -75,8 +75,10 @@ def _make_in_gym(name: str, /, **params: Any) -> Any:
 def gymnasium_id(name: str) -> Callable[..., Any]:
     """Imports the libraries that register ids, until one has this one."""
     is_atari = name.startswith("ALE/") or "NoFrameskip" in name
-    for library in ("gymnasium", "ale_py", "gym"):
-        if importlib.util.find_spec(library) or (is_atari and library == "ale_py"):
+    is_minigrid = name.startswith(("MiniGrid-", "BabyAI-"))
+    needed = "minigrid" if is_minigrid else "ale_py" if is_atari else None
+    for library in ("gymnasium", needed or "ale_py", "gym"):
+        if library == needed or importlib.util.find_spec(library):
             importlib.import_module(library)
         if found := in_gymnasium(name):
             return found

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .actions import ActionForm
+from .critic_input import STATE, space_with, value_with
 from .faults import BadValueError
 from .observations import MASK, Array, ObservationForm
 from .spaces import Space
@@ -20,11 +21,20 @@ def holds_mask(info: Any) -> bool:
 
 
 class Seat:
+    """With `state`, its observations get a member of that space."""
+
     def __init__(
-        self, agent: Any, spaces: tuple[Any, Any], envs: int, info_masks: bool, channels: str
+        self,
+        agent: Any,
+        spaces: tuple[Space, Space],
+        envs: int,
+        info_masks: bool,
+        state: Space | None = None,
     ) -> None:
         self.agent = agent
-        self._spaces = Space.of(spaces[0], "observation", channels), Space.of(spaces[1], "action")
+        self.takes_state = state is not None
+        self._no_state = None if state is None else state.blank()
+        self._spaces = spaces if state is None else (space_with(spaces[0], STATE, state), spaces[1])
         self.observation = ObservationForm(self._spaces[0])
         self.action = ActionForm(self._spaces[1])
         self.masked = self.observation.holds_mask or (info_masks and bool(self.action.choices))
@@ -42,7 +52,10 @@ class Seat:
     def as_sent(self, rows: Array) -> Array:
         return rows.astype(self._sent_type, copy=False)
 
-    def show(self, env: int, observation: Any, info: Any) -> None:
+    def show(self, env: int, observation: Any, info: Any, state: Any = None) -> None:
+        """Only a critic needs `state`."""
+        if self.takes_state:
+            observation = value_with(observation, STATE, self._no_state if state is None else state)
         self.observation.write(observation, self.rows[env])
         if self.masked:
             self.observation.write_mask(observation, info, self.masks[env])
@@ -80,4 +93,5 @@ class Seat:
             "field_sizes": [field.size for field in self.observation.fields],
             "observation_space": json.dumps(self._spaces[0].json()),
             "action_space": json.dumps(self._spaces[1].json()),
+            "left_out": self._spaces[0].left_out,
         }

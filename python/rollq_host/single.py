@@ -6,11 +6,12 @@ from itertools import compress
 from typing import Any
 
 from . import generators
+from .critic_input import state_of
 from .episodes import numbers_in
 from .faults import CRASHES, FatalError
 from .forms import as_reward, is_seedable, reset_result, seeded_reset, step_result
 from .group import CONTINUED, Group, small_seed
-from .layers import attributes_of, bare
+from .layers import attributes_of, bare, innermost
 from .loading import Params
 from .maker import video_path
 from .masks import Masked, mask_method
@@ -20,6 +21,7 @@ from .seat import ACTS, TERMINATED, TRUNCATED, Seat, holds_mask
 from .time_limits import TimeLimit
 from .vector_forms import is_vector
 from .wire import Message
+from .wrappers import WrappedGame
 
 AGENT = "agent"
 # The attribute of an environment that scales or clips its rewards, with what its last step paid.
@@ -37,6 +39,8 @@ class SingleGroup(Group):
 
     def amend(self, env: Any, params: Params, steps: int = 0) -> Any:
         taps = self.normalizers.adopt(env)
+        if self.maker.wraps_atari():
+            env = WrappedGame(env)
         if not self.maker.is_first_release and (method := mask_method(env)):
             env = Masked(env, method)
         if limit := self.maker.time_limit(params):
@@ -77,13 +81,8 @@ class SingleGroup(Group):
     def find_seats(self, seed: int) -> list[Seat]:
         _, info = self.patiently(0, partial(self._reset, 0, seed))
         first = self.slots[0].env
-        seat = Seat(
-            AGENT,
-            (first.observation_space, first.action_space),
-            self.count,
-            holds_mask(info),
-            self.channels,
-        )
+        spaces = first.observation_space, first.action_space
+        seat = self.seat_for(AGENT, spaces, first, holds_mask(info))
         seat.frame_stack = getattr(first, "rollq_frame_stack", 1)
         self.scales_rewards = hasattr(first, UNSCALED)
         return [seat]
@@ -95,10 +94,16 @@ class SingleGroup(Group):
     def _start(self, env: int, seed: int, is_first: bool = False) -> None:
         def start(attempt: int) -> None:
             observation, info = self._reset(env, seed, attempt, is_first)
-            self.seats[0].show(env, observation, info)
+            self._show(env, observation, info)
             self.begin_episode(env, self.slots[env].env, {AGENT: observation}, {AGENT: info})
 
         self.patiently(env, start)
+
+    def _show(self, env: int, observation: Any, info: Any) -> None:
+        seat = self.seats[0]
+        seat.show(
+            env, observation, info, state_of(self.slots[env].env) if seat.takes_state else None
+        )
 
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None:
         # Each line of this loop is paid for at every step of every environment.
@@ -124,7 +129,7 @@ class SingleGroup(Group):
                     continue
                 self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)
                 self.end_episode(env, numbers_in(info))
-                if attributes_of(bare(slot.env)).get(GOES_ON):
+                if attributes_of(innermost(slot.env)).get(GOES_ON):
                     self.endings[env] = CONTINUED
             except CRASHES as error:
                 self.survive(env, error, slot.length)
@@ -136,7 +141,7 @@ class SingleGroup(Group):
         self.rewards[env] = reward = as_reward(reward)
         if self.scales_rewards:
             self.unscaled_rewards[env] = reward = self._unscaled_reward(env)
-        self.seats[0].show(env, observation, info)
+        self._show(env, observation, info)
         episode = self.slots[env].episode
         if self.callbacks and episode:
             self.callbacks.step(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .faults import FatalError
+from .layers import is_a
 
 Array = NDArray[Any]
 Keys = tuple[Any, ...]
@@ -70,6 +71,8 @@ class Space:
     channels_last: bool = False
     # Of a Dict by key, and of a Tuple by index, in their declared order.
     members: dict[Any, "Space"] = field(default_factory=dict)
+    # The names of the members of text that a Dict was declared with, at any depth.
+    left_out: list[str] = field(default_factory=list)
 
     @staticmethod
     def of(space: Any, name: str, channels: str = "auto") -> "Space":
@@ -77,8 +80,14 @@ class Space:
         kind = kind_of(space, name)
         if kind in ("Tuple", "Dict"):
             items = enumerate(space.spaces) if kind == "Tuple" else space.spaces.items()
-            members = {key: Space.of(one, field_name(name, (key,)), channels) for key, one in items}
-            return Space(kind, members=members)
+            whole = Space(kind)
+            for key, one in items:
+                if kind == "Dict" and is_a(one, "Text", "MissionSpace"):
+                    whole.left_out.append(field_name(name, (key,)))
+                else:
+                    whole.members[key] = Space.of(one, field_name(name, (key,)), channels)
+                    whole.left_out += whole.members[key].left_out
+            return whole
         shape = tuple(int(extent) for extent in space.shape)
         made = Space(kind, np.dtype(space.dtype), shape)
         made.channels_last = _has_channels_last(shape, channels)
@@ -119,6 +128,12 @@ class Space:
     @property
     def has_members(self) -> bool:
         return self.kind in ("Tuple", "Dict")
+
+    def blank(self) -> Any:
+        """One of its values, for a member that is not given and that nothing reads."""
+        if self.has_members:
+            return {key: member.blank() for key, member in self.members.items()}
+        return np.zeros(self.shape) if self.kind == "Box" else self.start.reshape(self.shape)
 
     def members_in_row_order(self) -> list[tuple[Any, "Space"]]:
         """A Dict's are sorted by name, so that their declared order does not matter."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .critic_input import STATE
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
 from .group import ENDED, small_seed
@@ -15,6 +16,7 @@ from .masks import with_mask
 from .observations import Array
 from .seat import ACTS, TERMINATED, TRUNCATED, Seat, holds_mask
 from .single import AGENT, UNSCALED, SingleGroup
+from .spaces import Space
 from .vector_forms import (
     UnscaledVector,
     Vector,
@@ -103,7 +105,13 @@ class VectorGroup(SingleGroup):
         _, infos = self.patiently(0, partial(self._reset_all, [seed] * self.count))
         masked = self._masks_of is not None or holds_mask(info_of(infos, 0))
         self.scales_rewards = hasattr(self.slots[0].env.env, UNSCALED)
-        return [Seat(AGENT, self.slots[0].env.spaces, self.count, masked, self.channels)]
+        vector: Vector = self.slots[0].env
+        if self.shows_state and STATE not in Space.of(vector.spaces[0], "observation").members:
+            raise FatalError(
+                'with env.vector, model.critic_input = "state" needs a member of that name in a '
+                "Dict observation; add it, or remove env.vector"
+            )
+        return [self.seat_for(AGENT, vector.spaces, vector.env, masked)]
 
     def start(self, envs: Sequence[int], seeds: Sequence[int]) -> None:
         def start(attempt: int) -> None:

@@ -23,7 +23,8 @@ TABLES = {
     "Environment": "id:string params:string kind:ubyte arguments:[string] source:BlobRef "
     "python:string requirements:[string] callbacks:string function:string vector:bool "
     "save_state:bool frame_stack:int timeout_seconds:double start_timeout_seconds:double "
-    "atari:string first_number:int first_release:bool channels:ubyte unbounded_from:double",
+    "atari:string first_number:int first_release:bool channels:ubyte unbounded_from:double "
+    "wrappers:string shows_state:bool",
     "BlobRef": "hash:string size:long content:[ubyte]",
     "HostReply": "format_version:ushort error:string flags:[ubyte] rewards:[float] "
     "observations:[ubyte] masks:[ubyte] endings:[ubyte] final_observations:[ubyte] "
@@ -34,7 +35,7 @@ TABLES = {
     "library_versions:[string]",
     "Seat": "agent:string observation_shape:[int] choices:[int] low:[float] high:[float] "
     "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool "
-    "observation_space:string action_space:string normalized:bool",
+    "observation_space:string action_space:string normalized:bool left_out:[string]",
 }
 _CODES = dict(
     zip(

@@ -416,7 +416,7 @@ TEST_CASE("SAC refuses spaces that it cannot take, and critics that no checkpoin
   CHECK_THROWS_WITH(check(box, FlatSpace::composite({2}, {-1}, {1})), says(R"(use "ppo")"));
   CHECK_THROWS_WITH(check(box, FlatSpace::box({0, 0}, {1, kEndless})),
                     says("1 goes from 0 to inf"));
-  CHECK_THROWS_WITH(check(FlatSpace::image(1, 8, 8), box), says("not for images"));
+  CHECK_NOTHROW(check(FlatSpace::image(1, 8, 8), box));
   set_keys(job.algorithm, "target_entropy=1.4");
   CHECK_THROWS_WITH(check(box, box), says("more than 1.386 nats"));
 

@@ -7,6 +7,7 @@
 
 #include "lib/core/columns.h"
 #include "lib/core/error.h"
+#include "lib/core/random.h"
 #include "schema/checkpoint_generated.h"
 #include "schema/chunk_generated.h"
 #include "schema/columns_generated.h"
@@ -179,6 +180,19 @@ TEST_CASE("columns come back bit for bit in every codec") {
   const Bytes encoded = encode_columns(columns);
   CHECK(decode_columns(encoded) == columns);
   CHECK(decode_columns(encode_columns({})).empty());
+}
+
+TEST_CASE("narrow columns hold pixels as bytes, and lose nothing of any number") {
+  const float odd = GENERATE(7.0F, -0.0F, 0.5F, -1.0F, 256.0F, 0x1p23F, NAN, INFINITY);
+  RandomStream random;
+  Columns columns;
+  const auto numbers = columns.add<float>("rows", {4, 1000}, Codec::narrow);
+  for (float& pixel : numbers) pixel = static_cast<float>(random.below(256));
+  numbers[2500] = odd;
+  columns.add<float>("none", {0, 1000}, Codec::narrow);
+  const Bytes encoded = encode_columns(columns);
+  CHECK(decode_columns(encoded) == columns);
+  CHECK(encoded.size() < numbers.size() + 400);
 }
 
 TEST_CASE("columns whose data and shape disagree are refused") {

@@ -1,9 +1,12 @@
 #include "lib/jobfile/task_defaults.h"
 
+#include "lib/batch/rows.h"
+#include "lib/batch/transition_store.h"
 #include "lib/job/seat_model.h"
 #include "lib/jobfile/job_file.h"
 #include "lib/jobfile/schedules.h"
 #include "lib/model/policy.h"
+#include "lib/model/staged.h"
 #include "tests/support/catch.h"
 
 namespace rollq {
@@ -60,9 +63,88 @@ TEST_CASE("a screen gets the standard network, unless the job describes another"
   CHECK_FALSE(model.shared_critic);
 }
 
+TEST_CASE("an image of any size gets convolutions that fit it, with any algorithm") {
+  const auto algorithm = GENERATE(as<std::string>(), "ppo", "impala", "dqn", "sac", "td3");
+  const int height = GENERATE(5, 19, 20, 59, 60, 480);
+  const int width = GENERATE(5, 64, 640);
+  const bool steers = algorithm == "sac" || algorithm == "td3";
+  const Seat seat{"agent", FlatSpace::image(3, height, width),
+                  steers ? kRobot.action : kScreen.action};
+  const JobSettings job = fitted_job({.seats = {seat}}, {"algorithm=" + algorithm});
+  CHECK(job.algorithm->model(job, seat).input().has_convolutions());
+  CHECK(job.model.activation == Activation::relu);
+
+  const Checkpoint checkpoint{.settings = resolved_job(job)};
+  JobSettings again = hosted_job({"algorithm=" + algorithm});
+  fit_to_run(again, checkpoint);
+  CHECK_NOTHROW(check_resumable(parse_stored_job(checkpoint.settings, "job"), again));
+}
+
+Seat seat_with_camera() {
+  const Space camera{.name = "camera",
+                     .dtype = "uint8",
+                     .shape = {16, 16, 3},
+                     .low = {0},
+                     .high = {255},
+                     .channels_last = true};
+  Space joints = Space::box({5});
+  joints.name = "joints";
+  return Seat::of("watcher",
+                  {{.kind = Space::Kind::dict, .members = {joints, camera}}, Space::discrete(3)});
+}
+
+TEST_CASE("an image in a Dict gets an encoder, unless the job or its release has none") {
+  const Seat seat = seat_with_camera();
+  const auto members_with = [&](const std::string& setting) {
+    return model_for(seat, fitted_job({.seats = {seat}}, {setting}).model, true).input().members;
+  };
+  const std::vector<MemberSpec> members = members_with("model.hidden=[8]");
+  REQUIRE(members.size() == 2);
+  CHECK((members[0].pixels && !members[0].convolutions.empty() && members[1].is_plain()));
+  const std::vector<MemberSpec> changed = members_with("model.inputs.camera.hidden=[7]");
+  CHECK(changed.at(0).hidden == std::vector{7});
+  CHECK(changed.at(0).convolutions == members[0].convolutions);
+  for (const char* flat :
+       {"defaults=1", "model.convolutions=[]", "model.file=/net.pt", "train.backend=fused"}) {
+    CHECK(members_with(flat).empty());
+  }
+}
+
+TEST_CASE("each policy gets the network for its own agent") {
+  const JobSettings job = fitted_job(
+      {.seats = {kRobot, seat_with_camera()}},
+      {"policies={ blind = {}, seeing = {} }", "agents={ '*' = 'blind', watcher = 'seeing' }"});
+  CHECK(job.policies.at(0).model.convolutions.empty());
+  CHECK(job.policies.at(1).model.convolutions == kAutoConvolutions);
+  CHECK(parse_stored_job(resolved_job(job), "job").open_keys.empty());
+}
+
+TEST_CASE("replay keeps the images of a Dict as bytes") {
+  const Seat seat = seat_with_camera();
+  const auto size = static_cast<std::int64_t>(seat.observation.size());
+  Columns rows;
+  const auto numbers = rows.add<float>(row::kObservation, {2, size});
+  for (std::int64_t i = 0; i < 2 * size; ++i) {
+    numbers[i] = static_cast<float>(i % 251) + (i % size < size - 5 ? 0 : 0.5F);
+  }
+  for (const auto name : {row::kAction, row::kAgent}) rows.add<std::int32_t>(name, {2});
+  for (const auto name : {row::kTruncated, row::kCut}) rows.add<std::uint8_t>(name, {2});
+  rows.add<std::uint8_t>(row::kTerminated, {2})[1] = 1;
+  rows.add<std::int64_t>(row::kEpisode, {2});
+  rows.add<float>(row::kReward, {2});
+  TransitionStore store({}, 1, seat);
+  const std::vector<std::int64_t> entries = store.add_whole(rows);
+  const Columns& stored = *store.batches().at(0);
+  CHECK(stored.at(row::kObservation).bytes().size() == 2 * (16 * 16 * 3 + 5 * sizeof(float)));
+  CHECK_NOTHROW(check_replay_batch(stored, seat));
+  Transitions drawn;
+  store.gather(entries, {}, drawn);
+  CHECK(std::ranges::equal(drawn.staged.get<float>(staged::kObservation).first(2 * size), numbers));
+}
+
 TEST_CASE("other spaces, and jobs of an earlier release, have the general defaults") {
   const std::string general = without_version(hosted_job({"defaults=2"}));
-  const Seat grid{"agent", FlatSpace::image(3, 7, 7), FlatSpace::discrete(3)};
+  const Seat grid{"agent", FlatSpace::image(3, 4, 4), FlatSpace::discrete(3)};
   const Seat choosing{"agent", kRobot.observation, FlatSpace::discrete(3)};
   CHECK(resolved_job(fitted_job({.seats = {grid}})) == general);
   CHECK(resolved_job(fitted_job({.seats = {choosing}})) == general);

@@ -89,7 +89,7 @@ AlgorithmChoice bc_algorithm() {
           {.name = "bc",
            .summary = "Behaviour cloning [from logs](offline.md).",
            .unused_keys = {"train.loss", "train.reward_scale", "train.critic_lr", "model.critic",
-                           "model.critic_hidden"}}};
+                           "model.critic_hidden", "model.critic_input"}}};
 }
 
 }  // namespace rollq

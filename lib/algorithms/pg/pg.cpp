@@ -43,7 +43,7 @@ AlgorithmChoice pg_algorithm() {
   return {PolicyGradientConfig(),
           {.name = "pg",
            .summary = "Plain policy gradient.",
-           .unused_keys = {"train.critic_lr", "model.critic_hidden"}}};
+           .unused_keys = {"train.critic_lr", "model.critic_hidden", "model.critic_input"}}};
 }
 
 }  // namespace rollq

@@ -130,13 +130,11 @@ AlgorithmChoice ppo_algorithm() {
       {R"(model.observation_filter = "mean_std")", "model.log_std = -0.5",
        "train.lr = { start = 3e-4, end = 0, stretch = true }", "train.normalize_rewards = true",
        "train.epochs = 10", "train.minibatch = 128", "train.recompute_advantages = true"}};
-  // These are the network of Mnih et al. (2015) and the settings of CleanRL's PPO for Atari.
-  const TaskDefaults images{
-      TaskKind::images,
-      {R"(model.convolutions = "atari")", "model.hidden = [512]", R"(model.activation = "relu")",
-       R"(model.critic = "shared")", R"(model.initialization = "orthogonal")",
-       "train.lr = { start = 2.5e-4, end = 0, stretch = true }", "train.entropy = 0.01",
-       "train.epochs = 4", "train.clip = 0.1"}};
+  // These are the settings of CleanRL's PPO for Atari.
+  const TaskDefaults images{TaskKind::images,
+                            {R"(model.initialization = "orthogonal")",
+                             "train.lr = { start = 2.5e-4, end = 0, stretch = true }",
+                             "train.entropy = 0.01", "train.epochs = 4", "train.clip = 0.1"}};
   return {PpoConfig(),
           {.name = "ppo",
            .summary = "Proximal policy optimisation.",

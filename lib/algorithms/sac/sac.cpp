@@ -23,8 +23,8 @@ class Sac final : public ReplayActorCritic {
       int policy_delay)
       : ReplayActorCritic(job, seat, replay), temperature_(temperature, model().outputs()) {
     SacUpdateMaker make = sac_on_trainers;
-    // Only trainers split a minibatch over several GPUs.
-    if (uses_torch(backend, model()) && backend.replicas == 1) {
+    // Only trainers split a minibatch over several GPUs, and take rows of bytes.
+    if (uses_torch(backend, model()) && backend.replicas == 1 && !model().input().bytes) {
       make = *static_cast<const SacUpdateMaker*>(torch_symbol(kSacInTensorsSymbol));
     }
     use(make({model(), critic_model(model()), replay.minibatch, static_cast<float>(tau),
@@ -108,7 +108,8 @@ AlgorithmChoice sac_algorithm() {
   return {SacConfig(),
           {.name = "sac",
            .summary = "Soft actor-critic from replay, for continuous actions.",
-           .unused_keys = ActorCriticConfig::unused_keys()}};
+           .unused_keys = ActorCriticConfig::unused_keys(),
+           .task_defaults = {ActorCriticConfig::image_defaults()}}};
 }
 
 }  // namespace rollq

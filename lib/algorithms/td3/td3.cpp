@@ -167,7 +167,8 @@ AlgorithmChoice td3_algorithm() {
   return {Td3Config(),
           {.name = "td3",
            .summary = "Twin delayed DDPG from replay, for continuous actions.",
-           .unused_keys = ActorCriticConfig::unused_keys()}};
+           .unused_keys = ActorCriticConfig::unused_keys(),
+           .task_defaults = {ActorCriticConfig::image_defaults()}}};
 }
 
 }  // namespace rollq

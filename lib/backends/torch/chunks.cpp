@@ -14,7 +14,7 @@ namespace {
 /// On a CPU this decides the order of sums. A chunk has enough rows to pay for building and walking
 /// an autograd graph, and few enough images to stay in the cache, or in a GPU's memory.
 std::int64_t rows_in_chunk(const ModelSpec& spec, c10::Device device) {
-  const bool images = spec.input().bytes || !spec.input().convolutions.empty();
+  const bool images = spec.input().bytes || spec.input().has_convolutions();
   if (device.is_cpu()) return images ? 128 : 1024;
   return images ? 2048 : std::numeric_limits<std::int64_t>::max();
 }

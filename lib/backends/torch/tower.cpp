@@ -86,6 +86,22 @@ at::Tensor interleaved(const at::Tensor& bytes, const ModelSpec& spec) {
   return floats.permute({0, 3, 1, 2});
 }
 
+at::Tensor standardized_frames(const at::Tensor& images) {
+  const at::Tensor x = images - images.mean({2, 3}, /*keepdim=*/true);
+  return x * (x.square().mean({2, 3}, /*keepdim=*/true) + kMinVariance).rsqrt();
+}
+
+/// Turns [rows, frames, size] into [rows, frames * channels, height, width].
+at::Tensor as_images(const at::Tensor& x, const MemberSpec& member) {
+  const auto [channels, height, width] = member.image(1);
+  const std::int64_t rows = x.size(0);
+  const at::Tensor by_pixel =
+      member.channels_last
+          ? x.reshape({rows, -1, height, width, channels}).permute({0, 2, 3, 1, 4})
+          : x.reshape({rows, -1, channels, height, width}).permute({0, 3, 4, 1, 2});
+  return by_pixel.contiguous().view({rows, height, width, -1}).permute({0, 3, 1, 2});
+}
+
 }  // namespace
 
 at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type) {
@@ -102,10 +118,7 @@ at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at
              /*copy=*/false, at::MemoryFormat::ChannelsLast)
             .mul_(kByteScale);
   }
-  if (spec.input().standardize_frames) {
-    x = x - x.mean({2, 3}, /*keepdim=*/true);
-    x = x * (x.square().mean({2, 3}, /*keepdim=*/true) + kMinVariance).rsqrt();
-  }
+  if (spec.input().standardize_frames) x = standardized_frames(x);
   // Convolutions are fastest with the channels of a pixel side by side.
   return x.contiguous(at::MemoryFormat::ChannelsLast);
 }
@@ -118,8 +131,21 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
     if (weight == weights.end()) return Layer();
     return Layer{weight->second, weights.at(network + "." + name + ".bias")};
   };
-  for (std::size_t i = 0; i < spec.input().convolutions.size(); ++i) {
-    convolutions_.push_back(layer("conv." + std::to_string(i)));
+  const auto layers = [&](const std::string& prefix, std::size_t count) {
+    std::vector<Layer> all;
+    for (std::size_t i = 0; i < count; ++i) all.push_back(layer(prefix + std::to_string(i)));
+    return all;
+  };
+  convolutions_ = layers("conv.", spec.input().convolutions.size());
+  std::int64_t first = 0;
+  for (std::size_t k = 0; k < spec.input().members.size(); ++k) {
+    const MemberSpec& member = spec.input().members[k];
+    const std::string name = "encoder." + std::to_string(k) + ".";
+    if (member.is_seen_by(network)) {
+      encoders_.push_back({&member, first, layers(name + "conv.", member.convolutions.size()),
+                           layers(name, member.hidden.size())});
+    }
+    first += member.size();
   }
   const std::size_t depth = spec.hidden_of(network).size();
   for (std::size_t i = 0; i < depth; ++i) hidden_.push_back(layer(std::to_string(i)));
@@ -129,13 +155,50 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
   head_ = layer(std::to_string(depth));
 }
 
-at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {
-  for (std::size_t i = 0; i < convolutions_.size(); ++i) {
-    const std::int64_t stride = spec_->input().convolutions[i].stride;
-    x = activate(spec_->activation, at::conv2d(x.to(type_), convolutions_[i].weight.to(type_),
-                                               convolutions_[i].bias.to(type_), {stride, stride}));
+at::Tensor Tower::convolve(at::Tensor x, const std::vector<Layer>& layers,
+                           const std::vector<Convolution>& convolutions) const {
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const std::int64_t stride = convolutions[i].stride;
+    x = activate(spec_->activation, at::conv2d(x.to(type_), layers[i].weight.to(type_),
+                                               layers[i].bias.to(type_), {stride, stride}));
   }
-  if (!convolutions_.empty()) x = x.permute({0, 2, 3, 1}).flatten(1);
+  return x.permute({0, 2, 3, 1}).flatten(1);
+}
+
+at::Tensor Tower::encode(const Encoder& encoder, at::Tensor x) const {
+  const MemberSpec& member = *encoder.member;
+  if (member.pixels) x = x * kByteScale;
+  if (!member.convolutions.empty()) {
+    x = as_images(x, member);
+    if (spec_->input().standardize_frames) x = standardized_frames(x);
+    x = convolve(x, encoder.convolutions, member.convolutions);
+  }
+  x = x.flatten(1).to(type_);
+  for (const Layer& layer : encoder.hidden) {
+    x = activate(spec_->activation, at::linear(x, layer.weight.to(type_), layer.bias.to(type_)));
+  }
+  return x;
+}
+
+at::Tensor Tower::encode_members(const at::Tensor& rows) const {
+  const InputSpec& input = spec_->input();
+  const std::int64_t seen = input.size - input.appended;
+  // Only the gradient by an action is ever wanted, and one through convolutions would be costly.
+  const at::Tensor frames = rows.detach().narrow(1, 0, seen).unflatten(1, {input.frames, -1});
+  std::vector<at::Tensor> plain;
+  std::vector<at::Tensor> parts;
+  for (const Encoder& encoder : encoders_) {
+    const at::Tensor own = frames.narrow(2, encoder.first, encoder.member->size());
+    encoder.member->is_plain() ? plain.push_back(own) : parts.push_back(encode(encoder, own));
+  }
+  if (!plain.empty()) parts.insert(parts.begin(), at::cat(plain, 2).flatten(1).to(type_));
+  if (input.appended > 0) parts.push_back(rows.narrow(1, seen, input.appended).to(type_));
+  return at::cat(parts, 1);
+}
+
+at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& state) const {
+  if (!encoders_.empty()) x = encode_members(x);
+  if (!convolutions_.empty()) x = convolve(x, convolutions_, spec_->input().convolutions);
   for (const Layer& layer : hidden_) {
     x = at::linear(x.to(type_), layer.weight.to(type_), layer.bias.to(type_));
     if (has_layer_norm_) x = at::layer_norm(x, {x.size(1)}, {}, {}, kLayerNormEpsilon);

@@ -35,12 +35,27 @@ class Tower {
     at::Tensor bias;
   };
 
+  /// A member of each frame that this network sees.
+  struct Encoder {
+    const MemberSpec* member = nullptr;
+    std::int64_t first = 0;
+    std::vector<Layer> convolutions;
+    std::vector<Layer> hidden;
+  };
+
+  /// Takes images with their channels last in memory, and gives flat rows.
+  at::Tensor convolve(at::Tensor x, const std::vector<Layer>& layers,
+                      const std::vector<Convolution>& convolutions) const;
+  /// `x` is [rows, frames, the member's size].
+  at::Tensor encode(const Encoder& encoder, at::Tensor x) const;
+  at::Tensor encode_members(const at::Tensor& rows) const;
   at::Tensor remember(const at::Tensor& x, const at::Tensor& steps, at::Tensor& state) const;
 
   const ModelSpec* spec_ = nullptr;
   at::ScalarType type_ = at::kFloat;
   bool has_layer_norm_ = false;
   std::vector<Layer> convolutions_;
+  std::vector<Encoder> encoders_;
   std::vector<Layer> hidden_;
   /// In the order that at::lstm and at::gru take them.
   std::vector<at::Tensor> memory_;

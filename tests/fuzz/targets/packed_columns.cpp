@@ -18,6 +18,9 @@ std::vector<Bytes> column_seeds() {
       seeds.push_back(encode_columns(columns));
     }
   }
+  Columns narrow;
+  narrow.add<float>("numbers", {3, 40}, Codec::narrow)[20] = 0.5F;
+  seeds.push_back(encode_columns(narrow));
   return seeds;
 }
 
