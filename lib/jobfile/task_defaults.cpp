@@ -36,9 +36,13 @@ void close_unsuitable(std::vector<std::string>& open, const EnvSpec& spec,
   if (std::ranges::any_of(spec.normalizers, &Normalizer::of_rewards)) {
     std::erase(open, "train.normalize_rewards");
   }
-  if (start == nullptr || !holds(open, "model.observation_filter")) return;
+  // Only a job without [policies] has these keys open.
+  if (start == nullptr ||
+      !(holds(open, "model.observation_filter") || holds(open, "model.layer_norm")))
+    return;
   const Policy policy = decode_policy(start->section(policy_section(kDefaultPolicy)));
   if (policy.filter.mean.empty()) std::erase(open, "model.observation_filter");
+  if (policy.model.layer_norm != LayerNorm::critic) std::erase(open, "model.layer_norm");
 }
 
 }  // namespace

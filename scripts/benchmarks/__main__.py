@@ -16,11 +16,11 @@ import psutil
 
 from .client import measure_client
 from .crowd import measure_crowd
-from .dqn import measure_dqn
 from .fleet import measure_fleet
 from .link import measure_link
 from .loading import measure_loading
 from .memory import measure_memory
+from .off_policy import measure_dqn, measure_w7
 from .offline import measure_offline
 from .peers import PEERS, TRAINERS
 from .pixels import measure_w5
@@ -34,7 +34,7 @@ from .thin_links import measure_thin_links
 from .trials import measure_long_study, measure_w4
 from .workloads import ROOT
 
-WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "w5", "w6", "dqn", "search")
+WITH_PEERS = ("w1", "w1-python", "w2", "w3", "w4", "w5", "w6", "w7", "dqn", "search")
 PARTS = (
     "kernels",
     *WITH_PEERS,
@@ -139,6 +139,7 @@ def main() -> int:
         "w4": partial(measure_w4, rollq, peers, arguments.runs, report),
         "w5": partial(measure_w5, speed),
         "w6": partial(measure_w6, speed),
+        "w7": partial(measure_w7, rollq, peers, arguments.runs, report),
         "w8": partial(measure_w8, speed),
         "wide": speed.wide,
         "dqn": partial(measure_dqn, rollq, peers, arguments.runs, report),

@@ -49,8 +49,9 @@ class Peer:
 
 
 SB3 = Peer("sb3", "Stable-Baselines3", launcher=(), timed_updates=6)
+SBX = Peer("sbx", "SBX", launcher=())
 RLLIB = Peer("rllib", "RLlib", launcher=ISOLATED, timed_updates=3)
 TUNE = Peer("tune", "Ray Tune", launcher=ISOLATED)
 OPTUNA = Peer("optuna", "Optuna", launcher=())
 TRAINERS = (SB3, RLLIB)
-PEERS = {peer.key: peer for peer in (*TRAINERS, TUNE, OPTUNA)}
+PEERS = {peer.key: peer for peer in (*TRAINERS, SBX, TUNE, OPTUNA)}

@@ -184,6 +184,21 @@ TEST_CASE("the defaults fit the weights that a job starts from") {
   CHECK(starting_from(kScreen, {}).convolutions.empty());
 }
 
+TEST_CASE("SAC normalises its critics, unless it starts from critics that were not") {
+  const auto layer_norm_after = [](LayerNorm before) {
+    const ModelSpec model = model_for(kRobot, {.hidden = {2}, .layer_norm = before}, false);
+    Checkpoint start;
+    start.sections[policy_section(kDefaultPolicy)] =
+        encode_policy({kDefaultPolicy, 0, acting_model(model), initial_weights(model, 1)});
+    return fitted_job({.seats = {kRobot}}, {"algorithm=sac"}, &start).model.layer_norm;
+  };
+  CHECK(fitted_job({.seats = {kRobot}}, {"algorithm=sac"}).model.layer_norm == LayerNorm::critic);
+  CHECK(fitted_job({.seats = {kRobot}}, {"algorithm=sac", "defaults=1"}).model.layer_norm ==
+        LayerNorm::none);
+  CHECK(layer_norm_after(LayerNorm::critic) == LayerNorm::critic);
+  CHECK(layer_norm_after(LayerNorm::none) == LayerNorm::none);
+}
+
 TEST_CASE("a resumed job has its run's defaults, with the schedule stretched to a later stop") {
   const JobSettings run = fitted_job({.seats = {kRobot}});
   const Checkpoint checkpoint{.settings = resolved_job(run)};

@@ -105,11 +105,17 @@ class SacConfig final : public ActorCriticConfig {
 }  // namespace
 
 AlgorithmChoice sac_algorithm() {
+  // docs/scores.md says what these reach. Normalised critics bear the higher learning rate.
+  const TaskDefaults continuous{
+      TaskKind::continuous,
+      {R"(model.observation_filter = "mean_std")", R"(model.layer_norm = "critic")",
+       "train.lr = 1e-3", "train.minibatch = 128", "train.learning_starts = 2000",
+       "train.tau = 0.01", "train.policy_delay = 2", "train.temperature = 0.2"}};
   return {SacConfig(),
           {.name = "sac",
            .summary = "Soft actor-critic from replay, for continuous actions.",
            .unused_keys = ActorCriticConfig::unused_keys(),
-           .task_defaults = {ActorCriticConfig::image_defaults()}}};
+           .task_defaults = {continuous, ActorCriticConfig::image_defaults()}}};
 }
 
 }  // namespace rollq

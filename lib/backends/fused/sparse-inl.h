@@ -18,7 +18,8 @@ inline std::size_t find_nonzeros(ConstMatrix panel, std::size_t rows, std::size_
       if (c >= columns) break;
       std::array<std::uint8_t, sizeof(std::uint64_t)> bits{};
       hn::StoreMaskBits(kTag, hn::Eq(load(panel.row(r) + c), zeros()), bits.data());
-      zero |= std::bit_cast<std::uint64_t>(bits) << c;
+      // Reading more bytes than were just stored would stall the processor.
+      zero |= (kLanes > 8 ? std::uint64_t{bits[1]} << 8 | bits[0] : bits[0]) << c;
     }
     nonzeros[r] = ~zero & within;
     count += hwy::PopCount(nonzeros[r]);
