@@ -13,8 +13,10 @@ function(rollq_install_link name program component)
 endfunction()
 
 set_target_properties(rollq worker learner PROPERTIES INSTALL_RPATH $ORIGIN/../lib/runtime)
-# An old-style run path, which also serves the libraries that the worker's libraries need.
-target_link_options(worker PRIVATE LINKER:--disable-new-dtags)
+# An old-style run path, which also serves the libraries that a program's libraries need.
+foreach(program rollq worker learner)
+  target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
+endforeach()
 install(TARGETS rollq worker learner DESTINATION ${home}/bin COMPONENT programs)
 file(GLOB nats_licences ${nats_folder}/licences/*)
 install(PROGRAMS ${nats_folder}/nats-server DESTINATION ${home}/bin COMPONENT programs)
@@ -46,15 +48,26 @@ install(FILES README.md DESTINATION share/doc/rollq COMPONENT programs)
 install(DIRECTORY configs examples docs DESTINATION share/doc/rollq COMPONENT programs
         PATTERN __pycache__ EXCLUDE PATTERN runs EXCLUDE)
 
-# The worker alone, with every library but those that any system has.
-install(TARGETS worker RUNTIME_DEPENDENCY_SET worker_libraries
-        DESTINATION bin COMPONENT lone_worker EXCLUDE_FROM_ALL)
-install(RUNTIME_DEPENDENCY_SET worker_libraries
-        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
-        DESTINATION lib/runtime COMPONENT lone_worker EXCLUDE_FROM_ALL)
-# For a site that needs a leaf node.
-install(PROGRAMS ${nats_folder}/nats-server DESTINATION bin COMPONENT lone_worker EXCLUDE_FROM_ALL)
-install(FILES ${nats_licences} DESTINATION licences COMPONENT lone_worker EXCLUDE_FROM_ALL)
+# These programs and the server, with every library but those that any system has.
+function(rollq_install_with_libraries component)
+  set(only COMPONENT ${component} EXCLUDE_FROM_ALL)
+  install(TARGETS ${ARGN} RUNTIME_DEPENDENCY_SET ${component}_libraries DESTINATION bin ${only})
+  install(RUNTIME_DEPENDENCY_SET ${component}_libraries
+          PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
+          DESTINATION lib/runtime ${only})
+  install(PROGRAMS ${nats_folder}/nats-server DESTINATION bin ${only})
+  install(FILES ${nats_licences} DESTINATION licences ${only})
+endfunction()
+
+# The worker's archive has the server for a site that needs a leaf node.
+rollq_install_with_libraries(lone_worker worker)
+rollq_install_with_libraries(wheel rollq worker learner)
+if(TARGET rollq_torch)
+  # The wheel's launcher finds LibTorch, in pip's torch.
+  install(TARGETS rollq_torch DESTINATION lib COMPONENT wheel EXCLUDE_FROM_ALL)
+  install(CODE [[file(RPATH_SET FILE ${CMAKE_INSTALL_PREFIX}/lib/librollq_torch.so
+                      NEW_RPATH $ORIGIN/runtime)]] COMPONENT wheel EXCLUDE_FROM_ALL)
+endif()
 
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains and tunes reinforcement-learning agents over NATS")
 set(CPACK_PACKAGE_CONTACT "The rollq maintainers")

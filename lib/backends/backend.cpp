@@ -4,7 +4,11 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <filesystem>
+#include <optional>
+#include <sstream>
+#include <string>
 
 #include "lib/backends/fused/fused.h"
 #include "lib/backends/torch/module.h"
@@ -20,12 +24,28 @@ std::filesystem::path module_path() {
 
 std::atomic<const TorchModule*> loaded_module = nullptr;
 
+/// The wheel's launcher lists here the libraries of pip's torch, with colons between them. The list
+/// is empty if the torch that fits the module is not installed. Other installations set none.
+std::optional<std::string> wheel_torch_libraries() {
+  const char* libraries = std::getenv("ROLLQ_TORCH_LIBRARIES");
+  return libraries == nullptr ? std::nullopt : std::optional<std::string>(libraries);
+}
+
 void* open_torch_module() {
+  if (wheel_torch_libraries() == "") {
+    throw Error(
+        "this job needs LibTorch; run `pip install 'rollq[torch]'` for the version of torch that "
+        "rollq's wheel was built with");
+  }
   if (!torch_installed()) {
     throw Error(fmt::format(
         "this job needs LibTorch, and {} is missing. Build it with scripts/setup and "
         "scripts/build. Only a plain MLP with the built-in loss and no GPU does without",
         module_path().string()));
+  }
+  std::istringstream libraries(wheel_torch_libraries().value_or(""));
+  for (std::string library; std::getline(libraries, library, ':');) {
+    if (dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) return nullptr;
   }
   // It is never closed, since LibTorch cannot be unloaded safely.
   return dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -104,6 +124,8 @@ DeviceUse device_use() {
   return module == nullptr ? DeviceUse() : module->device_use();
 }
 
-bool torch_installed() { return std::filesystem::exists(module_path()); }
+bool torch_installed() {
+  return wheel_torch_libraries() != "" && std::filesystem::exists(module_path());
+}
 
 }  // namespace rollq

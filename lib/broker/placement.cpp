@@ -39,7 +39,10 @@ std::string some_of(const std::vector<std::string>& items) {
 }
 
 std::string remedy_for(const std::string& lacking) {
-  if (lacking == capability::kTorch) return "install LibTorch there and build again";
+  if (lacking == capability::kTorch) {
+    return "install LibTorch there and build again; or, if it came in rollq's wheel, run "
+           "`pip install 'rollq[torch]'` and start it again";
+  }
   if (lacking == capability::kExec) return "give it credentials, or start it with --exec always";
   return "upgrade rollq there";
 }

@@ -6,20 +6,24 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, cast
+
+import rollq_programs
 
 from .errors import InputError, RollqError, error_for
 
 StrPath = str | os.PathLike[str]
 
 LOG = logging.getLogger("rollq")
+# While it is true, what new programs say is logged only at the level DEBUG.
+QUIET = ContextVar("quiet", default=False)
 _STOP_SECONDS = 15
 _KEPT_LINES = 20
 _TIME_STAMP = re.compile(r"^\d\d:\d\d:\d\d ")
@@ -30,6 +34,8 @@ _PLACE_IN_DICT = re.compile(r"^-(:\d+)?: ")
 def find_program(name: str, folder: StrPath | None) -> Path:
     """A plain `worker` on PATH may be another package's, so it counts only beside `rollq`."""
     folder = folder or os.environ.get("ROLLQ_BIN")
+    if not folder and rollq_programs.BIN.is_dir():
+        return rollq_programs.BIN / name
     prefixed = name if name == "rollq" else f"rollq-{name}"
     found = shutil.which(prefixed, path=folder)
     if not found and (folder or (main := shutil.which("rollq"))):
@@ -70,6 +76,7 @@ class _Remarks(threading.Thread):
         # Also set once it has ended without that.
         self.connected = threading.Event()
         self.has_ended = False
+        self._is_quiet = QUIET.get()
         self.start()
 
     def run(self) -> None:
@@ -78,7 +85,8 @@ class _Remarks(threading.Thread):
                 line = _TIME_STAMP.sub("", raw.decode(errors="replace").rstrip())
                 self.lines.append(line)
                 is_trouble = line.startswith(("waiting: ", "note: "))
-                LOG.log(logging.WARNING if is_trouble else logging.INFO, "%s", line)
+                level = logging.WARNING if is_trouble else logging.INFO
+                LOG.log(logging.DEBUG if self._is_quiet else level, "%s", line)
                 if line == "worker: connected":
                     self.connected.set()
         self.has_ended = True
@@ -102,15 +110,13 @@ def _end(process: subprocess.Popen[bytes], owner: int) -> None:
 
 class Process:
     def __init__(self, program: Path, words: Sequence[str]) -> None:
-        # Hosted environments then get this interpreter, which has the user's packages.
-        path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         try:
             self._process = subprocess.Popen(
                 [program, *words],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=os.environ | {"PATH": path},
+                env=rollq_programs.variables_for(program),
                 # Interrupting a notebook's cell signals the kernel's whole process group.
                 start_new_session=True,
             )

@@ -31,6 +31,8 @@ NOT_RUN = {
         "scripts/package": "builds packages, which `scripts/verify packages` does",
         "tar -xzf rollq-worker-*.tar.gz": PACKAGED,
         "rollq-worker-*/bin/worker --profile worker.toml": PACKAGED,
+        "pip install ./rollq-*.whl": PACKAGED,
+        "rollq-worker --profile worker.toml": PACKAGED,
         "ln -s /opt/libtorch /usr/lib/rollq/lib/libtorch": "changes the system, as root",
         "sudo systemctl enable --now rollq-worker": "needs root and systemd",
     },
