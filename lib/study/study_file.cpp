@@ -177,7 +177,7 @@ std::vector<std::string> doubts_about(const StudySettings& study) {
   }
   const std::set<std::string> used = placeholders_in(study.trial.command);
   for (const Parameter& parameter : study.space) {
-    if (used.contains(parameter.name)) continue;
+    if (used.contains(parameter.name) || used.contains("*")) continue;
     doubts.push_back(fmt::format(
         "{0}: neither trial.command nor trial.env has {{{1}}}, so space.{1} has no effect",
         parameter.origin, parameter.name));

@@ -45,6 +45,7 @@ std::string placeholder_value(const StudySettings& study, const Point& point, st
   if (const auto found = std::ranges::find(space, name, &Parameter::name); found != space.end()) {
     return value_text(value_of_parameter(*found, point[found - space.begin()]));
   }
+  if (name == "*") return params_of(space, point).dump();
   if (name == "dir") return {kOutputFolderMark};
   if (name == "seed") return std::to_string(study.seed + study.repeat_of(run));
   if (name == "trial") return std::to_string(study.trial_of(run));

@@ -1,6 +1,9 @@
 // The commands that take a JOB, for one that a learner hosts.
 #include <fmt/chrono.h>
 
+#include <algorithm>
+
+#include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/jobfile/job_file.h"
 #include "lib/run/sample_mirror.h"
@@ -61,6 +64,26 @@ RunFolder folder_to_fetch_into(const std::filesystem::path& path, const std::str
                                folder.job().empty() ? "" : ", that of " + folder.job()));
 }
 
+/// The share of the way to the nearest stop. It is null if only a return can stop the job.
+Json progress_to_stop(const JobEntry& entry, const wire::JobStatusT& status) {
+  if (status.state == wire::JobState::done) return 1.0;
+  StopSettings stop;
+  try {
+    stop = parse_stored_job(entry.job.settings, status.job).stop;
+  } catch (const InputError&) {
+    // The job may come from a newer rollq.
+    return nullptr;
+  }
+  double share = -1;
+  const auto consider = [&](auto reached, const auto& limit) {
+    if (limit) share = std::max(share, static_cast<double>(reached) / static_cast<double>(*limit));
+  };
+  consider(status.steps, stop.steps);
+  consider(status.updates, stop.updates);
+  consider(status.seconds, stop.time);
+  return share < 0 ? Json() : Json(std::min(share, 1.0));
+}
+
 }  // namespace
 
 wire::JobStatusT TrainJobs::current_status(Client& client, const JobEntry& entry) {
@@ -82,7 +105,9 @@ JobSummary TrainJobs::summary(Client& client, const JobEntry& entry) const {
   if (note.empty() && !rollq::has_ended(status)) note = status.working;
   if (note.empty() && !status.notes.empty() && !rollq::has_ended(status))
     note = status.notes.front();
-  return {status_json(status),
+  Json data = status_json(status);
+  data["progress"] = progress_to_stop(entry, status);
+  return {std::move(data),
           status.name,
           state_name(status.state),
           with_commas(status.steps),
@@ -91,7 +116,10 @@ JobSummary TrainJobs::summary(Client& client, const JobEntry& entry) const {
 }
 
 Output TrainJobs::status(Client& client, const JobEntry& entry) const {
-  return job_output(current_status(client, entry));
+  const wire::JobStatusT status = current_status(client, entry);
+  Output output = job_output(status);
+  output.data["progress"] = progress_to_stop(entry, status);
+  return output;
 }
 
 Output TrainJobs::logs(Client& client, const JobEntry& entry, const Options& options) const {
@@ -129,7 +157,7 @@ Output TrainJobs::wait(Client& client, const JobEntry& entry) const {
 Output TrainJobs::cancel(Client& client, const JobEntry& entry) const {
   if (!rollq::has_ended(entry.status)) return job_output(Follower(client, entry.job.id).cancel());
   say("{} had already ended", entry.job.id);
-  return status(client, entry);
+  return job_output(current_status(client, entry));
 }
 
 Output TrainJobs::fetch(Client& client, const JobEntry& entry, const Options& options) const {

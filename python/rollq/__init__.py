@@ -1,5 +1,6 @@
 """A client for rollq, for scripts and notebooks. It drives the `rollq` program."""
 
+from ._trial import report
 from .client import Client, local
 from .errors import InputError, JobCancelledError, JobFailedError, RollqError, UnavailableError
 from .jobs import Command, Job, Row, Study, Training
@@ -24,4 +25,5 @@ __all__ = [
     "export",
     "load_policy",
     "local",
+    "report",
 ]

@@ -17,7 +17,7 @@ def _member(key: object, value: object, within: str) -> str:
 
 
 def toml_value(value: Any, name: str) -> str:
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not callable(value):
         value = value.tolist()
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -33,8 +33,16 @@ def toml_value(value: Any, name: str) -> str:
         return "[" + ", ".join(toml_value(item, name) for item in value) + "]"
     raise InputError(
         f"{name} is {value!r:.80}; a setting is a number, text, path, bool, list or dict"
-        + (", and one that is left out has its default" if value is None else "")
+        + _advice_on(value)
     )
+
+
+def _advice_on(value: object) -> str:
+    if value is None:
+        return ", and one that is left out has its default"
+    if callable(value):
+        return ". In a study, a class or function stands only in the dict's trial.job or trial.set"
+    return ". For an environment or a model, give the class or function that makes it"
 
 
 def toml_file(settings: Mapping[str, Any]) -> bytes:

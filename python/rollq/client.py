@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast
 
+from ._code import CodeFiles, Settings
 from ._programs import LOG, Conversation, Process, StrPath, ask, find_program, flags, running
+from ._studies import function_study, study_of_jobs
 from ._toml import overrides, toml_file
 from .errors import InputError
 from .jobs import Command, Job, Row, Study, Training
 from .worker import Worker
-
-Settings = Mapping[str, Any] | StrPath
 
 _BRIEF_WAIT_SECONDS = 10
 
@@ -22,7 +22,7 @@ class Client:
 
     `wait_limit` is how many seconds a call waits for a broker or a place to run: by default 10,
     and for `wait` and `follow` without end. `programs` is the folder of rollq's programs: by
-    default ROLLQ_BIN, or else wherever PATH has them.
+    default ROLLQ_BIN, or else the wheel's own, or else wherever PATH has them.
     """
 
     def __init__(
@@ -71,19 +71,40 @@ class Client:
         out: StrPath | None = None,
         resume: bool = False,
     ) -> Training:
-        """Submits a job file, or a dict of the same form. `set` replaces keys, as --set does."""
-        return Training(self, *self._submit("train", job, set, out, resume))
+        """Submits a job file, or a dict of the same form. `set` replaces keys, as --set does.
+
+        In both, a class or function may stand wherever a key takes "file.py:name".
+        """
+        # The job takes the files along, and its checkpoints keep them.
+        with CodeFiles(job, out, resume, keep=False) as code:
+            if isinstance(job, Mapping):
+                job = code.with_names(job, Path())
+            set = code.with_names(set or {}, Path())
+            code.write()
+            return Training(self, *self._submit("train", job, set, out, resume))
 
     def tune(
         self,
         study: Settings,
         *,
+        trial: Callable[..., object] | None = None,
         set: Mapping[str, Any] | None = None,
         out: StrPath | None = None,
         resume: bool = False,
     ) -> Study:
-        """Submits a study file, or a dict of the same form. A learner drives it."""
-        return Study(self, *self._submit("tune", study, set, out, resume))
+        """Submits a study file, or a dict of the same form. A learner drives it.
+
+        With `trial`, a worker calls `trial(params)` for each. That returns its score, or calls
+        `rollq.report`. Otherwise the dict's `trial.job` may itself be a dict, as `train` takes.
+        """
+        # A study's folder only names its files, so a resume and its best trial need them.
+        with CodeFiles(study, out, resume, keep=True) as code:
+            if trial is None:
+                study = study_of_jobs(study, code)
+            else:
+                study, set = function_study(study, set or {}, trial, code)
+            code.write()
+            return Study(self, *self._submit("tune", study, set, out, resume))
 
     def run(
         self,

@@ -1,11 +1,13 @@
 """Jobs on a broker. Each object holds only an id, so it can be dropped while its job goes on."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from ._notebook import LiveView, showing
 from ._programs import StrPath
+from ._views import study_view, training_view
 from .errors import JobCancelledError, JobFailedError, RollqError
 
 if TYPE_CHECKING:
@@ -28,12 +30,16 @@ class Job:
         """As `rollq status JOB --json`."""
         return self._client._ask("status", self.id)
 
-    def wait(self, timeout: float | None = None, *, check: bool = True) -> Row:
+    def wait(self, timeout: float | None = None, *, check: bool = True, show: bool = True) -> Row:
         """Its last status. With `check`, raises JobFailedError unless it is done.
 
         It fetches the job if that has an `out`. The job goes on after a TimeoutError or a
-        KeyboardInterrupt.
+        KeyboardInterrupt. With `show`, a notebook shows the progress of a training or a study.
         """
+        with self._showing(show):
+            return self._wait(timeout, check)
+
+    def _wait(self, timeout: float | None, check: bool) -> Row:
         result = self._client._ask("wait", self.id, patient=True, timeout=timeout)
         if self.out is not None and result["status"] == "done":
             self.fetch()
@@ -62,6 +68,17 @@ class Job:
     def _logs(self) -> Row:
         return self._client._ask("logs", self.id)
 
+    def _view(self) -> LiveView[Any] | None:
+        return None
+
+    def _showing(self, show: bool) -> AbstractContextManager[object]:
+        view = self._view() if show else None
+        return nullcontext() if view is None else showing(view)
+
+    def _repr_html_(self) -> str | None:
+        view = self._view()
+        return view.html() if view is not None and view.refresh() else None
+
 
 class _ReportingJob(Job):
     def rows(self) -> list[Row]:
@@ -69,11 +86,17 @@ class _ReportingJob(Job):
         return cast(list[Row], self._client._ask("metrics", self.id)["rows"])
 
     def follow(
-        self, callback: Callable[[Row], object], timeout: float | None = None, *, check: bool = True
+        self,
+        callback: Callable[[Row], object],
+        timeout: float | None = None,
+        *,
+        check: bool = True,
+        show: bool = True,
     ) -> Row:
         """As `wait`, and calls `callback` in this thread with each row, from the first on."""
-        self._client._follow(self.id, callback, timeout)
-        return self.wait(check=check)
+        with self._showing(show):
+            self._client._follow(self.id, callback, timeout)
+            return self._wait(None, check)
 
 
 class Training(_ReportingJob):
@@ -84,6 +107,11 @@ class Training(_ReportingJob):
     def log(self) -> list[Row]:
         """What it has said, with `time` and `text`."""
         return cast(list[Row], self._logs()["log"])
+
+    def _view(self) -> LiveView[Any]:
+        return LiveView(
+            self.id, self.status, lambda: (self.rows(), self.evaluations()), training_view
+        )
 
 
 class Command(_ReportingJob):
@@ -107,3 +135,6 @@ class Study(Job):
     def log(self) -> list[Row]:
         """What it has said, with `time` and `text`."""
         return cast(list[Row], self._logs()["log"])
+
+    def _view(self) -> LiveView[Any]:
+        return LiveView(self.id, self.status, self.rows, study_view)

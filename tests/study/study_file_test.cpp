@@ -41,6 +41,9 @@ memory_limit = "1G"
   CHECK(command_for(study, {1, 0, 2}, 0).arguments[1] == "[64,64]");
   CHECK(command_for(study, {2, 0, 2}, 0).arguments[1] == "1.0");
   CHECK(doubts_about(study).empty());
+  const StudySettings whole = study_with({"space.y.choice=['1']", "trial.command=['a', '{*}']"});
+  CHECK(command_for(whole, {0.5, 0}, 0).arguments[1] == R"({"x":0.5,"y":"1"})");
+  CHECK(doubts_about(whole).empty());
   CHECK_THAT(doubts_about(study_with({"space.y.int=[1,2]"})).at(0), says("space.y has no effect"));
 
   const StudySettings again = parse_study(resolved_study(study), "other.toml");
