@@ -6,6 +6,7 @@
 #include "lib/core/duration.h"
 #include "lib/core/overloaded.h"
 #include "lib/core/wire.h"
+#include "lib/job/policies.h"
 #include "producer/drivers/requirements.h"
 
 namespace rollq {
@@ -114,11 +115,12 @@ void UpdateLoop::update() {
     updating_since_ = start;
   }
   const std::int64_t steps_before = training.steps();
-  if (settings_.train.lr.at(steps_before) == 0 && !std::exchange(has_stopped_learning_, true)) {
+  const std::string idle = key_of_zero_lr(settings_, steps_before);
+  if (!idle.empty() && !std::exchange(has_stopped_learning_, true)) {
     parts_.reporter.log(fmt::format(
-        "train.lr is 0 at step {}, so the weights do not change; give it a longer schedule, or a "
-        "number, with --set train.lr=VALUE",
-        steps_before));
+        "{0} is 0 at step {1}, so the weights do not change; give it a longer schedule, or a "
+        "number, with --set {0}=VALUE",
+        idle, steps_before));
   }
   step_.sampling = batches_.front().times;
   const Usage of_workers = batches_.front().usage;

@@ -86,6 +86,11 @@ void EnvGroup::reset_some(std::span<const std::uint64_t> /*seeds*/,
   throw Error(fmt::format("{} cannot reset only some of its environments", spec().id));
 }
 
+void EnvGroup::decide(const std::string& policy, std::span<const FunctionTurn> /*turns*/,
+                      EnvActions& /*actions*/) {
+  throw Error(fmt::format("{} cannot call the function of policy '{:.80}'", spec().id, policy));
+}
+
 Columns EnvGroup::save() const { throw Error(fmt::format("{} cannot save its state", spec().id)); }
 
 void EnvGroup::load(const Columns& /*state*/, EnvOutput& /*out*/) {

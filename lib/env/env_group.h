@@ -139,6 +139,13 @@ struct EnvActions {
   std::vector<std::uint64_t> next_seeds;
 };
 
+/// One decision of a policy that is a function. Whatever the function draws follows from `seed`.
+struct FunctionTurn {
+  std::uint32_t env = 0;
+  std::uint32_t seat = 0;
+  std::uint64_t seed = 0;
+};
+
 /// What something computes with, such as "numpy", and the kind or version of each.
 using Platform = std::map<std::string, std::string>;
 
@@ -160,6 +167,11 @@ class EnvGroup {
 
   /// Needs reset or load to have been called.
   virtual void step(const EnvActions& actions, EnvOutput& out) = 0;
+
+  /// Sets the actions of seats that act next to what the function of `policy` gives. Only a Python
+  /// environment has such functions. Throws Error if one raises, or gives an illegal action.
+  virtual void decide(const std::string& policy, std::span<const FunctionTurn> turns,
+                      EnvActions& actions);
 
   /// All that load needs, on a group of the same kind and size, to go on exactly as this one would.
   virtual Columns save() const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -75,6 +76,8 @@ struct EnvSettings {
   std::vector<WrapperSettings> wrappers;
   /// Not a key: a critic takes "state", so the host adds state() to observations that lack it.
   bool shows_state = false;
+  /// The key policies.NAME.function of each policy that has one, by NAME. Its host calls them.
+  std::map<std::string, std::string> policy_functions;
 };
 
 /// Whether it runs users' code, in a process of its own. Only a worker can then tell its EnvSpec.

@@ -133,6 +133,9 @@ std::unique_ptr<wire::EnvironmentT> environment_of(const EnvSettings& env, std::
   if (env.kind == EnvKind::gymnasium) sent->atari = atari_json(env.atari);
   if (is_python(env) && !env.wrappers.empty()) sent->wrappers = wrappers_json(env.wrappers);
   sent->shows_state = env.shows_state;
+  if (!env.policy_functions.empty()) {
+    sent->policy_functions = nlohmann::json(env.policy_functions).dump();
+  }
   if (!env.source) return sent;
   sent->source = std::make_unique<wire::BlobRefT>();
   sent->source->hash = env.source->hash;

@@ -147,6 +147,9 @@ Bytes seal_source(const EnvSettings& training, const EnvSettings& evaluation) {
     }
     finder.add_code("env.callbacks", training.callbacks);
     finder.add_code("evaluation.function", evaluation.function);
+    for (const auto& [policy, function] : training.policy_functions) {
+      finder.add_code(fmt::format("policies.{}.function", policy).c_str(), function);
+    }
     for (const std::string& requirement : training.requirements) {
       if (is_local_requirement(requirement)) finder.add_path("env.requirements", requirement);
     }

@@ -131,6 +131,46 @@ void HostedGroup::step_shard(Shard& shard, const EnvActions& actions, EnvOutput&
   reader_.read_step(shard, hosts_->ask(shard, std::move(request)), actions.stepping, out);
 }
 
+void HostedGroup::decide(const std::string& policy, std::span<const FunctionTurn> turns,
+                         EnvActions& actions) {
+  // A host that is lost here takes the observations with it, so the task must be repeated.
+  attempt([&] {
+    for (Shard& shard : hosts_->shards()) decide_in_shard(shard, policy, turns, actions);
+  });
+}
+
+void HostedGroup::decide_in_shard(Shard& shard, const std::string& policy,
+                                  std::span<const FunctionTurn> turns, EnvActions& actions) {
+  wire::HostRequestT request;
+  request.call = wire::HostCall::decide;
+  request.policy = policy;
+  std::vector<FunctionTurn> own;
+  std::size_t size = 0;
+  for (const FunctionTurn& turn : turns) {
+    if (turn.env < shard.first || turn.env >= shard.first + shard.count) continue;
+    own.push_back(turn);
+    size += actions.seats[turn.seat].row_size();
+    request.rows.push_back(static_cast<int>(turn.seat * shard.count + turn.env - shard.first));
+    request.seeds.push_back(turn.seed);
+  }
+  if (own.empty()) return;
+  const auto* given = hosts_->ask(shard, std::move(request)).actions();
+  if (given == nullptr || given->size() != size) {
+    throw Error("its host did not send one action for each row that it was asked for");
+  }
+  std::span<const float> rest(given->data(), size);
+  for (const FunctionTurn& turn : own) {
+    Column& column = actions.seats[turn.seat];
+    const std::size_t width = column.row_size();
+    if (column.dtype() == DType::i32) {
+      column.as<std::int32_t>()[turn.env] = static_cast<std::int32_t>(rest.front());
+    } else {
+      std::ranges::copy(rest.first(width), column.as<float>().subspan(turn.env * width).begin());
+    }
+    rest = rest.subspan(width);
+  }
+}
+
 Columns HostedGroup::save() const {
   if (!spec().saves_state || shown_ == nullptr) return EnvGroup::save();
   Bytes states;

@@ -23,6 +23,8 @@ class HostedGroup final : public EnvGroup {
   void reset_some(std::span<const std::uint64_t> seeds, std::span<const std::uint8_t> chosen,
                   EnvOutput& out) override;
   void step(const EnvActions& actions, EnvOutput& out) override;
+  void decide(const std::string& policy, std::span<const FunctionTurn> turns,
+              EnvActions& actions) override;
   Columns save() const override;
   void load(const Columns& state, EnvOutput& out) override;
   void set_normalizers(const Normalizers& normalizers) override;
@@ -36,6 +38,8 @@ class HostedGroup final : public EnvGroup {
   void start_shard(Shard& shard, std::span<const std::uint64_t> seeds,
                    std::span<const std::uint8_t> stepping, EnvOutput& out, bool only_those = false);
   void step_shard(Shard& shard, const EnvActions& actions, EnvOutput& out);
+  void decide_in_shard(Shard& shard, const std::string& policy, std::span<const FunctionTurn> turns,
+                       EnvActions& actions);
 
   std::unique_ptr<HostSet> hosts_;
   GiveBack give_back_;

@@ -28,6 +28,10 @@ bool any_model(const JobSettings& job, bool (*is_so)(const ModelSettings&)) {
 JobSettings job_of_policy(const JobSettings& job, const PolicySettings& policy) {
   JobSettings own = job;
   own.model = policy.model;
+  if (policy.training) {
+    own.train = policy.training->train;
+    own.algorithm = policy.training->algorithm;
+  }
   if (policy.name == kDefaultPolicy) return own;
   std::uint64_t name = 0;
   std::memcpy(&name, sha256(bytes_of(policy.name)).data(), sizeof name);
@@ -40,8 +44,10 @@ std::vector<PolicySlot> policy_slots(const JobSettings& job, std::int64_t update
   std::vector<PolicySlot> slots;
   for (const PolicySettings& policy : policies_of(job)) {
     if (!policy.is_pool()) {
-      slots.push_back(
-          {policy.name, policy.random ? "" : policy_section(policy.name), policy.train});
+      slots.push_back({.policy = policy.name,
+                       .section = policy.has_model() ? policy_section(policy.name) : "",
+                       .trains = policy.train,
+                       .is_function = policy.is_function()});
       continue;
     }
     // Version n goes to place n modulo `keep`, and the first weights are version 0.
@@ -79,6 +85,17 @@ std::vector<AgentMapping> evaluation_agents(const JobSettings& job) {
       agent_mapping.insert(training.front().begin(), training.front().end());
   }
   return agent_mappings;
+}
+
+std::string key_of_zero_lr(const JobSettings& job, std::int64_t steps) {
+  const bool is_zero = job.train.lr.at(steps) == 0;
+  for (const PolicySettings& policy : job.policies) {
+    if (policy.training && policy.training->train.lr.at(steps) == 0) {
+      return fmt::format("policies.{}.train.lr", policy.name);
+    }
+    if (policy.train && !policy.training && is_zero) return "train.lr";
+  }
+  return job.policies.empty() && is_zero ? "train.lr" : "";
 }
 
 std::string init_from_key(const JobSettings& job, const PolicySettings& policy) {

@@ -13,7 +13,16 @@ std::vector<PolicySettings> policies_of(const JobSettings& job);
 /// Whether the model of some policy is so.
 bool any_model(const JobSettings& job, bool (*is_so)(const ModelSettings&));
 
-/// The job as the algorithm of one policy sees it: with that policy's model, and a seed of its own.
+/// The job's [train], with the keys of [policies.NAME.train] laid over it.
+struct PolicyTraining {
+  TrainSettings train;
+  AlgorithmChoice algorithm;
+  /// Those keys alone, as an inline table of TOML. The others go on following the job's.
+  std::string toml;
+};
+
+/// The job as the algorithm of one policy sees it: with that policy's model and keys of [train],
+/// and a seed of its own.
 JobSettings job_of_policy(const JobSettings& job, const PolicySettings& policy);
 
 /// The limit in bytes, since a checkpoint is one FlatBuffer, and those end at 2 GiB.
@@ -31,12 +40,13 @@ inline int acting_copies(const RolloutSettings& rollout) {
 /// A policy, or a place in a pool.
 struct PolicySlot {
   std::string policy;
-  /// Where a checkpoint holds it. Empty if it is random or vacant.
+  /// Where a checkpoint holds it. Empty if it has no weights.
   std::string section;
   bool trains = false;
   /// In a pool: 1 for the newest version.
   int age = 0;
   bool is_vacant = false;
+  bool is_function = false;
 };
 
 /// As they stand after so many updates. Their number and order never change.
@@ -48,6 +58,9 @@ std::vector<std::string> policy_sections(const JobSettings& job, std::int64_t up
 /// Neither is ever empty.
 std::vector<AgentMapping> training_agents(const JobSettings& job);
 std::vector<AgentMapping> evaluation_agents(const JobSettings& job);
+
+/// The key of a learning rate that some policy trains with and that is 0 by now, or nothing.
+std::string key_of_zero_lr(const JobSettings& job, std::int64_t steps);
 
 /// For errors: the key that says what the policy starts from.
 std::string init_from_key(const JobSettings& job, const PolicySettings& policy);

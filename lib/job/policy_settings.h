@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace rollq {
 
 /// Every job has this one, unless it defines its own of that name.
 inline const std::string kRandomPolicy = "random";
+
+struct PolicyTraining;
 
 struct PolicySettings {
   std::string name;
@@ -27,9 +30,14 @@ struct PolicySettings {
   std::string init_policy;
   /// The job's [model], with the policy's own keys laid over it.
   ModelSettings model;
+  /// If not empty, it is the Python function of this "file.py:name".
+  std::string function;
+  /// Null unless it has keys of [train] of its own. See policies.h.
+  std::shared_ptr<const PolicyTraining> training;
 
   bool is_pool() const { return !versions_of.empty(); }
-  bool has_model() const { return !random && !is_pool(); }
+  bool is_function() const { return !function.empty(); }
+  bool has_model() const { return !random && !is_pool() && !is_function(); }
 };
 
 /// For each agent, or "*" for all others, the policies from which its player is drawn.

@@ -280,6 +280,10 @@ void describe_evaluation_env(SettingKeys& keys, EnvSettings& evaluation, EnvSett
            "metrics.");
 }
 
+Field hosted_code_field(std::string& target, const EnvSettings& env) {
+  return code_field(target, env.folder);
+}
+
 void derive_env(EnvSettings& training, EnvSettings& evaluation) {
   std::string params = merged_params(training.params, evaluation.params);
   if (!is_hosted(training)) {

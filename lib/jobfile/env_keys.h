@@ -17,6 +17,9 @@ void describe_env(SettingKeys& keys, EnvSettings& env, const std::filesystem::pa
 /// The keys of [evaluation] that change its environment from `training`.
 void describe_evaluation_env(SettingKeys& keys, EnvSettings& evaluation, EnvSettings& training);
 
+/// For a key outside [env] that names Python code which the host of `env` runs.
+Field hosted_code_field(std::string& target, const EnvSettings& env);
+
 /// Once the keys have been read: gives `evaluation` all of `training` that it does not change.
 void derive_env(EnvSettings& training, EnvSettings& evaluation);
 

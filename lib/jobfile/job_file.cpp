@@ -11,6 +11,7 @@
 #include "lib/jobfile/job_keys.h"
 #include "lib/jobfile/model_keys.h"
 #include "lib/jobfile/policy_keys.h"
+#include "lib/jobfile/policy_training.h"
 #include "lib/jobfile/task_defaults.h"
 
 namespace rollq {
@@ -30,7 +31,8 @@ JobSettings defaults_for(const std::vector<SettingValue>& layers,
     settings.policies.push_back({.name = policy.name,
                                  .random = policy.random,
                                  .versions_of = policy.versions_of,
-                                 .model = first.model});
+                                 .model = first.model,
+                                 .function = policy.function});
   }
   return settings;
 }
@@ -54,6 +56,7 @@ JobSettings job_from(std::string_view text, const std::string& source,
   for (const SettingValue& layer : layers) keys.read(layer);
   derive_defaults(settings, keys);
   check_job(settings, keys, source);
+  read_policy_training(settings, layers, source);
   settings.open_keys = open_keys_of(settings, keys);
   // The weights that a job starts from have a say too, and only its learner is sure to have them.
   if (!settings.open_keys.empty() && has_builtin_spaces(settings) &&
@@ -116,6 +119,7 @@ void check_resumable(const JobSettings& before, const JobSettings& now) {
   JobSettings bound_before = before;
   JobSettings bound_now = now;
   check_fixed_keys(job_keys(bound_before), job_keys(bound_now));
+  check_fixed_policy_training(before, now);
   if (before.env.params != now.env.params && is_hosted(now.env) && now.env.save_state) {
     throw InputError(
         "with env.save_state a resumed run cannot change env.params, since its saved environments "

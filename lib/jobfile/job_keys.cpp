@@ -173,7 +173,7 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
   describe_estimate(keys, settings.estimate);
   describe_checkpoint(keys, settings.checkpoint);
   describe_stop(keys, settings.stop);
-  describe_policies(keys, settings.policies, folder);
+  describe_policies(keys, settings, folder);
   return keys;
 }
 

@@ -10,7 +10,9 @@
 #include "lib/core/setting_hints.h"
 #include "lib/core/text.h"
 #include "lib/job/policies.h"
+#include "lib/jobfile/env_keys.h"
 #include "lib/jobfile/model_keys.h"
+#include "lib/jobfile/policy_training.h"
 
 namespace rollq {
 namespace {
@@ -22,7 +24,7 @@ constexpr std::size_t kMaxAgentMappings = 64;
 /// Over all agent mappings. Each is a table in a request.
 constexpr std::size_t kMaxMappedAgents = 1024;
 constexpr const char* kOnlyWithModel =
-    "is not for a random policy or a pool, which has no model of its own";
+    "is not for a random policy, a function or a pool, which has no model of its own";
 
 std::vector<std::string> names_of(const std::vector<PolicySettings>& policies) {
   std::vector<std::string> names(policies.size());
@@ -63,7 +65,7 @@ std::string agent_mapping_toml(const AgentMapping& agent_mapping) {
   return fmt::format("{{ {} }}", fmt::join(members, ", "));
 }
 
-void describe_policy(SettingKeys& keys, PolicySettings& policy,
+void describe_policy(SettingKeys& keys, PolicySettings& policy, const EnvSettings& env,
                      const std::filesystem::path& folder) {
   const std::string for_models = policy.has_model() ? "" : kOnlyWithModel;
   const auto for_pools = [&](Field field) {
@@ -74,10 +76,15 @@ void describe_policy(SettingKeys& keys, PolicySettings& policy,
     return keys.add(name, std::move(field), OnResume::fixed, std::move(help));
   };
   keys.begin_table("policies." + policy.name);
-  add("train", boolean_field(policy.train), "With `false` it is frozen.").default_note =
-      "{}; `false` for a random policy or a pool";
+  keys.add("train", policy_train_field(policy), OnResume::free,
+           "With `false` it is frozen, which a resume cannot change. A table holds [keys of its "
+           "own](multi-agent.md#training-settings), each fixed or not as in `[train]`.")
+      .default_note = "{}; `false` for a random policy, a function or a pool";
   add("random", boolean_field(policy.random),
       "It draws uniformly at random from the legal actions.");
+  keys.add("function", hosted_code_field(policy.function, env), OnResume::free,
+           "Makes it a [Python function](multi-agent.md#scripted-policies) of an observation and "
+           "its info, which returns an action.");
   add("versions_of", text_field(policy.versions_of, kLongestPolicyName),
       "Makes it a pool of that policy's past versions, from which each episode draws one.");
   add("every", for_pools(whole_field(policy.every, 1, 1'000'000'000)),
@@ -124,6 +131,27 @@ bool is_mapped(const std::vector<AgentMapping>& agent_mappings, const std::strin
   });
 }
 
+/// A policy with a model is none of these, and any other must be exactly one.
+std::vector<std::string> kinds_of(const PolicySettings& policy) {
+  std::vector<std::string> kinds;
+  if (policy.random) kinds.emplace_back("random");
+  if (policy.is_function()) kinds.emplace_back("a function");
+  if (policy.is_pool()) kinds.emplace_back("a pool");
+  return kinds;
+}
+
+void add_function(JobSettings& job, const PolicySettings& policy, const SettingKeys& keys) {
+  if (!job.env.id.empty() && !is_python(job.env)) {
+    const std::string key = fmt::format("policies.{}.function", policy.name);
+    throw InputError(fmt::format(
+        "{}: {} is called in the process of a Python environment, and this job has none; name its "
+        "environment by env.gymnasium, env.pettingzoo or env.rllib",
+        keys.origin(key), key));
+  }
+  job.env.policy_functions[policy.name] = policy.function;
+  job.evaluation.env.policy_functions[policy.name] = policy.function;
+}
+
 void derive_policy(PolicySettings& policy, const SettingKeys& keys) {
   const std::string table = "policies." + policy.name;
   for (const std::string& key : {table + ".every", table + ".keep"}) {
@@ -132,9 +160,9 @@ void derive_policy(PolicySettings& policy, const SettingKeys& keys) {
                                  keys.origin(key), key));
   }
   if (policy.has_model()) return derive_model_defaults(policy.model, keys, table + ".model");
-  if (policy.random && policy.is_pool()) {
-    throw InputError(fmt::format("{}: {} cannot be both random and a pool; remove one of the keys",
-                                 keys.origin(table), table));
+  if (const std::vector<std::string> kinds = kinds_of(policy); kinds.size() > 1) {
+    throw InputError(fmt::format("{}: {} cannot be both {} and {}; remove one of the keys",
+                                 keys.origin(table), table, kinds[0], kinds[1]));
   }
   if (policy.train && keys.stated(table + ".train")) {
     throw InputError(fmt::format("{}: {} has no model of its own to train; remove the key train",
@@ -228,10 +256,9 @@ Field agent_mappings_field(std::vector<AgentMapping>& target) {
       }};
 }
 
-void describe_policies(SettingKeys& keys, std::vector<PolicySettings>& policies,
-                       const std::filesystem::path& folder) {
-  for (PolicySettings& policy : policies) {
-    describe_policy(keys, policy, folder);
+void describe_policies(SettingKeys& keys, JobSettings& job, const std::filesystem::path& folder) {
+  for (PolicySettings& policy : job.policies) {
+    describe_policy(keys, policy, job.env, folder);
     if (!policy.has_model()) {
       keys.add("model", {.write = [] { return std::string(); }}, OnResume::ignored, "").barred =
           kOnlyWithModel;
@@ -243,7 +270,10 @@ void describe_policies(SettingKeys& keys, std::vector<PolicySettings>& policies,
 }
 
 void derive_policies(JobSettings& job, const SettingKeys& keys) {
-  for (PolicySettings& policy : job.policies) derive_policy(policy, keys);
+  for (PolicySettings& policy : job.policies) {
+    derive_policy(policy, keys);
+    if (policy.is_function()) add_function(job, policy, keys);
+  }
   const std::vector<std::string> names = names_of(policies_of(job));
   check_agent_mappings(job.agents, names, keys, "agents");
   check_agent_mappings(job.evaluation.agents, names, keys, "evaluation.agents");
@@ -258,8 +288,8 @@ void check_same_policies(const JobSettings& before, const JobSettings& now) {
     std::vector<std::string> texts;
     texts.reserve(job.policies.size());
     for (const PolicySettings& policy : job.policies) {
-      texts.push_back(fmt::format("{}{}{}", policy.name, policy.random ? " (random)" : "",
-                                  policy.is_pool() ? " (a pool)" : ""));
+      const std::string kind = policy.has_model() ? "frozen" : kinds_of(policy).front();
+      texts.push_back(policy.train ? policy.name : fmt::format("{} ({})", policy.name, kind));
     }
     return fmt::format("[{}]", fmt::join(texts, ", "));
   };
@@ -272,8 +302,9 @@ void check_same_policies(const JobSettings& before, const JobSettings& now) {
 
 std::string policy_manual() {
   PolicySettings policy{"NAME"};
+  const EnvSettings env;
   SettingKeys keys;
-  describe_policy(keys, policy, {});
+  describe_policy(keys, policy, env, {});
   keys.add("model", {"a table of the keys of `[model]`", {}, [] { return "{}"; }}, OnResume::fixed,
            "Laid over `[model]` for this policy.");
   return keys.manual();

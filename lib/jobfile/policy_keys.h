@@ -14,9 +14,8 @@ std::vector<PolicySettings> policies_named_in(const std::vector<SettingValue>& l
 /// A table of agents, or a list of such tables. --set may change one agent in each.
 Field agent_mappings_field(std::vector<AgentMapping>& target);
 
-/// A table for each of `policies`, with the keys that its kind lacks barred.
-void describe_policies(SettingKeys& keys, std::vector<PolicySettings>& policies,
-                       const std::filesystem::path& folder);
+/// A table for each of the job's policies, with the keys that its kind lacks barred.
+void describe_policies(SettingKeys& keys, JobSettings& job, const std::filesystem::path& folder);
 
 /// Once `keys` have been read: fills in what follows from other keys, and throws InputError for
 /// policies and agent mappings that do not go together.

@@ -4,6 +4,7 @@
 
 #include "lib/core/text.h"
 #include "lib/job/job_fields.h"
+#include "lib/job/policies.h"
 
 namespace rollq {
 namespace {
@@ -17,6 +18,23 @@ std::optional<std::int64_t> steps_at_stop(const JobSettings& job) {
   // Batches of complete episodes are longer than that by any amount.
   if (job.rollout.batch_mode == BatchMode::complete_episodes) return job.stop.steps;
   return std::min(steps, job.stop.steps.value_or(steps));
+}
+
+void note_stretching(JobSettings before, JobSettings now, const std::string& whose,
+                     std::vector<std::string>& notes) {
+  const NamedSchedules earlier = schedules_of(before);
+  for (const auto& [key, schedule] : schedules_of(now)) {
+    const auto old = std::ranges::find(earlier, key, &NamedSchedules::value_type::first);
+    if (!schedule->stretch || old == earlier.end() || !old->second->stretch ||
+        old->second->steps == schedule->steps) {
+      continue;
+    }
+    notes.push_back(
+        fmt::format("the schedule of {}{} is {} from {} steps to {}, so this differs from one run "
+                    "with that stop",
+                    key, whose, schedule->steps > old->second->steps ? "stretched" : "shortened",
+                    with_commas(old->second->steps), with_commas(schedule->steps)));
+  }
 }
 
 }  // namespace
@@ -36,19 +54,14 @@ void stretch_schedules(JobSettings& job) {
   }
 }
 
-std::vector<std::string> notes_on_stretching(JobSettings before, JobSettings now) {
-  const NamedSchedules earlier = schedules_of(before);
+std::vector<std::string> notes_on_stretching(const JobSettings& before, const JobSettings& now) {
   std::vector<std::string> notes;
-  for (const auto& [key, schedule] : schedules_of(now)) {
-    const auto old = std::ranges::find(earlier, key, &NamedSchedules::value_type::first);
-    if (!schedule->stretch || old == earlier.end() || !old->second->stretch ||
-        old->second->steps == schedule->steps) {
-      continue;
-    }
-    notes.push_back(fmt::format(
-        "the schedule of {} is {} from {} steps to {}, so this differs from one run with that stop",
-        key, schedule->steps > old->second->steps ? "stretched" : "shortened",
-        with_commas(old->second->steps), with_commas(schedule->steps)));
+  note_stretching(before, now, "", notes);
+  for (std::size_t i = 0; i < now.policies.size(); ++i) {
+    const PolicySettings& policy = now.policies[i];
+    if (!policy.training) continue;
+    note_stretching(job_of_policy(before, before.policies.at(i)), job_of_policy(now, policy),
+                    fmt::format(" for the policy '{}'", policy.name), notes);
   }
   return notes;
 }

@@ -11,7 +11,8 @@ NamedSchedules schedules_of(JobSettings& job);
 /// or updates, if the job has one.
 void stretch_schedules(JobSettings& job);
 
-/// A sentence for each schedule that stretches, and whose horizon a resume moves.
-std::vector<std::string> notes_on_stretching(JobSettings before, JobSettings now);
+/// A sentence for each schedule that stretches, and whose horizon a resume moves. Both jobs have
+/// the same policies.
+std::vector<std::string> notes_on_stretching(const JobSettings& before, const JobSettings& now);
 
 }  // namespace rollq

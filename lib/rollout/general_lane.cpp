@@ -33,6 +33,8 @@ GeneralLane::GeneralLane(LiveGroup& live, const LanePlace& place, const PolicyMa
       actions_(spec_, place.envs),
       logs_(mapping.players().size()),
       wanted_logs_(logs_.size()),
+      function_turns_(logs_.size()),
+      is_untried_(logs_.size(), keeping == Keeping::nothing ? 0 : 1),
       lengths_(place.envs),
       interruptions_(place.envs),
       acted_(place.envs * spec_.seats.size()) {
@@ -193,11 +195,12 @@ void GeneralLane::act(bool greedy) {
       const std::uint8_t acts = output_.seats[seat].acts[env];
       acted_[env * seats_.size() + seat] = acts;
       if (acts != 0 && !part.inference_batches[seats_[seat].player(env)]) {
-        seats_[seat].decide_randomly(env, actions_.seats[seat]);
+        decide_without_weights({env, seat});
       }
     }
   }
   for (std::size_t player = 0; player < part.turns.size(); ++player) {
+    if (!function_turns_[player].empty()) call_function(player);
     if (part.turns[player].empty()) continue;
     InferenceBatch& inference = *part.inference_batches[player];
     inference.act(greedy);
@@ -209,6 +212,32 @@ void GeneralLane::act(bool greedy) {
     part.turns[player].clear();
   }
   part.is_offered = false;
+}
+
+void GeneralLane::decide_without_weights(const SeatPlace& place) {
+  SeatTracks& seat = seats_[place.seat];
+  const std::int32_t player = seat.player(place.env);
+  if (mapping_.players()[player].is_function) {
+    function_turns_[player].push_back(seat.function_turn(place.env));
+  } else {
+    seat.decide_randomly(place.env, actions_.seats[place.seat]);
+  }
+}
+
+void GeneralLane::call_function(std::size_t player) {
+  const std::string& policy = mapping_.players()[player].policy;
+  const std::vector<FunctionTurn> turns = std::exchange(function_turns_[player], {});
+  group_.decide(policy, turns, actions_);
+  if (std::exchange(is_untried_[player], 0) == 0) return;
+  // A rebuild repeats actions and calls no function, so it would never notice one with a memory.
+  EnvActions again = actions_;
+  for (Column& column : again.seats) column = column.clone();
+  group_.decide(policy, turns, again);
+  if (again.seats == actions_.seats) return;
+  irreproducible_ = fmt::format(
+      "policies.{}.function gave two different actions for the same observation and seed; it must "
+      "keep nothing from call to call",
+      policy);
 }
 
 void GeneralLane::step_group(const Part& part) {

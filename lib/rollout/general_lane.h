@@ -56,6 +56,9 @@ class GeneralLane {
   /// Takes those actions. With `last_episodes`, an environment whose episode ends stops playing.
   void advance(bool last_episodes);
 
+  /// Empty unless a policy's function has shown that it keeps something from call to call.
+  const std::string& irreproducible() const { return irreproducible_; }
+
   bool playing() const { return !live_.empty(); }
   std::size_t recorded_bytes() const;
 
@@ -79,6 +82,8 @@ class GeneralLane {
   void add_part(std::size_t first, std::size_t end);
   std::span<const std::uint32_t> live_in(const Part& part) const;
   void offer(Part& part);
+  void decide_without_weights(const SeatPlace& place);
+  void call_function(std::size_t player);
   void step_group(const Part& part);
   void add_players(std::span<const LoadedPolicy> policies, Keeping keeping);
   void load_progress(const Columns& state);
@@ -106,6 +111,10 @@ class GeneralLane {
   /// For each player.
   std::vector<std::optional<SegmentLog>> logs_;
   std::vector<SegmentLog*> wanted_logs_;
+  std::vector<std::vector<FunctionTurn>> function_turns_;
+  /// Whether its function is still to be asked one question twice.
+  std::vector<std::uint8_t> is_untried_;
+  std::string irreproducible_;
 
   /// For each environment: row::kEpisode, the episode's length so far, and how many episodes in a
   /// row have been interrupted.

@@ -82,8 +82,10 @@ void PolicyMapping::add_agent_mapping(const wire::AgentMappingT& agent_mapping,
 
 void PolicyMapping::require_same_spaces(const EnvSpec& spec) const {
   for (std::size_t player = 0; player < players_.size(); ++player) {
+    // A player without weights takes any spaces.
+    if (players_[player].blob < 0) continue;
     const Seat* first = nullptr;
-    for (std::size_t place = 0; place < spec.seats.size() && !is_random(player); ++place) {
+    for (std::size_t place = 0; place < spec.seats.size(); ++place) {
       if (!may_play(player, place)) continue;
       if (first == nullptr) first = &spec.seats[place];
       if (first->has_rows_of(spec.seats[place])) continue;

@@ -19,9 +19,6 @@ class PolicyMapping {
   PolicyMapping(const wire::PolicyMappingT* policy_mapping, const EnvSpec& spec);
 
   const std::vector<wire::PlayerT>& players() const { return players_; }
-  bool is_random(std::size_t player) const {
-    return players_[player].blob < 0 && !players_[player].vacant;
-  }
   bool may_play(std::size_t player, std::size_t seat) const;
 
   /// The first that `policy` may play, if any.

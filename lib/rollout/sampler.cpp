@@ -200,6 +200,7 @@ class GeneralRollout {
       fragment_.irreproducible = "an episode was interrupted";
       if (!fault.empty()) fragment_.irreproducible += ": " + first_and_last_line(fault);
     }
+    if (fragment_.irreproducible.empty()) fragment_.irreproducible = lane.irreproducible();
     return std::move(fragment_);
   }
 

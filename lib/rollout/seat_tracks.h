@@ -31,6 +31,8 @@ class SeatTracks {
   /// Takes the decision from the row that `offer` made.
   void decide(std::uint32_t env, const InferenceBatch& inference, std::size_t row, Column& actions);
   void decide_randomly(std::uint32_t env, Column& actions);
+  /// Draws the seed of a decision that a function is to make.
+  FunctionTurn function_turn(std::uint32_t env) { return {env, index_, noise_[env].bits()}; }
 
   /// Takes a step's reward and ending.
   void settle(std::uint32_t env, const SeatOutput& out);

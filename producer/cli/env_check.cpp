@@ -1,5 +1,7 @@
 #include "producer/cli/env_check.h"
 
+#include <set>
+
 #include "lib/core/log.h"
 #include "lib/core/statistics.h"
 #include "lib/core/text.h"
@@ -32,8 +34,33 @@ struct RandomEpisodes {
   int unfinished = 0;
 };
 
-RandomEpisodes play_at_random(EnvGroup& group, std::uint64_t seed, int episodes,
+/// The name of a policy that is a function, and a seat that it may play.
+using FunctionSeats = std::set<std::pair<std::string, std::uint32_t>>;
+
+FunctionSeats function_seats(const JobSettings& settings, const EnvSpec& spec) {
+  if (settings.env.policy_functions.empty()) return {};
+  std::vector<PolicyMapping> mappings{training_mapping(settings, spec)};
+  // With other parameters, an evaluation's environment may have other agents.
+  if (settings.evaluation.env.params == settings.env.params) {
+    mappings.push_back(evaluation_mapping(settings, spec));
+  }
+  FunctionSeats seats;
+  for (const PolicyMapping& mapping : mappings) {
+    for (std::size_t index = 0; index < mapping.players().size(); ++index) {
+      const wire::PlayerT& player = mapping.players()[index];
+      for (std::uint32_t seat = 0; seat < spec.seats.size() && player.is_function; ++seat) {
+        if (mapping.may_play(index, seat)) seats.emplace(player.policy, seat);
+      }
+    }
+  }
+  return seats;
+}
+
+/// Policies' functions are asked at each of their turns, to show their faults, and not followed.
+RandomEpisodes play_at_random(EnvGroup& group, const JobSettings& settings, int episodes,
                               const EnvContext& context) {
+  const auto seed = static_cast<std::uint64_t>(settings.seed);
+  const FunctionSeats functions = function_seats(settings, group.spec());
   const EnvSpec& spec = group.spec();
   RandomStream random(seed);
   EnvActions actions(spec, 1);
@@ -43,6 +70,10 @@ RandomEpisodes play_at_random(EnvGroup& group, std::uint64_t seed, int episodes,
   for (std::int32_t length = 0; std::ssize(played.lengths) < episodes;) {
     const auto acts = [](const SeatOutput& seat) { return seat.acts[0] != 0; };
     length += std::ranges::any_of(out.seats, acts) ? 1 : 0;
+    for (const auto& [policy, seat] : functions) {
+      const FunctionTurn turn{0, seat, static_cast<std::uint64_t>(length)};
+      if (acts(out.seats[seat])) group.decide(policy, {&turn, 1}, actions);
+    }
     draw_actions(spec, out, random, actions);
     group.step(actions, out);
     context.pulse(false);
@@ -148,7 +179,7 @@ EnvCheck check_hosted_env(JobSettings settings, int episodes) {
   if (settings.env.save_state) factory.describe(*env, seed, context);
   auto group = factory.make(*env, {seed, 0, 1}, context);
   EnvCheck check{group->spec(),
-                 report_of(group->spec(), play_at_random(*group, seed, episodes, context))};
+                 report_of(group->spec(), play_at_random(*group, settings, episodes, context))};
   group.reset();
   check_mapping(settings, check.spec);
   if (pins_lanes(settings)) {

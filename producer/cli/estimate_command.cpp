@@ -165,6 +165,9 @@ Output estimate_command(const Options& options) {
   JobSettings settings = parse_stored_job(file.checkpoint.settings, file.path.string());
   const PolicySlot slot = slot_named(options.policy, settings, file.checkpoint.updates);
   const Seat seat = seat_to_judge(slot, file.checkpoint, settings);
+  for (const PolicySettings& own : settings.policies) {
+    if (own.name == slot.policy && own.training) settings.train.gamma = own.training->train.gamma;
+  }
   override_estimate_inputs(settings, options.overrides);
   settings.data.test = data_to_estimate_on(options, settings);
   const Log log = read_log(settings.data.test, settings.data, &seat);

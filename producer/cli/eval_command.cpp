@@ -19,15 +19,32 @@
 namespace rollq {
 namespace {
 
+bool sets_policy_function(const std::string& argument) {
+  const std::string key = argument.substr(0, argument.find('='));
+  return key.starts_with("policies.") && key.ends_with(".function");
+}
+
+/// With what a job of one policy must say before it can have a function beside that one.
+std::vector<std::string> overrides_for(const CheckpointFile& file,
+                                       std::vector<std::string> overrides) {
+  if (std::ranges::none_of(overrides, sets_policy_function)) return overrides;
+  const JobSettings run = parse_stored_job(file.checkpoint.settings, file.path.string());
+  const std::string only = policies_of(run).front().name;
+  if (run.policies.empty()) overrides.push_back(fmt::format("policies.{}.train=true", only));
+  if (run.agents.empty()) overrides.push_back(fmt::format(R"(agents={{ "*" = "{}" }})", only));
+  return overrides;
+}
+
 void refuse_idle_overrides(const std::vector<std::string>& overrides) {
   for (const std::string& argument : overrides) {
+    if (sets_policy_function(argument)) continue;
     const SettingValue layer = parse_override(argument);
     const SettingValue& top = layer.items.at(0);
     const bool is_backend = top.name == "train" && top.partial && top.items.at(0).name == "backend";
     if (is_backend || top.name == "seed" || top.name == "env" || top.name == "evaluation") continue;
     throw InputError(fmt::format(
         "{}: this key has no effect on an evaluation; the ones that do are seed, env.*, "
-        "evaluation.* and train.backend",
+        "evaluation.*, policies.NAME.function and train.backend",
         layer.origin));
   }
 }
@@ -117,8 +134,8 @@ std::filesystem::path chosen_checkpoint(const Options& options) {
 Output eval_command(const Options& options) {
   CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
   Checkpoint& checkpoint = file.checkpoint;
-  JobSettings settings =
-      parse_stored_job(checkpoint.settings, file.path.string(), options.overrides);
+  JobSettings settings = parse_stored_job(checkpoint.settings, file.path.string(),
+                                          overrides_for(file, options.overrides));
   refuse_idle_overrides(options.overrides);
   settings.evaluation.episodes = options.episodes.value_or(settings.evaluation.episodes);
   move_into_environment(checkpoint, settings);

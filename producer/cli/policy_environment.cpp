@@ -17,7 +17,8 @@ Bytes environment_files(const Checkpoint& saved, const JobSettings& trained,
                         const JobSettings& now) {
   const auto named = [](const JobSettings& job) {
     const EnvSettings& env = job.evaluation.env;
-    return std::tie(env.kind, env.id, env.arguments, env.files, env.callbacks, env.function);
+    return std::tie(env.kind, env.id, env.arguments, env.files, env.callbacks, env.function,
+                    env.policy_functions);
   };
   const auto own = saved.sections.find(kEnvSourceSection);
   if (own != saved.sections.end() && named(trained) == named(now)) return own->second;

@@ -43,6 +43,7 @@ JobSettings collection_job(const JobSettings& run, std::int64_t episodes, const 
   job.env.atari.end_on_life_loss = false;
   job.model = run.model;
   job.policies = run.policies;
+  for (PolicySettings& policy : job.policies) policy.training.reset();
   job.agents = run.agents;
   job.train.backend = run.train.backend;
 

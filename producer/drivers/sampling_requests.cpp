@@ -27,6 +27,7 @@ std::unique_ptr<wire::PolicyMappingT> policy_mapping_of(
     player.trains = slot.trains;
     player.age = slot.age;
     player.vacant = slot.is_vacant;
+    player.is_function = slot.is_function;
   }
   for (const AgentMapping& agent_mapping : agent_mappings) {
     wire::AgentMappingT& sent =

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import random
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import numpy as np
 from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
 from .forms import CurrentForm, JointForm, has_older_form
+from .functions import PolicyFunction
 from .generators import start_anew
 from .group import Group, small_seed
 from .layers import Layer, bare
@@ -134,9 +136,25 @@ class Player:
         return action
 
 
+@dataclass
+class ScriptedPolicy:
+    """A policy that is a function, in the form of the others."""
+
+    name: str
+    _function: PolicyFunction
+    _seeds: random.Random
+
+    def player(self) -> "ScriptedPolicy":
+        return self
+
+    def act(self, observation: Any, info: Any = None, greedy: bool | None = None) -> Any:
+        seed = self._seeds.getrandbits(32)
+        return self._function(observation, info, seed, "in an evaluation function")
+
+
 def evaluate(group: Group, env: Message, request: Message, channel: Channel) -> Message:
     greedy = request.get("greedy", False)
-    policies = {}
+    policies: dict[str, Policy | ScriptedPolicy] = {}
     for place, sent in enumerate(request["policies"]):
         seat = group.seats[sent.get("seat", 0)]
         seat.frame_stack = env.get("frame_stack") or seat.frame_stack
@@ -146,6 +164,9 @@ def evaluate(group: Group, env: Message, request: Message, channel: Channel) -> 
     # The function makes its own, as the same instance.
     group.close()
     seed = small_seed(request["seeds"][0])
+    seeds = random.Random(seed)
+    for name, function in group.functions.items():
+        policies[name] = ScriptedPolicy(name, function, seeds)
     context = Context(request["episodes"], seed, greedy, group.params, group)
     start_anew(seed)
     try:

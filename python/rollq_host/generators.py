@@ -52,9 +52,9 @@ _seed_numpys_own = np.random.seed
 current = Generators()
 
 
-def start_anew(seed: int) -> None:
+def start_anew(seed: int, reused: Generators | None = None) -> None:
     """Also seeds NumPy's own generator, which libraries such as SciPy reach by other names."""
-    Generators().start(seed)
+    (reused or Generators()).start(seed)
     _seed_numpys_own(seed)
 
 

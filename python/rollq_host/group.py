@@ -17,6 +17,7 @@ from . import generators
 from .critic_input import STATE, state_space_of
 from .episodes import Callbacks, Episode
 from .faults import CRASHES, BadValueError, FatalError, Hung, explain
+from .functions import load_functions
 from .generators import Generators
 from .layers import bare
 from .libraries import loaded_libraries
@@ -54,6 +55,8 @@ class Slot:
     # Of several agents, when it was saved: each seat's latest row and mask.
     shown: Sequence[tuple[Array, Array]] = ()
     generators: Generators = field(default_factory=Generators)
+    # For policies that are functions, when it was saved: each seat's observation and info.
+    latest: Sequence[tuple[Any, Any]] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A stored state may lack the newer members."""
@@ -74,6 +77,7 @@ class Group(ABC):
         # What the user's files draw as they are imported must be the same in every host.
         generators.start_anew(0)
         self.maker = Maker(env)
+        self.functions = load_functions(env.get("policy_functions", ""))
         generators.redirect_spaces()
         self.params = read_params(env.get("params", ""))
         self.channels = ("auto", "first", "last")[env.get("channels", 0)]
@@ -131,6 +135,8 @@ class Group(ABC):
 
     def describe(self, seed: int) -> Message:
         self.seats = self.find_seats(seed)
+        for seat in self.seats:
+            seat.keeps_latest = bool(self.functions)
         libraries = loaded_libraries()
         self.flags = bytearray(len(self.seats) * self.count)
         self._no_rewards = array("f", bytes(4 * len(self.flags)))
@@ -158,6 +164,21 @@ class Group(ABC):
         actions = np.frombuffer(request["actions"], np.float32)
         self.advance(actions, request["stepping"], request["seeds"])
         return self._reply()
+
+    def decide(self, request: Message) -> Message:
+        """Asks one policy's function for the actions of some rows."""
+        function, actions = self.functions[request["policy"]], []
+        for row, seed in zip(request["rows"], request["seeds"], strict=True):
+            place, env = divmod(row, self.count)
+            seat = self.seats[place]
+            where = f"for agent {seat.agent!r} {self.whereabouts(env, self.slots[env].length)}"
+            observation, info = seat.latest[env]
+            action = function(observation, info, seed, where)
+            try:
+                actions += seat.action.row_of(action, seat.masks[env])
+            except BadValueError as error:
+                raise FatalError(f"{function.name} gave {action!r:.80} {where}; {error}") from None
+        return {"actions": actions}
 
     def _clear(self) -> None:
         self.rewards = self._no_rewards[:]
@@ -283,6 +304,8 @@ class Group(ABC):
             self.discard(env)
 
     def save(self) -> Message:
+        for env, slot in enumerate(self.slots if self.functions else ()):
+            slot.latest = [seat.latest.get(env, (None, None)) for seat in self.seats]
         try:
             states = [_pickled(slot) for slot in self.slots]
         except Exception as error:
@@ -297,6 +320,8 @@ class Group(ABC):
         states = io.BytesIO(request["state"])
         for env, size in enumerate(request["state_sizes"]):
             self.slots[env] = _unpickled(states.read(size), self.instances[env])
+            for seat, latest in zip(self.seats, self.slots[env].latest, strict=False):
+                seat.latest[env] = latest
 
 
 def _pickled(slot: Slot) -> bytes:

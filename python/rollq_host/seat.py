@@ -48,12 +48,17 @@ class Seat:
         self.masks = np.ones((envs, sum(self.action.choices) if self.masked else 0), np.uint8)
         # Assigning to one of these copies an array of its own shape and type, and refuses others.
         self.views: list[Any] = [row.data if is_plain else None for row in self.rows]
+        # For policies that are functions: the observation and info that each row was last shown.
+        self.latest: dict[int, tuple[Any, Any]] = {}
+        self.keeps_latest = False
 
     def as_sent(self, rows: Array) -> Array:
         return rows.astype(self._sent_type, copy=False)
 
     def show(self, env: int, observation: Any, info: Any, state: Any = None) -> None:
         """Only a critic needs `state`."""
+        if self.keeps_latest:
+            self.latest[env] = observation, info
         if self.takes_state:
             observation = value_with(observation, STATE, self._no_state if state is None else state)
         self.observation.write(observation, self.rows[env])

@@ -74,6 +74,8 @@ class Server:
             group.params = read_params(request["params"])
         if call == "step":
             return group.step(request)
+        if call == "decide":
+            return group.decide(request)
         if call == "reset":
             return group.reset(request)
         if call == "describe":

@@ -108,7 +108,7 @@ class SingleGroup(Group):
     def advance(self, actions: Array, stepping: Sequence[int], seeds: Sequence[int]) -> None:
         # Each line of this loop is paid for at every step of every environment.
         seat, rewards = self.seats[0], self.rewards
-        needs_more = self.callbacks or self.scales_rewards
+        needs_more = self.callbacks or self.scales_rewards or self.functions
         may_get_mask = bool(seat.action.choices)
         rows = zip(
             range(self.count), self.slots, seat.action.read_each(actions), seat.views, strict=True

@@ -186,7 +186,8 @@ class VectorGroup(SingleGroup):
         """Takes all rewards and observations at once. Returns False if it cannot."""
         rewards = step.rewards
         is_plain = isinstance(rewards, np.ndarray) and rewards.dtype.kind in "biuf"
-        if self.callbacks or self._masks_of or not is_plain or rewards.shape != playing.shape:
+        needs_rows = self.callbacks or self.functions or self._masks_of
+        if needs_rows or not is_plain or rewards.shape != playing.shape:
             return False
         if not self.seats[0].show_all(step.batch, step.infos):
             return False

@@ -8,7 +8,10 @@ from typing import Any
 from .faults import WorkerGone
 
 FORMAT_VERSION = 1
-CALLS = ("open", "describe", "reset", "step", "save", "load", "evaluate", "acted", "moments")
+CALLS = (
+    *("open", "describe", "reset", "step", "save", "load"),
+    *("evaluate", "acted", "moments", "decide"),
+)
 KINDS = ("builtin", "gymnasium", "pettingzoo", "rllib", "library", "command")
 
 # Each table's fields in order, with their types as the schema spells them.
@@ -16,7 +19,7 @@ TABLES = {
     "HostRequest": "format_version:ushort call:ubyte seeds:[ulong] stepping:[ubyte] "
     "actions:[float] params:string state:[ubyte] state_sizes:[long] env:Environment "
     "first_number:int folders:[string] policies:[HostPolicy] episodes:int greedy:bool "
-    "memory:[float] normalizers:[Normalizer]",
+    "memory:[float] normalizers:[Normalizer] policy:string rows:[int]",
     "Normalizer": "name:string of_rewards:bool epsilon:double count:long means:[double] "
     "squares:[double] input_limit:float",
     "HostPolicy": "name:string seat:int memory:int",
@@ -24,7 +27,7 @@ TABLES = {
     "python:string requirements:[string] callbacks:string function:string vector:bool "
     "save_state:bool frame_stack:int timeout_seconds:double start_timeout_seconds:double "
     "atari:string first_number:int first_release:bool channels:ubyte unbounded_from:double "
-    "wrappers:string shows_state:bool",
+    "wrappers:string shows_state:bool policy_functions:string",
     "BlobRef": "hash:string size:long content:[ubyte]",
     "HostReply": "format_version:ushort error:string flags:[ubyte] rewards:[float] "
     "observations:[ubyte] masks:[ubyte] endings:[ubyte] final_observations:[ubyte] "
@@ -32,7 +35,7 @@ TABLES = {
     "fault:string working:bool seats:[Seat] idles:bool state:[ubyte] state_sizes:[long] "
     "policy:int greedy:bool memory:[float] normalizers:[Normalizer] scales_rewards:bool "
     "unscaled_rewards:[float] resets_some:bool seeds_itself:bool library_names:[string] "
-    "library_versions:[string]",
+    "library_versions:[string] actions:[float]",
     "Seat": "agent:string observation_shape:[int] choices:[int] low:[float] high:[float] "
     "frame_stack:int masked:bool field_names:[string] field_sizes:[int] image:bool "
     "observation_space:string action_space:string normalized:bool left_out:[string]",
