@@ -12,9 +12,6 @@
 namespace rollq {
 namespace {
 
-/// It is short, as every job waits for it. `rollq check` plays more.
-constexpr RepeatTrial kTrialBeforeJob{.episodes = 3, .steps = 200, .resets = 1000, .seconds = 0.03};
-
 /// A worker serves a queue that asks for exec only if it may run users' code.
 void require_leave_to_host(const wire::EnvironmentT* env, const TaskContext& context) {
   if (env == nullptr) throw FormatError("the request names no environment");

@@ -93,7 +93,8 @@ JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
   add_algorithms(spec, backend);
   for (const auto& [name, seat, algorithm] : trained_) {
     algorithm->load(decode_columns(from.section(algorithm_section(name))));
-    if (Replay* replay = algorithm->replay()) replay->load(replay_in(from, name));
+    Replay* replay = algorithm->replay();
+    if (replay != nullptr && !is_imported(from)) replay->load(replay_in(from, name));
   }
   for (const std::string& section : policy_sections(settings, updates_)) {
     blobs_[section] = make_blob(from.section(section));

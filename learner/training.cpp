@@ -22,6 +22,12 @@ EnvSpec resumed_spec(const JobSettings& settings, const Checkpoint& from) {
   return saved_spec(from, settings);
 }
 
+SamplingPlan resumed_plan(const JobSettings& settings, const Checkpoint& from,
+                          const PolicySet& newest) {
+  if (is_imported(from)) return {planned_rollout(settings), newest};
+  return {planned_rollout(settings), from.updates, from.section(kPlanSection), newest};
+}
+
 }  // namespace
 
 Training::Training(std::string job, JobSettings settings, EnvSpec spec,
@@ -42,10 +48,10 @@ Training::Training(std::string job, JobSettings settings, const BackendChoice& b
       resolved_(resolved_job(settings_)),
       spec_(resumed_spec(settings_, from)),
       policies_(settings_, spec_, backend, from),
-      sent_(settings_, &from),
-      plan_(planned_rollout(settings_), from.updates, from.section(kPlanSection),
-            sent_.renew(policies(), from.updates)),
-      episodes_(from.section(kEpisodesSection)),
+      sent_(settings_, is_imported(from) ? nullptr : &from),
+      plan_(resumed_plan(settings_, from, sent_.renew(policies(), from.updates))),
+      episodes_(is_imported(from) ? EpisodeWindow()
+                                  : EpisodeWindow(from.section(kEpisodesSection))),
       provenance_{"the learner", policies_.platform(backend)},
       updates_(from.updates),
       steps_(from.steps),

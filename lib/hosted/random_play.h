@@ -24,6 +24,9 @@ struct RepeatTrial {
   double seconds = 0;
 };
 
+/// It is short, as every job waits for it. `rollq check` plays more.
+constexpr RepeatTrial kTrialBeforeJob{.episodes = 3, .steps = 200, .resets = 1000, .seconds = 0.03};
+
 /// For two groups of the same one environment. Plays episodes in the first, and then in `other` in
 /// another order, before and after many resets. Returns how one of them differed, or nothing.
 std::string find_unrepeatable_episode(EnvGroup& group, EnvGroup& other, std::uint64_t seed,

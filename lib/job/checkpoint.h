@@ -33,6 +33,13 @@ struct Checkpoint {
 inline std::string policy_section(const std::string& policy) { return "policy/" + policy; }
 inline std::string algorithm_section(const std::string& policy) { return "algorithm/" + policy; }
 
+/// Only a checkpoint that `rollq import` wrote has this section, with the name of the model's file.
+/// It holds nothing that sampling leaves behind: no lanes, episodes or replay.
+inline const std::string kImportSection = "import";
+inline bool is_imported(const Checkpoint& checkpoint) {
+  return checkpoint.sections.contains(kImportSection);
+}
+
 /// The content of a checkpoint file, checksum included.
 Bytes encode_checkpoint(const Checkpoint& checkpoint);
 

@@ -18,6 +18,7 @@ constexpr std::pair<std::string_view, std::string_view> kHelpExamples[] = {
     {"estimate", "runs/one --data logs/test"},
     {"collect", "runs/one --episodes 500 --out logs.json"},
     {"export", "runs/one --onnx policy.onnx"},
+    {"import", "ppo.zip --env Pendulum-v1 --vec-normalize vecnormalize.pkl --out runs/one"},
     {"act", "runs/one"},
     {"submit", "--profile submitter.toml"},
     {"metrics", "job-0123456789"},

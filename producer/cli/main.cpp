@@ -9,6 +9,7 @@
 #include "producer/cli/collect_command.h"
 #include "producer/cli/commands.h"
 #include "producer/cli/help_examples.h"
+#include "producer/cli/import_command.h"
 #include "producer/cli/policy_commands.h"
 #include "producer/cli/run_options.h"
 #include "producer/cli/script_commands.h"
@@ -73,6 +74,7 @@ class CommandLine {
         .add_option("WORKER", options_.target, "Its name or id")
         ->required();
     add_policy_commands();
+    add_import();
     add_script_commands();
     add_watch_commands();
     add_credential_commands(add_broker());
@@ -368,6 +370,26 @@ class CommandLine {
         ->option_text("JSON");
   }
 
+  void add_import() {
+    CLI::App& parser =
+        add("import", "Make a run folder of a Stable-Baselines3 PPO or SAC model",
+            [this](const Options& options) { return import_command(options, import_); });
+    parser.footer(
+        "Both files are pickles, and reading one runs its code: name only those you trust.");
+    parser.add_option("MODEL", options_.target, "The .zip that its save() wrote")->required();
+    parser.add_option("--env", import_.env, "Its Gymnasium environment: an id, or file.py:name")
+        ->required()
+        ->option_text("ID");
+    parser.add_option("--out", options_.out, "A new run folder")->required()->option_text("DIR");
+    CLI::Option* statistics =
+        parser
+            .add_option("--vec-normalize", import_.vec_normalize, "What VecNormalize.save() wrote")
+            ->option_text("FILE");
+    parser.add_flag("--no-vec-normalize", import_.has_no_vec_normalize, "It needs no such file")
+        ->excludes(statistics);
+    add_overrides(parser);
+  }
+
   void add_script_commands() {
     CLI::App& metrics = add_for_job(
         "metrics", "Print a job's metrics, one JSON object a line",
@@ -402,6 +424,7 @@ class CommandLine {
   CollectOptions collect_;
   BrokerOptions broker_;
   ExportOptions export_;
+  ImportOptions import_;
   std::string spaces_;
   std::uint64_t seed_ = 1;
   bool evaluations_ = false;

@@ -162,9 +162,11 @@ def test_install(reader):
 def test_multi_agent(reader):
     small = (*SHORT, *sets(rollout__envs=4, rollout__steps=32, rollout__lanes=1), "--workers", 1)
     few = sets(evaluation__episodes=4)
-    (job,) = reader.blocks("toml")
-    reader.cluster.rollq("train", reader.cluster.job(job), *small, *few, "--out", "runs/duel")
+    job = reader.cluster.job("".join(reader.blocks("toml")))
+    (reader.folder / "bots.py").write_text(*reader.blocks("python"))
+    reader.cluster.rollq("train", job, *small, *few, "--out", "runs/duel")
     assert "win_rate/learner/against/random" in reader.run("rollq eval").stdout
+    assert "win_rate/learner/against/rules" in reader.run("rollq eval").stdout
     assert reader.run("rollq train", *small, *few, "--json").json["updates"] == 2
 
 
@@ -267,3 +269,13 @@ def test_watching(reader):
         in (reader.cwd / "runs/one/report.html").read_text()
     )
     assert (reader.folder / "episode.gif").read_bytes().startswith(b"GIF8")
+
+
+@pytest.mark.long
+@follows("docs/import.md")
+def test_import(reader):
+    reader.python()
+    assert "rollq eval runs/pendulum" in reader.run("rollq import").stdout
+    assert reader.run("rollq eval", "--episodes", 2, "--json").json["length_mean"] == 200
+    reader.run("rollq export")
+    assert reader.run("rollq train", *SHORT, "--json").json["updates"] == 2
