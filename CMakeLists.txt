@@ -70,6 +70,7 @@ rollq_library(jobfile lib/jobfile PUBLIC rollq_algorithms
 rollq_library(datasets lib/datasets PUBLIC rollq_batch
               PRIVATE PkgConfig::simdjson PkgConfig::zip PkgConfig::lz4 ${LIBCSV} OpenSSL::Crypto
                       nlohmann_json::nlohmann_json)
+rollq_embed_package(rollq_datasets rollq_datasets)
 rollq_library(run lib/run PUBLIC rollq_broker rollq_jobfile rollq_datasets)
 rollq_library(study lib/study PUBLIC rollq_command rollq_jobfile)
 rollq_library(ope lib/ope PUBLIC rollq_datasets PRIVATE rollq_backends rollq_jobfile)

@@ -29,3 +29,21 @@ function(rollq_program name folder)
   add_executable(${name} ${folder}/main.cpp)
   target_link_libraries(${name} PRIVATE rollq_${name}_parts)
 endfunction()
+
+# rollq_embed_package(TARGET PACKAGE) builds python/PACKAGE into the target, as PACKAGE_files().
+function(rollq_embed_package target package)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/${package}/*.py)
+  set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedPython.cmake)
+  set(embedded ${CMAKE_CURRENT_BINARY_DIR}/${package}_files.cpp)
+  add_custom_command(
+    OUTPUT ${embedded}
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/python -DPACKAGE=${package}
+            -DOUTPUT=${embedded} -P ${embed}
+    DEPENDS ${sources} ${embed}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${embedded})
+  set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  add_custom_target(${package}_embedded DEPENDS ${embedded})
+  add_dependencies(${target} ${package}_embedded)
+  add_dependencies(rollq_generate ${package}_embedded)
+endfunction()

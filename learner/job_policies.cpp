@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <ranges>
 
+#include "learner/log_batches.h"
 #include "lib/backends/backend.h"
 #include "lib/batch/replay.h"
 #include "lib/core/error.h"
@@ -67,13 +69,17 @@ PolicySet policies_saved_in(const Checkpoint& checkpoint, const JobSettings& set
 }
 
 JobPolicies::JobPolicies(const JobSettings& settings, const EnvSpec& spec,
-                         const BackendChoice& backend, const Checkpoint* start)
+                         const BackendChoice& backend, const Checkpoint* start, const Log* prefill)
     : settings_(settings) {
   add_algorithms(spec, backend);
   start_normalizers(spec, start);
   for (const auto& [name, seat, algorithm] : trained_) {
     if (start != nullptr && start->sections.contains(algorithm_section(name))) {
       algorithm->start_from(decode_columns(start->section(algorithm_section(name))));
+    }
+    if (prefill != nullptr) {
+      LogBatches(*prefill, settings.rollout, 0)
+          .for_each_in_order(std::bind_front(&Algorithm::prefill, algorithm.get()));
     }
     publish(name, *algorithm);
   }

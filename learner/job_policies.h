@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/algorithms/algorithm.h"
+#include "lib/datasets/logged_data.h"
 #include "lib/job/checkpoint.h"
 #include "producer/drivers/batch.h"
 #include "producer/drivers/sampling_plan.h"
@@ -18,9 +19,9 @@ PolicySet policies_saved_in(const Checkpoint& checkpoint, const JobSettings& set
 class JobPolicies {
  public:
   /// With first weights, or those of `start`, which starting_weights made. Throws InputError if the
-  /// policies do not fit the environment's agents.
+  /// policies do not fit the environment's agents. `prefill` is null or has passed check_prefill.
   JobPolicies(const JobSettings& settings, const EnvSpec& spec, const BackendChoice& backend,
-              const Checkpoint* start);
+              const Checkpoint* start, const Log* prefill = nullptr);
 
   /// As `save_into` left them. Throws FormatError.
   JobPolicies(const JobSettings& settings, const EnvSpec& spec, const BackendChoice& backend,

@@ -17,6 +17,7 @@
 #include "lib/run/replay_blobs.h"
 #include "producer/drivers/requirements.h"
 #include "producer/submission/job_data.h"
+#include "producer/submission/prefill.h"
 
 namespace rollq {
 namespace {
@@ -124,15 +125,18 @@ class JobProcess {
     return {std::move(sampling), describe};
   }
 
-  Source open_logs(const JobSettings& settings, Evaluations& evaluations) {
+  JobData download_logs() {
     const auto say_how_far = [&](const std::string& how_far) {
       reporter_.change([&](wire::JobStatusT& status) { status.working = how_far; });
     };
-    JobData data = until_available(broker_, [&] {
+    return until_available(broker_, [&] {
       return fetch_data(broker_, entry_.job, assignment_.data_cache, say_how_far);
     });
+  }
+
+  Source open_logs(const JobSettings& settings, Evaluations& evaluations) {
     auto logs =
-        std::make_unique<LogSource>(inbox_, reporter_, broker_.timing(), settings, std::move(data));
+        std::make_unique<LogSource>(inbox_, reporter_, broker_.timing(), settings, download_logs());
     evaluations.score_by(logs->score_metric());
     auto describe = [spec = logs->spec()] { return spec; };
     return {std::move(logs), describe};
@@ -179,8 +183,13 @@ class JobProcess {
       reporter_.log(fmt::format("defaults for these spaces: {}", fmt::join(chosen, ", ")));
     });
     if (init) fit_starting_policies(*init, settings, std::get<EnvSpec>(described));
+    std::optional<Log> prefill;
+    if (!settings.data.prefill.empty()) {
+      prefill = download_logs().train;
+      check_prefill(settings, *prefill, std::get<EnvSpec>(described));
+    }
     training.emplace(assignment_.job, settings, std::get<EnvSpec>(described), backend,
-                     init ? &*init : nullptr);
+                     init ? &*init : nullptr, prefill ? &*prefill : nullptr);
     return std::nullopt;
   }
 

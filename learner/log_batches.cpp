@@ -78,8 +78,21 @@ std::vector<LogBatches::Excerpt> LogBatches::whole_episodes(RandomStream& random
 
 Columns LogBatches::draw(std::int64_t number) const {
   RandomStream random(derive_key(seed_, Purpose::episode, static_cast<std::uint64_t>(number)));
-  const std::vector<Excerpt> excerpts =
-      settings_.batch_mode == BatchMode::complete_episodes ? whole_episodes(random) : runs(random);
+  return rows_of(settings_.batch_mode == BatchMode::complete_episodes ? whole_episodes(random)
+                                                                      : runs(random));
+}
+
+void LogBatches::for_each_in_order(const std::function<void(const Columns&)>& take) const {
+  const std::size_t wanted = static_cast<std::size_t>(settings_.envs) * settings_.steps;
+  std::vector<Excerpt> excerpts;
+  for (std::size_t episode = 0; episode < episodes_.size(); ++episode) {
+    excerpts.push_back({episode, episodes_[episode].begin, episodes_[episode].end});
+    const bool is_full = excerpts.back().end - excerpts.front().begin >= wanted;
+    if (is_full || episode + 1 == episodes_.size()) take(rows_of(std::exchange(excerpts, {})));
+  }
+}
+
+Columns LogBatches::rows_of(std::span<const Excerpt> excerpts) const {
   Columns rows;
   for (const auto& [name, column] : log_.rows) {
     if (name == row::kFinalObservation || name == row::kFinalMask || name == row::kEarlierFrames) {

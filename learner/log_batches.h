@@ -1,6 +1,8 @@
 // Batches drawn from a log. Each is a function of the job's seed and its own number.
 #pragma once
 
+#include <functional>
+
 #include "lib/batch/returns.h"
 #include "lib/core/random.h"
 #include "lib/datasets/logged_data.h"
@@ -21,6 +23,9 @@ class LogBatches {
   /// Rows that pass check_rows.
   Columns draw(std::int64_t number) const;
 
+  /// Gives `take` all of the log in its order, in batches of whole episodes.
+  void for_each_in_order(const std::function<void(const Columns&)>& take) const;
+
  private:
   /// Rows `begin` to `end` - 1 of the log, all in one of its episodes.
   struct Excerpt {
@@ -31,6 +36,7 @@ class LogBatches {
 
   std::vector<Excerpt> runs(RandomStream& random) const;
   std::vector<Excerpt> whole_episodes(RandomStream& random) const;
+  Columns rows_of(std::span<const Excerpt> excerpts) const;
   void add_endings(std::span<const Excerpt> excerpts, Columns& rows) const;
   Column earlier_frames(std::span<const Excerpt> excerpts) const;
 

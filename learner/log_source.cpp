@@ -25,15 +25,24 @@ LogSource::LogSource(JobInbox& inbox, Reporter& reporter, const Timing& timing,
   if (settings.evaluation.every == 0) return;
   if (!data_.test) throw InputError("the job evaluates, but was submitted without data.test");
   if (estimates()) {
-    require_estimable(*data_.test);
+    require_estimable(*data_.test, settings.estimate);
   } else {
-    reporter_.log(fmt::format("estimates need one discrete action, so evaluations give only {}",
-                              kLikelihoodMetric));
+    reporter_.log(fmt::format(
+        "a clone is estimated only if it has one discrete action, so evaluations give only {}",
+        kLikelihoodMetric));
   }
 }
 
+bool LogSource::estimates() const {
+  // An estimate of continuous actions takes far longer than the cloning between two of them.
+  return data_.train.seat.action.kind == FlatSpace::Kind::discrete ||
+         settings_.algorithm->needs().rewards;
+}
+
 std::string LogSource::score_metric() const {
-  return estimates() ? metric_of(settings_.estimate.best_by) : kLikelihoodMetric;
+  if (!estimates()) return kLikelihoodMetric;
+  return metric_of(data_.train.seat.action.low.empty() ? settings_.estimate.best_by
+                                                       : Estimator::dm);
 }
 
 void LogSource::order_batch(const SamplingPlan::SharedOrder& batch) {

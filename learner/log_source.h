@@ -34,7 +34,7 @@ class LogSource final : public BatchSource {
  private:
   using Order = std::function<JobSignal(const std::stop_token&)>;
 
-  bool estimates() const { return data_.train.seat.action.kind == FlatSpace::Kind::discrete; }
+  bool estimates() const;
   void serve(const std::stop_token& stop);
   Evaluated evaluate(std::int64_t update, const Policy& policy, const std::stop_token& stop);
   void warn(const std::vector<std::string>& warnings);

@@ -31,12 +31,12 @@ SamplingPlan resumed_plan(const JobSettings& settings, const Checkpoint& from,
 }  // namespace
 
 Training::Training(std::string job, JobSettings settings, EnvSpec spec,
-                   const BackendChoice& backend, const Checkpoint* start)
+                   const BackendChoice& backend, const Checkpoint* start, const Log* prefill)
     : job_(std::move(job)),
       settings_(std::move(settings)),
       resolved_(resolved_job(settings_)),
       spec_(std::move(spec)),
-      policies_(settings_, spec_, backend, start),
+      policies_(settings_, spec_, backend, start, prefill),
       sent_(settings_, nullptr),
       plan_(planned_rollout(settings_), sent_.renew(policies(), 0)),
       provenance_{"the learner", policies_.platform(backend)} {}

@@ -16,9 +16,9 @@ class Training {
     SamplingPlan::SharedOrder next;
   };
 
-  /// A new job, with the weights of `start` if that is not null.
+  /// A new job, with the weights of `start` and the replay of `prefill` where those are not null.
   Training(std::string job, JobSettings settings, EnvSpec spec, const BackendChoice& backend,
-           const Checkpoint* start);
+           const Checkpoint* start, const Log* prefill = nullptr);
 
   /// Goes on exactly. Throws InputError if `from` is damaged or of other settings.
   Training(std::string job, JobSettings settings, const BackendChoice& backend,

@@ -42,6 +42,8 @@ JOBS = {
     "td3": PENDULUM + REPLAY,
     "bc": LOGS,
     "cql": LOGS,
+    # CartPole's two choices stand in for a continuous action.
+    "iql": LOGS + "data.action_low = 0\ndata.action_high = 1\n",
 }
 
 

@@ -47,6 +47,7 @@ class ActorCriticConfig : public AlgorithmConfig {
   NamedSchedules schedules() override;
   void check(const JobSettings& job, const KeyChecker& check) const override;
   void check_seat(const JobSettings& job, const Seat& seat, const KeyChecker& check) const override;
+  AlgorithmNeeds needs() const override { return {.replay_rows = replay_.rows}; }
 
  protected:
   ReplaySettings replay_{.rows = 1'000'000, .ratio = 1, .minibatch = 256, .n_step = 1};

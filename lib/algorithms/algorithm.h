@@ -46,6 +46,9 @@ class Algorithm {
   /// True until train.learning_starts is reached.
   virtual bool awaits_first_step() const { return false; }
 
+  /// Adds whole logged episodes to its replay, before the first update. Only if it has a replay.
+  virtual void prefill(const Columns& /*rows*/) {}
+
   /// Null if it keeps none. A replay is saved and loaded on its own, and is no part of the state.
   virtual Replay* replay() { return nullptr; }
 };

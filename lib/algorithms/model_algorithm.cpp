@@ -9,6 +9,7 @@
 
 #include "lib/backends/backend.h"
 #include "lib/batch/observations.h"
+#include "lib/batch/replay.h"
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -95,6 +96,11 @@ void ModelAlgorithm::add_to_filter(const Columns& rows) {
   const Columns stacked = staged_observations(model_, rows, segments_of(rows));
   add_to_filter(stacked.get<float>(staged::kObservation)
                     .first(rows.at(row::kAction).rows() * model_.input().size));
+}
+
+void ModelAlgorithm::prefill(const Columns& rows) {
+  add_to_filter(rows);
+  replay()->prefill(rows);
 }
 
 void ModelAlgorithm::merge_into_filter(const Columns& moments) {

@@ -24,6 +24,7 @@ class ModelAlgorithm : public Algorithm {
   Columns save() const override;
   void load(const Columns& state) override;
   void start_from(const Columns& state) override;
+  void prefill(const Columns& rows) override;
 
  protected:
   /// Makes a trainer for the job's model. Both constructors throw InputError if a checkpoint could

@@ -132,9 +132,12 @@ void QLearningConfig::check_seat(const JobSettings& job, const Seat& seat,
   const bool suits_sac = std::ranges::all_of(seat.action.low, is_bound) &&
                          std::ranges::all_of(seat.action.high, is_bound) && job.model.file.empty();
   const char* online = suits_sac && seat.action.kind == FlatSpace::Kind::box ? "sac" : "ppo";
+  const bool suits_iql = seat.action.kind == FlatSpace::Kind::box && !seat.observation.is_image() &&
+                         job.model.convolutions.empty() && job.model.file.empty();
+  const char* offline = suits_iql ? "iql" : "bc";
   check.refuse({"algorithm"},
                fmt::format(R"(Q-learning needs one discrete action, and this one is {}; use "{}")",
-                           seat.action.describe(), is_offline(job) ? "bc" : online));
+                           seat.action.describe(), is_offline(job) ? offline : online));
 }
 
 ModelSpec QLearningConfig::model(const JobSettings& job, const Seat& seat) const {

@@ -16,11 +16,12 @@ AlgorithmChoice sac_algorithm();
 AlgorithmChoice td3_algorithm();
 AlgorithmChoice bc_algorithm();
 AlgorithmChoice cql_algorithm();
+AlgorithmChoice iql_algorithm();
 
 const std::vector<AlgorithmChoice>& all_algorithms() {
   static const std::vector<AlgorithmChoice> all{
       ppo_algorithm(), pg_algorithm(),  impala_algorithm(), a3c_algorithm(), dqn_algorithm(),
-      sac_algorithm(), td3_algorithm(), bc_algorithm(),     cql_algorithm()};
+      sac_algorithm(), td3_algorithm(), bc_algorithm(),     cql_algorithm(), iql_algorithm()};
   return all;
 }
 

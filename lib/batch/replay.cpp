@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "lib/batch/clipped_actions.h"
 #include "lib/batch/rows.h"
 #include "lib/core/memory.h"
 #include "lib/core/portable_math.h"
@@ -74,6 +75,18 @@ std::int64_t Replay::add(const Columns& rows) {
   }
   if (priorities_.total() == 0) return 0;
   return gradient_steps_for(rows_added_, settings_) - taken;
+}
+
+void Replay::prefill(Columns rows) {
+  // What a Gaussian drew past the bounds is not what its environment got.
+  if (seat_.action.kind == FlatSpace::Kind::box) {
+    clip_actions(seat_.action, rows.set(row::kAction, rows.at(row::kAction).clone()).as<float>());
+  }
+  auto batch = std::make_shared<const Columns>(replay_batch_of(rows, seat_));
+  make_room_for(*batch);
+  weigh(store_.add(std::move(batch)));
+  ++batches_added_;
+  rows_added_ += std::ssize(rows.get<float>(row::kReward));
 }
 
 bool Replay::has_room(std::int64_t entries, std::size_t bytes) const {

@@ -35,6 +35,10 @@ class Replay {
   /// gradient steps that it earns. Throws InputError if it alone is past a limit.
   std::int64_t add(const Columns& rows);
 
+  /// Takes logged episodes, none of which goes on in a later batch. Their rows count towards
+  /// train.learning_starts, and earn no gradient steps.
+  void prefill(Columns rows);
+
   /// train.minibatch transitions, valid until the next call. Only after add has returned more than
   /// 0. `steps` is for the schedule of train.priority_correction.
   const Transitions& draw(const ObservationFilter& filter, std::int64_t steps);

@@ -151,8 +151,8 @@ std::string ColumnMap::name_of(Part part) const {
 
 std::string ColumnMap::unread() const {
   constexpr std::size_t kMaxListed = 10;
-  // RLlib's, Tianshou's, Minari's, the writer's, and the index of pandas.
-  constexpr std::array<std::string_view, 21> kExpected = {"type",
+  // RLlib's, Tianshou's, Minari's, D4RL's, the writer's, and the index of pandas.
+  constexpr std::array<std::string_view, 23> kExpected = {"type",
                                                           "count",
                                                           "infos",
                                                           "prev_actions",
@@ -170,6 +170,8 @@ std::string ColumnMap::unread() const {
                                                           "done",
                                                           "seed",
                                                           "total_steps",
+                                                          "metadata",
+                                                          "_index_level_0_",
                                                           "actions",
                                                           "index",
                                                           "unnamed:_0"};

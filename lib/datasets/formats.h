@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/datasets/log_text.h"
+#include "lib/datasets/python_child.h"
 #include "lib/datasets/step_reader.h"
 
 namespace rollq::logs {
@@ -12,5 +13,9 @@ namespace rollq::logs {
 void read_json(LogText& text, StepReader& steps, std::set<std::string>& policies);
 
 void read_csv(LogText& text, StepReader& steps);
+
+/// For a file that has a `reader`. `on_share` gets the share of it that each block stands for.
+void read_arrays(const LogFile& file, PythonChild& python, StepReader& steps,
+                 std::set<std::string>& policies, const std::function<void(double)>& on_share);
 
 }  // namespace rollq::logs

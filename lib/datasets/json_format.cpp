@@ -8,7 +8,6 @@
 #include "lib/datasets/json_cells.h"
 #include "lib/datasets/json_records.h"
 #include "lib/datasets/seat_note.h"
-#include "lib/env/environment.h"
 
 namespace rollq::logs {
 namespace {
@@ -81,21 +80,11 @@ class JsonFile {
   }
 
   void take_note(JsonValue note) {
-    std::string text = simdjson::minify(note);
-    if (text == last_note_) return;
-    std::optional<Seat>& written = steps_.log().written_seat;
-    Seat seat;
     try {
-      seat = seat_in_note(text);
+      steps_.log().take_seat_note(simdjson::minify(note));
     } catch (const FormatError& error) {
       refuse(error.what());
     }
-    if (written && !same_structure({.seats = {*written}}, {.seats = {seat}})) {
-      refuse(fmt::format("its spaces differ from those of the lines before: {}, and not {}",
-                         shortened(seat_note(seat), 300), shortened(seat_note(*written), 300)));
-    }
-    written = std::move(seat);
-    last_note_ = std::move(text);
   }
 
   const std::string& name_;
@@ -104,7 +93,6 @@ class JsonFile {
   std::set<std::string>& policies_;
   simdjson::dom::parser parser_;
   JsonCells cells_;
-  std::string last_note_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "lib/datasets/log_files.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <glob.h>
 #include <zip.h>
 
@@ -8,6 +9,8 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "lib/core/error.h"
@@ -29,21 +32,46 @@ bool is_hidden(const fs::path& path) {
   });
 }
 
+constexpr std::array<std::string_view, 6> kTextEndings = {".json", ".jsonl", ".ndjson",
+                                                          ".csv",  ".tsv",   ".zip"};
+constexpr std::array<std::string_view, 5> kArrayEndings = {".parquet", ".pq", ".npz", ".hdf5",
+                                                           ".h5"};
+
+bool is_named_as_text(const LogFile& file) { return holds(kTextEndings, extension_of(file.name)); }
+
 /// Leaves those that are named as logs, unless none is: their content then says what is wrong.
-void keep_logs(std::vector<LogFile>& files, std::vector<std::string>& notes) {
-  constexpr std::array<std::string_view, 6> kEndings = {".json", ".jsonl", ".ndjson",
-                                                        ".csv",  ".tsv",   ".zip"};
+void keep_logs(std::vector<LogFile>& files, bool with_arrays, std::vector<std::string>& notes) {
   std::ranges::sort(files, [](const LogFile& one, const LogFile& other) {
     return strverscmp(one.name.c_str(), other.name.c_str()) < 0;
   });
-  const auto others = std::ranges::stable_partition(
-      files, [&](const LogFile& file) { return holds(kEndings, extension_of(file.name)); });
+  const auto others = std::ranges::stable_partition(files, [&](const LogFile& file) {
+    const bool has_arrays = !file.reader.empty() || holds(kArrayEndings, extension_of(file.name));
+    return is_named_as_text(file) || (with_arrays && has_arrays);
+  });
   if (others.empty() || others.size() == files.size()) return;
-  notes.push_back(
-      fmt::format("left out {} not named as a log (.json, .jsonl, .ndjson, .csv, .tsv or .zip), "
-                  "first {}",
-                  counted(std::ssize(others), "file"), others.front().name));
+  notes.push_back(fmt::format(
+      "left out {} not named as a log ({}{}), first {}", counted(std::ssize(others), "file"),
+      fmt::join(kTextEndings, ", "),
+      with_arrays ? fmt::format(", {}", fmt::join(kArrayEndings, ", ")) : "", others.front().name));
   files.erase(others.begin(), others.end());
+}
+
+/// A file of arrays beside another of the same name is that one in another format.
+void drop_copies(std::vector<LogFile>& files, std::vector<std::string>& notes) {
+  const auto stem = [](const LogFile& file) { return fs::path(file.name).replace_extension(); };
+  std::set<fs::path> stems;
+  for (const LogFile& file : files) {
+    if (is_named_as_text(file)) stems.insert(stem(file));
+  }
+  std::vector<std::string> copies;
+  for (const LogFile& file : std::exchange(files, {})) {
+    const bool is_copy =
+        holds(kArrayEndings, extension_of(file.name)) && !stems.insert(stem(file)).second;
+    is_copy ? copies.push_back(file.name) : files.push_back(file);
+  }
+  if (copies.empty()) return;
+  notes.push_back(fmt::format("left out {} with the name of a log in another format, first {}",
+                              counted(std::ssize(copies), "file"), copies.front()));
 }
 
 LogFile plain_file(const fs::path& path) {
@@ -64,8 +92,22 @@ LogFile plain_file(const fs::path& path) {
           }};
 }
 
+/// Empty unless the folder is the `data` of a Minari data set.
+std::optional<LogFile> minari_data_in(const fs::path& folder) {
+  if (!fs::exists(folder / "metadata.json")) return std::nullopt;
+  if (fs::exists(folder / "main_data.hdf5")) return plain_file(folder / "main_data.hdf5");
+  if (!fs::exists(folder / "0" / "metadata.json")) return std::nullopt;
+  LogFile whole{.name = folder, .reader = "minari_folder"};
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) whole.size += static_cast<std::int64_t>(entry.file_size());
+  }
+  return whole;
+}
+
 void add_path(const fs::path& path, std::vector<LogFile>& files) {
+  if (path.filename() == "namespace_metadata.json") return;
   if (!fs::is_directory(path)) return files.push_back(plain_file(path));
+  if (const std::optional<LogFile> minari = minari_data_in(path)) return files.push_back(*minari);
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     // A link to a folder may lead back here, or to the newest of several runs.
     const bool is_linked_folder = entry.is_symlink() && entry.is_directory();
@@ -161,11 +203,18 @@ std::vector<LogFile> entries_of(const LogFile& file) {
   return entries;
 }
 
-bool is_zip(const LogFile& file) {
+/// The file with the reader that its content needs, or the entries of an archive.
+std::vector<LogFile> contents_of(LogFile file) {
+  if (!file.reader.empty()) return {file};
   std::array<char, 4> start{};
   file.open()(start);
   const std::string_view magic(start.data(), start.size());
-  return magic == "PK\3\4" || magic == "PK\5\6";
+  if (magic == "PAR1") file.reader = "parquet";
+  if (magic == "\x89HDF") file.reader = "hdf5";
+  if (magic != "PK\3\4" && magic != "PK\5\6") return {file};
+  if (extension_of(file.name) != ".npz") return entries_of(file);
+  file.reader = "npz";
+  return {file};
 }
 
 std::vector<LogFile> files_on_disk(const std::string& path) {
@@ -184,16 +233,20 @@ std::vector<LogFile> files_on_disk(const std::string& path) {
 
 }  // namespace
 
-std::vector<LogFile> log_files(const std::string& path, std::vector<std::string>& notes) {
+std::vector<LogFile> log_files(const std::string& path, const DataSettings& settings,
+                               std::vector<std::string>& notes) {
   std::vector<LogFile> on_disk = files_on_disk(path);
-  keep_logs(on_disk, notes);
+  keep_logs(on_disk, /*with_arrays=*/!settings.lists_only_text, notes);
+  drop_copies(on_disk, notes);
   std::vector<LogFile> files;
   for (const LogFile& file : on_disk) {
-    std::vector<LogFile> inside = is_zip(file) ? entries_of(file) : std::vector{file};
-    keep_logs(inside, notes);
+    std::vector<LogFile> inside = contents_of(file);
+    keep_logs(inside, /*with_arrays=*/false, notes);
     files.insert(files.end(), inside.begin(), inside.end());
   }
   if (files.empty()) throw InputError(fmt::format("{} holds no files", path));
+  const bool has_text = std::ranges::any_of(on_disk, is_named_as_text);
+  for (LogFile& file : files) file.is_beside_text = has_text;
   return files;
 }
 

@@ -47,20 +47,33 @@ void read_log_file(logs::LogText& text, logs::StepReader& steps, std::set<std::s
 
 void stage_log(const std::string& path, const DataSettings& settings, const Seat* seat,
                logs::StagedLog& staged, ReadProgress& progress) {
-  std::vector<logs::LogFile> files = logs::log_files(path, staged.notes);
+  std::vector<logs::LogFile> files = logs::log_files(path, settings, staged.notes);
   for (const logs::LogFile& file : files) progress.total += file.size;
   const auto on_read = [&](std::size_t bytes) {
     progress.done += static_cast<std::int64_t>(bytes);
   };
   logs::StepReader steps(settings, seat, staged);
   std::set<std::string> policies;
+  logs::PythonChild python;
   for (logs::LogFile& listed : files) {
     // An archive closes with the last of its entries.
     const logs::LogFile file = std::move(listed);
-    logs::LogText text(file, on_read);
-    read_log_file(text, steps, policies);
+    if (file.reader.empty()) {
+      logs::LogText text(file, on_read);
+      read_log_file(text, steps, policies);
+    } else {
+      const std::int64_t end = progress.done + file.size;
+      logs::read_arrays(file, python, steps, policies, [&](double share) {
+        on_read(static_cast<std::size_t>(share * static_cast<double>(file.size)));
+      });
+      progress.done = end;
+    }
   }
   steps.finish();
+  if (settings.policy.empty() && policies.size() > 1) {
+    throw InputError(fmt::format("{} holds several policies; set data.policy to one of {}", path,
+                                 fmt::join(policies, ", ")));
+  }
   if (staged.rows() > 0) return;
   if (settings.policy.empty() || policies.empty()) {
     throw InputError(fmt::format("{} holds no steps", path));
@@ -75,6 +88,7 @@ Seat seat_of_staged(logs::StagedLog& staged, const DataSettings& settings) {
   Seat seat = Seat::of("agent", {seen, logs::action_space_of(staged, settings)},
                        staged.form->frames(), staged.mask_size > 0);
   if (written && written->declared) seat.declared->observation = written->declared->observation;
+  if (staged.stated_observation) seat.declared->observation = *staged.stated_observation;
   // A log that holds a policy's rows, and says no more, fits whatever has those rows.
   if (written && !written->declared) seat.declared.reset();
   return seat;
@@ -121,10 +135,10 @@ Log read_log(const std::string& path, const DataSettings& settings, const Seat* 
   return finish_log(staged, seat != nullptr ? *seat : seat_of_staged(staged, settings), settings);
 }
 
-JobData read_data(const DataSettings& settings, const Seat* known) {
+JobData read_data(const DataSettings& settings, const Seat* known, std::string_view key) {
   ReadProgress progress;
   logs::StagedLog train;
-  Seat seat = for_data_key("data.train", [&] {
+  Seat seat = for_data_key(key, [&] {
     stage_log(settings.train, settings, known, train, progress);
     return known != nullptr ? *known : seat_of_staged(train, settings);
   });
@@ -143,7 +157,7 @@ JobData read_data(const DataSettings& settings, const Seat* known) {
       return finish_log(test, seat, settings);
     });
   }
-  data.train = for_data_key("data.train", [&] { return finish_log(train, seat, settings); });
+  data.train = for_data_key(key, [&] { return finish_log(train, seat, settings); });
   if (is_shared) {
     data.test = data.train;
     data.test->notes = {fmt::format("data.test is data.train, and {}", kLeakAdvice)};

@@ -19,10 +19,10 @@ struct ForeignFormat {
 };
 
 constexpr std::array kForeignFormats = {
-    ForeignFormat{"PAR1", "a Parquet file; save it as JSON Lines or CSV"},
+    ForeignFormat{"PAR1", "a Parquet file within an archive; unpack that first"},
     ForeignFormat{"\x1f\x8b", "compressed by gzip; unpack it, or put it in a zip archive"},
-    ForeignFormat{"\x89HDF", "an HDF5 file; save its arrays as JSON Lines or CSV"},
-    ForeignFormat{"\x93NUMPY", "a NumPy file; save its arrays as JSON Lines or CSV"},
+    ForeignFormat{"\x89HDF", "an HDF5 file within an archive; unpack that first"},
+    ForeignFormat{"\x93NUMPY", "one NumPy array; save all of a log's with numpy.savez"},
     ForeignFormat{"\xd0\xcf\x11\xe0", "a workbook; save its sheet as CSV"},
     ForeignFormat{"PK\3\4", "an archive within an archive; unpack the outer one"},
 };

@@ -132,18 +132,13 @@ class BatchWriter {
   std::size_t rows_written() const { return end_ - begin_; }
 
   std::string next() {
-    const std::size_t size = seat_.observation.size() * seat_.frame_stack;
-    const std::size_t numbers = kMaxNumbersInLine * (seat_.observation.is_image() ? 8 : 1);
-    const std::size_t most = std::max<std::size_t>(numbers / (size + 16), 1);
-    begin_ = end_;
-    end_ = places_[std::min(begin_ + kRowsInLine, places_.size()) - 1].segment.end;
-    end_ = std::min(end_, begin_ + most);
-
+    advance();
     text_ = R"("obs":)";
     put_observations(0);
     text_ += R"(,"new_obs":)";
     put_observations(1);
-    put_actions();
+    put_each("actions", [&](std::size_t i) { put_action(i); });
+    if (!seat_.action.low.empty()) put_column<float>(logs::kDrawnActions, row::kAction);
     put_column<float>("rewards", row::kReward);
     put_flags("terminateds", row::kTerminated);
     put_flags("truncateds", row::kTruncated);
@@ -155,13 +150,49 @@ class BatchWriter {
     put_column<std::int32_t>("agent_index", row::kAgent);
     if (writes_steps_)
       put_each("t", [&](std::size_t i) { text_ += std::to_string(places_[i].step); });
-    if (seat_.masked) put_masks();
+    if (seat_.masked) {
+      put_column<std::uint8_t>("action_mask", row::kMask);
+      const Column masks = next_masks();
+      put_each("next_action_mask",
+               [&](std::size_t i) { put_row_of<std::uint8_t>(masks, i - begin_); });
+    }
     put_each("infos", [&](std::size_t i) {
       text_ += i > begin_
                    ? "{}"
                    : fmt::format(R"({{"{}":{}}})", logs::kSeatNoteKey, logs::seat_note(seat_));
     });
     return std::move(text_);
+  }
+
+  /// As `next`, in arrays.
+  Columns next_table() {
+    advance();
+    Columns table;
+    table.set("obs", observation_column(0));
+    table.set("new_obs", observation_column(1));
+    text_.clear();
+    put_list([&](std::size_t i) { put_action(i); });
+    table.set("actions", Column::of(bytes_of(text_)));
+    // The fields of a struct do not say whether they are a Tuple's, and so in which order they lie.
+    if (!seat_.action.low.empty() || action_.has_members()) {
+      table.set(logs::kDrawnActions, own_rows(row::kAction));
+    }
+    table.set("rewards", own_rows(row::kReward));
+    table.set("terminateds", own_rows(row::kTerminated));
+    table.set("truncateds", own_rows(row::kTruncated));
+    const auto log_probs = table.set("action_logp", own_rows(row::kLogProb)).as<float>();
+    std::ranges::transform(log_probs, table.add<double>("action_prob", {rows_count()}).begin(),
+                           [](double log_prob) { return portable::exp(log_prob); });
+    table.set("eps_id", own_rows(row::kEpisode));
+    table.set("agent_index", own_rows(row::kAgent));
+    if (writes_steps_) {
+      std::ranges::transform(std::span(places_).subspan(begin_, rows_written()),
+                             table.add<std::int64_t>("t", {rows_count()}).begin(), &Place::step);
+    }
+    if (!seat_.masked) return table;
+    table.set("action_mask", own_rows(row::kMask));
+    table.set("next_action_mask", next_masks());
+    return table;
   }
 
  private:
@@ -173,9 +204,36 @@ class BatchWriter {
     std::int64_t step = 0;
   };
 
+  void advance() {
+    const std::size_t size = seat_.observation.size() * seat_.frame_stack;
+    const std::size_t numbers = kMaxNumbersInLine * (seat_.observation.is_image() ? 8 : 1);
+    const std::size_t most = std::max<std::size_t>(numbers / (size + 16), 1);
+    begin_ = end_;
+    end_ = places_[std::min(begin_ + kRowsInLine, places_.size()) - 1].segment.end;
+    end_ = std::min(end_, begin_ + most);
+  }
+
+  std::int64_t rows_count() const { return static_cast<std::int64_t>(rows_written()); }
+
+  Column own_rows(std::string_view name) const {
+    const Column& all = rows_.at(name);
+    Shape shape = all.shape();
+    shape.front() = rows_count();
+    Column own(all.dtype(), shape);
+    const std::size_t size = own.bytes().size();
+    std::ranges::copy(all.bytes().subspan(size / rows_written() * begin_, size),
+                      own.bytes().begin());
+    return own;
+  }
+
   template <class PutRow>
   void put_each(std::string_view name, const PutRow& put_row) {
     text_ += fmt::format(R"(,"{}":)", name);
+    put_list(put_row);
+  }
+
+  template <class PutRow>
+  void put_list(const PutRow& put_row) {
     for (std::size_t i = begin_; i < end_; ++i) {
       text_ += i == begin_ ? '[' : ',';
       put_row(i);
@@ -239,50 +297,57 @@ class BatchWriter {
     return all;
   }
 
-  void put_observations(std::int64_t ahead) {
+  Column observation_column(std::int64_t ahead) const {
     const Shape& own = seat_.observation.shape;
-    const auto rows = static_cast<std::int64_t>(rows_written());
     const bool is_grid = own.size() == 3;
-    const Shape shape = is_grid ? Shape{rows, own[1], own[2], own[0] * seat_.frame_stack}
-                                : Shape{rows, own[0] * seat_.frame_stack};
+    const Shape shape = is_grid ? Shape{rows_count(), own[1], own[2], own[0] * seat_.frame_stack}
+                                : Shape{rows_count(), own[0] * seat_.frame_stack};
     // A vector is one point with many channels, so its frames follow one another.
     const std::size_t channels = own[0];
+    return seat_.observation.is_image()
+               ? Column::of(observations<std::uint8_t>(ahead, channels), shape)
+               : Column::of(observations<float>(ahead, channels), shape);
+  }
+
+  void put_observations(std::int64_t ahead) {
+    const Column seen = observation_column(ahead);
     if (seat_.observation.is_image()) {
-      text_ += '"' + logs::pack_bytes(observations<std::uint8_t>(ahead, channels), shape) + '"';
+      text_ += '"' + logs::pack_bytes(seen.bytes(), seen.shape()) + '"';
     } else {
-      put_nested<float>(text_, observations<float>(ahead, channels), shape);
+      put_nested(text_, seen.as<float>(), seen.shape());
     }
   }
 
-  void put_actions() {
+  void put_action(std::size_t i) {
     const FlatSpace& space = seat_.action;
     const Column& drawn = rows_.at(row::kAction);
     std::vector<float> scaled(space.size());
-    put_each("actions", [&](std::size_t i) {
-      if (space.kind == FlatSpace::Kind::discrete) {
-        scaled.front() = static_cast<float>(drawn.as<std::int32_t>()[i]);
-      } else {
-        scale_action(space, drawn.as<float>().subspan(i * scaled.size(), scaled.size()), scaled);
-      }
-      // An environment that declares only its rows takes its choices and numbers as one.
-      if (!seat_.declared && !space.low.empty())
-        return put_nested<float>(text_, scaled, space.shape);
-      ActionText(text_, scaled, scaled.size() - space.low.size()).put(action_);
-    });
-    if (!space.low.empty()) put_column<float>(logs::kDrawnActions, row::kAction);
+    if (space.kind == FlatSpace::Kind::discrete) {
+      scaled.front() = static_cast<float>(drawn.as<std::int32_t>()[i]);
+    } else {
+      scale_action(space, drawn.as<float>().subspan(i * scaled.size(), scaled.size()), scaled);
+    }
+    // An environment that declares only its rows takes its choices and numbers as one.
+    if (!seat_.declared && !space.low.empty()) return put_nested<float>(text_, scaled, space.shape);
+    ActionText(text_, scaled, scaled.size() - space.low.size()).put(action_);
   }
 
-  void put_masks() {
-    put_column<std::uint8_t>("action_mask", row::kMask);
+  /// Where no mask is known to follow a row, all choices are legal.
+  Column next_masks() const {
+    const std::size_t size = seat_.action.mask_size();
     const Column* finals = rows_.find(row::kFinalMask);
-    const Column all_legal = Column::of(Bytes(seat_.action.mask_size(), 1),
-                                        {1, static_cast<std::int64_t>(seat_.action.mask_size())});
-    put_each("next_action_mask", [&](std::size_t i) {
+    Bytes masks(rows_written() * size, 1);
+    for (std::size_t i = begin_; i < end_; ++i) {
       const Place& place = places_[i];
-      if (i + 1 < place.segment.end) return put_row_of<std::uint8_t>(rows_.at(row::kMask), i + 1);
-      const bool is_known = finals != nullptr && place.segment.ending != SegmentEnd::terminated;
-      put_row_of<std::uint8_t>(is_known ? *finals : all_legal, is_known ? place.final_index : 0);
-    });
+      ByteView next;
+      if (i + 1 < place.segment.end) {
+        next = rows_.at(row::kMask).bytes().subspan((i + 1) * size, size);
+      } else if (finals != nullptr && place.segment.ending != SegmentEnd::terminated) {
+        next = finals->bytes().subspan(place.final_index * size, size);
+      }
+      std::ranges::copy(next, &masks[(i - begin_) * size]);
+    }
+    return Column::of(masks, {rows_count(), static_cast<std::int64_t>(size)});
   }
 
   const Seat& seat_;
@@ -315,6 +380,12 @@ std::string rllib_lines(std::span<const PolicyRows> batch, bool whole_episodes) 
     }
   }
   return lines;
+}
+
+void for_each_step_table(const PolicyRows& part, bool whole_episodes,
+                         const std::function<void(const Columns&)>& take) {
+  if (part.rows.empty()) return;
+  for (BatchWriter writer(part, whole_episodes); writer.has_more();) take(writer.next_table());
 }
 
 }  // namespace rollq

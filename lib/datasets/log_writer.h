@@ -1,6 +1,7 @@
 // Rows as RLlib's JSON, which read_log gives back exactly.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -23,5 +24,10 @@ struct PolicyRows {
 /// a folder is read in the order of its names, with numbers in them compared as numbers.
 /// With `whole_episodes`, each agent's first row here is its episode's first, and `t` is written.
 std::string rllib_lines(std::span<const PolicyRows> batch, bool whole_episodes);
+
+/// Gives `take` the columns of each of those lines as arrays, without `infos`. `actions` is the
+/// JSON text of its list, since an action may have members.
+void for_each_step_table(const PolicyRows& part, bool whole_episodes,
+                         const std::function<void(const Columns&)>& take);
 
 }  // namespace rollq

@@ -273,7 +273,13 @@ void cap_probabilities(StagedLog& log) {
 Space action_space_of(StagedLog& log, const DataSettings& settings) {
   if (settings.actions > 0) return Space::discrete(settings.actions);
   if (!settings.action_low.empty()) return stated_box(log, settings);
-  return log.written_seat ? log.written_seat->spaces().action : inferred_actions(log);
+  if (log.written_seat) return log.written_seat->spaces().action;
+  if (log.has_drawn_actions) {
+    log.notes.emplace_back(
+        "drawn_actions have -1 and 1 at their bounds, and the log has lost the description of its "
+        "spaces; name the environment under [env], or the policy will act in other units");
+  }
+  return log.stated_action ? *log.stated_action : inferred_actions(log);
 }
 
 void widen_choices(Seat& seat, const StagedLog& other) {

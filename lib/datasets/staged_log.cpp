@@ -7,6 +7,9 @@
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"
+#include "lib/core/text.h"
+#include "lib/datasets/seat_note.h"
+#include "lib/env/environment.h"
 
 namespace rollq::logs {
 namespace {
@@ -59,6 +62,18 @@ RunEdges::Edge RunEdges::at(std::size_t run) {
           all.subspan(earlier_size_ + frame_size_)};
 }
 
+void StagedLog::take_seat_note(std::string note) {
+  if (note == last_seat_note) return;
+  Seat seat = seat_in_note(note);
+  if (written_seat && !same_structure({.seats = {*written_seat}}, {.seats = {seat}})) {
+    throw FormatError(
+        fmt::format("its spaces differ from those of the steps before: {}, and not {}",
+                    shortened(seat_note(seat), 300), shortened(seat_note(*written_seat), 300)));
+  }
+  written_seat = std::move(seat);
+  last_seat_note = std::move(note);
+}
+
 std::size_t StagedLog::file_of(std::size_t row) const {
   return std::ranges::upper_bound(files, row, {}, &File::first_row) - files.begin() - 1;
 }
@@ -67,8 +82,10 @@ std::string StagedLog::place_of(std::size_t row) const {
   const File& file = files[file_of(row)];
   const auto numbers = lines.as<std::uint32_t>().subspan(file.first_row, row - file.first_row + 1);
   const auto step = numbers.end() - std::ranges::lower_bound(numbers, numbers.back());
-  const std::string within = step > 1 ? fmt::format(", step {} of the line", step) : "";
-  return fmt::format("{}:{}{}", file.name, numbers.back(), within);
+  const bool has_lines = file.places == Places::lines;
+  const std::string within =
+      step > 1 ? fmt::format(", step {} of the {}", step, has_lines ? "line" : "row") : "";
+  return fmt::format("{}{}{}{}", file.name, has_lines ? ":" : ", row ", numbers.back(), within);
 }
 
 std::string StagedLog::place_of(std::size_t row, std::string_view column) const {

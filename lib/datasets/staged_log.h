@@ -58,10 +58,14 @@ class RunEdges {
   std::size_t bytes_ = 0;
 };
 
+/// What messages count in a file: its lines from 1, or its rows from 0, as NumPy and pandas do.
+enum class Places : std::uint8_t { lines, rows };
+
 struct StagedLog {
   struct File {
     std::string name;
     std::size_t first_row = 0;
+    Places places = Places::lines;
   };
 
   std::vector<File> files;
@@ -73,6 +77,10 @@ struct StagedLog {
   std::optional<ObservationForm> form;
   /// What the log says of itself, if rollq wrote it.
   std::optional<Seat> written_seat;
+  std::string last_seat_note;
+  /// The spaces that a data set declares. Its columns hold their values as an environment has them.
+  std::optional<Space> stated_observation;
+  std::optional<Space> stated_action;
   /// The first action as it was logged, in Boxes. `actions` holds rows of it.
   Space action;
   std::size_t action_size = 0;
@@ -96,10 +104,13 @@ struct StagedLog {
   std::string first_density;
   std::vector<std::string> notes;
 
+  /// Sets `written_seat`. Throws FormatError if the note is damaged or contradicts an earlier one.
+  void take_seat_note(std::string note);
+
   std::size_t rows() const { return lines.as<std::uint32_t>().size(); }
   std::size_t file_of(std::size_t row) const;
 
-  /// "logs.json:12, step 3 of the line"
+  /// "logs.json:12, step 3 of the line", or "logs.npz, row 11"
   std::string place_of(std::size_t row) const;
   std::string place_of(std::size_t row, std::string_view column) const;
 };

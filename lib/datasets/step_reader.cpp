@@ -18,10 +18,10 @@ constexpr double kRoundingOfOne = 1e-5;
 
 }  // namespace
 
-void StepReader::begin_file(const std::string& name) {
+void StepReader::begin_file(const std::string& name, Places places) {
   end_run();
   forget_columns();
-  log_.files.push_back({name, log_.rows()});
+  log_.files.push_back({name, log_.rows(), places});
 }
 
 void StepReader::forget_columns() { parts_ = {}; }
@@ -114,6 +114,10 @@ void StepReader::read_observation(Part part, Bytes& frames) {
     if (parts_.is_new()) {
       const Space logged = parts_.space(*cells_, *columns_);
       const Seat* written = log_.written_seat ? &*log_.written_seat : nullptr;
+      if (!log_.form && seat_ == nullptr && log_.stated_observation) {
+        const Seat stated = Seat::of("agent", {*log_.stated_observation, Space::discrete(1)});
+        log_.form.emplace(logged, parts_.cell(), settings_, &stated, written);
+      }
       if (!log_.form) log_.form.emplace(logged, parts_.cell(), settings_, seat_, written);
       map = log_.form->map_from(logged, parts_.cell(), written);
       parts_.remember();

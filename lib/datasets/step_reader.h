@@ -17,7 +17,7 @@ class StepReader {
   const DataSettings& settings() const { return settings_; }
   StagedLog& log() { return log_; }
 
-  void begin_file(const std::string& name);
+  void begin_file(const std::string& name, Places places = Places::lines);
 
   /// The steps from here on have other columns.
   void forget_columns();

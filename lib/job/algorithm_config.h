@@ -37,6 +37,8 @@ struct AlgorithmNeeds {
   /// False if it imitates, and so is scored by the likelihood of logged actions.
   bool rewards = true;
   std::optional<WorkerGradients> worker_gradients;
+  /// The most rows that its replay keeps; 0 if it has none.
+  std::int64_t replay_rows = 0;
 };
 
 using NamedSchedules = std::vector<std::pair<std::string, Schedule*>>;

@@ -38,6 +38,10 @@ struct DataSettings {
   /// A file, folder or glob, as an absolute path. `train` is empty unless the job is offline.
   std::string train;
   std::string test;
+  /// The key train.prefill: logs that an online job's replay starts with, read as those two are.
+  std::string prefill;
+  /// As in the first release, a folder's files of arrays are left out if it has logs of text.
+  bool lists_only_text = false;
   /// Whose batches to take from multi-agent logs; empty if they hold only one's.
   std::string policy;
   /// An episode that ends after so many steps was truncated, whatever its flag; 0 for no limit.

@@ -20,6 +20,7 @@
 namespace rollq {
 
 enum class BatchMode : std::uint8_t { truncate_episodes, complete_episodes };
+enum class RecordFormat : std::uint8_t { json, parquet };
 enum class Device : std::uint8_t { cpu, cuda };
 
 struct RolloutSettings {
@@ -42,6 +43,7 @@ struct RolloutSettings {
   bool half_precision = false;
   /// Updates between the versions that rollouts get.
   int publish_every = 1;
+  RecordFormat record_format = RecordFormat::json;
 
   bool sends_exact_policies() const { return !half_precision && publish_every == 1; }
 };

@@ -126,10 +126,10 @@ void describe_data(SettingKeys& keys, DataSettings& data, const std::filesystem:
   describe_data_spaces(own, data);
   describe_data_columns(own, data.columns);
 
-  // They are left out of the resolved file of an online job.
+  // They are left out of the resolved file of a job that reads no logs.
   for (SettingKey key : own.all()) {
     key.field.write = [&data, write = key.field.write] {
-      return data.train.empty() ? "" : write();
+      return data.train.empty() && data.prefill.empty() ? "" : write();
     };
     const std::size_t point = key.name.rfind('.');
     keys.begin_table(key.name.substr(0, point));
@@ -146,7 +146,8 @@ void check_data(const DataSettings& data, const SettingKeys& keys) {
   const auto refuse = [&](const std::string& key, std::string_view problem) {
     throw InputError(fmt::format("{}: {}", keys.origin(key), problem));
   };
-  if (data.train.empty() && keys.stated("data")) {
+  const bool only_says_how = !data.prefill.empty() && data.test.empty();
+  if (data.train.empty() && keys.stated("data") && !only_says_how) {
     refuse("data", R"(data.train is missing; under [data], write train = "PATH" with the logs)");
   }
   if (data.action_low.size() != data.action_high.size()) {

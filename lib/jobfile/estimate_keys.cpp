@@ -38,7 +38,8 @@ void describe_estimate(SettingKeys& keys, EstimateSettings& estimate) {
   keys.add("resamples", whole_field(estimate.resamples, 100, 100'000), OnResume::free,
            "Bootstrap samples for each interval.");
   keys.add("best_by", enum_field(estimate.best_by, estimator_names()), OnResume::fixed,
-           "The estimate that chooses an offline job's best checkpoint.");
+           "The estimate that chooses an offline job's best checkpoint. With continuous actions it "
+           "is `dm`.");
 }
 
 }  // namespace rollq

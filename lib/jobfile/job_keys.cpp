@@ -75,6 +75,8 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout,
            "The most rollouts that run at once; 0 for no cap.");
   keys.add("record", path_field(rollout.record, folder), kFree,
            "A folder of the submitter's that [gets every batch](recording.md#while-training).");
+  keys.add("record_format", enum_field(rollout.record_format, {"json", "parquet"}), kFree,
+           "The [format](recording.md#parquet) of those samples.");
   keys.add("record_backlog", real_field(rollout.record_backlog, 0.001, kMillion), kFree,
            "Megabytes of those samples that may wait in the broker before the job waits too.");
 }
@@ -168,6 +170,9 @@ SettingKeys keys_around(JobSettings& settings, const std::filesystem::path& fold
   describe_model(keys, settings.model, folder);
   describe_rollout(keys, settings.rollout, folder);
   describe_train(keys, settings.train, folder);
+  keys.add("prefill", path_field(settings.data.prefill, folder), kFixed,
+           "With `dqn`, `sac` or `td3`: logs that [replay starts "
+           "with](offline.md#starting-replay-from-logs).");
   if (describe_own != nullptr) describe_own(keys, settings);
   describe_evaluation(keys, settings.evaluation, settings.env);
   describe_estimate(keys, settings.estimate);
@@ -200,6 +205,7 @@ JobSettings job_defaults(std::string_view algorithm, int defaults) {
     settings.env.first_release = true;
     settings.env.unbounded_from = kPastFloats;
     settings.data.time_limit = 0;
+    settings.data.lists_only_text = true;
     settings.data.actions_normalized = false;
   }
   return settings;

@@ -31,6 +31,7 @@ constexpr std::array kPlayingKeys{"env.", "evaluation.agents", "evaluation.param
 
 bool is_idle_in(const JobSettings& job, const std::string& key) {
   const auto starts_it = [&](const char* start) { return key.starts_with(start); };
+  if (key == "train.prefill") return is_offline(job) || job.algorithm->needs().replay_rows == 0;
   if (!is_offline(job)) return starts_it("estimate.");
   return std::ranges::any_of(kOnlineKeys, starts_it) ||
          (job.env.id.empty() && std::ranges::any_of(kPlayingKeys, starts_it));
@@ -49,6 +50,22 @@ void check_algorithm_suits(const JobSettings& job, const KeyChecker& check) {
   check.refuse({"algorithm", "data.train"},
                fmt::format("this algorithm needs an environment; to learn from logs, use {} or {}",
                            fmt::join(able.begin(), able.end() - 1, ", "), able.back()));
+}
+
+void check_prefill_key(const JobSettings& job, const KeyChecker& check) {
+  if (is_offline(job) || !check.keys().stated("train.prefill")) return;
+  if (job.algorithm->needs().replay_rows == 0) {
+    throw InputError(fmt::format(
+        R"({}: train.prefill fills a replay, and algorithm "{}" has none; use "dqn", "sac" or )"
+        R"("td3", or start from a run of "bc" with model.init_from)",
+        check.keys().origin("train.prefill"), job.algorithm.name()));
+  }
+  if (!job.data.prefill.empty() &&
+      std::ranges::count(job.policies, true, &PolicySettings::train) > 1) {
+    check.refuse({"train.prefill"},
+                 "the logs fill one replay, and several policies train; remove the key, or set "
+                 "train = false in all of them but one");
+  }
 }
 
 }  // namespace
@@ -82,6 +99,7 @@ void derive_offline(JobSettings& job, const SettingKeys& keys) {
 void check_source(const JobSettings& job, const KeyChecker& check) {
   const SettingKeys& keys = check.keys();
   check_algorithm_suits(job, check);
+  check_prefill_key(job, check);
   for (const SettingKey& key : keys.all()) {
     if (!keys.stated(key.name) || !is_idle_in(job, key.name)) continue;
     throw InputError(fmt::format(

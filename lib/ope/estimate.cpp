@@ -21,6 +21,7 @@ constexpr double kHarmlessWeightGap = 0.05;
 constexpr double kWeightErrors = 4;
 /// A share of the log's steps.
 constexpr double kHarmlessUnfinished = 0.02;
+constexpr double kHarmlessUnlogged = 0.05;
 
 double mean_last_weight(std::span<const EpisodeSpan> episodes, std::span<const double> log_w_t) {
   double sum = 0;
@@ -51,13 +52,6 @@ std::string doubt_about_weights(const Estimate& estimate) {
 
 void add_doubts_about_log(const LoggedEpisodes& episodes, std::vector<std::string>& warnings) {
   const Log& log = episodes.log();
-  const auto is_certain = [](float log_prob) { return log_prob == 0; };
-  if (std::ranges::all_of(log.rows.get<float>(row::kLogProb), is_certain)) {
-    warnings.emplace_back(
-        "every logged probability is 1: the logging policy either never explored, and then says "
-        "nothing of other actions, or did not record its true probabilities, as RLlib's "
-        "epsilon-greedy does not");
-  }
   if (!log.episode_fault.empty()) {
     warnings.push_back(
         fmt::format("parts of episodes are counted as if they were whole: {}", log.episode_fault));
@@ -86,9 +80,8 @@ bool tests_what_it_learnt(const DataSettings& data) {
          (covers(data.train, data.test) || covers(data.test, data.train));
 }
 
-std::vector<std::string> warnings_about(const Estimate& estimate, const LoggedEpisodes& episodes,
-                                        std::span<const double> log_w_t) {
-  std::vector<std::string> warnings;
+void add_doubts_about_weights(Estimate& estimate, const Log& log, std::span<const double> log_w_t) {
+  std::vector<std::string>& warnings = estimate.warnings;
   if (std::string doubt = doubt_about_weights(estimate); !doubt.empty()) {
     warnings.push_back(std::move(doubt));
   }
@@ -98,24 +91,54 @@ std::vector<std::string> warnings_about(const Estimate& estimate, const LoggedEp
                     "probabilities all but rule out, and were counted as that",
                     kLargestWeight));
   }
-  if (!estimate.settled) {
-    warnings.push_back(
-        fmt::format("fitted Q evaluation did not settle in {}, so dm may be far off and dr noisy; "
-                    "raise estimate.max_rounds, or lower estimate.lr",
-                    counted(estimate.rounds, "round")));
+  const auto is_certain = [](float log_prob) { return log_prob == 0; };
+  if (std::ranges::all_of(log.rows.get<float>(row::kLogProb), is_certain)) {
+    warnings.emplace_back(
+        "every logged probability is 1: the logging policy either never explored, and then says "
+        "nothing of other actions, or did not record its true probabilities, as RLlib's "
+        "epsilon-greedy does not");
   }
-  add_doubts_about_log(episodes, warnings);
-  return warnings;
+}
+
+void add_doubts_about_range(const JudgedPolicy& judged, std::vector<std::string>& warnings) {
+  std::vector<float> low(judged.actions, INFINITY);
+  std::vector<float> high(judged.actions, -INFINITY);
+  for (std::size_t at = 0; at < judged.logged.size(); ++at) {
+    low[at % judged.actions] = std::min(low[at % judged.actions], judged.logged[at]);
+    high[at % judged.actions] = std::max(high[at % judged.actions], judged.logged[at]);
+  }
+  double outside = 0;
+  for (std::size_t first = 0; first < judged.chosen.size(); first += judged.actions) {
+    const auto action = std::span(judged.chosen).subspan(first, judged.actions);
+    const bool is_inside = std::ranges::equal(low, action, std::less_equal()) &&
+                           std::ranges::equal(high, action, std::greater_equal());
+    outside += is_inside ? 0 : 1;
+  }
+  const double share = outside / static_cast<double>(judged.log_k_t.size());
+  if (share <= kHarmlessUnlogged) return;
+  warnings.push_back(fmt::format(
+      "the data cannot support this estimate: {:.0f}% of the policy's actions lie outside the "
+      "range "
+      "of the logged ones, where dm is the network's guess. If the environment clips them, give "
+      "its bounds with [env] or data.action_low and data.action_high, and train again",
+      100 * share));
 }
 
 }  // namespace
 
-void require_estimable(const Log& log) {
-  if (log.seat.action.kind != FlatSpace::Kind::discrete) {
-    throw InputError(fmt::format("estimates need one discrete action, and this one is {}",
-                                 log.seat.action.describe()));
+void require_estimable(const Log& log, const EstimateSettings& settings) {
+  const FlatSpace& action = log.seat.action;
+  if (action.kind == FlatSpace::Kind::composite) {
+    throw InputError(fmt::format(
+        "estimates need one discrete action or a box of continuous ones, and these are {}",
+        action.describe()));
   }
-  if (log.probability_fault.empty()) return;
+  if (action.kind == FlatSpace::Kind::box && settings.epsilon > 0) {
+    throw InputError(
+        "estimate.epsilon is for discrete actions; set it to 0, and evaluation.greedy = false to "
+        "judge the policy as it draws");
+  }
+  if (action.kind == FlatSpace::Kind::box || log.probability_fault.empty()) return;
   throw InputError(fmt::format(
       "{}. Estimates need the probability with which the logging policy took each action; `rollq "
       "collect` records it, and data.columns.probability names its column",
@@ -124,15 +147,15 @@ void require_estimable(const Log& log) {
 
 Estimate estimate_policy(const Policy& policy, const Log& log, const JobSettings& settings,
                          const std::stop_token& stop) {
-  require_estimable(log);
+  require_estimable(log, settings.estimate);
   const double gamma = settings.train.gamma;
   const auto seed = derive_key(static_cast<std::uint64_t>(settings.seed), Purpose::evaluation);
   const LoggedEpisodes logged(log);
   const std::span<const EpisodeSpan> episodes = logged.spans();
   const auto r_t = log.rows.get<float>(row::kReward);
 
-  const JudgedPolicy judged =
-      judge_policy(policy, {settings.evaluation.greedy, settings.estimate.epsilon}, logged, stop);
+  const JudgedPolicy judged = judge_policy(
+      policy, {settings.evaluation.greedy, settings.estimate.epsilon, seed}, logged, stop);
   const std::vector<double> log_w_t = log_weights(episodes, judged.log_k_t);
   const FittedQ fit = fit_q(logged, judged, gamma, settings.estimate, seed, stop);
 
@@ -142,25 +165,41 @@ Estimate estimate_policy(const Policy& policy, const Log& log, const JobSettings
       return counted_mean(returns, counts);
     };
   };
-  const std::vector<Interval> found = bootstrap(
-      episodes.size(), settings.estimate.resamples, RandomStream(seed),
-      {mean(logged_returns(episodes, r_t, gamma)),
-       mean(per_decision_returns(episodes, r_t, log_w_t, gamma)),
-       WeightedSampling(episodes, r_t, log_w_t, gamma), mean(direct_returns(episodes, fit.values)),
-       mean(doubly_robust_returns(episodes, r_t, log_w_t, fit.values, gamma))});
-  Estimate estimate{.behaviour = found[0],
-                    .pdis = found[1],
-                    .wis = found[2],
-                    .dm = found[3],
-                    .dr = found[4],
-                    .effective_sample_size = effective_sample_size(episodes, log_w_t),
-                    .mean_weight = mean_last_weight(episodes, log_w_t),
+  std::vector<Statistic> statistics{mean(logged_returns(episodes, r_t, gamma)),
+                                    mean(direct_returns(episodes, fit.values))};
+  if (!judged.is_continuous()) {
+    statistics.insert(statistics.end(),
+                      {mean(per_decision_returns(episodes, r_t, log_w_t, gamma)),
+                       WeightedSampling(episodes, r_t, log_w_t, gamma),
+                       mean(doubly_robust_returns(episodes, r_t, log_w_t, fit.values, gamma))});
+  }
+  const std::vector<Interval> found =
+      bootstrap(episodes.size(), settings.estimate.resamples, RandomStream(seed), statistics);
+  Estimate estimate{.has_weights = !judged.is_continuous(),
+                    .behaviour = found[0],
+                    .dm = found[1],
                     .episodes = episodes.size(),
                     .unfinished = logged.any_ended() ? logged.unfinished() : 0,
                     .horizon = logged.horizon(),
                     .settled = fit.settled,
                     .rounds = fit.rounds};
-  estimate.warnings = warnings_about(estimate, logged, log_w_t);
+  if (estimate.has_weights) {
+    estimate.pdis = found[2];
+    estimate.wis = found[3];
+    estimate.dr = found[4];
+    estimate.effective_sample_size = effective_sample_size(episodes, log_w_t);
+    estimate.mean_weight = mean_last_weight(episodes, log_w_t);
+    add_doubts_about_weights(estimate, log, log_w_t);
+  } else {
+    add_doubts_about_range(judged, estimate.warnings);
+  }
+  if (!estimate.settled) {
+    estimate.warnings.push_back(fmt::format(
+        "fitted Q evaluation did not settle in {}, so dm may be far off{}; raise "
+        "estimate.max_rounds, or lower estimate.lr",
+        counted(estimate.rounds, "round"), estimate.has_weights ? " and dr noisy" : ""));
+  }
+  add_doubts_about_log(logged, estimate.warnings);
   if (tests_what_it_learnt(settings.data)) {
     estimate.warnings.emplace_back(
         "the policy learnt from these logs, so every estimate flatters it; judge it on logs that "
@@ -179,8 +218,10 @@ Metrics metrics_of(const Estimate& estimate) {
     add(name + "_low", interval.low);
     add(name + "_high", interval.high);
   }
-  add("effective_sample_size", estimate.effective_sample_size);
-  add("mean_weight", estimate.mean_weight);
+  if (estimate.has_weights) {
+    add("effective_sample_size", estimate.effective_sample_size);
+    add("mean_weight", estimate.mean_weight);
+  }
   add("settled", estimate.settled ? 1 : 0);
   add("rounds", estimate.rounds);
   return metrics;

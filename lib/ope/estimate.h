@@ -1,7 +1,9 @@
 // What a policy would earn, judged from another policy's log. docs/offline.md has the reasoning.
 #pragma once
 
-#include <array>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "lib/core/metrics.h"
 #include "lib/job/job_settings.h"
@@ -11,6 +13,8 @@ namespace rollq {
 
 /// Estimates of the mean discounted return over an episode's first `horizon` steps.
 struct Estimate {
+  /// False for continuous actions, which have only `behaviour` and `dm`.
+  bool has_weights = true;
   /// What the policy that made the log earned.
   Interval behaviour;
   Interval pdis;
@@ -30,14 +34,16 @@ struct Estimate {
   /// Why the figures may be further off than their intervals say.
   std::vector<std::string> warnings;
 
-  /// The five intervals, by their names in JSON and in metrics.
-  std::array<std::pair<std::string, Interval>, 5> intervals() const {
-    return {{{"behaviour", behaviour}, {"pdis", pdis}, {"wis", wis}, {"dm", dm}, {"dr", dr}}};
+  /// By their names in JSON and in metrics.
+  std::vector<std::pair<std::string, Interval>> intervals() const {
+    if (!has_weights) return {{"behaviour", behaviour}, {"dm", dm}};
+    return {{"behaviour", behaviour}, {"pdis", pdis}, {"wis", wis}, {"dm", dm}, {"dr", dr}};
   }
 };
 
-/// Throws InputError unless the log has one discrete action and a possible probability in each row.
-void require_estimable(const Log& log);
+/// Throws InputError unless the log has a box of continuous actions, or one discrete action and a
+/// possible probability in each row.
+void require_estimable(const Log& log, const EstimateSettings& settings);
 
 /// Estimates the return of a policy that fits the log's seat, with the job's seed, train.gamma,
 /// evaluation.greedy and [estimate]. A pure function of those. data.test is taken to be where the

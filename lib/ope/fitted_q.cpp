@@ -8,6 +8,7 @@
 
 #include "lib/backends/backend.h"
 #include "lib/batch/rows.h"
+#include "lib/core/moments.h"
 #include "lib/ope/q_scales.h"
 #include "lib/ope/settling.h"
 
@@ -26,6 +27,8 @@ constexpr std::size_t kProbes = 128;
 /// A reward travels back a few steps in each round, so a far horizon takes longer to show calm.
 constexpr double kShortestWindow = 20;
 constexpr double kWindowPerStep = 0.2;
+/// With continuous actions it travels back only one.
+constexpr double kContinuousWindowPerStep = 1;
 
 /// Steps `first` to `first + steps - 1` of an episode.
 struct Piece {
@@ -42,6 +45,14 @@ struct Problem {
   const EstimateSettings& settings;
   const std::stop_token& stop;
   std::vector<float> emphasis;
+  /// It standardises continuous actions.
+  ObservationFilter action_filter;
+
+  /// A network takes a continuous action as inputs, and has an output for each choice.
+  std::size_t inputs() const {
+    return scales.inputs() + (policy.is_continuous() ? policy.actions : 0);
+  }
+  std::size_t outputs() const { return policy.is_continuous() ? 1 : policy.actions; }
 
   std::size_t row_of(const Piece& piece) const {
     return episodes.spans()[piece.episode].begin + piece.first;
@@ -62,28 +73,42 @@ std::vector<Piece> pieces_of(const LoggedEpisodes& episodes, std::span<const std
   return pieces;
 }
 
-/// One network, and the slots in which it is shown logged steps.
+ObservationFilter filter_of_actions(const JudgedPolicy& policy) {
+  ObservationFilter filter;
+  if (!policy.is_continuous()) return filter;
+  Moments moments(policy.actions);
+  moments.add(policy.logged);
+  for (std::size_t i = 0; i < policy.actions; ++i) {
+    filter.mean.push_back(static_cast<float>(moments.mean(i)));
+    filter.scale.push_back(static_cast<float>(moments.inverse_deviation(i)));
+  }
+  return filter;
+}
+
+/// One network, and the slots in which it is shown logged steps. With continuous actions each slot
+/// has a second row of inputs, after all the first ones, with the policy's action.
 class ValueNetwork {
  public:
   ValueNetwork(const Problem& problem, std::uint64_t seed)
       : problem_(problem),
         random_(seed),
         rewards_(problem.episodes.log().rows.get<float>(row::kReward)),
-        actions_(problem.episodes.log().rows.get<std::int32_t>(row::kAction)),
         round_rows_(std::clamp(kRoundInputs / problem.scales.inputs(), kMinRoundRows, kRoundRows)) {
-    const ModelSpec model{
-        .inputs = {{.size = static_cast<int>(problem.scales.inputs())}},
-        .hidden = problem.settings.hidden,
-        .heads = {{Head::action_values, static_cast<int>(problem.policy.actions)}},
-        .activation = Activation::relu};
+    const ModelSpec model{.inputs = {{.size = static_cast<int>(problem.inputs())}},
+                          .hidden = problem.settings.hidden,
+                          .heads = {{Head::action_values, static_cast<int>(problem.outputs())}},
+                          .activation = Activation::relu};
     trainer_ = make_trainer(model, {Backend::fused});
     trainer_->load(initial_weights(model, seed));
     const auto slots = static_cast<std::int64_t>(2 * kProbes + round_rows_ + kLongestPiece + 1);
-    inputs_ = staged_.add<float>(staged::kObservation, {slots, model.input().size});
+    const bool is_continuous = problem.policy.is_continuous();
+    if (!is_continuous) actions_ = problem.episodes.log().rows.get<std::int32_t>(row::kAction);
+    const std::int64_t rows = is_continuous ? 2 * slots : slots;
+    inputs_ = staged_.add<float>(staged::kObservation, {rows, model.input().size});
     staged_actions_ = staged_.add<std::int32_t>(staged::kAction, {slots});
     targets_ = staged_.add<float>(staged::kValueTarget, {slots});
     weights_ = staged_.add<float>(staged::kWeight, {slots});
-    outputs_.resize(slots * problem.policy.actions);
+    outputs_.resize(slots * problem.outputs());
     values_.q_t.resize(slots);
     values_.v_t.resize(slots);
   }
@@ -92,7 +117,9 @@ class ValueNetwork {
   void learn(std::vector<Piece> pieces, FittedQ& fit) {
     show_probes(pieces);
     const QScales& scales = problem_.scales;
-    const double window = std::max(kShortestWindow, kWindowPerStep * scales.steps_left(0));
+    const double per_step =
+        problem_.policy.is_continuous() ? kContinuousWindowPerStep : kWindowPerStep;
+    const double window = std::max(kShortestWindow, per_step * scales.steps_left(0));
     Settling settling(static_cast<int>(window), -scales.output_for(0));
     std::size_t next = 0;
     int rounds = 0;
@@ -134,14 +161,32 @@ class ValueNetwork {
 
   /// Fills the next slots.
   void show(const Piece& piece) {
-    const std::size_t width = problem_.scales.inputs();
+    const std::size_t width = problem_.inputs();
     for (std::size_t step = 0; step < piece.steps; ++step) {
       const Shown shown{problem_.row_of(piece) + step, piece.first + step};
-      problem_.scales.write_inputs(piece.episode, shown.t,
-                                   inputs_.subspan(shown_.size() * width, width));
-      staged_actions_[shown_.size()] = actions_[shown.row];
+      problem_.scales.write_inputs(
+          piece.episode, shown.t, inputs_.subspan(shown_.size() * width, problem_.scales.inputs()));
+      if (problem_.policy.is_continuous()) {
+        show_actions(shown_.size(), shown.row);
+      } else {
+        staged_actions_[shown_.size()] = actions_[shown.row];
+      }
       shown_.push_back(shown);
     }
+  }
+
+  void show_actions(std::size_t slot, std::size_t row) {
+    const JudgedPolicy& policy = problem_.policy;
+    const std::size_t width = problem_.inputs();
+    const std::span<float> first = inputs_.subspan(slot * width, width);
+    const std::span<float> second = inputs_.subspan((targets_.size() + slot) * width, width);
+    std::ranges::copy(first, second.begin());
+    const auto put = [&](std::span<const float> actions, std::span<float> inputs) {
+      problem_.action_filter.apply(actions.subspan(row * policy.actions, policy.actions),
+                                   inputs.last(policy.actions));
+    };
+    put(policy.logged, first);
+    put(policy.chosen, second);
   }
 
   void show_probes(std::span<const Piece> pieces) {
@@ -159,8 +204,22 @@ class ValueNetwork {
   /// Sets `values_` for the slots that are filled.
   void evaluate() {
     if (problem_.stop.stop_requested()) throw EstimateStopped();
-    const std::size_t actions = problem_.policy.actions;
     trainer_->stage(staged_);
+    problem_.policy.is_continuous() ? evaluate_continuous() : evaluate_choices();
+  }
+
+  /// A one-step target needs only V, the value of the policy's action.
+  void evaluate_continuous() {
+    trainer_->forward(
+        {.scores = std::span(outputs_).first(shown_.size()), .first_scored = targets_.size()});
+    for (std::size_t slot = 0; slot < shown_.size(); ++slot) {
+      values_.v_t[slot] =
+          static_cast<float>(problem_.scales.value_of(outputs_[slot], shown_[slot].t));
+    }
+  }
+
+  void evaluate_choices() {
+    const std::size_t actions = problem_.policy.actions;
     trainer_->forward({.scores = std::span(outputs_).first(shown_.size() * actions)});
     for (std::size_t slot = 0; slot < shown_.size(); ++slot) {
       const auto [row, t] = shown_[slot];
@@ -277,7 +336,10 @@ FittedQ fit_q(const LoggedEpisodes& episodes, const JudgedPolicy& policy, double
                         gamma,
                         settings,
                         stop,
-                        emphasis_of(episodes.spans(), policy.log_k_t, gamma)};
+                        policy.is_continuous()
+                            ? std::vector(policy.log_k_t.size(), 1.0F)
+                            : emphasis_of(episodes.spans(), policy.log_k_t, gamma),
+                        filter_of_actions(policy)};
   std::vector<std::size_t> order(episodes.spans().size());
   std::iota(order.begin(), order.end(), 0);
   RandomStream(derive_key(seed, Purpose::shuffle)).shuffle(std::span(order));

@@ -25,6 +25,7 @@ std::vector<float> emphasis_of(std::span<const EpisodeSpan> episodes,
                                std::span<const double> log_k_t, double gamma);
 
 struct FittedQ {
+  /// With continuous actions, only `v_t` is filled.
   RowValues values;
   bool settled = true;
   /// The rounds of the network that took the most.

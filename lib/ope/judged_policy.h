@@ -20,19 +20,28 @@ struct Deployment {
   bool greedy = true;
   /// The share of its actions that are drawn uniformly at random from the legal ones instead.
   double epsilon = 0;
+  /// Decides the continuous actions that it draws.
+  std::uint64_t seed = 0;
 };
 
 /// Each has rows as the log does, but only those of the episodes are filled.
 struct JudgedPolicy {
+  /// The number of its choices, or of the elements of a continuous action.
   std::size_t actions = 0;
-  /// [rows, actions]
+  /// For a choice: [rows, actions].
   std::vector<float> probabilities;
-  /// The logarithm of the logged action's probability over the logged one.
+  /// The logarithm of the logged action's probability over the logged one. A policy never repeats
+  /// a continuous action exactly, so for those it is -infinity.
   std::vector<double> log_k_t;
+  /// For a continuous action: [rows, actions], the logged one and its own, within their bounds.
+  std::vector<float> logged;
+  std::vector<float> chosen;
+
+  bool is_continuous() const { return !chosen.empty(); }
 };
 
-/// The policy has one discrete action and fits the log's seat. A memory follows each episode from
-/// its start. Runs on the CPU.
+/// The policy has one discrete action or a box of continuous ones, and fits the log's seat. A
+/// memory follows each episode from its start. Runs on the CPU.
 JudgedPolicy judge_policy(const Policy& policy, const Deployment& deployment,
                           const LoggedEpisodes& episodes, const std::stop_token& stop = {});
 

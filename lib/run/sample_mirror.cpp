@@ -39,17 +39,19 @@ std::int64_t chunks_taken(const std::filesystem::path& folder, const std::string
   return mark.job == job ? mark.taken : 0;
 }
 
-std::string sample_file(std::int64_t update) {
-  return fmt::format("{}{:08}.json", kSampleFilePrefix, update);
+std::string sample_stem(std::int64_t update) {
+  return fmt::format("{}{:08}", kSampleFilePrefix, update);
 }
 
-/// 0 for a file that sample_file did not name.
+/// 0 for a file that write_batch did not name.
 std::int64_t update_of_sample_file(const std::filesystem::path& file) {
   const std::string name = file.filename();
   std::int64_t update = 0;
   if (!name.starts_with(kSampleFilePrefix)) return 0;
   std::from_chars(name.data() + kSampleFilePrefix.size(), name.data() + name.size(), update);
-  return name == sample_file(update) ? update : 0;
+  const std::string stem = sample_stem(update);
+  const bool is_parquet = name.starts_with(stem + ".") && name.ends_with(".parquet");
+  return name == stem + ".json" || is_parquet ? update : 0;
 }
 
 /// A checkpoint can be named before the count of updates has been reported.
@@ -80,6 +82,9 @@ SampleMirror::SampleMirror(Broker& broker, const std::filesystem::path& folder, 
       job_(std::move(job)),
       settings_(std::move(settings)),
       run_folder_(run_folder.empty() ? run_folder : std::filesystem::absolute(run_folder)),
+      parquet_(settings_.rollout.record_format == RecordFormat::parquet
+                   ? std::make_unique<ParquetWriter>("rollout.record_format")
+                   : nullptr),
       made_(make_sample_folder(folder)),
       lock_(folder),
       taken_(chunks_taken(folder, job_)),
@@ -138,8 +143,21 @@ void SampleMirror::copy(const SampleChunk& chunk) {
   drop_after(chunk.first_update - 1);
   for (std::size_t batch = 0; batch < chunk.batches.size(); ++batch) {
     const std::int64_t update = chunk.first_update + static_cast<std::int64_t>(batch);
-    write_file(folder_ / sample_file(update), bytes_of(sample_lines(settings_, chunk, batch)));
+    write_batch(update, sample_parts(settings_, chunk, batch));
     last_update_ = update;
+  }
+}
+
+void SampleMirror::write_batch(std::int64_t update, std::span<const PolicyRows> parts) {
+  const bool whole_episodes = settings_.rollout.batch_mode == BatchMode::complete_episodes;
+  const std::string stem = folder_ / sample_stem(update);
+  if (!parquet_) return write_file(stem + ".json", bytes_of(rllib_lines(parts, whole_episodes)));
+  for (const PolicyRows& part : parts) {
+    if (part.rows.empty()) continue;
+    Bytes content = parquet_->add(part, whole_episodes);
+    std::ranges::copy(parquet_->finish(), std::back_inserter(content));
+    write_file(fmt::format("{}{}{}.parquet", stem, part.policy.empty() ? "" : ".", part.policy),
+               content);
   }
 }
 

@@ -1,11 +1,13 @@
 // The folder of rollout.record:
 //
-//   update-00000012.json   the batch that update 12 learnt from
+//   update-00000012.json   the batch that update 12 learnt from; or update-00000012.parquet, or
+//                          with named policies update-00000012.POLICY.parquet for each
 //   .rollq-samples         the job that writes here, how many of its chunks have been copied, and
 //                          on a second line its run folder
 #pragma once
 
 #include "lib/core/folders.h"
+#include "lib/datasets/parquet_writer.h"
 #include "lib/run/samples.h"
 #include "schema/job_status_generated.h"
 
@@ -40,12 +42,15 @@ class SampleMirror {
  private:
   void write_mark() const;
   void copy(const SampleChunk& chunk);
+  void write_batch(std::int64_t update, std::span<const PolicyRows> parts);
   void drop_after(std::int64_t update);
 
   std::filesystem::path folder_;
   std::string job_;
   JobSettings settings_;
   std::filesystem::path run_folder_;
+  /// Null for JSON.
+  std::unique_ptr<ParquetWriter> parquet_;
   std::vector<std::filesystem::path> made_;
   FolderLock lock_;
   std::int64_t taken_;

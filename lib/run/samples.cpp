@@ -5,7 +5,6 @@
 #include <array>
 
 #include "lib/batch/rows.h"
-#include "lib/datasets/log_writer.h"
 #include "lib/env/environment.h"
 #include "lib/job/policies.h"
 
@@ -60,7 +59,8 @@ SampleChunk decode_samples(ByteView bytes) {
   return chunk;
 }
 
-std::string sample_lines(const JobSettings& job, const SampleChunk& chunk, std::size_t batch) {
+std::vector<PolicyRows> sample_parts(const JobSettings& job, const SampleChunk& chunk,
+                                     std::size_t batch) {
   std::vector<PolicyRows> parts;
   for (const PolicySettings& policy : policies_of(job)) {
     if (!policy.train) continue;
@@ -69,7 +69,7 @@ std::string sample_lines(const JobSettings& job, const SampleChunk& chunk, std::
     parts.push_back({job.policies.empty() ? "" : policy.name, chunk.seats[index],
                      chunk.batches.at(batch)[index]});
   }
-  return rllib_lines(parts, job.rollout.batch_mode == BatchMode::complete_episodes);
+  return parts;
 }
 
 SampleFeed::SampleFeed(Broker& broker, const std::string& job, std::int64_t taken)

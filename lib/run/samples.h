@@ -6,6 +6,7 @@
 
 #include "lib/broker/blobs.h"
 #include "lib/broker/job_events.h"
+#include "lib/datasets/log_writer.h"
 #include "lib/job/job_settings.h"
 
 namespace rollq {
@@ -26,8 +27,9 @@ Bytes encode_samples(const SampleChunk& chunk);
 /// Throws FormatError.
 SampleChunk decode_samples(ByteView bytes);
 
-/// One of the chunk's batches as lines of RLlib's JSON.
-std::string sample_lines(const JobSettings& job, const SampleChunk& chunk, std::size_t batch);
+/// One of the chunk's batches, as the writers of logs take it.
+std::vector<PolicyRows> sample_parts(const JobSettings& job, const SampleChunk& chunk,
+                                     std::size_t batch);
 
 /// A job's chunks in their order. Calls throw UnavailableError, and can then be repeated.
 class SampleFeed {

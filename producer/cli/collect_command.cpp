@@ -11,6 +11,8 @@
 #include "lib/core/setting_value.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
+#include "lib/datasets/log_files.h"
+#include "lib/datasets/parquet_writer.h"
 #include "lib/job/policies.h"
 #include "lib/jobfile/job_file.h"
 #include "lib/model/policy.h"
@@ -100,7 +102,7 @@ class CollectedFile {
   }
 
   const std::filesystem::path& path() const { return path_; }
-  void write(const std::string& lines) { file_->write(bytes_of(lines)); }
+  void write(ByteView bytes) { file_->write(bytes); }
 
   void finish() {
     is_whole_ = true;
@@ -143,6 +145,7 @@ class CollectRun {
       spread.rollout.lanes = std::min(kCollectionWindow, episodes_);
       plan_ = plan_local_run(spread, options);
     }
+    if (logs::extension_of(options.out) == ".parquet") start_parquet(options.out);
     // From here on there is something to clear up, so a signal must not just end the process.
     signals_.emplace();
     file_.emplace(options.out);
@@ -170,13 +173,27 @@ class CollectRun {
  private:
   const std::string& job() const { return submission_.job.id; }
 
+  void start_parquet(const std::string& out) {
+    if (std::ranges::count(settings_.policies, true, &PolicySettings::train) > 1) {
+      throw InputError(
+          "a Parquet file holds the steps of one policy, and this run trains several; give --out a "
+          "name that ends in .json");
+    }
+    parquet_.emplace(out);
+  }
+
+  void write(std::span<const PolicyRows> parts) {
+    if (parquet_) return file_->write(parquet_->add(parts.front(), /*whole_episodes=*/true));
+    file_->write(bytes_of(rllib_lines(parts, /*whole_episodes=*/true)));
+  }
+
   void take_from(SampleFeed& feed, Client& client) {
     while (std::optional<SampleChunk> chunk = feed.next()) {
       for (std::size_t batch = 0; batch < chunk->batches.size(); ++batch) {
         // A learner that took over may repeat some.
         if (std::cmp_not_equal(chunk->first_update + batch, tasks_ + 1)) continue;
         for (Columns& rows : chunk->batches[batch]) number_episodes(rows);
-        file_->write(sample_lines(settings_, *chunk, batch));
+        write(sample_parts(settings_, *chunk, batch));
         ++tasks_;
       }
       feed.release();
@@ -224,6 +241,7 @@ class CollectRun {
       throw Error(message);
     }
     if (tasks_ != settings_.stop.updates) throw Error("the broker has lost some of the episodes");
+    if (parquet_) file_->write(parquet_->finish());
     file_->finish();
     const std::string out = file_->path().string();
     return {{{"job", job()},
@@ -249,6 +267,7 @@ class CollectRun {
   LocalPlan plan_;
   std::optional<StopSignals> signals_;
   std::optional<CollectedFile> file_;
+  std::optional<ParquetWriter> parquet_;
   std::string checkpoint_;
   /// The tasks whose episodes are written.
   std::int64_t tasks_ = 0;

@@ -67,9 +67,12 @@ Json report_on_log(std::string_view key, const Log& log, double gamma) {
         figures.mean(figures.discounted_returns).get<double>(), gamma);
   }
   const bool has_probabilities = log.probability_fault.empty();
-  say("data.{}: {}", key,
-      has_probabilities ? "every action has its probability"
-                        : "fit for training, and not for estimates: " + log.probability_fault);
+  // An estimate of continuous actions needs none.
+  if (log.seat.action.kind != FlatSpace::Kind::box) {
+    say("data.{}: {}", key,
+        has_probabilities ? "every action has its probability"
+                          : "fit for training, and not for estimates: " + log.probability_fault);
+  }
   return {{"steps", log.steps()},
           {"episodes", episodes},
           {"terminated", figures.terminated},

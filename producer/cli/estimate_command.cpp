@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <map>
 
 #include "lib/core/duration.h"
 #include "lib/core/log.h"
@@ -66,10 +67,11 @@ Seat seat_to_judge(const PolicySlot& slot, const Checkpoint& checkpoint,
                    const JobSettings& settings) {
   Seat seat = seat_of_slot(slot, checkpoint, settings);
   if (!seat.declared && !is_offline(settings)) seat = as_declared_now(seat, checkpoint, settings);
-  if (seat.action.kind == FlatSpace::Kind::discrete) return seat;
-  throw InputError(fmt::format(
-      "estimates need one discrete action, and this policy's is {}; run it with `rollq eval`",
-      seat.action.describe()));
+  if (seat.action.kind != FlatSpace::Kind::composite) return seat;
+  throw InputError(
+      fmt::format("estimates need one discrete action or a box of continuous ones, and this policy "
+                  "has {}; run it with `rollq eval`",
+                  seat.action.describe()));
 }
 
 std::string data_to_estimate_on(const Options& options, const JobSettings& settings) {
@@ -120,20 +122,25 @@ std::string deployment_text(const JobSettings& settings) {
 
 Output estimate_output(const Estimate& estimate, const CheckpointFile& file,
                        const JobSettings& settings) {
-  constexpr std::array kMeanings{
-      "what the logging policy earned", "per-decision importance sampling", "its weighted form",
-      "direct method; the interval leaves out the error of its fit", "doubly robust"};
+  const std::map<std::string, std::string> meanings{
+      {"behaviour", "what the logging policy earned"},
+      {"pdis", "per-decision importance sampling"},
+      {"wis", "its weighted form"},
+      {"dm", "direct method; the interval leaves out the error of its fit"},
+      {"dr", "doubly robust"}};
   Json data;
   std::vector<TableRow> figures{{"", "value", "95% interval", ""}};
   for (const auto& [name, interval] : estimate.intervals()) {
     data[name] = {{"value", interval.value}, {"low", interval.low}, {"high", interval.high}};
     figures.push_back({name, fmt::format("{:.5g}", interval.value),
                        fmt::format("{:.5g} to {:.5g}", interval.low, interval.high),
-                       kMeanings.at(figures.size() - 1)});
+                       meanings.at(name)});
   }
-  data.update({{"effective_sample_size", estimate.effective_sample_size},
-               {"mean_weight", estimate.mean_weight},
-               {"episodes", estimate.episodes},
+  if (estimate.has_weights) {
+    data["effective_sample_size"] = estimate.effective_sample_size;
+    data["mean_weight"] = estimate.mean_weight;
+  }
+  data.update({{"episodes", estimate.episodes},
                {"unfinished_episodes", estimate.unfinished},
                {"horizon", estimate.horizon},
                {"gamma", settings.train.gamma},
@@ -146,15 +153,19 @@ Output estimate_output(const Estimate& estimate, const CheckpointFile& file,
                {"updates", file.checkpoint.updates}});
   const std::string left_out =
       estimate.unfinished == 0 ? "" : fmt::format("; {} unfinished left out", estimate.unfinished);
-  const std::vector<TableRow> facts{
+  std::vector<TableRow> facts{
       {"checkpoint", fmt::format("{} (update {})", file.path.string(), file.checkpoint.updates)},
       {"policy", deployment_text(settings)},
       {"return", fmt::format("discounted by {:g}, over up to {}", settings.train.gamma,
                              counted(static_cast<std::int64_t>(estimate.horizon), "step"))},
-      {"episodes", fmt::format("{}{}", estimate.episodes, left_out)},
-      {"effective sample size", fmt::format("{:.1f}", estimate.effective_sample_size)},
+      {"episodes", fmt::format("{}{}", estimate.episodes, left_out)}};
+  if (estimate.has_weights) {
+    facts.push_back(
+        {"effective sample size", fmt::format("{:.1f}", estimate.effective_sample_size)});
+  }
+  facts.push_back(
       {"fitted Q", fmt::format("{} {}", estimate.settled ? "settled in" : "not settled after",
-                               counted(estimate.rounds, "round"))}};
+                               counted(estimate.rounds, "round"))});
   return {data, render_table(facts) + "\n" + render_table(figures)};
 }
 

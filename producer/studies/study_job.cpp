@@ -37,7 +37,9 @@ Bytes blob_of_study(Broker& broker, const std::string& study, const wire::BlobRe
   }
 }
 
-bool varies_data(const Parameter& parameter) { return parameter.name.starts_with("data."); }
+bool varies_data(const Parameter& parameter) {
+  return parameter.name.starts_with("data.") || parameter.name == "train.prefill";
+}
 
 }  // namespace
 
@@ -105,7 +107,8 @@ Submission read_sample(Broker& broker, const wire::JobT& study) {
 
 Submission own_submission(const JobSettings& trial, const StudySettings& settings,
                           const wire::JobT& study) {
-  if (!is_offline(trial) || std::ranges::any_of(settings.space, varies_data)) {
+  const bool reads_logs = is_offline(trial) || !trial.data.prefill.empty();
+  if (!reads_logs || std::ranges::any_of(settings.space, varies_data)) {
     return new_submission(trial);
   }
   Submission own = submission_without_data(trial);

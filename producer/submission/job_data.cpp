@@ -19,6 +19,7 @@
 #include "lib/job/seat_model.h"
 #include "lib/jobfile/job_checks.h"
 #include "producer/submission/local_description.h"
+#include "producer/submission/prefill.h"
 
 namespace rollq {
 namespace {
@@ -50,33 +51,56 @@ Bytes cached_blob(BlobStore& blob_store, const wire::BlobRefT& blob,
   return read_file(file);
 }
 
-JobData read_whole_data(const DataSettings& settings, const Seat* known) {
-  try {
-    return read_data(settings, known);
-  } catch (const std::bad_alloc&) {
-    throw_out_of_memory(
-        fmt::format("the logs in {}; use fewer files, or fewer steps in a line", settings.train));
-  }
+const char* key_of_logs(const JobSettings& settings) {
+  return is_offline(settings) ? "data.train" : "train.prefill";
 }
 
-Seat seat_of_logged_env(const JobSettings& settings) {
-  const EnvSpec spec = describe_env_here(settings);
+JobData read_whole_data(const JobSettings& settings, const Seat* known) {
+  DataSettings files = settings.data;
+  if (!is_offline(settings)) files.train = files.prefill;
+  JobData data;
+  try {
+    data = read_data(files, known, key_of_logs(settings));
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory(
+        fmt::format("the logs in {}; use fewer files, or fewer steps in a line", files.train));
+  }
+  // Values are bootstrapped past a time limit, and not past a true end.
+  if (settings.algorithm->needs().rewards && !data.train.time_limit_doubt.empty()) {
+    throw InputError(fmt::format("{}: {}", key_of_logs(settings), data.train.time_limit_doubt));
+  }
+  say_notes(data.train);
+  return data;
+}
+
+Seat seat_of_logged_env(const JobSettings& settings, const EnvSpec& spec) {
   Seat seat = spec.seats.front();
   for (Seat other : spec.seats) {
     const std::string agent = std::exchange(other.agent, seat.agent);
     if (same_structure({.seats = {seat}}, {.seats = {other}})) continue;
     throw InputError(fmt::format(
         "the agents '{}' and '{}' of {} have different spaces, so it does not say which the logs "
-        "are in; remove [env]",
-        seat.agent, agent, spec.id));
+        "are in; remove {}",
+        seat.agent, agent, spec.id, is_offline(settings) ? "[env]" : "train.prefill"));
   }
   seat.agent = "agent";
   return seat;
 }
 
+JobData checked_prefill(const JobSettings& settings) {
+  const EnvSpec env = describe_env_here(settings);
+  const Seat seat = seat_of_logged_env(settings, env);
+  JobData data = read_whole_data(settings, &seat);
+  check_prefill(settings, data.train, env);
+  say("replay starts with {} of {}", counted(static_cast<std::int64_t>(data.train.steps()), "step"),
+      settings.data.prefill);
+  return data;
+}
+
 }  // namespace
 
 JobData checked_data(const JobSettings& settings, const Checkpoint* resumed) {
+  if (!is_offline(settings)) return checked_prefill(settings);
   if (settings.evaluation.every > 0 && settings.data.test.empty()) {
     throw InputError(
         R"(an offline job is evaluated on logs; add test = "PATH" under [data], or set )"
@@ -86,18 +110,19 @@ JobData checked_data(const JobSettings& settings, const Checkpoint* resumed) {
   if (resumed != nullptr) {
     known = only_seat(saved_spec(*resumed, settings));
   } else if (!settings.env.id.empty()) {
-    known = seat_of_logged_env(settings);
+    known = seat_of_logged_env(settings, describe_env_here(settings));
   }
-  JobData data = read_whole_data(settings.data, known ? &*known : nullptr);
-  // Values are bootstrapped past a time limit, and not past a true end.
-  if (settings.algorithm->needs().rewards && !data.train.time_limit_doubt.empty()) {
-    throw InputError(fmt::format("data.train: {}", data.train.time_limit_doubt));
-  }
-  say_notes(data.train);
+  JobData data = read_whole_data(settings, known ? &*known : nullptr);
   if (data.test) say_notes(*data.test);
   const Seat& seat = data.train.seat;
   model_for(seat, settings.model, /*critic=*/false);
   check_sizes(settings, seat);
+  const Estimator best_by = settings.estimate.best_by;
+  if (!seat.action.low.empty() && settings.algorithm->needs().rewards &&
+      (best_by == Estimator::pdis || best_by == Estimator::wis)) {
+    throw InputError(
+        R"(continuous actions have only the estimate "dm"; set estimate.best_by to that)");
+  }
   const bool estimates = data.test && settings.evaluation.every > 0 && seat.action.low.empty();
   if (estimates && !data.test->probability_fault.empty()) {
     throw InputError(fmt::format(
@@ -109,7 +134,8 @@ JobData checked_data(const JobSettings& settings, const Checkpoint* resumed) {
 }
 
 void add_data(Submission& submission, const JobSettings& settings, const Checkpoint* resumed) {
-  if (!is_offline(settings)) return;
+  // A checkpoint holds what is left of train.prefill in its replay.
+  if (!is_offline(settings) && (settings.data.prefill.empty() || resumed != nullptr)) return;
   const JobData data = checked_data(settings, resumed);
   submission.job.data_fingerprint = fingerprint_of(data);
   if (resumed != nullptr &&
@@ -122,10 +148,10 @@ void add_data(Submission& submission, const JobSettings& settings, const Checkpo
   }
   submission.data = encode_data(data);
   if (std::ssize(submission.data) > kMaxTransferBytes) {
-    throw InputError(fmt::format(
-        "data.train and data.test take {:.0f} MB when compressed, and the limit for a job is 2 "
-        "GiB; use fewer files",
-        data_megabytes(std::ssize(submission.data))));
+    throw InputError(
+        fmt::format("the logs take {:.0f} MB when compressed, and the limit for a job is 2 GiB; "
+                    "use fewer files",
+                    data_megabytes(std::ssize(submission.data))));
   }
   submission.job.data = boxed(blob_ref(submission.data));
 }
@@ -142,7 +168,7 @@ void send_data(Broker& broker, const std::string& owner, const Submission& submi
 
 JobData fetch_data(Broker& broker, const wire::JobT& job, const std::filesystem::path& cache,
                    const OnDataProgress& on_progress) {
-  if (!job.data) throw InputError("the job states data.train, but was submitted without its data");
+  if (!job.data) throw InputError("the job names logs, but was submitted without its data");
   const std::string& owner = job.data_owner.empty() ? job.id : job.data_owner;
   if (!is_word(owner) || !is_word(job.data->hash)) {
     throw FormatError("damaged job: it does not say where its data is");

@@ -1,4 +1,4 @@
-// An offline job's data on its way to a learner.
+// An offline job's data, or an online job's train.prefill, on its way to a learner.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@ namespace rollq {
 /// job's environment if it names one. Throws InputError if the job cannot use them.
 JobData checked_data(const JobSettings& settings, const Checkpoint* resumed = nullptr);
 
-/// Does nothing for a job that is not offline. Throws InputError if `resumed` is of other data.
+/// Does nothing for a job that needs no logs. Throws InputError if `resumed` is of other data.
 void add_data(Submission& submission, const JobSettings& settings,
               const Checkpoint* resumed = nullptr);
 

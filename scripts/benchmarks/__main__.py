@@ -16,6 +16,7 @@ import psutil
 
 from .client import measure_client
 from .crowd import measure_crowd
+from .data_sets import measure_data_sets
 from .fleet import measure_fleet
 from .link import measure_link
 from .loading import measure_loading
@@ -45,6 +46,7 @@ PARTS = (
     "offline",
     "memory",
     "logs",
+    "data-sets",
     "fleet",
     "crowd",
     "link",
@@ -149,6 +151,7 @@ def main() -> int:
         "client": partial(measure_client, rollq, arguments.runs, report),
         "memory": partial(measure_memory, rollq, report),
         "logs": partial(measure_loading, rollq, report),
+        "data-sets": partial(measure_data_sets, rollq, report),
         "fleet": partial(measure_fleet, rollq, report),
         "crowd": partial(measure_crowd, rollq, report),
         "link": partial(measure_link, rollq, report),

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "lib/algorithms/registry.h"
 #include "lib/backends/backend.h"
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
@@ -16,7 +17,7 @@ namespace {
 /// `keys` are overrides with spaces between them. An offline job learns from its own samples.
 JobSettings short_job(const std::string& algorithm, const std::string& env,
                       const std::string& keys) {
-  const bool is_offline = algorithm == "bc" || algorithm == "cql";
+  const bool is_offline = !algorithm_named(algorithm)->needs().online;
   std::vector<std::string> overrides{"algorithm=" + algorithm,
                                      is_offline ? "data.train=unread" : "env.id=" + env};
   std::istringstream words(keys);
@@ -66,6 +67,7 @@ std::vector<JobSettings> short_jobs() {
           short_job("dqn", "MountainCar-v0", replayed + "train.dueling=true train.target_every=5"),
           short_job("sac", "Pendulum-v1", replayed + "model.layer_norm=true"),
           short_job("td3", "Pendulum-v1", replayed),
+          short_job("iql", "Pendulum-v1", "train.minibatch=45 train.n_step=2"),
           short_job("bc", "Pendulum-v1", filtered),
           short_job("cql", "Acrobot-v1", "train.minibatch=45")};
 }

@@ -163,7 +163,7 @@ TEST_CASE("a bad row is refused by file, line and column") {
   CHECK_THAT(folder.refusal("a.json", "[" + kFirstBatch + ","), says("was it cut short?"));
   CHECK_THAT(folder.refusal("a.json", "my log\n" + kFirstBatch), says("a.json:1: 'my log' stands"));
   CHECK_THAT(folder.refusal("a.json", "\n"), says("holds no steps"));
-  CHECK_THAT(folder.refusal("a.parquet", "PAR1"), says("is a Parquet file"));
+  CHECK_THAT(folder.refusal("a.npy", "\x93NUMPY"), says("with numpy.savez"));
   CHECK_THAT(folder.refusal("a.csv", as_utf16(kTable).substr(2)), says("UTF-16 without"));
 }
 

@@ -55,6 +55,7 @@ def test_each_key_has_the_documented_default(read):
     offline["data.train"] = ""
     offline |= {f"data.columns.{key}": value for key, value in offline.pop("data.columns").items()}
     job |= {key: value for key, value in offline.items() if key.startswith(("data.", "estimate."))}
+    job["train.prefill"] = settings(read(SMALLEST, "algorithm=dqn"))["train.prefill"]
     other_kinds = {"env.pettingzoo", "env.rllib", "env.library", "env.command"}
     unwritten = {"stop.updates", "stop.time", "env.base", "data.images"}
     unwritten |= {"train.critic_lr", "model.critic_hidden"}

@@ -6,38 +6,22 @@ import json
 import os
 import pickle
 import pickletools
-import subprocess
 import zipfile
-from pathlib import Path
 
 import lz4.frame
 import numpy as np
 import pandas as pd
 import pytest
+from log_checks import checked
 
-JOB = 'algorithm = "bc"\n[data]\ntrain = "logs"\n[stop]\nupdates = 1\n'
 TYPES = ["f2", "f4", "f8", ">f4", ">f8", "i1", "i2", ">i4", "i8", "u1", "u2", "u4", "u8", "?"]
 
 
 @pytest.fixture
 def check(tmp_path):
-    """What the logs hold, or with a status of 2 why they are refused."""
-    (tmp_path / "job.toml").write_text(JOB)
-
-    def run(name, content, *settings, status=0, under=()):
+    def run(name, content, *settings, **keys):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        sets = [word for key in (f"data.train={name}", *settings) for word in ("--set", key)]
-        command = [
-            *under,
-            Path(os.environ["ROLLQ_BIN"]) / "rollq",
-            "check",
-            "job.toml",
-            "--json",
-            *sets,
-        ]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-        assert done.returncode == status, done.stderr
-        return done.stderr if status else json.loads(done.stdout)["data"]
+        return checked(tmp_path, name, *settings, **keys)
 
     return run
 

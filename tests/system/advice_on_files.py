@@ -190,7 +190,12 @@ JOBS = [
     ),
     # Logs.
     ("algorithm = 'cql'", r"in place of \[env\], write train", f"algorithm = 'cql'|{LOGS}"),
-    (LOGS, r'use ("\w+"), ("\w+") or ("\w+")', *(rf"algorithm = \{n}|{LOGS}" for n in "123")),
+    (
+        LOGS,
+        r'use ("\w+"), ("\w+"), ("\w+") or ("\w+")',
+        *(rf"algorithm = \{n}|{LOGS}" for n in "123"),
+        rf"algorithm = \4|{LOGS}|data.action_low = 0|data.action_high = 1",
+    ),
     (f"{DQN}|{LOGS}|rollout.lag = 2", "remove the key", f"{DQN}|{LOGS}"),
     (
         f"{DQN}|-env|data.train = 'dones.jsonl'",

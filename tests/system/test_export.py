@@ -67,6 +67,7 @@ OTHERS = {
     "sac": PENDULUM | BRIEF | EARLY,
     "td3": PENDULUM | BRIEF | EARLY,
     "bc": {"data": {"train": "pushes.csv", "action_low": -1, "action_high": 4}},
+    "iql": {"data": {"train": "pushes.csv", "action_low": -1, "action_high": 4}},
     "cql": {"data": {"train": "choices.csv"}},
 }
 

@@ -160,10 +160,8 @@ def test_a_clone_of_continuous_actions_plays_in_the_environments_units(cluster):
     short = sets(env__id="Pendulum-v1", env__params__max_episode_steps=20)
     played = cluster.ask("eval", "bounded", *short)["return_mean"]
     assert cluster.ask("eval", "free", *short)["return_mean"] == pytest.approx(played, rel=0.002)
-    assert (
-        "one discrete action"
-        in cluster.ask("estimate", "free", "--data", "log.jsonl", status=2)["error"]
-    )
+    found = cluster.ask("estimate", "free", *sets(estimate__max_rounds=1))
+    assert [name for name in INTERVALS if name in found] == ["behaviour", "dm"]
 
     online = """
         algorithm = "ppo"
@@ -175,3 +173,24 @@ def test_a_clone_of_continuous_actions_plays_in_the_environments_units(cluster):
     start = sets(model__init_from="free")
     tuned = cluster.ask("train", cluster.job(common + online, "ppo.toml"), *short, *start)
     assert tuned["best_return"] == pytest.approx(played, rel=0.002)
+
+
+def test_iql_is_scored_by_the_direct_method_and_resumes_exactly(cluster):
+    draw = random.Random(3)
+    for name in ("train.jsonl", "test.jsonl"):
+        write_log(cluster.folder / name, "Pendulum-v1", 2, lambda _: ([draw.uniform(-2, 2)], {}))
+    cluster.broker()
+    cluster.learner()
+    job = cluster.job(JOB.replace("[data]", "[data]\nactions_normalized = false"))
+    assert 'use "iql"' in cluster.ask("check", job, status=2)["error"]
+    iql = sets(algorithm="iql", train__minibatch=50)
+    done = cluster.ask("train", job, "--out", "run", *iql)
+    evaluations = rows(cluster.folder / "run", "evaluations.jsonl")
+    assert done["best_return"] == max(row["estimate.dm"] for row in evaluations)
+    assert "estimate.dr" not in evaluations[0]
+    assert cluster.ask("estimate", "run", "--best")["dm"]["value"] == done["best_return"]
+    assert cluster.ask("eval", "run", *sets(env__id="Pendulum-v1"))["return_mean"] < 0
+
+    cluster.rollq("train", job, "--out", "halves", *iql, *sets(stop__updates=3))
+    resumed = cluster.ask("train", "halves", "--resume", *sets(stop__updates=6))
+    assert resumed["weights_hash"] == done["weights_hash"]

@@ -97,7 +97,7 @@ class DqnConfig final : public QLearningConfig {
     if (!is_offline(job)) check_replay_fits(q_.replay, seat, check);
   }
 
-  AlgorithmNeeds needs() const override { return {.offline = true}; }
+  AlgorithmNeeds needs() const override { return {.offline = true, .replay_rows = q_.replay.rows}; }
 
   std::unique_ptr<Algorithm> make(const JobSettings& job, const Seat& seat,
                                   const BackendChoice& backend) const override {
