@@ -73,6 +73,7 @@ rollq_library(datasets lib/datasets PUBLIC rollq_batch
 rollq_embed_package(rollq_datasets rollq_datasets)
 rollq_library(run lib/run PUBLIC rollq_broker rollq_jobfile rollq_datasets)
 rollq_library(study lib/study PUBLIC rollq_command rollq_jobfile)
+rollq_library(comparison lib/comparison PUBLIC rollq_run)
 rollq_library(ope lib/ope PUBLIC rollq_datasets PRIVATE rollq_backends rollq_jobfile)
 add_subdirectory(lib/dashboard)
 
@@ -82,7 +83,7 @@ rollq_library(studies producer/studies PUBLIC rollq_submission rollq_study)
 rollq_library(server producer/server PUBLIC rollq_broker PRIVATE OpenSSL::Crypto)
 
 rollq_program(rollq producer/cli rollq_studies rollq_server rollq_dashboard rollq_ope rollq_export
-              rollq_backends OpenSSL::Crypto)
+              rollq_backends rollq_comparison OpenSSL::Crypto)
 rollq_program(worker consumer rollq_command rollq_rollout rollq_backends)
 rollq_sources(sources consumer/commands)
 target_sources(rollq_worker_parts PRIVATE ${sources})

@@ -24,8 +24,7 @@ RungEntry read_entry(const JournalJson& json) {
   return {json.at("rung"), loss.is_null() ? HUGE_VAL : loss.get<double>()};
 }
 
-void write_ending(JournalJson& json, const TrialEnded& ended) {
-  const TrialOutcome& outcome = ended.outcome;
+void write_outcome(JournalJson& json, const TrialOutcome& outcome) {
   json["status"] = name_of(outcome.status);
   if (outcome.value) json["value"] = *outcome.value;
   json["values"] = outcome.values;
@@ -36,18 +35,17 @@ void write_ending(JournalJson& json, const TrialEnded& ended) {
   json["host"] = outcome.host;
   json["device"] = outcome.device;
   json["error"] = outcome.error;
-  if (ended.entry) write_entry(json, *ended.entry);
-  json["study_seconds"] = ended.study_seconds;
 }
 
-TrialEnded read_ending(const JournalJson& json) {
-  TrialEnded ended{.trial = json.at("trial"), .study_seconds = json.at("study_seconds")};
-  TrialOutcome& outcome = ended.outcome;
+TrialOutcome read_outcome(const JournalJson& json) {
+  TrialOutcome outcome;
   for (const TrialStatus status : {TrialStatus::done, TrialStatus::pruned, TrialStatus::failed}) {
     if (json.at("status").get<std::string>() == name_of(status)) outcome.status = status;
   }
   if (outcome.status == TrialStatus::stopped) throw FormatError("its status is unknown");
-  if (outcome.status != TrialStatus::failed) outcome.value = json.at("value").get<double>();
+  if (outcome.status != TrialStatus::failed && json.contains("value")) {
+    outcome.value = json.at("value").get<double>();
+  }
   json.at("values").get_to(outcome.values);
   json.at("iterations").get_to(outcome.iterations);
   json.at("time").get_to(outcome.time);
@@ -56,8 +54,32 @@ TrialEnded read_ending(const JournalJson& json) {
   json.at("host").get_to(outcome.host);
   json.at("device").get_to(outcome.device);
   json.at("error").get_to(outcome.error);
+  return outcome;
+}
+
+TrialEnded read_ending(const JournalJson& json) {
+  TrialEnded ended{json.at("trial"), read_outcome(json), {}, json.at("study_seconds")};
+  if (ended.outcome.status != TrialStatus::failed && !ended.outcome.value) {
+    throw FormatError("it has no value");
+  }
   if (json.contains("rung")) ended.entry = read_entry(json);
   return ended;
+}
+
+void write_generation(JournalJson& json, const GenerationBegun& begun) {
+  json["event"] = "generation";
+  json["generation"] = begun.generation;
+  for (const Member& member : begun.members) {
+    json["members"].push_back({{"parent", member.parent}, {"point", member.point}});
+  }
+}
+
+GenerationBegun read_generation(const JournalJson& json) {
+  GenerationBegun begun{json.at("generation")};
+  for (const JournalJson& member : json.at("members")) {
+    begun.members.push_back({member.at("parent"), member.at("point").get<Point>()});
+  }
+  return begun;
 }
 
 Record read_record(const JournalJson& json) {
@@ -71,6 +93,12 @@ Record read_record(const JournalJson& json) {
   if (event == "begun") return TrialBegun{json.at("trial"), json.at("point").get<Point>()};
   if (event == "passed") return RungPassed{json.at("trial"), read_entry(json)};
   if (event == "ended") return read_ending(json);
+  if (event == "time_passed") return TimePassed{json.at("study_seconds")};
+  if (event == "generation") return read_generation(json);
+  if (event == "run_begun") return RunBegun{json.at("run")};
+  if (event == "run_ended") {
+    return RunEnded{json.at("run"), read_outcome(json), json.at("last"), json.at("study_seconds")};
+  }
   throw FormatError("its event is unknown");
 }
 
@@ -97,25 +125,38 @@ std::string journal_line(const Record& record) {
     json["event"] = event;
     json["trial"] = trial;
   };
-  std::visit(Overloaded{
-                 [&](const JobBegun& begun) {
-                   json = {{"event", "job"}, {"job", begun.job}, {"boot", begun.boot}};
-                 },
-                 [&](const JobFetched&) { json["event"] = "fetched"; },
-                 [&](const TrialBegun& begun) {
-                   start("begun", begun.trial);
-                   json["point"] = begun.point;
-                 },
-                 [&](const RungPassed& passed) {
-                   start("passed", passed.trial);
-                   write_entry(json, passed.entry);
-                 },
-                 [&](const TrialEnded& ended) {
-                   start("ended", ended.trial);
-                   write_ending(json, ended);
-                 },
-             },
-             record);
+  std::visit(
+      Overloaded{
+          [&](const JobBegun& begun) {
+            json = {{"event", "job"}, {"job", begun.job}, {"boot", begun.boot}};
+          },
+          [&](const JobFetched&) { json["event"] = "fetched"; },
+          [&](const TrialBegun& begun) {
+            start("begun", begun.trial);
+            json["point"] = begun.point;
+          },
+          [&](const RungPassed& passed) {
+            start("passed", passed.trial);
+            write_entry(json, passed.entry);
+          },
+          [&](const TrialEnded& ended) {
+            start("ended", ended.trial);
+            write_outcome(json, ended.outcome);
+            if (ended.entry) write_entry(json, *ended.entry);
+            json["study_seconds"] = ended.study_seconds;
+          },
+          [&](const TimePassed& passed) {
+            json = {{"event", "time_passed"}, {"study_seconds", passed.study_seconds}};
+          },
+          [&](const GenerationBegun& begun) { write_generation(json, begun); },
+          [&](const RunBegun& begun) { json = {{"event", "run_begun"}, {"run", begun.run}}; },
+          [&](const RunEnded& ended) {
+            json = {{"event", "run_ended"}, {"run", ended.run}, {"last", ended.is_last}};
+            write_outcome(json, ended.outcome);
+            json["study_seconds"] = ended.study_seconds;
+          },
+      },
+      record);
   return json.dump(-1, ' ', /*ensure_ascii=*/true, JournalJson::error_handler_t::replace) + "\n";
 }
 

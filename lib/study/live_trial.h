@@ -17,6 +17,9 @@ struct RunEnd {
   double seconds = 0;
   std::string host;
   std::string device;
+  /// Of a member's job: the steps that it has learnt from, and whether it has reached its own stop.
+  std::int64_t steps = 0;
+  bool is_last = false;
 };
 
 /// Where a run stood after some report.
@@ -48,6 +51,7 @@ struct LiveRun {
   bool is_over() const { return complete || end; }
 };
 
+/// The runs that are judged together: those of a trial, or one single run.
 struct LiveTrial {
   std::vector<LiveRun> runs;
   /// Set once it is pruned or has failed. It ends when all its runs have.

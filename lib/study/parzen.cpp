@@ -22,20 +22,11 @@ double bell_area(double centre, double width) {
          (std::erf((1 - centre) / scale) + std::erf(centre / scale));
 }
 
-/// For each centre, the distance to the farther of its two neighbours. The middle of the range
-/// counts as a neighbour, and its ends do not.
-std::vector<double> neighbour_gaps(const std::vector<double>& centres) {
-  std::vector<double> sorted = centres;
-  sorted.push_back(0.5);
-  std::ranges::sort(sorted);
-  std::vector<double> gaps;
-  gaps.reserve(centres.size());
-  for (const double centre : centres) {
-    const auto own = std::ranges::lower_bound(sorted, centre);
-    gaps.push_back(std::max(own == sorted.begin() ? 0 : centre - own[-1],
-                            own + 1 == sorted.end() ? 0 : own[1] - centre));
-  }
-  return gaps;
+/// The distance from one of the `sorted` centres to the farther of its two neighbours.
+double neighbour_gap(const std::vector<double>& sorted, double centre) {
+  const auto own = std::ranges::lower_bound(sorted, centre);
+  return std::max(own == sorted.begin() ? 0 : centre - own[-1],
+                  own + 1 == sorted.end() ? 0 : own[1] - centre);
 }
 
 /// The share of the range that a whole number owns.
@@ -50,39 +41,42 @@ ParzenEstimator::ParzenEstimator(const SearchSpace& space, std::span<const Weigh
     : space_(space), straying_(std::clamp(3 / (1.0 + points.size()), kMinStraying, 1.0)) {
   for (const WeightedPoint& each : points) {
     weights_.push_back(each.weight);
-    log_scales_.push_back(std::log(each.weight));
+    log_weights_.push_back(std::log(each.weight));
     total_weight_ += each.weight;
   }
-  for (const Parameter& parameter : space) {
-    if (parameter.kind == Parameter::Kind::choice) {
-      add_choice(points);
-    } else {
-      add_range(parameter, points);
-    }
+  for (std::size_t index = 0; index < space.size(); ++index) {
+    axes_.push_back(axis_of(index, points));
   }
 }
 
-void ParzenEstimator::add_choice(std::span<const WeightedPoint> points) {
-  const std::size_t index = axes_.size();
-  Axis& axis = axes_.emplace_back();
-  for (const WeightedPoint& each : points) axis.centres.push_back((*each.point)[index]);
-}
-
-void ParzenEstimator::add_range(const Parameter& parameter, std::span<const WeightedPoint> points) {
-  const std::size_t index = axes_.size();
-  Axis& axis = axes_.emplace_back();
-  for (const WeightedPoint& each : points) {
-    axis.centres.push_back(share_of(parameter, (*each.point)[index]));
-  }
-  axis.widths = neighbour_gaps(axis.centres);
-  // A few points that happen to lie close together prove little.
-  const double narrowest = std::max(kNarrowestKernel, std::pow(1.0 + points.size(), -1.5));
+ParzenEstimator::Axis ParzenEstimator::axis_of(std::size_t index,
+                                               std::span<const WeightedPoint> points) const {
+  const Parameter& parameter = space_[index];
+  const bool is_choice = parameter.kind == Parameter::Kind::choice;
+  Axis axis{std::vector<double>(points.size(), NAN)};
+  // The middle of the range counts as a neighbour, and its ends do not.
+  std::vector<double> sorted = {0.5};
   for (std::size_t kernel = 0; kernel < points.size(); ++kernel) {
-    const double cell = cell_width(parameter, (*points[kernel].point)[index]);
-    double& width = axis.widths[kernel];
-    width = std::max({width, narrowest, kNarrowestInCells * cell});
-    log_scales_[kernel] -= std::log(bell_area(axis.centres[kernel], width));
+    const Point& point = *points[kernel].point;
+    if (!is_active(space_, point, index)) continue;
+    axis.centres[kernel] = is_choice ? point[index] : share_of(parameter, point[index]);
+    sorted.push_back(axis.centres[kernel]);
   }
+  if (is_choice) return axis;
+  std::ranges::sort(sorted);
+  // A few points that happen to lie close together prove little.
+  const double narrowest = std::max(kNarrowestKernel, std::pow(sorted.size(), -1.5));
+  axis.widths.resize(points.size());
+  axis.log_areas.resize(points.size());
+  for (std::size_t kernel = 0; kernel < points.size(); ++kernel) {
+    const double centre = axis.centres[kernel];
+    if (std::isnan(centre)) continue;
+    const double cell = cell_width(parameter, (*points[kernel].point)[index]);
+    axis.widths[kernel] =
+        std::max({neighbour_gap(sorted, centre), narrowest, kNarrowestInCells * cell});
+    axis.log_areas[kernel] = std::log(bell_area(centre, axis.widths[kernel]));
+  }
+  return axis;
 }
 
 Point ParzenEstimator::sample(RandomStream& random) const {
@@ -95,8 +89,8 @@ Point ParzenEstimator::sample(RandomStream& random) const {
   for (std::size_t index = 0; index < space_.size(); ++index) {
     const Parameter& parameter = space_[index];
     const double centre = axes_[index].centres[kernel];
-    if (parameter.kind == Parameter::Kind::choice) {
-      const bool strays = random.uniform() < straying_;
+    if (parameter.kind == Parameter::Kind::choice || std::isnan(centre)) {
+      const bool strays = std::isnan(centre) || random.uniform() < straying_;
       point.push_back(strays ? value_at(parameter, random.uniform()) : centre);
       continue;
     }
@@ -109,22 +103,25 @@ Point ParzenEstimator::sample(RandomStream& random) const {
 }
 
 double ParzenEstimator::log_density(const Point& point) const {
-  std::vector<double> terms = log_scales_;
+  std::vector<double> terms = log_weights_;
   for (std::size_t index = 0; index < space_.size(); ++index) {
+    if (!is_active(space_, point, index)) continue;
     const Parameter& parameter = space_[index];
     const Axis& axis = axes_[index];
     if (parameter.kind == Parameter::Kind::choice) {
       const double other = std::log(straying_);
       const double same = std::log(straying_ + (1 - straying_) * choice_count(parameter));
       for (std::size_t kernel = 0; kernel < terms.size(); ++kernel) {
+        if (std::isnan(axis.centres[kernel])) continue;
         terms[kernel] += axis.centres[kernel] == point[index] ? same : other;
       }
       continue;
     }
     const double share = share_of(parameter, point[index]);
     for (std::size_t kernel = 0; kernel < terms.size(); ++kernel) {
+      if (std::isnan(axis.centres[kernel])) continue;
       const double z = (share - axis.centres[kernel]) / axis.widths[kernel];
-      terms[kernel] -= z * z / 2;
+      terms[kernel] -= z * z / 2 + axis.log_areas[kernel];
     }
   }
   // The prior's.

@@ -70,6 +70,39 @@ struct TrialEnded {
   double study_seconds = 0;
 };
 
-using Record = std::variant<JobBegun, JobFetched, TrialBegun, RungPassed, TrialEnded>;
+/// The search has used up study.time.
+struct TimePassed {
+  double study_seconds = 0;
+};
+
+/// One member in one generation.
+struct Member {
+  /// The member whose checkpoint of the generation before it goes on from: itself, unless it was
+  /// replaced.
+  std::int64_t parent = 0;
+  Point point;
+};
+
+struct GenerationBegun {
+  std::int64_t generation = 0;
+  std::vector<Member> members;
+};
+
+/// These two are of single runs: see StudySettings::is_single.
+struct RunBegun {
+  std::int64_t run = 0;
+};
+
+struct RunEnded {
+  std::int64_t run = 0;
+  /// A member may be done without a value. Its `step` is the steps that it has learnt from.
+  TrialOutcome outcome;
+  /// The member has reached its job's stop, so this generation is the last.
+  bool is_last = false;
+  double study_seconds = 0;
+};
+
+using Record = std::variant<JobBegun, JobFetched, TrialBegun, RungPassed, TrialEnded, TimePassed,
+                            GenerationBegun, RunBegun, RunEnded>;
 
 }  // namespace rollq

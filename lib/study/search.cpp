@@ -24,19 +24,11 @@ constexpr std::array kSearches = {
 
 Point random_search(const SearchQuestion& question) {
   RandomStream random = question.random();
-  return random_point(question.space, random);
+  return canonical(question.space, random_point(question.space, random));
 }
 
 Point grid_search(const SearchQuestion& question) {
-  Point point(question.space.size());
-  std::int64_t rest = question.trial;
-  for (std::size_t index = point.size(); index-- > 0;) {
-    const Parameter& parameter = question.space[index];
-    const auto count = static_cast<std::int64_t>(parameter.high - parameter.low) + 1;
-    point[index] = parameter.low + static_cast<double>(rest % count);
-    rest /= count;
-  }
-  return point;
+  return grid_point(question.space, question.trial);
 }
 
 std::vector<std::string> search_names() {

@@ -6,6 +6,7 @@
 
 #include "lib/core/nearest.h"
 #include "lib/core/text.h"
+#include "lib/study/starting_points.h"
 
 namespace rollq {
 namespace {
@@ -58,39 +59,70 @@ void Study::take_over() {
   for (const std::int64_t trial : std::set(stopped_)) {
     if (trials_[trial].job == job_.job) start(trial, trials_[trial].point);
   }
+  for (const auto& [run, single] : single_runs_) {
+    if (!single.outcome && single.job == job_.job) start_single(run);
+  }
 }
 
-bool Study::has_more() const {
+bool Study::has_more_trials() const {
+  if (settings_.has_population() || is_out_of_time()) return false;
   return std::ssize(trials_) < settings_.trials ||
          (!stopped_.empty() && *stopped_.begin() < settings_.trials);
 }
 
+bool Study::has_more() const {
+  if (!settings_.has_population()) return has_more_trials() || next_single_run();
+  return !is_out_of_time() && (!is_last_generation_ || next_single_run());
+}
+
+bool Study::can_begin(int concurrency) const {
+  if (halted_) return false;
+  if (has_more_trials()) return std::ssize(live_) < concurrency;
+  return std::ssize(live_) < std::int64_t{concurrency} * settings_.seeds && has_more() &&
+         (live_.empty() || next_single_run());
+}
+
 void Study::fill(int concurrency) {
-  while (!halted_ && std::ssize(live_) < concurrency && has_more()) {
-    if (stopped_.empty()) {
-      const std::int64_t trial = std::ssize(trials_);
-      start(trial, search_({settings_.space, static_cast<std::uint64_t>(settings_.seed), trial,
-                            history_}));
+  while (can_begin(concurrency)) {
+    if (has_more_trials()) {
+      const std::int64_t trial = stopped_.empty() ? std::ssize(trials_) : *stopped_.begin();
+      start(trial, stopped_.empty() ? next_point(trial) : trials_[trial].point);
+    } else if (const std::optional<std::int64_t> run = next_single_run()) {
+      start_single(*run);
+    } else if (records_.empty()) {
+      begin_generation();
     } else {
-      start(*stopped_.begin(), trials_[*stopped_.begin()].point);
+      return;
     }
   }
+}
+
+Point Study::next_point(std::int64_t trial) const {
+  const SearchQuestion question{settings_.space, static_cast<std::uint64_t>(settings_.seed), trial,
+                                history_};
+  if (trial >= std::ssize(settings_.start_with)) return search_(question);
+  RandomStream random = question.random();
+  return starting_point(settings_.space, settings_.start_with[trial], random);
 }
 
 void Study::start(std::int64_t trial, Point point) {
   record(TrialBegun{trial, std::move(point)});
   stopped_.erase(trial);
   set_status(trials_[trial], TrialStatus::running);
-  live_[trial].runs.resize(settings_.seeds);
+  live_[settings_.run_of(trial, 0)].runs.resize(settings_.seeds);
   for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
     orders_.push_back({RunOrder::Kind::launch, settings_.run_of(trial, repeat)});
   }
 }
 
+std::int64_t Study::group_of(std::int64_t run) const {
+  return settings_.is_single(run) ? run : run - settings_.repeat_of(run);
+}
+
 LiveRun* Study::live_run(std::int64_t run) {
-  const auto found = live_.find(settings_.trial_of(run));
+  const auto found = live_.find(group_of(run));
   if (found == live_.end()) return nullptr;
-  LiveRun& live = found->second.runs.at(settings_.repeat_of(run));
+  LiveRun& live = found->second.runs.at(run - found->first);
   return live.end ? nullptr : &live;
 }
 
@@ -100,12 +132,28 @@ void Study::stop_run(std::int64_t run) {
   orders_.push_back({RunOrder::Kind::stop, run});
 }
 
+void Study::stop_group(std::int64_t group) {
+  for (int index = 0; index < std::ssize(live_.at(group).runs); ++index) stop_run(group + index);
+}
+
 void Study::halt() {
   halted_ = true;
-  for (const auto& [trial, live] : live_) {
-    for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
-      stop_run(settings_.run_of(trial, repeat));
+  for (const auto& [group, live] : live_) stop_group(group);
+}
+
+void Study::add_seconds(double more) {
+  const bool had_time = !is_out_of_time();
+  seconds_ += more;
+  if (!is_out_of_time()) return;
+  if (had_time) record(TimePassed{seconds_});
+  for (const auto& [group, live] : live_) {
+    if (StudySettings::is_confirmation(group) || live.verdict || halted_ ||
+        std::ranges::all_of(live.runs, &LiveRun::is_over)) {
+      continue;
     }
+    TrialOutcome so_far = outcome_at(live.latest(), TrialStatus::pruned);
+    if (so_far.value && !settings_.has_population()) decide(group, std::move(so_far));
+    stop_group(group);
   }
 }
 
@@ -140,13 +188,14 @@ void Study::on_metric(std::int64_t run, const std::string& name, std::int64_t st
   if (pruning.max_t && time >= *pruning.max_t) {
     live->complete = true;
     orders_.push_back({RunOrder::Kind::finish, run});
-  } else if (const std::int64_t rung = pruner_.rung_at(time); rung > live->latest.rung) {
+  } else if (const std::int64_t rung = pruner_.rung_at(time);
+             rung > live->latest.rung && !settings_.is_single(run)) {
     live->latest.rung = rung;
     live->marks.push_back(live->latest);
   } else {
     return;
   }
-  judge(settings_.trial_of(run));
+  judge(group_of(run));
 }
 
 void Study::on_blank(std::int64_t run, std::int64_t step) {
@@ -167,11 +216,12 @@ void Study::on_unreadable_metric(std::int64_t run, const std::string& why) {
 }
 
 void Study::fail_run(std::int64_t run, const std::string& error) {
-  decide(settings_.trial_of(run), failed_with(error, live_run(run)->latest.reports));
+  decide(group_of(run), failed_with(error, live_run(run)->latest.reports));
 }
 
-void Study::judge(std::int64_t trial) {
-  LiveTrial& live = live_.at(trial);
+void Study::judge(std::int64_t group) {
+  const std::int64_t trial = settings_.trial_of(group);
+  LiveTrial& live = live_.at(group);
   while (!live.verdict && !live.interrupted) {
     const std::vector<RunMark> marks = live.take_rung(trials_[trial].passed_rung);
     if (marks.empty()) return;
@@ -180,16 +230,14 @@ void Study::judge(std::int64_t trial) {
     if (pruner_.passes(all.rung, all.standing)) {
       record(RungPassed{trial, entry});
     } else {
-      decide(trial, outcome_at(marks, TrialStatus::pruned), entry);
+      decide(group, outcome_at(marks, TrialStatus::pruned), entry);
     }
   }
 }
 
-void Study::decide(std::int64_t trial, TrialOutcome outcome, std::optional<RungEntry> entry) {
-  live_.at(trial).verdict = TrialEnded{trial, std::move(outcome), entry};
-  for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
-    stop_run(settings_.run_of(trial, repeat));
-  }
+void Study::decide(std::int64_t group, TrialOutcome outcome, std::optional<RungEntry> entry) {
+  live_.at(group).verdict = TrialEnded{settings_.trial_of(group), std::move(outcome), entry};
+  stop_group(group);
 }
 
 TrialOutcome Study::outcome_at(const std::vector<RunMark>& marks, TrialStatus status) const {
@@ -209,53 +257,65 @@ void Study::on_end(std::int64_t run, RunEnd end) {
   LiveRun* ended = live_run(run);
   if (ended == nullptr) return;
   ended->end = std::move(end);
-  const std::int64_t trial = settings_.trial_of(run);
-  const LiveTrial& live = live_.at(trial);
+  const LiveTrial& live = live_.at(group_of(run));
   if (!live.verdict) weigh_end(run);
   if (std::ranges::all_of(live.runs, [](const LiveRun& each) { return each.end.has_value(); })) {
-    conclude(trial);
+    conclude(group_of(run));
   }
 }
 
 void Study::weigh_end(std::int64_t run) {
-  const std::int64_t trial = settings_.trial_of(run);
-  LiveTrial& live = live_.at(trial);
-  const LiveRun& ended = live.runs.at(settings_.repeat_of(run));
+  const std::int64_t group = group_of(run);
+  LiveTrial& live = live_.at(group);
+  const LiveRun& ended = live.runs.at(run - group);
   const RunEnd::Kind kind = ended.complete ? RunEnd::Kind::succeeded : ended.end->kind;
   if (ended.told_to_stop && !ended.complete) {
     live.interrupted = true;
   } else if (kind == RunEnd::Kind::failed) {
-    decide(trial, failed_with(ended.end->error, ended.latest.reports));
+    decide(group, failed_with(ended.end->error, ended.latest.reports));
   } else if (kind == RunEnd::Kind::stopped) {
-    // Someone else has pruned it.
-    decide(trial, outcome_at(live.latest(), TrialStatus::pruned));
+    // Someone else has pruned it. A single run counts only if it is whole.
+    decide(group, settings_.is_single(run) ? failed_with("it was cancelled", ended.latest.reports)
+                                           : outcome_at(live.latest(), TrialStatus::pruned));
+  } else if (ended.latest.reports == 0 && settings_.has_population()) {
+    // Its first episodes may end in a later generation.
+    decide(group, {.status = TrialStatus::done});
   } else if (ended.latest.reports == 0 && ended.blanks > 0) {
-    decide(trial, failed_with(only_blanks(settings_.metric, ended.blanks), 0));
+    decide(group, failed_with(only_blanks(settings_.metric, ended.blanks), 0));
   } else if (!std::isfinite(ended.latest.standing.score)) {
-    if (!has_seen_metric_) silent_.insert(trial);
-    decide(trial, outcome_at({ended.latest}, TrialStatus::failed));
+    if (!has_seen_metric_) silent_.insert(settings_.trial_of(run));
+    decide(group, outcome_at({ended.latest}, TrialStatus::failed));
   } else {
-    judge(trial);
+    judge(group);
   }
 }
 
-void Study::conclude(std::int64_t trial) {
-  const LiveTrial live = std::move(live_.extract(trial).mapped());
-  if (!live.verdict && live.interrupted) {
-    set_status(trials_[trial], TrialStatus::stopped);
-    stopped_.insert(trial);
-    return;
-  }
-  TrialEnded ended =
-      live.verdict.value_or(TrialEnded{trial, outcome_at(live.latest(), TrialStatus::done)});
+TrialEnded Study::ending_of(std::int64_t group, const LiveTrial& live) const {
+  TrialEnded ended = live.verdict.value_or(
+      TrialEnded{settings_.trial_of(group), outcome_at(live.latest(), TrialStatus::done)});
   TrialOutcome& outcome = ended.outcome;
   for (const LiveRun& run : live.runs) outcome.seconds += run.end->seconds;
   outcome.host = live.runs.front().end->host;
   outcome.device = live.runs.front().end->device;
   outcome.error = abridged(outcome.error);
   ended.study_seconds = seconds_;
-  record(std::move(ended));
-  if (!has_seen_metric_ && !halted_ && has_more()) look_for_false_start(trial);
+  return ended;
+}
+
+void Study::conclude(std::int64_t group) {
+  const LiveTrial live = std::move(live_.extract(group).mapped());
+  const std::int64_t trial = settings_.trial_of(group);
+  if (settings_.is_single(group)) {
+    conclude_single(group, live);
+    const auto is_near = [&](const std::string& name) { return is_almost(name, settings_.metric); };
+    if (std::ranges::any_of(other_metrics_, is_near)) require_metric();
+  } else if (!live.verdict && live.interrupted) {
+    set_status(trials_[trial], TrialStatus::stopped);
+    stopped_.insert(trial);
+  } else {
+    record(ending_of(group, live));
+    if (!has_seen_metric_ && !halted_ && has_more_trials()) look_for_false_start(trial);
+  }
 }
 
 /// In the order in which they began, since those that fail tend to end first.
@@ -313,6 +373,9 @@ StudyFailure Study::no_result() const {
   }
   const auto first = std::ranges::find(trials_, TrialStatus::failed,
                                        [](const Trial& trial) { return trial.outcome.status; });
+  if (first == trials_.end()) {
+    return {"study.time passed before any trial had a value; resume with a longer study.time"};
+  }
   const std::string missing = missing_metric();
   return {fmt::format("{} failed, and none has a value; trial {}: {}{}",
                       counted(count(TrialStatus::failed), "trial"), first - trials_.begin(),
@@ -320,22 +383,23 @@ StudyFailure Study::no_result() const {
 }
 
 std::optional<StudyFailure> Study::failure() const {
-  if (failure_ || !live_.empty() || has_more() || best()) return failure_;
-  return no_result();
+  if (failure_ || !live_.empty() || has_more()) return failure_;
+  return best() ? failure_of_single_runs() : no_result();
 }
 
 std::vector<std::int64_t> Study::running(std::size_t most) const {
   std::vector<std::int64_t> numbers;
-  for (const auto& [trial, live] : live_) {
+  for (const auto& [group, live] : live_) {
     if (numbers.size() == most) break;
-    numbers.push_back(trial);
+    const std::int64_t trial = settings_.trial_of(group);
+    if (!trials_[trial].outcome.value) numbers.push_back(trial);
   }
   return numbers;
 }
 
 TrialOutcome Study::outcome_of(std::int64_t trial) const {
-  const auto live = live_.find(trial);
-  if (live == live_.end()) return trials_.at(trial).outcome;
+  const auto live = live_.find(settings_.run_of(trial, 0));
+  if (live == live_.end() || settings_.has_population()) return trials_.at(trial).outcome;
   TrialOutcome outcome = outcome_at(live->second.latest(), TrialStatus::running);
   outcome.status = TrialStatus::running;
   outcome.error.clear();

@@ -4,11 +4,14 @@
 
 #include <set>
 
+#include "lib/study/confirmation.h"
 #include "lib/study/live_trial.h"
+#include "lib/study/population.h"
 #include "lib/study/search.h"
 
 namespace rollq {
 
+/// With [pbt] it is a member, as it was at the end of the last generation that gave values.
 struct Trial {
   Point point;
   /// The job that it was last begun under.
@@ -17,9 +20,17 @@ struct Trial {
   TrialOutcome outcome;
 };
 
+struct BegunRun {
+  std::int64_t run = 0;
+  /// The job that it was last begun under.
+  std::string job;
+  /// Its own if it is a single run, and else its trial's.
+  TrialStatus status = TrialStatus::stopped;
+};
+
 struct RunOrder {
   enum class Kind : std::uint8_t {
-    /// Its trial's TrialBegun must be kept first.
+    /// Its TrialBegun or RunBegun must be kept first.
     launch,
     stop,
     /// It has reached max_t. It may have a moment to save its work before it is stopped.
@@ -46,8 +57,10 @@ class Study {
   /// of earlier jobs wait for their turn, before any new one.
   void take_over();
 
-  /// Begins trials until so many run.
+  /// Begins trials until so many run. A generation begins only once all records have been taken,
+  /// so that the checkpoints and the ends of the one before are kept first.
   void fill(int concurrency);
+  bool can_begin(int concurrency) const;
 
   /// A run starts over, so what it has reported is void. Rungs that its trial passed stay passed.
   void on_attempt(std::int64_t run);
@@ -70,6 +83,7 @@ class Study {
   bool is_over() const { return live_.empty() && (halted_ || !has_more()); }
   bool has_more() const;
   bool is_halted() const { return halted_; }
+  bool is_out_of_time() const { return settings_.time && seconds_ >= *settings_.time; }
 
   /// Why it gave up, or why it has no result though all its trials have ended.
   std::optional<StudyFailure> failure() const;
@@ -87,33 +101,81 @@ class Study {
 
   /// The trials that have a value, best first, and all that are done before any that was pruned.
   std::vector<std::int64_t> leaders(std::size_t most) const;
+  /// The winner of a confirmation that has ended, and else the first of the leaders.
   std::optional<std::int64_t> best() const;
+  std::optional<double> best_value() const;
+  /// Without those that are among the leaders.
   std::vector<std::int64_t> running(std::size_t most) const;
+
+  std::vector<BegunRun> runs() const;
+  const Point& point_of(std::int64_t run) const;
+  /// The run whose folder and job stand for a trial.
+  std::int64_t first_run(std::int64_t trial) const;
+
+  /// The trials that study.confirm runs again, best first; none until the search has ended.
+  std::vector<Candidate> candidates() const;
+  /// Empty until all their runs have ended.
+  std::optional<Winner> winner() const;
+
+  const std::vector<std::vector<Member>>& generations() const { return generations_; }
+  /// The run whose last checkpoint a member's run goes on from; none in the first generation.
+  std::optional<std::int64_t> parent_run(std::int64_t run) const;
+  /// One for each generation behind a member's value, oldest first.
+  std::vector<Ancestor> lineage(std::int64_t member) const;
 
   /// The outcome of a running trial, so far.
   TrialOutcome outcome_of(std::int64_t trial) const;
 
   /// How long it has run, over all resumes.
   double seconds() const { return seconds_; }
-  void add_seconds(double more) { seconds_ += more; }
+  /// Ends the search once study.time has passed.
+  void add_seconds(double more);
 
  private:
+  struct SingleRun {
+    std::string job;
+    std::optional<TrialOutcome> outcome;
+  };
+
   void record(Record made);
   void apply_begun(const TrialBegun& begun);
   void apply_ended(const TrialEnded& ended);
   Trial& unfinished(std::int64_t trial);
   void set_status(Trial& trial, TrialStatus status);
 
+  bool has_more_trials() const;
+  Point next_point(std::int64_t trial) const;
   void start(std::int64_t trial, Point point);
+  void check_inside(const Point& point) const;
+
+  bool has_ended_run(std::int64_t run) const;
+  std::vector<std::int64_t> wanted_single_runs() const;
+  std::optional<std::int64_t> next_single_run() const;
+  void start_single(std::int64_t run);
+  void conclude_single(std::int64_t run, const LiveTrial& live);
+  void apply_run_begun(std::int64_t run);
+  void apply_run_ended(const RunEnded& ended);
+  void begin_generation();
+  void apply_generation(const GenerationBegun& begun);
+  /// Empty until all runs of the newest generation have ended.
+  std::vector<TrialOutcome> generation_outcomes() const;
+  void score_members(const std::vector<TrialOutcome>& outcomes);
+  void set_member_statuses();
+  std::optional<StudyFailure> failure_of_single_runs() const;
+
+  /// A group is the runs of one LiveTrial, and has the number of the first.
+  std::int64_t group_of(std::int64_t run) const;
   LiveRun* live_run(std::int64_t run);
   void stop_run(std::int64_t run);
+  void stop_group(std::int64_t group);
   void on_blank(std::int64_t run, std::int64_t step);
   void fail_run(std::int64_t run, const std::string& error);
-  void judge(std::int64_t trial);
+  void judge(std::int64_t group);
   void weigh_end(std::int64_t run);
-  void decide(std::int64_t trial, TrialOutcome outcome, std::optional<RungEntry> entry = {});
+  void decide(std::int64_t group, TrialOutcome outcome, std::optional<RungEntry> entry = {});
   TrialOutcome outcome_at(const std::vector<RunMark>& marks, TrialStatus status) const;
-  void conclude(std::int64_t trial);
+  void conclude(std::int64_t group);
+  TrialEnded ending_of(std::int64_t group, const LiveTrial& live) const;
   void look_for_false_start(std::int64_t last_ended);
   void on_other_metric(std::int64_t run, const std::string& name, std::int64_t step);
   StudyFailure no_result() const;
@@ -134,8 +196,13 @@ class Study {
   std::set<std::int64_t> stopped_;
   double seconds_ = 0;
   bool has_seen_metric_ = false;
+  std::map<std::int64_t, SingleRun> single_runs_;
+  std::vector<std::vector<Member>> generations_;
+  /// The generation that `trials_` shows; negative until one has ended.
+  std::int64_t scored_generation_ = -1;
+  bool is_last_generation_ = false;
 
-  /// These begin anew with each process.
+  /// These begin anew with each process. The first is by group.
   std::map<std::int64_t, LiveTrial> live_;
   /// The trials that ran to their end, as far as they know, without a report of the metric.
   std::set<std::int64_t> silent_;

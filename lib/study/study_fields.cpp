@@ -5,6 +5,7 @@
 
 #include <array>
 #include <set>
+#include <utility>
 
 #include "lib/command/command_settings.h"
 #include "lib/core/error.h"
@@ -38,6 +39,14 @@ void check_plain(const SettingValue& value, const std::string& key) {
   for (const SettingValue& item : value.items) check_plain(item, key);
 }
 
+/// Members come in the order of their lines, which a stored study does not keep. So they are
+/// sorted, or the ranges among them would change places in its points.
+SettingValue with_sorted_members(SettingValue value) {
+  if (is_table(value)) std::ranges::sort(value.items, {}, plain_name);
+  for (SettingValue& item : value.items) item = with_sorted_members(std::move(item));
+  return value;
+}
+
 void read_choices(Parameter& parameter, const SettingValue& list, const std::string& key) {
   if (list.kind != Written::list || list.items.empty() || list.items.size() > kMaxChoices) {
     refuse_value(list, key, "a list of 1 to 10,000 values", R"(write it as ["tanh", "relu"])");
@@ -49,7 +58,7 @@ void read_choices(Parameter& parameter, const SettingValue& list, const std::str
     throw InputError(fmt::format("{}: {} has {} twice; list each value once", item.origin, key,
                                  excerpt(value_toml(item))));
   }
-  parameter.choices = list.items;
+  parameter.choices = with_sorted_members(list).items;
   parameter.high = static_cast<double>(list.items.size() - 1);
 }
 
@@ -139,6 +148,59 @@ void read_parameters(SearchSpace& space, const SettingValue& table, const std::s
   }
 }
 
+/// Also true for a slip such as { loguniform = [1, 2] }, so that it is refused and not passed on.
+bool is_meant_as_range(const SettingValue& value) {
+  return is_table(value) && std::ranges::any_of(value.items, [](const SettingValue& member) {
+           return member.kind == Written::list &&
+                  std::ranges::any_of(range_names(), [&](const std::string& name) {
+                    return edit_distance(member.name, name) <= name.size() / 4;
+                  });
+         });
+}
+
+void add_with_inner_ranges(SearchSpace& space, const Parameter& parameter);
+
+/// `place` has the name, parent, branch and path that a range at `value` gets.
+void add_ranges_in(SearchSpace& space, const SettingValue& value, const Parameter& place) {
+  if (!is_meant_as_range(value)) {
+    for (std::size_t item = 0; item < value.items.size(); ++item) {
+      Parameter deeper = place;
+      deeper.name += "." + name_of_item(value, item);
+      deeper.path.value().push_back(item);
+      add_ranges_in(space, value.items[item], deeper);
+    }
+    return;
+  }
+  Parameter range;
+  try {
+    range = read_parameter(value, place.name);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format(
+        "{}. To pass the tables in a choice on as they are, set study.conditional = false",
+        error.what()));
+  }
+  range.parent = place.parent;
+  range.branches = place.branches;
+  range.path = place.path;
+  add_with_inner_ranges(space, range);
+}
+
+void add_with_inner_ranges(SearchSpace& space, const Parameter& parameter) {
+  const int parent = static_cast<int>(space.size());
+  space.push_back(parameter);
+  if (space.size() > kMaxParameters) {
+    throw InputError(fmt::format("{}: a space has at most {} parameters, with those inside choices",
+                                 parameter.origin, kMaxParameters));
+  }
+  for (int branch = 0; branch < std::ssize(parameter.choices); ++branch) {
+    add_ranges_in(space, parameter.choices[branch],
+                  {.name = parameter.name,
+                   .parent = parent,
+                   .branches = {branch},
+                   .path = std::vector<std::size_t>()});
+  }
+}
+
 std::string word_in(const SettingValue& value, const std::string& key) {
   check_plain(value, key);
   if (const std::optional<std::string> text = text_in(value)) return *text;
@@ -195,9 +257,39 @@ Field space_field(SearchSpace& target) {
             read_parameters(target, table, "");
           },
           [&target] {
-            std::vector<std::string> members(target.size());
-            std::ranges::transform(target, members.begin(), parameter_toml);
+            std::vector<std::string> members;
+            for (const Parameter& parameter : target) {
+              if (!parameter.is_inner()) members.push_back(parameter_toml(parameter));
+            }
             return inline_table(members);
+          }};
+}
+
+void add_inner_ranges(SearchSpace& space) {
+  const SearchSpace stated = std::exchange(space, {});
+  for (const Parameter& parameter : stated) add_with_inner_ranges(space, parameter);
+  for (const Parameter& range : space) {
+    if (!range.is_inner() || range.name == space[range.parent].name) continue;
+    const auto twin = std::ranges::find(stated, range.name, &Parameter::name);
+    if (twin == stated.end()) continue;
+    throw InputError(fmt::format("{}: space.{} is also stated inside a choice at {}; keep one",
+                                 twin->origin, excerpt(range.name), range.origin));
+  }
+}
+
+Field tables_field(std::vector<SettingValue>& target, std::string example) {
+  const std::string takes = "a list of tables";
+  return {takes,
+          [&target, takes, example = std::move(example)](const SettingValue& list,
+                                                         const std::string& key) {
+            if (list.kind != Written::list || !std::ranges::all_of(list.items, is_table)) {
+              refuse_value(list, key, takes, "write it as " + example);
+            }
+            check_plain(list, key);
+            target = with_sorted_members(list).items;
+          },
+          [&target] {
+            return target.empty() ? "" : value_toml({.kind = Written::list, .items = target});
           }};
 }
 

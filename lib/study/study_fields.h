@@ -11,6 +11,12 @@ namespace rollq {
 /// The [space] table. A later reading replaces the parameters that it names, and adds the others.
 Field space_field(SearchSpace& target);
 
+/// Adds a conditional parameter for each range that is written inside a choice, after that choice.
+void add_inner_ranges(SearchSpace& space);
+
+/// A list of tables, kept as they are written.
+Field tables_field(std::vector<SettingValue>& target, std::string example);
+
 /// "NAME = { uniform = [0.0, 1.0] }"
 std::string parameter_toml(const Parameter& parameter);
 

@@ -11,10 +11,16 @@ namespace rollq {
 /// Whether it has one of a study's tables, and so is not meant as a job file.
 bool is_study_file(const std::filesystem::path& path);
 
+/// What a study has unless its files say otherwise. A resumed one keeps those that it began with.
+struct StudyDefaults {
+  int job = kNewestDefaults;
+  bool conditional = true;
+};
+
 /// Reads and checks a study file and its job file, with each KEY=VALUE of `overrides` laid over it.
 StudySettings read_study_file(const std::filesystem::path& path,
                               std::span<const std::string> overrides = {},
-                              int defaults = kNewestDefaults);
+                              StudyDefaults defaults = {});
 
 /// Reads and checks a study from stored text, which errors call `source`. Reads no file, so
 /// `trial.job_text` is empty.

@@ -4,8 +4,10 @@
 
 #include "lib/core/error.h"
 #include "lib/core/files.h"
+#include "lib/job/checkpoint_files.h"
 #include "lib/jobfile/job_file.h"
 #include "lib/study/journal.h"
+#include "lib/study/member_job.h"
 #include "lib/study/results.h"
 #include "lib/study/study_file.h"
 #include "lib/study/trial_command.h"
@@ -43,6 +45,13 @@ bool StudyFolder::holds_study(const fs::path& path) {
 }
 
 fs::path StudyFolder::study_file_in(const fs::path& path) { return path / "study.toml"; }
+
+StudyDefaults StudyFolder::defaults_of(const fs::path& path) {
+  const fs::path file = study_file_in(path);
+  if (!holds_study(path) || !fs::exists(file)) return {};
+  return {defaults_in(path / kSampleJobFile),
+          parse_study(read_settings_file(file), file.string()).conditional};
+}
 
 StudyFolder::StudyFolder(fs::path path, Opening opening) : path_(std::move(path)) {
   if (opening == Opening::open) {
@@ -126,6 +135,22 @@ void StudyFolder::add(std::span<const Record> records, const Study& study) {
   }
   journal_.value().write(bytes_of(lines));
   results_.value().write(bytes_of(rows));
+  for (const Record& record : records) {
+    const auto* begun = std::get_if<GenerationBegun>(&record);
+    if (begun == nullptr) continue;
+    // After a power cut, the journal must not lead back to a checkpoint that has gone.
+    flush_to_disk(path_ / kJournalFile);
+    drop_checkpoints(study.settings(), begun->generation - 2);
+  }
+}
+
+/// Members go on from the generation before theirs, so older ones need only their metrics.
+void StudyFolder::drop_checkpoints(const StudySettings& study, std::int64_t generation) const {
+  for (int member = 0; generation >= 0 && member < study.pbt.population; ++member) {
+    const fs::path run = path_ / run_folder_of(study, study.member_run(generation, member));
+    remove_folder(run / kCheckpointsFolder);
+    remove_folder(run / "replay");
+  }
 }
 
 void StudyFolder::write_results(const Study& study) {
@@ -139,23 +164,29 @@ void StudyFolder::write_results(const Study& study) {
 
 void StudyFolder::write_best(const Study& study) {
   const std::optional<std::int64_t> best = study.best();
-  if (!best || best == written_best_) return;
+  if (!best || study.first_run(*best) == written_best_) return;
   const StudySettings& settings = study.settings();
   const Point& point = study.trials()[*best].point;
-  const std::int64_t run = settings.run_of(*best, 0);
-  if (settings.trains()) {
+  const std::int64_t run = study.first_run(*best);
+  if (settings.has_population()) {
+    write_file(best_file(settings), bytes_of(schedule_file_for(settings, study.lineage(*best))));
+  } else if (settings.trains()) {
     write_file(best_file(settings),
                bytes_of(job_file_for(settings, point, run, study.trials()[*best].outcome)));
   } else {
     write_file(best_file(settings), bytes_of(script_for(settings, point, run)), 0777);
   }
-  written_best_ = best;
+  written_best_ = run;
 }
 
 void StudyFolder::finish(const Study& study) {
   flush_to_disk(path_ / kJournalFile);
   write_results(study);
   write_best(study);
+  for (std::int64_t generation = std::ssize(study.generations()) - 3; generation >= 0;
+       --generation) {
+    drop_checkpoints(study.settings(), generation);
+  }
 }
 
 bool StudyFolder::discard(const Study& study) {

@@ -6,6 +6,7 @@
 //   study.toml             the resolved study file
 //   job.toml               of a study of training jobs: one trial's job, to check a resume by
 //   trials/0007/           a trial's run folder, or its command's output, metrics and files
+//   confirm/0007/          the same for its runs on fresh seeds
 #pragma once
 
 #include <span>
@@ -13,6 +14,7 @@
 #include "lib/core/file_streams.h"
 #include "lib/core/folders.h"
 #include "lib/study/study.h"
+#include "lib/study/study_file.h"
 
 namespace rollq {
 
@@ -23,6 +25,9 @@ class StudyFolder {
 
   static bool holds_study(const std::filesystem::path& path);
   static std::filesystem::path study_file_in(const std::filesystem::path& path);
+
+  /// Those that the study in `path` began with; the newest if it has not begun.
+  static StudyDefaults defaults_of(const std::filesystem::path& path);
 
   /// Throws InputError if `path` is in use; to create, if it holds anything; to open, if it holds
   /// no study.
@@ -62,6 +67,7 @@ class StudyFolder {
 
  private:
   void write_results(const Study& study);
+  void drop_checkpoints(const StudySettings& study, std::int64_t generation) const;
 
   std::filesystem::path path_;
   /// The folders that were made for it, innermost first; not set if it was opened.
@@ -69,6 +75,7 @@ class StudyFolder {
   std::optional<FolderLock> lock_;
   std::optional<OutputFile> journal_;
   std::optional<OutputFile> results_;
+  /// The first run of the trial that best_file has.
   std::optional<std::int64_t> written_best_;
 };
 

@@ -43,7 +43,10 @@ void describe_study(SettingKeys& keys, StudySettings& study) {
       .default_note = R"(required; with `trial.job`, `"return_mean"`)";
   add.fixed("mode", enum_field(study.mode, {"max", "min"}), "Whether more or less is better.");
   add.changeable("trials", whole_field(study.trials, 1, kMaxTrials), "How many there are in all.")
-      .default_note = "required; for a grid, its size";
+      .default_note = "required; for a grid, its size; with `time`, no limit";
+  const auto duration = [](double& target) { return duration_field(target, 0.001, kLongestLimit); };
+  add.changeable("time", optional_field(study.time, duration),
+                 "The search [ends](#a-time-limit) after so long, over all resumes.");
   add.fixed("search", choice_field(study.search, search_names()), "How parameters are chosen.");
   add.fixed("score", enum_field(study.score, {"last", "best", "mean"}),
             "Which of a run's reports of the metric make its value.");
@@ -51,8 +54,37 @@ void describe_study(SettingKeys& keys, StudySettings& study) {
                  "Trials at once; 0 for as many as the workers or learners have room for.");
   add.fixed("seed", whole_field(study.seed, 0, std::numeric_limits<std::int64_t>::max() - 1000),
             "Decides the search, and a command's first `{seed}`.");
-  add.fixed("seeds", whole_field(study.seeds, 1, 100),
+  add.fixed("seeds", whole_field(study.seeds, 1, kMaxSeeds),
             "Runs in each trial, with consecutive seeds. The trial's value is their mean.");
+  add.fixed("start_with", tables_field(study.start_with, "[{ lr = 3e-4 }]"),
+            "The parameters of the [first trials](#first-trials).");
+  add.fixed("conditional", boolean_field(study.conditional),
+            "With `false`, a range inside a choice is passed on as the table that it is written "
+            "as, and a job gets the keys of every algorithm.")
+      .default_note = "{}; `false` in a stored study that does not state it";
+}
+
+void describe_confirm(SettingKeys& keys, ConfirmSettings& confirm, bool is_wanted) {
+  keys.begin_table("study.confirm");
+  KeyGroup add(keys, is_wanted ? "" : "is not in use");
+  add.changeable("trials", whole_field(confirm.trials, 0, 100),
+                 "So many of the best trials [run again](#confirming-the-winner); 0 for none.")
+      .default_note = "{}; `3` if the table is given";
+  add.changeable("seeds", whole_field(confirm.seeds, 1, kMaxSeeds), "Fresh seeds for each.");
+}
+
+void describe_pbt(SettingKeys& keys, PbtSettings& pbt, bool is_wanted) {
+  keys.begin_table("pbt");
+  KeyGroup add(keys, is_wanted ? "" : "is not in use");
+  add.fixed("population", whole_field(pbt.population, 2, 1000), "How many members there are.")
+      .default_note = "`study.trials` if that is stated, else `8`";
+  add.fixed("every", whole_field(pbt.every, 1, 1'000'000'000), "Updates in a generation.");
+  add.fixed("quantile", real_field(pbt.quantile, 0.001, 0.5),
+            "The share of the worst members that is replaced, and of the best that is copied.");
+  add.fixed("resample", real_field(pbt.resample, 0, 1),
+            "The probability that a copy draws a parameter anew from its range.");
+  add.fixed("factor", real_field(pbt.factor, 1, 100),
+            "Otherwise the parameter is multiplied or divided by this.");
 }
 
 KeyGroup describe_pruner(SettingKeys& keys, const std::string& table, PrunerSettings& pruner,
@@ -145,7 +177,9 @@ void describe_trial(SettingKeys& keys, StudySettings& study, const std::filesyst
 SettingKeys written_study_keys(StudySettings& study) {
   SettingKeys keys;
   describe_study(keys, study);
+  describe_confirm(keys, study.confirm, study.confirm.trials > 0);
   describe_pruners(keys, study, /*both=*/false);
+  describe_pbt(keys, study.pbt, study.has_population());
   describe_trial(keys, study, {});
   return keys;
 }
@@ -154,7 +188,9 @@ SettingKeys study_keys(StudySettings& study, const std::filesystem::path& folder
   SettingKeys keys;
   keys.add("space", space_field(study.space), OnResume::fixed, "");
   describe_study(keys, study);
+  describe_confirm(keys, study.confirm, /*is_wanted=*/true);
   describe_pruners(keys, study, /*both=*/true);
+  describe_pbt(keys, study.pbt, /*is_wanted=*/true);
   describe_trial(keys, study, folder);
   return keys;
 }

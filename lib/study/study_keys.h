@@ -12,7 +12,7 @@ namespace rollq {
 /// `folder`.
 SettingKeys study_keys(StudySettings& study, const std::filesystem::path& folder = {});
 
-/// Without `space`, whose members the user names, and with other pruners than its own barred.
+/// Without `space`, whose members the user names, and with the tables that it does not use barred.
 SettingKeys written_study_keys(StudySettings& study);
 
 }  // namespace rollq

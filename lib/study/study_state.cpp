@@ -49,14 +49,25 @@ void Study::apply(const Record& record) {
                    has_seen_metric_ = true;
                  },
                  [&](const TrialEnded& ended) { apply_ended(ended); },
+                 [&](const TimePassed& passed) {
+                   seconds_ = std::max(seconds_, passed.study_seconds);
+                   set_member_statuses();
+                 },
+                 [&](const GenerationBegun& begun) { apply_generation(begun); },
+                 [&](const RunBegun& begun) { apply_run_begun(begun.run); },
+                 [&](const RunEnded& ended) { apply_run_ended(ended); },
              },
              record);
 }
 
-void Study::apply_begun(const TrialBegun& begun) {
-  if (!is_inside(settings_.space, begun.point)) {
+void Study::check_inside(const Point& point) const {
+  if (!is_inside(settings_.space, point)) {
     throw FormatError("its point is not in the study's [space]");
   }
+}
+
+void Study::apply_begun(const TrialBegun& begun) {
+  check_inside(begun.point);
   if (begun.trial == std::ssize(trials_)) {
     trials_.push_back({begun.point});
     history_.push_back({begun.point});
@@ -86,7 +97,7 @@ void Study::apply_ended(const TrialEnded& ended) {
 }
 
 Trial& Study::unfinished(std::int64_t trial) {
-  if (trial < 0 || trial >= std::ssize(trials_)) {
+  if (trial < 0 || trial >= std::ssize(trials_) || settings_.has_population()) {
     throw FormatError(fmt::format("trial {} is out of turn", trial));
   }
   const TrialStatus status = trials_[trial].outcome.status;
@@ -109,8 +120,42 @@ std::vector<std::int64_t> Study::leaders(std::size_t most) const {
 }
 
 std::optional<std::int64_t> Study::best() const {
+  if (const std::optional<Winner> confirmed = winner()) return confirmed->trial;
   if (ranking_.empty()) return std::nullopt;
   return std::get<2>(*ranking_.begin());
+}
+
+std::optional<double> Study::best_value() const {
+  if (const std::optional<Winner> confirmed = winner()) return confirmed->value;
+  const std::optional<std::int64_t> trial = best();
+  return trial ? trials_[*trial].outcome.value : std::nullopt;
+}
+
+std::vector<BegunRun> Study::runs() const {
+  std::vector<BegunRun> all;
+  for (std::int64_t trial = 0; !settings_.has_population() && trial < std::ssize(trials_);
+       ++trial) {
+    for (int repeat = 0; repeat < settings_.seeds; ++repeat) {
+      all.push_back(
+          {settings_.run_of(trial, repeat), trials_[trial].job, trials_[trial].outcome.status});
+    }
+  }
+  for (const auto& [run, single] : single_runs_) {
+    all.push_back(
+        {run, single.job, single.outcome ? single.outcome->status : TrialStatus::stopped});
+  }
+  return all;
+}
+
+const Point& Study::point_of(std::int64_t run) const {
+  const std::int64_t trial = settings_.trial_of(run);
+  if (!settings_.has_population()) return trials_.at(trial).point;
+  return generations_.at(settings_.generation_of(run)).at(trial).point;
+}
+
+std::int64_t Study::first_run(std::int64_t trial) const {
+  if (!settings_.has_population()) return settings_.run_of(trial, 0);
+  return settings_.member_run(std::max<std::int64_t>(scored_generation_, 0), trial);
 }
 
 }  // namespace rollq

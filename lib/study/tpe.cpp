@@ -91,7 +91,7 @@ Point tpe_search(const SearchQuestion& question) {
   RandomStream random = question.random();
   std::vector<std::pair<double, Point>> candidates;
   for (int count = 0; count < kCandidates; ++count) {
-    Point point = good.sample(random);
+    Point point = canonical(question.space, good.sample(random));
     const double promise = good.log_density(point) - others.log_density(point);
     candidates.emplace_back(promise, std::move(point));
   }

@@ -39,18 +39,49 @@ std::string filled(std::string_view text, const LookUp& look_up) {
   return whole;
 }
 
+/// Null if `value`, whose own name is `own`, has no part of that dotted name.
+const SettingValue* part_named(const SettingValue& value, const std::string& own,
+                               const std::string& name) {
+  if (name == own) return &value;
+  if (!name.starts_with(own + ".")) return nullptr;
+  for (std::size_t item = 0; item < value.items.size(); ++item) {
+    const std::string deeper = own + "." + name_of_item(value, item);
+    if (const SettingValue* part = part_named(value.items[item], deeper, name)) return part;
+  }
+  return nullptr;
+}
+
+/// A parameter, or a member of a choice. That is empty text if only other choices have it.
+std::optional<std::string> parameter_text(const SearchSpace& space, const Point& point,
+                                          const std::string& name) {
+  if (const auto index = active_named(space, point, name)) {
+    return value_text(value_in(space, point, *index));
+  }
+  std::optional<std::string> text;
+  for (std::size_t index = 0; index < space.size(); ++index) {
+    const Parameter& parameter = space[index];
+    if (!name.starts_with(parameter.name + ".")) continue;
+    if (is_active(space, point, index)) {
+      const SettingValue value = value_in(space, point, index);
+      if (const SettingValue* part = part_named(value, parameter.name, name)) {
+        return value_text(*part);
+      }
+    }
+    for (const SettingValue& choice : parameter.choices) {
+      if (part_named(choice, parameter.name, name) != nullptr) text = "";
+    }
+  }
+  return text;
+}
+
 std::string placeholder_value(const StudySettings& study, const Point& point, std::int64_t run,
                               const std::string& name) {
-  const SearchSpace& space = study.space;
-  if (const auto found = std::ranges::find(space, name, &Parameter::name); found != space.end()) {
-    return value_text(value_of_parameter(*found, point[found - space.begin()]));
-  }
-  if (name == "*") return params_of(space, point).dump();
+  if (const auto text = parameter_text(study.space, point, name)) return *text;
+  if (name == "*") return params_of(study.space, point).dump();
   if (name == "dir") return {kOutputFolderMark};
   if (name == "seed") return std::to_string(study.seed + study.repeat_of(run));
   if (name == "trial") return std::to_string(study.trial_of(run));
-  std::vector<std::string> known(space.size());
-  std::ranges::transform(space, known.begin(), &Parameter::name);
+  std::vector<std::string> known = column_names(study.space);
   known.insert(known.end(), {"dir", "seed", "trial"});
   throw InputError(fmt::format("{{{}}} is not in [space]; {}. {}", excerpt(name),
                                suggest(name, known), kBraceAdvice));
@@ -63,11 +94,14 @@ Point lowest_point(const SearchSpace& space) {
 }
 
 void check_parameter_names(const StudySettings& study) {
+  const bool varies_seed = study.seeds > 1 || study.confirm.trials > 0;
   for (const Parameter& parameter : study.space) {
-    if (parameter.name != "dir" && (parameter.name != "seed" || study.seeds == 1)) continue;
-    throw InputError(fmt::format(
-        "{}: {{{}}} is {}; give this parameter another name", parameter.origin, parameter.name,
-        parameter.name == "dir" ? "a run's output folder" : "what study.seeds varies"));
+    if (parameter.name != "dir" && (parameter.name != "seed" || !varies_seed)) continue;
+    throw InputError(fmt::format("{}: {{{}}} is {}; give this parameter another name",
+                                 parameter.origin, parameter.name,
+                                 parameter.name == "dir" ? "a run's output folder"
+                                 : study.seeds > 1       ? "what study.seeds varies"
+                                                         : "what study.confirm varies"));
   }
 }
 

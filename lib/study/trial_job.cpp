@@ -8,6 +8,7 @@
 #include "lib/job/job_fields.h"
 #include "lib/jobfile/estimate_keys.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/study/algorithm_choices.h"
 #include "lib/study/parameter_values.h"
 
 namespace rollq {
@@ -34,6 +35,30 @@ SettingValue layer_of(std::string_view key, SettingValue value) {
     value = std::move(table);
   }
   return value;
+}
+
+/// The job file, then trial.set, then the parameters.
+std::vector<SettingValue> layers_at(const StudySettings& study, const Point& point) {
+  std::vector<SettingValue> layers;
+  const auto add_shared = [&](SettingValue layer) {
+    drop_foreign_keys(study, point, layers.emplace_back(std::move(layer)));
+  };
+  add_shared(parse_toml(study.trial.job_text, study.trial.job));
+  for (const auto& [key, value] : study.trial.set) add_shared(layer_of(key, value));
+  for (std::size_t index = 0; index < point.size(); ++index) {
+    const Parameter& parameter = study.space[index];
+    if (parameter.is_inner() || !is_active(study.space, point, index)) continue;
+    const SettingValue value = value_in(study.space, point, index);
+    const SettingValue* algorithm = algorithm_member(parameter, value);
+    if (algorithm == nullptr) {
+      add_shared(layer_of(parameter.name, value));
+      continue;
+    }
+    for (const SettingValue& member : value.items) {
+      layers.push_back(layer_of(&member == algorithm ? "algorithm" : plain_name(member), member));
+    }
+  }
+  return layers;
 }
 
 /// How many parameters were read before the one that `error` is about.
@@ -95,10 +120,6 @@ void check_estimate_metric(const StudySettings& study, const JobSettings& job) {
                                suggest(name, names)));
 }
 
-void stop_by(std::optional<std::int64_t>& stop, std::int64_t latest) {
-  stop = std::min(stop.value_or(latest), latest);
-}
-
 /// Otherwise a job trains on until it hears, and its last checkpoint is not the one that was
 /// scored.
 void stop_at_max_t(const StudySettings& study, JobSettings& job) {
@@ -115,6 +136,10 @@ void stop_at_max_t(const StudySettings& study, JobSettings& job) {
 }
 
 }  // namespace
+
+void stop_by(std::optional<std::int64_t>& stop, std::int64_t latest) {
+  stop = std::min(stop.value_or(latest), latest);
+}
 
 std::vector<std::string> hopeless_choices(const StudySettings& study) {
   std::vector<std::string> lines;
@@ -133,15 +158,8 @@ bool is_of_evaluations(std::string_view metric) {
 }
 
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run) {
-  std::vector<SettingValue> layers;
-  layers.reserve(study.trial.set.size() + point.size());
-  for (const auto& [key, value] : study.trial.set) layers.push_back(layer_of(key, value));
-  for (std::size_t index = 0; index < point.size(); ++index) {
-    const Parameter& parameter = study.space[index];
-    layers.push_back(layer_of(parameter.name, value_of_parameter(parameter, point[index])));
-  }
   JobSettings job =
-      parse_job_at(study.trial.job_text, study.trial.job, layers, study.trial.defaults);
+      parse_job_at("", study.trial.job, layers_at(study, point), study.trial.defaults);
   if (!job.rollout.record.empty()) {
     throw InputError(
         "a study's trials cannot record their samples; remove rollout.record, and use `rollq "
@@ -154,10 +172,14 @@ JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t
 
 std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run,
                          const TrialOutcome& outcome) {
-  constexpr std::string_view kTable = "\n[env]\n";
   JobSettings job = job_for(study, point, run);
   const std::optional<std::int64_t>& max_t = study.pruning().max_t;
   if (max_t && outcome.time >= *max_t && outcome.step > 0) stop_by(job.stop.steps, outcome.step);
+  return standalone_job(job);
+}
+
+std::string standalone_job(const JobSettings& job) {
+  constexpr std::string_view kTable = "\n[env]\n";
   std::string text = resolved_job(job);
   if (!is_hosted(job.env)) return text;
   return text.insert(text.find(kTable) + kTable.size(),

@@ -19,8 +19,14 @@ bool is_of_evaluations(std::string_view metric);
 /// Reads no file. Throws InputError if these parameters make no job.
 JobSettings job_for(const StudySettings& study, const Point& point, std::int64_t run);
 
-/// The run's job as a job file that runs from any folder.
-/// It stops where the trial was scored, if `outcome` says that max_t ended it.
+/// A job file that runs from any folder.
+std::string standalone_job(const JobSettings& job);
+
+/// Lowers a stop to `latest`, or sets it.
+void stop_by(std::optional<std::int64_t>& stop, std::int64_t latest);
+
+/// The run's job as such a file. It stops where the trial was scored, if `outcome` says that max_t
+/// ended it.
 std::string job_file_for(const StudySettings& study, const Point& point, std::int64_t run,
                          const TrialOutcome& outcome = {});
 

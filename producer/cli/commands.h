@@ -18,6 +18,8 @@ struct Options {
   std::string target;
   std::vector<std::string> overrides;
   std::string out;
+  /// As typed, such as "1-5".
+  std::string seeds;
   bool resume = false;
   bool detach = false;
   bool follow = false;
@@ -71,6 +73,17 @@ constexpr int kDashboardPort = 7450;
 void run_dashboard(const Options& options, int port,
                    const std::function<void(const Output&)>& on_ready);
 
+/// Throws InputError unless it ends in .html, so that a slip cannot replace a file of a run.
+void require_page_name(const std::filesystem::path& out);
+
 Output report_command(const Options& options);
+
+struct CompareOptions {
+  std::vector<std::string> folders;
+  std::string metric;
+  std::optional<double> steps;
+};
+
+Output compare_command(const Options& options, const CompareOptions& compare);
 
 }  // namespace rollq

@@ -20,11 +20,13 @@ class Follower {
   /// Asks the job to stop, and follows it until it has, or until it turns out to have no learner.
   wire::JobStatusT cancel();
 
+  /// Its status now, after `on_status`. Shows nothing. Throws UnavailableError.
+  wire::JobStatusT look();
+
   /// Says only why the job waits.
   void hide_progress() { shows_progress_ = false; }
 
  private:
-  wire::JobStatusT look();
   void show(const wire::JobStatusT& status);
   void show_notes(const wire::JobStatusT& status);
 

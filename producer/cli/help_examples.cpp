@@ -10,6 +10,8 @@ constexpr std::pair<std::string_view, std::string_view> kHelpExamples[] = {
     {"rollq", "train --help"},
     {"train", "job.toml --out runs/one --set train.lr=3e-4"},
     {"train", "runs/one --resume --set stop.steps=1e6"},
+    {"train", "job.toml --seeds 1-5 --out runs/base"},
+    {"compare", "runs/base runs/new --out compare.html"},
     {"tune", "study.toml --out runs/study"},
     {"tune", "runs/study --resume"},
     {"run", "--file data --gpus 0.5 -- ./sim --logdir {dir}"},

@@ -69,6 +69,7 @@ class CommandLine {
     add_file_commands();
     add_collect();
     add_estimate();
+    add_compare();
     add_remote("workers", "List the workers and learners", workers_command);
     add_remote("drain", "Let a worker finish its tasks and exit", drain_command)
         .add_option("WORKER", options_.target, "Its name or id")
@@ -178,6 +179,8 @@ class CommandLine {
     parser.add_option("--out", options_.out, "The run folder (default: runs/NAME-JOB)")
         ->type_name("DIR");
     parser.add_flag("--resume", options_.resume, "Go on from the run folder's newest checkpoint");
+    parser.add_option("--seeds", options_.seeds, "Run these seeds side by side, such as 1-5")
+        ->type_name("LIST");
     add_place_flags(parser);
   }
 
@@ -284,6 +287,21 @@ class CommandLine {
     parser.add_option("--policy", options_.policy, "Which of several policies")->type_name("NAME");
     parser.add_flag("--best", options_.best, "The best checkpoint instead of the newest");
     add_overrides(parser);
+  }
+
+  void add_compare() {
+    CLI::App& parser =
+        add("compare", "Compare groups of runs, with intervals over their seeds",
+            [this](const Options& options) { return compare_command(options, compare_); });
+    parser.add_option("DIR", compare_.folders, "Run folders, or folders that hold some")
+        ->required();
+    parser.add_option("--out", options_.out, "Also write a page with their curves")
+        ->type_name("FILE");
+    parser.add_option("--metric", compare_.metric, "What scores a run (default: its return)")
+        ->type_name("NAME");
+    parser.add_option("--steps", compare_.steps, "Score each run there, and not at its end")
+        ->check(CLI::Range(1.0, 1e15))
+        ->option_text("N");
   }
 
   void add_watch_commands() {
@@ -422,6 +440,7 @@ class CommandLine {
   Options options_;
   RunOptions run_;
   CollectOptions collect_;
+  CompareOptions compare_;
   BrokerOptions broker_;
   ExportOptions export_;
   ImportOptions import_;

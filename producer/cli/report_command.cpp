@@ -36,14 +36,14 @@ Json reported_run(const std::filesystem::path& folder) {
 /// Under the id that the page looks for.
 std::optional<Json> reported_trial(const std::filesystem::path& folder, const Study& study,
                                    std::int64_t trial) {
-  const std::int64_t run = study.settings().run_of(trial, 0);
+  const std::int64_t run = study.first_run(trial);
   const std::filesystem::path own = folder / run_folder_of(study.settings(), run);
   if (!std::filesystem::exists(own)) return std::nullopt;
   Json page = RunFolder::holds_run(own)
                   ? reported_run(own)
                   : reported({{"status", name_of(study.outcome_of(trial).status)}}, "program",
                              details_of_program(own));
-  page["job"]["job"] = trial_job_id(study.job().job, run);
+  page["job"]["job"] = trial_job_id(study.job().job, study.settings().run_of(trial, 0));
   page["job"]["name"] = fmt::format("trial {}", trial);
   return page;
 }
@@ -88,17 +88,19 @@ Json pages_of(const std::filesystem::path& folder) {
 
 }  // namespace
 
+void require_page_name(const std::filesystem::path& out) {
+  if (out.extension() == ".html" || out.extension() == ".htm") return;
+  throw InputError(
+      fmt::format("--out names the file to write, so {} must end in .html", out.string()));
+}
+
 Output report_command(const Options& options) {
   const std::filesystem::path folder = options.target;
   const std::filesystem::path records = records_of_program(folder);
   const std::filesystem::path out = options.out.empty()
                                         ? (records.empty() ? folder : records) / "report.html"
                                         : std::filesystem::path(options.out);
-  // So that a slip cannot replace a file of the run.
-  if (out.extension() != ".html" && out.extension() != ".htm") {
-    throw InputError(
-        fmt::format("--out names the file to write, so {} must end in .html", options.out));
-  }
+  require_page_name(out);
   write_file(out, bytes_of(report_page(pages_of(folder))));
   return {{{"out", out.string()}}, out.string() + "\n"};
 }

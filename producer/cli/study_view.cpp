@@ -62,7 +62,7 @@ std::string command_for_best(const Study& study, const StudyFolder& folder) {
 std::vector<std::string> doubts_about_best(const Study& study, const StudyFolder& folder) {
   const StudySettings& settings = study.settings();
   if (!study.best() || settings.metric.find(kEstimateMetrics) == std::string::npos) return {};
-  std::ifstream file(folder.path() / run_folder_of(settings, settings.run_of(*study.best(), 0)) /
+  std::ifstream file(folder.path() / run_folder_of(settings, study.first_run(*study.best())) /
                      "run.json");
   const Json run = Json::parse(file, nullptr, /*allow_exceptions=*/false);
   const Json::json_pointer notes("/result/notes");
@@ -72,6 +72,33 @@ std::vector<std::string> doubts_about_best(const Study& study, const StudyFolder
     if (note.is_string()) doubts.push_back("of the best trial: " + note.get<std::string>());
   }
   return doubts;
+}
+
+std::string shown_value(const std::optional<double>& value) {
+  return value ? fmt::format("{:.6g}", *value) : "-";
+}
+
+/// Empty until there are candidates.
+std::string confirmation_table(const Study& study) {
+  std::vector<TableRow> rows = {{"TRIAL", "IN THE SEARCH", "ON FRESH SEEDS", "RUNS"}};
+  for (const Candidate& candidate : study.candidates()) {
+    rows.push_back({std::to_string(candidate.trial),
+                    shown_value(study.trials()[candidate.trial].outcome.value),
+                    candidate.error.empty() ? shown_value(candidate.value) : "failed",
+                    std::to_string(candidate.values.size())});
+  }
+  return rows.size() == 1 ? "" : render_table(rows) + "\n";
+}
+
+std::string winner_line(const Study& study) {
+  const std::optional<Winner> winner = study.winner();
+  if (!winner)
+    return study.candidates().empty() ? "" : "not yet, so the best is that of the search";
+  std::string line = fmt::format("trial {} has {:.6g} on {}", winner->trial, winner->value,
+                                 counted(study.settings().confirm.seeds, "fresh seed"));
+  if (!winner->standard_error) return line;
+  return fmt::format("{}, with a standard error of {:.3g}; held out, {}", line,
+                     *winner->standard_error, shown_value(winner->held_out));
 }
 
 }  // namespace
@@ -97,11 +124,15 @@ void explain_attached(const wire::JobT& job, const Timing& timing, wire::JobStat
 }
 
 std::string study_line(const wire::StudyProgressT& progress) {
-  std::string line = fmt::format("{} of {}: {} running, {} done, {} pruned, {} failed",
-                                 with_commas(progress.done + progress.pruned + progress.failed),
-                                 counted(progress.trials, "trial"), with_commas(progress.running),
-                                 with_commas(progress.done), with_commas(progress.pruned),
-                                 with_commas(progress.failed));
+  const std::int64_t ended = progress.done + progress.pruned + progress.failed;
+  // A study that only study.time ends has the most trials that any may have.
+  const std::string trials =
+      progress.trials == kMaxTrials
+          ? counted(ended, "trial")
+          : fmt::format("{} of {}", with_commas(ended), counted(progress.trials, "trial"));
+  std::string line = fmt::format("{}: {} running, {} done, {} pruned, {} failed", trials,
+                                 with_commas(progress.running), with_commas(progress.done),
+                                 with_commas(progress.pruned), with_commas(progress.failed));
   if (!progress.best_value) return line;
   return fmt::format("{}; best {} {:.6g} (trial {})", line, printable(progress.metric),
                      *progress.best_value, progress.best_trial);
@@ -110,15 +141,15 @@ std::string study_line(const wire::StudyProgressT& progress) {
 std::string trial_table(const Study& study, std::size_t most) {
   const SearchSpace& space = study.settings().space;
   std::vector<TableRow> rows = {{"TRIAL", "STATUS", study.settings().metric, "ITERATIONS"}};
-  for (const Parameter& parameter : space) rows[0].push_back(parameter.name);
+  const std::vector<std::string> names = column_names(space);
+  rows[0].insert(rows[0].end(), names.begin(), names.end());
   for (const auto& trials : {study.running(most), study.leaders(most)}) {
     for (const std::int64_t trial : trials) {
       const TrialOutcome outcome = study.outcome_of(trial);
       rows.push_back({std::to_string(trial), std::string(name_of(outcome.status)),
-                      outcome.value ? fmt::format("{:.6g}", *outcome.value) : "-",
-                      with_commas(outcome.iterations)});
-      for (std::size_t index = 0; index < space.size(); ++index) {
-        rows.back().push_back(shown_parameter(space[index], study.trials()[trial].point[index]));
+                      shown_value(outcome.value), with_commas(outcome.iterations)});
+      for (const std::string& name : names) {
+        rows.back().push_back(shown_parameter(space, study.trials()[trial].point, name));
       }
     }
   }
@@ -152,6 +183,11 @@ Output study_output(const wire::JobStatusT& status, const Study* study, const St
     }
     output.text = trial_table(*study, kFinalRows);
     if (!output.text.empty()) output.text += '\n';
+    output.text += confirmation_table(*study);
+    add("confirmed", winner_line(*study));
+    if (study->settings().confirm.trials > 0)
+      output.data["confirmation"] = confirmation_json(*study);
+    if (study->settings().has_population()) output.data["schedule"] = schedule_json(*study);
   }
   if (study != nullptr && folder != nullptr) {
     for (const std::string& doubt : doubts_about_best(*study, *folder)) {
@@ -173,7 +209,9 @@ LiveTable::LiveTable(const Timing& timing)
 
 void LiveTable::show(const Study& study) {
   if (!is_terminal_ && Clock::now() - printed_ < period_) return;
-  std::string text = study_line(progress_of(study)) + "\n" + trial_table(study, kLiveRows);
+  const std::string stage = stage_of(study);
+  std::string text = study_line(progress_of(study)) + (stage.empty() ? "" : "; " + stage) + "\n" +
+                     trial_table(study, kLiveRows);
   if (is_terminal_) return draw(text);
   text.pop_back();
   say_line(text);

@@ -2,8 +2,8 @@
 #include "lib/core/files.h"
 #include "lib/core/program.h"
 #include "lib/core/text.h"
-#include "lib/jobfile/job_file.h"
 #include "lib/study/journal.h"
+#include "lib/study/results.h"
 #include "lib/study/study_file.h"
 #include "lib/study/trial_job.h"
 #include "producer/cli/client.h"
@@ -36,8 +36,8 @@ std::filesystem::path study_folder_of(const Options& options) {
 
 /// A resumed study's trials keep the defaults that it started with.
 StudySettings study_of(const Options& options) {
-  const int defaults =
-      options.resume ? defaults_in(study_folder_of(options) / "job.toml") : kNewestDefaults;
+  const StudyDefaults defaults =
+      options.resume ? StudyFolder::defaults_of(study_folder_of(options)) : StudyDefaults();
   return read_study_file(study_file_of(options), options.overrides, defaults);
 }
 
@@ -62,6 +62,20 @@ void say_doubts(const StudySettings& study, const StudySubmission& submission) {
     say("note: {} is here, but is not sent; if the program reads it, add it to trial.files",
         printable(path));
   }
+}
+
+std::string_view how_to_get_more(const Study& study) {
+  const StudySettings& settings = study.settings();
+  if (study.is_out_of_time()) return "it has had all its time; for more, add --set study.time=TIME";
+  if (settings.has_population()) {
+    return "it has had its last generation; to train a member on, use `rollq train FOLDER "
+           "--resume`";
+  }
+  if (settings.search == "grid" &&
+      static_cast<double>(settings.trials) >= grid_size(settings.space)) {
+    return "it has tried all of its grid; for more, start a study with a larger [space]";
+  }
+  return "it has had all its trials; for more, add --set study.trials=N";
 }
 
 /// What tells this start of this machine from any other.
@@ -167,6 +181,11 @@ class TuneRun {
       folder_.emplace(study_folder_of(options), StudyFolder::Opening::open);
       folder_->check_resume(settings);
       folder_->replay(study_);
+      if (options.detach && settings.has_population()) {
+        throw InputError(
+            "the members of [pbt] go on from checkpoints in the study's folder, which a learner "
+            "cannot read; resume it without --detach");
+      }
     } else {
       check_comparable(settings);
     }
@@ -282,15 +301,11 @@ class TuneRun {
     }
     client.patiently([&] { submit_study(client.broker(), submission_); });
     const std::int64_t ended = std::ssize(study_.trials()) - study_.count(TrialStatus::stopped);
+    const std::string place = study_.generations().empty() ? "after " + counted(ended, "trial")
+                                                           : "in " + stage_of(study_);
     say("{} ({}) is submitted{}", job(), printable(study_.settings().name),
-        options_.resume ? fmt::format(", to go on after {}", counted(ended, "trial")) : "");
-    if (study_.has_more()) return;
-    const StudySettings& settings = study_.settings();
-    const bool is_whole_grid = settings.search == "grid" &&
-                               static_cast<double>(settings.trials) >= grid_size(settings.space);
-    say_line(is_whole_grid
-                 ? "it has tried all of its grid; for more, start a study with a larger [space]"
-                 : "it has had all its trials; for more, add --set study.trials=N");
+        options_.resume ? ", to go on " + place : "");
+    if (!study_.has_more()) say_line(how_to_get_more(study_));
   }
 
   Output detached() const {

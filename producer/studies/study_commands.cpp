@@ -54,7 +54,7 @@ class CommandPool final : public TrialPool {
 
   void launch(std::int64_t run) override {
     const StudySettings& settings = parts_.study.settings();
-    const Point& point = parts_.study.trials()[settings.trial_of(run)].point;
+    const Point& point = parts_.study.point_of(run);
     wire::CommandT command =
         command_of(command_for(settings, point, run), parts_.job.id, run, bundle_);
     command.secret = stored_command(parts_.job, run).secret;

@@ -1,5 +1,7 @@
 #include "producer/studies/study_fetch.h"
 
+#include <map>
+
 #include "lib/command/command_folder.h"
 #include "lib/core/wire.h"
 #include "lib/jobfile/job_file.h"
@@ -35,9 +37,11 @@ void fetch_training_run(Broker& broker, const std::string& id, const std::filesy
 void clear_restarted(const Study& study, const StudyFolder& folder) {
   Study before(study.settings());
   folder.replay(before);
-  for (std::size_t trial = 0; trial < before.trials().size(); ++trial) {
-    if (before.trials()[trial].job == study.trials().at(trial).job) continue;
-    std::filesystem::remove_all(folder.path() / trial_folder(static_cast<std::int64_t>(trial)));
+  std::map<std::int64_t, std::string> jobs;
+  for (const BegunRun& begun : study.runs()) jobs[begun.run] = begun.job;
+  for (const BegunRun& begun : before.runs()) {
+    if (begun.job == jobs[begun.run]) continue;
+    std::filesystem::remove_all(folder.path() / run_folder_of(study.settings(), begun.run));
   }
 }
 
@@ -46,7 +50,7 @@ void clear_restarted(const Study& study, const StudyFolder& folder) {
 void fetch_runs(Broker& broker, const wire::JobT& job, const Study& study,
                 const std::filesystem::path& folder) {
   const StudySettings& settings = study.settings();
-  for (std::int64_t run = 0; run < std::ssize(study.trials()) * settings.seeds; ++run) {
+  for (const auto& [run, its_job, status] : study.runs()) {
     const std::filesystem::path path = folder / run_folder_of(settings, run);
     if (settings.trains()) {
       fetch_training_run(broker, trial_job_id(job.id, run), path, /*is_needed=*/true);
@@ -72,14 +76,16 @@ Study fetch_study(Broker& broker, const JobEntry& entry, StudyFolder& folder) {
 
   Reminder progress(broker.timing().silence());
   const Time start = Clock::now();
-  for (std::int64_t run = 0; run < std::ssize(study.trials()) * settings.seeds; ++run) {
-    const Trial& trial = study.trials()[settings.trial_of(run)];
-    if (trial.job != job) continue;
+  for (const auto& [run, its_job, status] : study.runs()) {
+    if (its_job != job) continue;
     const std::filesystem::path path = folder.path() / run_folder_of(settings, run);
     if (settings.trains()) {
-      const bool is_needed = !has_ended(entry.status) && trial.outcome.status < TrialStatus::done;
+      // The next generation goes on from the checkpoints that the broker has of the newest two.
+      const bool is_parent = settings.has_population() &&
+                             settings.generation_of(run) + 2 >= std::ssize(study.generations());
+      const bool is_needed = !has_ended(entry.status) && (status < TrialStatus::done || is_parent);
       fetch_training_run(broker, trial_job_id(job, run), path, is_needed);
-      if (trial.outcome.status == TrialStatus::done && !std::filesystem::exists(path)) {
+      if (status == TrialStatus::done && !std::filesystem::exists(path)) {
         say("{} is missing: the broker removed that trial after someone else fetched it",
             path.string());
       }

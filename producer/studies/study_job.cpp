@@ -41,6 +41,21 @@ bool varies_data(const Parameter& parameter) {
   return parameter.name.starts_with("data.") || parameter.name == "train.prefill";
 }
 
+/// Whether the key `name` with this value, or a key inside it, names files that travel.
+bool has_key_of_files(const std::string& name, const SettingValue& value) {
+  constexpr std::array<std::string_view, 12> kKeysOfFiles = {
+      "init_from", "file",         "files",     "loss",       "callbacks", "function",
+      "library",   "requirements", "gymnasium", "pettingzoo", "rllib",     "command"};
+  if (name.find("params.") != std::string::npos) return false;
+  if (holds(kKeysOfFiles, last_token(name)) || value.text.find(".py:") != std::string::npos) {
+    return true;
+  }
+  for (std::size_t item = 0; item < value.items.size(); ++item) {
+    if (has_key_of_files(name + "." + name_of_item(value, item), value.items[item])) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 StudySubmission prepare_study(const StudySettings& study) {
@@ -69,14 +84,14 @@ StudySubmission prepare_study(const StudySettings& study) {
 }
 
 std::optional<std::string> parameter_of_files(const StudySettings& study) {
-  constexpr std::array<std::string_view, 12> kKeysOfFiles = {
-      "init_from", "file",         "files",     "loss",       "callbacks", "function",
-      "library",   "requirements", "gymnasium", "pettingzoo", "rllib",     "command"};
   if (!study.trains()) return std::nullopt;
   for (const Parameter& parameter : study.space) {
-    const std::string& name = parameter.name;
-    const bool is_key = name.find("params.") == std::string::npos;
-    if (varies_data(parameter) || (is_key && holds(kKeysOfFiles, last_token(name)))) return name;
+    const auto names_files = [&](const SettingValue& choice) {
+      return has_key_of_files(parameter.name, choice);
+    };
+    if (varies_data(parameter) || std::ranges::any_of(parameter.choices, names_files)) {
+      return parameter.name;
+    }
   }
   return std::nullopt;
 }
@@ -128,6 +143,8 @@ bool is_same_study(const wire::JobT& one, const wire::JobT& other) {
     study.name.clear();
     study.trials = 1;
     study.concurrency = 0;
+    study.time.reset();
+    study.confirm = {};
     return std::tuple(resolved_study(study), inputs.job_file, inputs.sample_job,
                       inputs.bundle ? inputs.bundle->hash : "");
   };
@@ -163,7 +180,7 @@ wire::StudyProgressT progress_of(const Study& study) {
   if (const std::optional<std::int64_t> best = study.best()) {
     const Trial& trial = study.trials()[*best];
     progress.best_trial = *best;
-    progress.best_value = trial.outcome.value;
+    progress.best_value = study.best_value();
     progress.best_params = params_of(study.settings().space, trial.point).dump();
   }
   return progress;

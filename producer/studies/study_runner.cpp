@@ -1,8 +1,10 @@
 #include "producer/studies/study_runner.h"
 
+#include "lib/core/duration.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/study/journal.h"
+#include "lib/study/results.h"
 #include "producer/studies/study_job.h"
 
 namespace rollq {
@@ -23,7 +25,50 @@ std::string line_about(const Study& study, const TrialEnded& ended) {
   return study.best() == ended.trial ? line + ", the best so far" : line;
 }
 
-bool is_beginning(const Record& record) { return std::holds_alternative<TrialBegun>(record); }
+/// Empty for a member that did well, of which its generation's line says enough.
+std::string line_about(const Study& study, const RunEnded& ended) {
+  const StudySettings& settings = study.settings();
+  const TrialOutcome& outcome = ended.outcome;
+  const std::int64_t trial = settings.trial_of(ended.run);
+  if (settings.has_population()) {
+    return outcome.error.empty() ? "" : fmt::format("member {} failed: {}", trial, outcome.error);
+  }
+  if (!outcome.value)
+    return fmt::format("trial {} failed on a fresh seed: {}", trial, outcome.error);
+  return fmt::format("trial {} on a fresh seed: {} {:.6g}", trial, settings.metric, *outcome.value);
+}
+
+std::string line_about(const Study& study, const GenerationBegun& begun) {
+  std::string line = fmt::format("generation {} begins", begun.generation);
+  if (const std::optional<double> best = study.best_value()) {
+    line += fmt::format("; the best {} is {:.6g}", study.settings().metric, *best);
+  }
+  for (std::int64_t member = 0; member < std::ssize(begun.members); ++member) {
+    const std::int64_t parent = begun.members[member].parent;
+    if (parent != member) line += fmt::format("; member {} copies {}", member, parent);
+  }
+  return line;
+}
+
+std::string line_about(const Study& study, const TimePassed& /*passed*/) {
+  return fmt::format("study.time has passed, so the search ends after {}",
+                     format_duration(study.seconds()));
+}
+
+/// Empty if it is not worth one.
+std::string line_for(const Study& study, const Record& record) {
+  return std::visit(
+      [&](const auto& each) -> std::string {
+        if constexpr (requires { line_about(study, each); }) return line_about(study, each);
+        return "";
+      },
+      record);
+}
+
+bool is_beginning(const Record& record) {
+  return std::holds_alternative<TrialBegun>(record) || std::holds_alternative<RunBegun>(record) ||
+         std::holds_alternative<GenerationBegun>(record);
+}
 
 /// The dashboard reads an attached study's trials from this copy of its journal.
 void share_journal(Reporter& reporter, std::string_view lines) {
@@ -90,10 +135,8 @@ void StudyRunner::turn() {
   obey_orders();
   pool_->store();
   keep_records(/*only_beginnings=*/false);
-  // A trial that could not be launched has ended already, and nothing else would say so.
-  if (study.count(TrialStatus::running) < concurrency_ && study.has_more() && !study.is_halted()) {
-    parts_.wake();
-  }
+  // Nothing else would say that a trial could not be launched, or that a generation has been kept.
+  if (study.can_begin(concurrency_)) parts_.wake();
 }
 
 bool StudyRunner::is_settled() const {
@@ -156,9 +199,11 @@ void StudyRunner::keep_records(bool only_beginnings) {
   }
   const StudySettings& settings = parts_.study.settings();
   for (const Record& record : kept) {
+    const std::string line = mentions_ < kMaxMentions ? line_for(parts_.study, record) : "";
+    if (!line.empty()) mention(line);
+    if (const auto* single = std::get_if<RunEnded>(&record)) pool_->release(single->run);
     const auto* ended = std::get_if<TrialEnded>(&record);
     if (ended == nullptr) continue;
-    if (mentions_ < kMaxMentions) mention(line_about(parts_.study, *ended));
     for (int repeat = 0; repeat < settings.seeds; ++repeat) {
       pool_->release(settings.run_of(ended->trial, repeat));
     }
@@ -202,6 +247,7 @@ void StudyRunner::describe(wire::JobStatusT& status) const {
   status.working = waiting_.working;
   status.notes = notes_;
   if (!has_begun_) return;
+  if (status.working.empty() && !study.is_over()) status.working = stage_of(study);
   status.seconds = study.seconds();
   status.study = boxed(progress_of(study));
 }

@@ -7,10 +7,13 @@
 #include "lib/core/text.h"
 #include "lib/jobfile/estimate_keys.h"
 #include "lib/jobfile/job_file.h"
+#include "lib/jobfile/task_defaults.h"
 #include "lib/run/run_mirror.h"
+#include "lib/study/member_job.h"
 #include "lib/study/results.h"
 #include "lib/study/trial_job.h"
 #include "producer/drivers/requirements.h"
+#include "producer/studies/member_start.h"
 #include "producer/studies/study_job.h"
 #include "producer/studies/study_pool.h"
 
@@ -34,6 +37,8 @@ struct TrialJob {
 
   std::string id;
   JobSettings settings;
+  /// Its job file's stop.updates, which a member's `settings` replace by the end of its generation.
+  std::optional<std::int64_t> last_update;
   wire::JobStatusT status;
   EventReader events;
   RowsHeard updates;
@@ -44,10 +49,15 @@ struct TrialJob {
   std::optional<RunMirror> mirror;
 };
 
-RunEnd end_of_job(const wire::JobStatusT& status) {
+RunEnd end_of_job(const TrialJob& job) {
+  const wire::JobStatusT& status = job.status;
   RunEnd end{RunEnd::Kind::stopped, status.error, status.seconds, status.learner_name};
   if (status.state == wire::JobState::done) end.kind = RunEnd::Kind::succeeded;
   if (status.state == wire::JobState::failed) end.kind = RunEnd::Kind::failed;
+  end.steps = status.steps;
+  end.is_last =
+      status.state == wire::JobState::done &&
+      (status.stopped_by != "updates" || status.updates >= job.last_update.value_or(INT64_MAX));
   return end;
 }
 
@@ -71,22 +81,34 @@ class JobPool final : public TrialPool {
 
   void launch(std::int64_t run) override {
     const std::string id = trial_job_id(parts_.job.id, run);
+    const StudySettings& study = parts_.study.settings();
     JobSettings settings;
     std::optional<Submission> own;
     try {
       settings = settings_of(run);
-      const StudySettings& study = parts_.study.settings();
       if (parameter_of_files(study)) own = own_submission(settings, study, parts_.job);
     } catch (const InputError& error) {
       return parts_.study.on_end(run, {RunEnd::Kind::failed, error.what()});
     }
     if (!own && !sample_) sample_ = read_sample(parts_.broker, parts_.job);
+    std::optional<MemberStart> start;
+    if (const std::optional<std::int64_t> parent = parts_.study.parent_run(run)) {
+      start.emplace(parts_, *parent);
+      fit_to_run(settings, start->checkpoint());
+      start->apply_to(own ? *own : own.emplace(*sample_));
+    }
+    const std::optional<std::int64_t> last_update = settings.stop.updates;
+    if (study.has_population()) {
+      // Its schedules have been stretched to the job's own stop by now, and keep that horizon.
+      stop_by(settings.stop.updates, end_of_generation(study, study.generation_of(run)));
+    }
     Submission& submission = own ? *own : *sample_;
     submission.job.id = id;
     submission.job.settings = resolved_job(settings);
     submission.job.submitted = wall_time();
     submit(parts_.broker, submission);
-    jobs_.try_emplace(run, parts_.broker, id, std::move(settings));
+    jobs_.try_emplace(run, parts_.broker, id, std::move(settings)).first->second.last_update =
+        last_update;
     hear(id);
   }
 
@@ -170,7 +192,7 @@ class JobPool final : public TrialPool {
   JobSettings settings_of(std::int64_t run) const {
     const StudySettings& study = parts_.study.settings();
     const std::int64_t trial = study.trial_of(run);
-    JobSettings settings = job_for(study, parts_.study.trials()[trial].point, run);
+    JobSettings settings = job_for(study, parts_.study.point_of(run), run);
     settings.name = fmt::format("{}-{}", shortened(study.name, 60), trial);
     // Otherwise the first trial would take the cores that the next ones reserve.
     settings.train.cpus = std::max(settings.train.cpus, 1);
@@ -232,7 +254,7 @@ class JobPool final : public TrialPool {
   void end(std::int64_t run, TrialJob& job) {
     job.is_over = true;
     unwritten_.insert(run);
-    parts_.study.on_end(run, end_of_job(job.status));
+    parts_.study.on_end(run, end_of_job(job));
   }
 
   void copy(std::int64_t run, TrialJob& job) {

@@ -2,6 +2,7 @@
 
 from ._trial import report
 from .client import Client, local
+from .comparison import compare
 from .errors import InputError, JobCancelledError, JobFailedError, RollqError, UnavailableError
 from .jobs import Command, Job, Row, Study, Training
 from .policy import Decision, Policy, export, load_policy
@@ -22,6 +23,7 @@ __all__ = [
     "Training",
     "UnavailableError",
     "Worker",
+    "compare",
     "export",
     "load_policy",
     "local",

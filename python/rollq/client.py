@@ -2,9 +2,9 @@
 
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, overload
 
 from ._code import CodeFiles, Settings
 from ._programs import LOG, Conversation, Process, StrPath, ask, find_program, flags, running
@@ -63,6 +63,7 @@ class Client:
             self._warn_of_loss()
             self._fleet.stop()
 
+    @overload
     def train(
         self,
         job: Settings,
@@ -70,18 +71,50 @@ class Client:
         set: Mapping[str, Any] | None = None,
         out: StrPath | None = None,
         resume: bool = False,
-    ) -> Training:
+        seeds: None = None,
+    ) -> Training: ...
+
+    @overload
+    def train(
+        self,
+        job: Settings,
+        *,
+        set: Mapping[str, Any] | None = None,
+        out: StrPath | None = None,
+        resume: bool = False,
+        seeds: Iterable[int],
+    ) -> list[Training]: ...
+
+    def train(
+        self,
+        job: Settings,
+        *,
+        set: Mapping[str, Any] | None = None,
+        out: StrPath | None = None,
+        resume: bool = False,
+        seeds: Iterable[int] | None = None,
+    ) -> Training | list[Training]:
         """Submits a job file, or a dict of the same form. `set` replaces keys, as --set does.
 
         In both, a class or function may stand wherever a key takes "file.py:name".
+        With `seeds` it submits a job for each, as --seeds does, and returns them all.
         """
-        # The job takes the files along, and its checkpoints keep them.
-        with CodeFiles(job, out, resume, keep=False) as code:
+        folder = out if out is not None or isinstance(job, Mapping) else job
+        if seeds is None and resume and folder is not None and Path(folder, "seeds.json").exists():
+            raise InputError(f"{folder} holds several runs; resume them all with seeds=[]")
+        # The job takes the files along, and its checkpoints keep them. A seed may have none yet.
+        with CodeFiles(job, out, resume, keep=seeds is not None) as code:
             if isinstance(job, Mapping):
                 job = code.with_names(job, Path())
             set = code.with_names(set or {}, Path())
             code.write()
-            return Training(self, *self._submit("train", job, set, out, resume))
+            if seeds is None:
+                return Training(self, *self._submit("train", job, set, out, resume)[0])
+            listed = ",".join(f"{seed}-{seed}" for seed in seeds)
+            if not listed and not resume:
+                raise InputError("seeds is empty; give some, such as range(1, 6)")
+            runs = self._submit("train", job, set, out, resume, seeds=listed or None)
+            return [Training(self, *run) for run in runs]
 
     def tune(
         self,
@@ -104,7 +137,7 @@ class Client:
             else:
                 study, set = function_study(study, set or {}, trial, code)
             code.write()
-            return Study(self, *self._submit("tune", study, set, out, resume))
+            return Study(self, *self._submit("tune", study, set, out, resume)[0])
 
     def run(
         self,
@@ -209,17 +242,19 @@ class Client:
         changes: Mapping[str, Any] | None,
         out: StrPath | None,
         resume: bool,
-    ) -> tuple[str, str | None]:
+        seeds: str | None = None,
+    ) -> list[tuple[str, str | None]]:
         if isinstance(settings, Mapping):
             file, given = "-", toml_file(settings)
         else:
             file, given = os.fspath(settings), b""
         words = self._words(
-            command, file, detach=True, set=overrides(changes), out=out, resume=resume
+            command, file, detach=True, set=overrides(changes), out=out, resume=resume, seeds=seeds
         )
         answer = ask(self._rollq(), words, given)
-        self._unfetched.add(answer["job"])
-        return answer["job"], answer.get("out")
+        jobs = answer.get("runs", [answer])
+        self._unfetched.update(job["job"] for job in jobs)
+        return [(job["job"], job.get("out")) for job in jobs]
 
     def _follow(self, job: str, callback: Callable[[Row], object], timeout: float | None) -> None:
         words = self._words("metrics", job, patient=True, follow=True)

@@ -42,6 +42,17 @@ def local(user):
         yield made
 
 
+def test_seeds_are_a_list_of_trainings_to_compare(cluster, local):
+    jobs = local.train(cluster.job(), set={"stop.updates": 2}, seeds=[7], out="out")
+    jobs[0].wait()
+    with pytest.raises(rollq.InputError, match=r"seeds=\[\]"):
+        local.train("out", resume=True)
+    returns = [job.wait()["return_mean"] for job in local.train("out", resume=True, seeds=[3])]
+    scores = rollq.compare("out")["groups"][0]["environments"][0]["scores"]
+    assert [run["seed"] for run in scores] == [3, 7]
+    assert [run["score"] for run in scores] == returns
+
+
 def test_a_dict_trains_as_its_file_does_and_each_update_is_called_back(cluster, local):
     job = tomllib.loads(CARTPOLE) | {"seed": np.int64(3), "name": 'a "b" \\ é 🙂'}
     changes = {"stop.updates": 6, "model.hidden": np.array([8]), "evaluation.every": 3}

@@ -7,7 +7,7 @@ from cluster import BIN, ROOT, SLEEP
 from programs import eventually
 
 PAGE = (ROOT / "docs/commands.md").read_text()
-NO_CLIENTS = {"check", "eval", "estimate", "export", "import", "act", "local", "report"}
+NO_CLIENTS = {"check", "eval", "estimate", "export", "import", "act", "local", "report", "compare"}
 
 
 def table(heading):

@@ -103,6 +103,16 @@ def test_commands(reader):
 
 
 @pytest.mark.long
+@follows("docs/comparing.md")
+def test_comparing(reader):
+    reader.cluster.job()
+    for _ in range(3):
+        reader.run("rollq train", *SHORT)
+    found = reader.run("rollq compare", "--json").json
+    assert [group["runs"] for group in found["groups"]] == [5, 8]
+
+
+@pytest.mark.long
 @follows("docs/deployment.md")
 def test_deployment(reader):
     reader.cluster.job()

@@ -34,6 +34,7 @@ function themeButton() {
 
 function start() {
   const pages = JSON.parse(document.getElementById("report").textContent);
+  if (pages?.groups) return showComparison(pages);
   const source = pages ? reportSource(pages) : liveSource();
   const [link, trouble, main] = [slot("span.link"), slot("div.trouble"), html("main")];
   const back = html("a", { href: "#" }, pages ? "← The study" : "← All jobs");

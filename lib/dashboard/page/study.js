@@ -3,7 +3,9 @@
 const kTrialStates = ["pruned", "done"];
 
 function trialPlot(study, trials, title, x, alongOf, { choose, best, frontier }) {
-  const points = trials.map((trial) => ({ trial, along: alongOf(trial) }));
+  // A trial lacks the parameters of the choices that it did not draw.
+  const points = trials.map((trial) => ({ trial, along: alongOf(trial) }))
+    .filter(({ along }) => Number.isFinite(along));
   const pixels = (place, keep) => points.filter(({ trial }) => keep(trial))
     .map(({ trial, along }) => place(along, trial.value));
   const size = points.length > 1000 ? "dots dense" : "dots";
@@ -23,7 +25,7 @@ function trialPlot(study, trials, title, x, alongOf, { choose, best, frontier })
     const point = points[indexOfLeast(points, distance)];
     if (!point || distance(point) > 30) return null;
     const { trial, along } = point;
-    const params = study.space.map(({ name }) => `${name} = ${shownValue(trial.params[name])}`);
+    const params = Object.entries(trial.params).map(([name, value]) => `${name} = ${shownValue(value)}`);
     const headline = `trial ${trial.trial}, ${trial.status}: ${number(trial.value, 6)}`;
     return { at: place(along, trial.value), lines: [headline, params], choose: () => choose(trial) };
   };
@@ -34,7 +36,7 @@ function trialPlot(study, trials, title, x, alongOf, { choose, best, frontier })
 function parameterCard(study, trials, { name, log, low, high, choices }, options) {
   const title = `${study.metric} against ${name}`;
   if (!choices) {
-    const isWhole = trials.every((trial) => Number.isInteger(trial.params[name]));
+    const isWhole = trials.every((trial) => Number.isInteger(trial.params[name] ?? 0));
     const x = log ? logAxis([low, high])
       : isWhole ? countAxis([low, high], 0.04) : linearAxis([low, high], { margin: 0.04 });
     const drawn = trialPlot(study, trials, title, x, (trial) => trial.params[name], options);
@@ -82,7 +84,7 @@ function trialColumns(study, linkOf, chosen) {
     ...study.space.map(({ name, choices }) => ({
       title: name,
       kind: choices ? null : "number",
-      key: (trial) => trial.params[name],
+      key: (trial) => trial.params[name] ?? null,
       cell: (trial) => shownValue(trial.params[name]),
     })),
     plain("Reports", "iterations", (count) => count > 0 && whole(count)),
