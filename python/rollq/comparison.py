@@ -15,6 +15,5 @@ def compare(
 ) -> dict[str, Any]:
     """As `rollq compare --json`."""
     options = flags({"metric": metric, "steps": steps, "out": out})
-    return ask(
-        find_program("rollq", programs), ["compare", *options, "--", *map(os.fspath, folders)]
-    )
+    paths = [os.fspath(folder) for folder in folders]
+    return ask(find_program("rollq", programs), ["compare", *options, "--", *paths])
