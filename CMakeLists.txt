@@ -51,12 +51,14 @@ rollq_library(command lib/command PUBLIC rollq_broker rollq_bundle
 rollq_library(env lib/env PUBLIC rollq_core PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(lib/hosted)
 rollq_library(model lib/model PUBLIC rollq_core)
-rollq_library(job lib/job PUBLIC rollq_env rollq_model)
+rollq_library(job lib/job PUBLIC rollq_env rollq_model PRIVATE rollq_hosted)
 rollq_library(batch lib/batch PUBLIC rollq_job)
 rollq_library(fused lib/backends/fused PUBLIC rollq_model PRIVATE rollq_batch PkgConfig::hwy)
 # Highway includes a kernel's file once for each instruction set, so it cannot share a unit.
 set_target_properties(rollq_fused PROPERTIES UNITY_BUILD OFF)
-rollq_library(backends lib/backends PUBLIC rollq_model PRIVATE rollq_fused ${CMAKE_DL_LIBS})
+rollq_library(python lib/backends/python PUBLIC rollq_model rollq_hosted nlohmann_json::nlohmann_json
+              PRIVATE rollq_batch)
+rollq_library(backends lib/backends PUBLIC rollq_model rollq_python PRIVATE rollq_fused ${CMAKE_DL_LIBS})
 if(TARGET LibTorch)
   add_subdirectory(lib/backends/torch)
   add_dependencies(rollq_backends rollq_torch)

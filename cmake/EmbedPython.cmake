@@ -1,7 +1,8 @@
 # cmake -DFOLDER=python [-DPACKAGE=NAME] -DOUTPUT=FILE.cpp -P EmbedPython.cmake
 # Writes the Python host, or that package, into a source file, to travel inside the programs.
 
-file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/rollq_host/*.py ${FOLDER}/serve.py)
+file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/rollq_host/*.py ${FOLDER}/rollq_modules/*.py
+     ${FOLDER}/serve.py)
 set(function python_files)
 if(PACKAGE)
   file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/${PACKAGE}/*.py)

@@ -5,6 +5,7 @@
 #include "consumer/sampling_handler.h"
 #include "consumer/worker.h"
 #include "lib/backends/backend.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
 #include "lib/command/command_settings.h"
@@ -32,7 +33,7 @@ void check_classes(const std::vector<std::string>& classes) {
 }
 
 int work(const std::vector<std::string>& classes, const HostFlags& host, const BrokerFlags& flags,
-         const std::string& cache_limit, const std::string& python) {
+         const std::string& cache_limit, const std::string& program, bool has_pytorch) {
   check_classes(classes);
   CommandHost commands({gpus_of(host), !host.no_pin, parse_bytes(cache_limit)});
   const Profile profile = find_profile_or_localhost(flags);
@@ -42,13 +43,15 @@ int work(const std::vector<std::string>& classes, const HostFlags& host, const B
   self.capabilities = {capability::kRollout, capability::kEvaluation, capability::kDescribe,
                        capability::kCommand};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
+  // Hosts start in folders of their own.
+  python::interpreter().program =
+      holds(program, '/') ? std::filesystem::absolute(program).string() : program;
+  if (has_pytorch || python::has_pytorch()) self.capabilities.emplace_back(capability::kPyTorch);
 
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGUSR1});
   start_log("worker");
   Broker broker(profile, Party::worker, timing, self.name);
-  // Hosts start in folders of their own.
-  SamplingHandler sampling(
-      {holds(python, '/') ? std::filesystem::absolute(python).string() : python});
+  SamplingHandler sampling({python::interpreter().program});
   Worker worker(broker, self, host.exec,
                 {{capability::kRollout, &sampling},
                  {capability::kEvaluation, &sampling},
@@ -96,11 +99,13 @@ int main(int argc, char** argv) {
     app.add_option("--cache-limit", cache_limit, "Room for commands' shipped files (default: 10G)")
         ->type_name("SIZE");
     std::string python;
-    app.add_option("--python", python, "For Python environments that name none (default: python3)")
+    app.add_option("--python", python, "For jobs' Python, if they name none (default: python3)")
         ->type_name("PROGRAM");
+    bool has_pytorch = false;
+    app.add_flag("--has-pytorch", has_pytorch)->group("");
     rollq::add_host_flags(app, host);
     rollq::add_broker_flags(app, flags);
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
-    return rollq::work(classes, host, flags, cache_limit, python);
+    return rollq::work(classes, host, flags, cache_limit, python, has_pytorch);
   });
 }

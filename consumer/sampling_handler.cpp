@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "lib/backends/backend.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -43,6 +44,7 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
                                      TaskContext& context, const EnvContext& env_context,
                                      const Work& work) {
   require_leave_to_host(request.env.get(), context);
+  const python::TaskScope scope(request.env->python, env_context.pulse);
   auto borrowed = policies_.borrow(task, policies_in(request.policy_mapping.get()), context);
   std::vector<LoadedPolicy> loaded;
   loaded.reserve(borrowed.size());
@@ -98,10 +100,12 @@ Bytes SamplingHandler::attempt(const wire::TaskT& task, TaskContext& context,
 void SamplingHandler::keep_jobs(const std::set<std::string>& jobs) {
   factory_.keep_only(jobs);
   retries_.keep_only(jobs);
+  python::end_unused_children();
 }
 
 void SamplingHandler::rest() {
   policies_.clear();
+  python::end_unused_children();
   factory_.keep_only({});
 }
 

@@ -228,11 +228,13 @@ void CheckpointWriter::record(const Checkpoint& checkpoint, const wire::BlobRefT
     if (!kept.empty() && kept.back()->updates == checkpoint.updates) {
       replaced_.push_back(kept.back()->blob->hash);
       kept.pop_back();
+    } else {
+      // A job that crashes at the same point each time saves the same checkpoint each time.
+      status.crashes = 0;
     }
     kept.push_back(std::move(stored));
     for (; kept.size() > keep_; kept.erase(kept.begin()))
       replaced_.push_back(kept.front()->blob->hash);
-    status.crashes = 0;
   });
   std::erase(replaced_, blob.hash);
 }

@@ -1,5 +1,6 @@
 #include "learner/job_host.h"
 
+#include "lib/backends/python/interpreter.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/queues.h"
 #include "lib/core/error.h"
@@ -240,6 +241,9 @@ void JobHost::claim(const JobEntry& entry, const Outline& outline) {
                                 fmt::format("--gpu={}", reservation.gpu), "--kind", entry.job.kind},
                   .input = profile_toml(broker_.profile())};
   if (!folder_.empty()) command.arguments.push_back(fmt::format("--dir={}", folder_.string()));
+  if (const std::string& program = python::interpreter().program; !program.empty()) {
+    command.arguments.push_back("--python=" + program);
+  }
   Hosted hosted{outline.name, entry.job.kind, status.epoch, reservation, Clock::now()};
   try {
     if (const auto cache = study_data_.folder_for(entry.job); !cache.empty()) {

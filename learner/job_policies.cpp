@@ -235,10 +235,12 @@ std::vector<std::string> JobPolicies::warnings_at_end() const {
 
 Platform JobPolicies::platform(const BackendChoice& backend) const {
   Platform platform;
+  const std::vector<PolicySettings> policies = policies_of(settings_);
   for (const Trained& one : trained_) {
+    const PolicySettings& policy = *std::ranges::find(policies, one.name, &PolicySettings::name);
     platform[trained_.size() == 1 ? "learning" : "learning " + one.name] =
         arithmetic_of(backend, one.algorithm->policy().model, ModelRole::learning,
-                      script_at(settings_, settings_.train.loss));
+                      learning_script(job_of_policy(settings_, policy), one.seat));
   }
   return platform;
 }

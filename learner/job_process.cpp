@@ -4,9 +4,11 @@
 
 #include "learner/collector.h"
 #include "learner/folder_copy.h"
+#include "learner/job_host.h"
 #include "learner/log_source.h"
 #include "learner/sampling.h"
 #include "learner/update_loop.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/broker/placement.h"
 #include "lib/core/signals.h"
 #include "lib/core/text.h"
@@ -194,6 +196,7 @@ class JobProcess {
   }
 
   Ending train(JobSettings settings) {
+    python::prefer_program(settings.env.python);
     if (!assignment_.folder.empty()) {
       folder_.emplace(broker_, assignment_.folder / assignment_.job, assignment_.job, settings,
                       reporter_);
@@ -267,6 +270,8 @@ class JobProcess {
     } else if (ending.kind == Kind::cancelled) {
       state = wire::JobState::cancelled;
       reporter_.log("cancelled");
+    } else if (ending.kind == Kind::crashed) {
+      reporter_.log(fmt::format("on learner {}, {}", entry_.status.learner_name, ending.detail));
     } else if (ending.kind == Kind::set_aside) {
       reporter_.log(
           fmt::format("learner {} is set aside: {}", entry_.status.learner_name, ending.detail));
@@ -283,7 +288,9 @@ class JobProcess {
       status.blocked = false;
       if (ending.kind == Kind::done) status.stopped_by = ending.detail;
       if (ending.kind == Kind::failed) status.error = shortened(ending.detail, kLongestJobError);
-      if (ending.kind != Kind::set_aside) return;
+      const bool gives_up = ending.kind == Kind::crashed && ++status.crashes >= kMaxJobCrashes;
+      if (ending.kind != Kind::set_aside && !gives_up) return;
+      status.crashes = 0;
       status.set_aside.push_back(status.learner);
       status.set_aside_reason = fmt::format("on learner {}, {}", status.learner_name,
                                             shortened(ending.detail, kLongestJobError));

@@ -5,6 +5,7 @@
 
 #include "lib/core/mailbox.h"
 #include "lib/core/memory.h"
+#include "lib/hosted/env_factory.h"
 #include "producer/drivers/rollout_driver.h"
 
 namespace rollq {
@@ -20,6 +21,8 @@ struct Ending {
     released,
     /// Its learner lacks the memory, as `detail` says, and a larger one may go on.
     set_aside,
+    /// The process of its Python code has died, and it may go on from a checkpoint.
+    crashed,
     /// It is another learner's now, or nobody's.
     lost,
   };
@@ -30,6 +33,8 @@ struct Ending {
 
 /// `what` is what was being made, in case that was too large.
 inline Ending ending_by(const std::exception& error, std::string_view what) {
+  if (dynamic_cast<const EnvFault*>(&error) != nullptr)
+    return {Ending::Kind::crashed, error.what()};
   return {is_out_of_memory(error) ? Ending::Kind::set_aside : Ending::Kind::failed,
           explain(error, what)};
 }

@@ -4,12 +4,14 @@
 #include "learner/job_process.h"
 #include "learner/study_process.h"
 #include "lib/backends/backend.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/broker/flags.h"
 #include "lib/broker/placement.h"
 #include "lib/core/allocator.h"
 #include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/hosted/host_main.h"
 #include "producer/studies/study_job.h"
 
 namespace rollq {
@@ -36,13 +38,14 @@ Duration time_to_keep(const std::string& flag, const Timing& timing) {
 }
 
 int host_jobs(const HostFlags& host, const BrokerFlags& flags, const std::filesystem::path& folder,
-              const std::string& keep_flag) {
+              const std::string& keep_flag, bool has_pytorch) {
   const Profile profile = find_profile_or_localhost(flags);
   const Timing timing = Timing::from_environment();
   const Duration keep = time_to_keep(keep_flag, timing);
   wire::PresenceT self = take_host(host, wire::Role::learner);
   self.capabilities = {capability::kTrain, kStudyKind};
   if (torch_installed()) self.capabilities.emplace_back(capability::kTorch);
+  if (has_pytorch || python::has_pytorch()) self.capabilities.emplace_back(capability::kPyTorch);
 
   SignalWatch signals({SIGINT, SIGTERM, SIGHUP, SIGCHLD});
   start_log("learner");
@@ -67,6 +70,7 @@ void add_assignment_flags(CLI::App& app, Assignment& assignment) {
 }  // namespace rollq
 
 int main(int argc, char** argv) {
+  if (const auto status = rollq::host_main(argc, argv)) return *status;
   return rollq::run_program("learner", [&] {
     CLI::App app(
         "Hosts rollq's training jobs and studies. SIGTERM saves them and leaves them to another.",
@@ -81,12 +85,19 @@ int main(int argc, char** argv) {
     app.add_option("--dir", folder, "Also keep each job's run folder in DIR/JOB")->type_name("DIR");
     app.add_option("--keep", keep, "How long fetched jobs stay in the broker (default: 1h)")
         ->type_name("TIME");
+    std::string& python = rollq::python::interpreter().program;
+    app.add_option("--python", python, "For jobs' Python, if they name none (default: python3)")
+        ->type_name("PROGRAM");
+    bool has_pytorch = false;
+    app.add_flag("--has-pytorch", has_pytorch)->group("");
     rollq::add_host_flags(app, host);
     rollq::add_broker_flags(app, flags);
     rollq::add_assignment_flags(app, assignment);
     app.add_option("--kind", kind)->group("");
     if (const auto status = rollq::parse_arguments(app, argc, argv)) return *status;
-    if (assignment.job.empty()) return rollq::host_jobs(host, flags, folder, keep);
+    // Python starts in a folder of its own.
+    if (rollq::holds(python, '/')) python = std::filesystem::absolute(python);
+    if (assignment.job.empty()) return rollq::host_jobs(host, flags, folder, keep, has_pytorch);
 
     rollq::keep_freed_memory();
     assignment.folder = folder;

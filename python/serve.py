@@ -31,6 +31,11 @@ def main() -> None:
             python = interpreter_with(sys.argv[1:])
             os.execv(python, [python, "-u", __file__])
         channel.keep_from_children()
+        if os.environ.pop("ROLLQ_HOST_MODULES", None):
+            from rollq_modules.server import serve
+
+            serve(channel)
+            raise WorkerGone
         # Only now, since they need NumPy.
         from rollq_host.generators import redirect_modules
         from rollq_host.server import Server

@@ -48,6 +48,7 @@ ReplayActorCritic::ReplayActorCritic(const JobSettings& job, const Seat& seat,
 void ReplayActorCritic::use(std::unique_ptr<ActorCriticUpdate> update) {
   update_ = std::move(update);
   attach(update_->actor());
+  if (!settings().model.critic_module.empty()) return;
   for (std::size_t i = 0; i < kCriticParts.size(); ++i) {
     update_->critic(i).load(initial_weights(critic_model(model()),
                                             derive_key(settings().seed, Purpose::weights, i, 1), 0,
@@ -126,8 +127,7 @@ void ReplayActorCritic::start_from(const Columns& state) {
 }
 
 std::vector<std::string> ActorCriticConfig::unused_keys() {
-  return {"train.entropy", "train.loss", "train.normalize_rewards", "model.critic",
-          "model.log_std"};
+  return {"train.entropy", "train.normalize_rewards", "model.critic", "model.log_std"};
 }
 
 TaskDefaults ActorCriticConfig::image_defaults() {

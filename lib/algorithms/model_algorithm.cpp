@@ -67,7 +67,7 @@ void require_storable(const ModelSpec& model, const RolloutSettings& rollout, do
 
 ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, const BackendChoice& backend)
     : ModelAlgorithm(std::move(settings), seat, /*other_floats=*/0.0) {
-  trainer_ = make_trainer(model_, backend, script_at(settings_, settings_.train.loss));
+  trainer_ = make_trainer(model_, backend, loss_script(settings_, seat));
   attach(*trainer_);
 }
 
@@ -75,11 +75,20 @@ ModelAlgorithm::ModelAlgorithm(JobSettings settings, const Seat& seat, double ot
     : settings_(std::move(settings)),
       model_(settings_.algorithm->model(settings_, seat)),
       observations_(model_.input().bytes ? 0 : model_.input().size) {
-  model_.script = script_at(settings_, settings_.model.file);
+  model_.script = model_script(settings_, seat);
   require_storable(model_, settings_.rollout, other_floats);
   first_weights_ =
       starting_weights(model_, static_cast<std::uint64_t>(settings_.seed),
                        static_cast<float>(settings_.model.log_std), settings_.model.initialization);
+  if (!model_.script.is_python()) return;
+  // Only now is it known what a module is.
+  require_storable(model_, settings_.rollout, other_floats);
+  if (model_.memory != Memory::none &&
+      (is_offline(settings_) || !model_.distribution().has_log_probs)) {
+    throw InputError(model_.script.name +
+                     ": this job learns from single transitions, so it cannot train a recurrent "
+                     R"(module; take the state out of forward, or use algorithm "ppo")");
+  }
 }
 
 void ModelAlgorithm::attach(Checkpointable& actor) {
@@ -148,6 +157,10 @@ void ModelAlgorithm::require_finite(std::string_view what, const AdamStep& step)
                           updates_, step.lr, others));
 }
 
+void ModelAlgorithm::add_user_loss(Metrics& metrics, const Metrics& returned) {
+  for (const auto& [name, mean] : returned) metrics[name == "loss" ? name : "loss_" + name] = mean;
+}
+
 ObservationFilter ModelAlgorithm::filter() const {
   ObservationFilter filter;
   if (observations_.count() == 0) return filter;
@@ -203,10 +216,10 @@ void ModelAlgorithm::start_from(const Columns& state) {
   const Columns saved = state.under(kTrainerPart);
   Columns chosen = weights();
   if (!same_layout(saved.under("actor."), chosen.under("actor."))) {
-    throw InputError(
-        "the parameters that learn in model.file have other names or shapes than the saved "
-        "model's; "
-        "use the file that it was trained with, or remove model.init_from");
+    throw InputError(fmt::format(
+        "the parameters that learn in model.{} have other names or shapes than the "
+        "saved model's; use the file that it was trained with, or remove model.init_from",
+        model_.script.is_python() ? "module" : "file"));
   }
   const bool has_critic = same_layout(saved.under("critic."), chosen.under("critic."));
   for (const WeightLayout& weight : weight_layout(model_)) {

@@ -54,6 +54,9 @@ class ModelAlgorithm : public Algorithm {
   /// Adam's settings, with the job's learning rate after so many steps.
   AdamStep adam_step(std::int64_t steps) const;
 
+  /// Adds what a user's loss returned, as `loss` and `loss_NAME`.
+  static void add_user_loss(Metrics& metrics, const Metrics& returned);
+
   void count_update() { ++updates_; }
 
   /// The first of the statistics and weights that is not finite, or empty if all are.

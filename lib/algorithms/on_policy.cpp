@@ -36,7 +36,7 @@ Columns outcome_terms(const Columns& rows, std::span<const float> rewards) {
 OnPolicyAlgorithm::OnPolicyAlgorithm(const JobSettings& settings, const Seat& seat,
                                      const BackendChoice& backend)
     : ModelAlgorithm(settings, seat, backend),
-      postprocessor_(make_postprocessor(script_at(settings, settings.train.loss))),
+      postprocessor_(make_postprocessor(loss_script(settings, seat), &trainer())),
       reward_scaler_(settings.train) {}
 
 std::function<void(const Columns& rows)> OnPolicyAlgorithm::prefetch() {
@@ -83,6 +83,7 @@ TrainerMetrics OnPolicyAlgorithm::take_metrics() {
 void OnPolicyAlgorithm::stage_decisions(const Columns& rows, std::span<const RowSegment> segments) {
   rows_ = rows.at(row::kAction).rows();
   std::optional<Columns> ready = early_ ? early_->take(rows) : std::nullopt;
+  if (updates_in_python(settings())) ready = staged_with_next_rows(model(), rows, segments);
   Columns decisions = ready ? std::move(*ready) : staged_decisions(model(), rows, segments);
   // The filter moves first, so that a policy is published with the filter that it trained under.
   if (!model().input().bytes) {
@@ -118,6 +119,10 @@ void OnPolicyAlgorithm::stage_postprocessed(const Columns& rows, AdvantageTarget
   Columns fixed;
   fixed.set("observation", rows.at(row::kObservation));
   fixed.set("action", rows.at(row::kAction));
+  if (updates_in_python(settings())) {
+    const auto places = fixed.add<std::int64_t>("row", {static_cast<std::int64_t>(rows_)});
+    std::iota(places.begin(), places.end(), 0);
+  }
   std::vector<EpisodeRows> episodes;
   std::size_t next_final = rows_;
   for (const auto& [begin, end, ending] : targets.segments) {
@@ -174,7 +179,7 @@ Metrics OnPolicyAlgorithm::finish_update(const TrainerMetrics& statistics, const
                   {"gradient_norm", statistics.gradient_norm},
                   {"lr", step.lr}};
   if (rows_ > 0) metrics["lag_kl"] = statistics.advantages.lag_kl;
-  for (const auto& [name, mean] : own) metrics[name == "loss" ? name : "loss_" + name] = mean;
+  add_user_loss(metrics, own);
   return metrics;
 }
 

@@ -84,6 +84,7 @@ Metrics QLearning::finish_update(std::int64_t steps) {
                   {"td_error", statistics.error_size},
                   {"gradient_norm", statistics.gradient_norm}});
   if (q_.conservative > 0) metrics["conservative_gap"] = statistics.conservative_gap;
+  add_user_loss(metrics, statistics.user_loss);
   return metrics;
 }
 
@@ -99,8 +100,8 @@ void QLearning::load(const Columns& state) {
 }
 
 std::vector<std::string> QLearningConfig::unused_keys() {
-  return {"train.entropy", "train.normalize_rewards", "train.loss",         "train.critic_lr",
-          "model.critic",  "model.critic_hidden",     "model.critic_input", "model.log_std"};
+  return {"train.entropy",       "train.normalize_rewards", "train.critic_lr", "model.critic",
+          "model.critic_hidden", "model.critic_input",      "model.log_std"};
 }
 
 void QLearningConfig::set_defaults(JobSettings& job) const {

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "lib/core/error.h"
+#include "lib/job/job_scripts.h"
 
 namespace rollq {
 
 // Each is defined in the folder of its name.
+AlgorithmChoice user_algorithm(std::string target);
 AlgorithmChoice ppo_algorithm();
 AlgorithmChoice pg_algorithm();
 AlgorithmChoice impala_algorithm();
@@ -32,6 +34,7 @@ std::vector<std::string> algorithm_names() {
 }
 
 AlgorithmChoice algorithm_named(std::string_view name) {
+  if (is_python_target(name)) return user_algorithm(std::string(name));
   const auto found = std::ranges::find(all_algorithms(), name, &AlgorithmChoice::name);
   if (found == all_algorithms().end()) throw Error("there is no algorithm " + std::string(name));
   return *found;

@@ -13,7 +13,7 @@ const std::vector<AlgorithmChoice>& all_algorithms();
 
 std::vector<std::string> algorithm_names();
 
-/// `name` is one of those names.
+/// `name` is one of those names, or a user's "file.py:Class".
 AlgorithmChoice algorithm_named(std::string_view name);
 
 }  // namespace rollq

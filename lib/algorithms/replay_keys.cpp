@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "lib/job/job_fields.h"
+#include "lib/job/job_scripts.h"
 #include "lib/job/policies.h"
 
 namespace rollq {
@@ -33,7 +34,15 @@ void describe_replay(SettingKeys& keys, ReplaySettings& replay) {
            "How much of the bias of such draws the loss's weights take back; 1 is all.");
 }
 
+void check_transitions_loss(const JobSettings& job, const KeyChecker& check) {
+  if (job.train.loss.empty() || is_python_target(job.train.loss)) return;
+  check.refuse({"train.loss", "algorithm"},
+               "this algorithm takes a loss in Python, and not in TorchScript; name its function "
+               R"(after a colon, as in "loss.py:loss")");
+}
+
 void check_replay(const JobSettings& job, const ReplaySettings& replay, const KeyChecker& check) {
+  check_transitions_loss(job, check);
   if (any_model(job, [](const ModelSettings& model) { return model.memory != Memory::none; })) {
     check.refuse({"algorithm"},
                  "replay draws single transitions, so it cannot train a model with memory; remove "

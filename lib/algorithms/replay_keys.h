@@ -19,4 +19,7 @@ void check_replay(const JobSettings& job, const ReplaySettings& replay, const Ke
 /// Refuses train.replay_rows of this seat if they cannot fit in train.replay_megabytes.
 void check_replay_fits(const ReplaySettings& replay, const Seat& seat, const KeyChecker& check);
 
+/// Refuses a loss in TorchScript, which is for policy gradients. check_replay includes it.
+void check_transitions_loss(const JobSettings& job, const KeyChecker& check);
+
 }  // namespace rollq

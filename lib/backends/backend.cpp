@@ -11,6 +11,7 @@
 #include <string>
 
 #include "lib/backends/fused/fused.h"
+#include "lib/backends/python/models.h"
 #include "lib/backends/torch/module.h"
 #include "lib/core/error.h"
 #include "lib/core/files.h"
@@ -69,6 +70,7 @@ const void* torch_symbol(const char* name) {
 }
 
 bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
+  if (spec.script.is_python()) return false;
   if (choice.backend == Backend::fused && choice.gpu >= 0) {
     throw InputError(
         "the fused back end runs only on a CPU; set train.backend = \"torch\" to use a GPU");
@@ -82,18 +84,22 @@ bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
 }
 
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
+  if (spec.script.is_python()) return python::make_actor(spec, choice);
   return uses_torch(choice, acting_model(spec)) ? torch_module().make_actor(spec, choice)
                                                 : fused::make_actor(spec);
 }
 
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
                                       const Script& loss) {
+  if (spec.script.is_python() || loss.is_python()) return python::make_trainer(spec, choice, loss);
   return uses_torch(choice, spec) || !loss.empty() ? torch_module().make_trainer(spec, choice, loss)
                                                    : fused::make_trainer(spec, choice.threads);
 }
 
 std::string arithmetic_of(const BackendChoice& choice, const ModelSpec& spec, ModelRole role,
                           const Script& loss, std::size_t most_rows) {
+  if (spec.script.is_python()) return python::arithmetic_of(choice, spec.script);
+  if (loss.is_python()) return python::arithmetic_of(choice, loss);
   if (role == ModelRole::acting) {
     return uses_torch(choice, acting_model(spec)) ? torch_module().arithmetic_of(choice)
                                                   : fused::actor_arithmetic();
@@ -102,20 +108,26 @@ std::string arithmetic_of(const BackendChoice& choice, const ModelSpec& spec, Mo
                                                    : fused::trainer_arithmetic(spec, most_rows);
 }
 
-std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss) {
+std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss, Trainer* trainer) {
+  if (loss.is_python()) return python::make_postprocessor(loss, *trainer);
   return loss.empty() ? nullptr : torch_module().make_postprocessor(loss);
 }
 
 Columns starting_weights(ModelSpec& spec, std::uint64_t seed, float log_std,
                          Initialization initialization) {
-  const Columns of_script =
-      spec.script.empty() ? Columns() : torch_module().read_script_model(spec);
+  Columns of_script;
+  if (spec.script.is_python()) {
+    of_script = python::read_module(spec);
+  } else if (!spec.script.empty()) {
+    of_script = torch_module().read_script_model(spec);
+  }
   Columns weights = initial_weights(spec, seed, log_std, initialization);
   weights.merge(of_script);
   return weights;
 }
 
 StateDict script_state_dict(const ModelSpec& spec, const Columns& weights) {
+  if (spec.script.is_python()) return python::module_state_dict(spec, weights);
   return torch_module().script_state_dict(spec, weights);
 }
 

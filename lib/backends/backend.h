@@ -1,4 +1,5 @@
-// Makes models on the back end that suits them. LibTorch is loaded on first need.
+// Makes models on the back end that suits them. LibTorch is loaded, and Python started, on first
+// need.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@ namespace rollq {
 /// Each is safe to call from any thread, and throws Error, saying what to do, if LibTorch or the
 /// GPU is needed and cannot be used. A GPU is never replaced by the CPU. Call load before use.
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice);
-/// If the text `loss` defines loss(batch, out), gradients are of that in place of the built-in one.
+/// If `loss` defines loss(batch, out), gradients are of that in place of the built-in one.
 std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice& choice,
                                       const Script& loss = {});
 
@@ -37,8 +38,9 @@ std::string arithmetic_of(const BackendChoice& choice, const ModelSpec& spec, Mo
 /// The address of something that the LibTorch module exports.
 const void* torch_symbol(const char* name);
 
-/// Null unless the text `loss` defines postprocess(episode).
-std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss);
+/// Null unless the file of `loss` defines postprocess(episode). Python needs the `trainer` that was
+/// made with it, which must outlive the result.
+std::unique_ptr<Postprocessor> make_postprocessor(const Script& loss, Trainer* trainer = nullptr);
 
 /// As initial_weights, but a script has its file's. That is tried on the spaces, and `spec` gets
 /// what follows from it. Throws InputError if it does not fit.

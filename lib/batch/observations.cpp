@@ -1,6 +1,7 @@
 #include "lib/batch/observations.h"
 
 #include <array>
+#include <numeric>
 
 #include "lib/batch/rows.h"
 #include "lib/model/staged.h"
@@ -85,6 +86,20 @@ Columns staged_decisions(const ModelSpec& model, const Columns& rows,
   Columns decisions = staged_observations(model, rows, segments);
   decisions.set(staged::kAction, rows.at(row::kAction));
   if (const Column* masks = rows.find(row::kMask)) decisions.set(staged::kMask, *masks);
+  return decisions;
+}
+
+Columns staged_with_next_rows(ModelSpec model, const Columns& rows,
+                              std::span<const RowSegment> segments) {
+  model.critic = true;
+  Columns decisions = staged_decisions(model, rows, segments);
+  auto next_final = static_cast<std::int32_t>(segments.back().end);
+  const auto next =
+      decisions.add<std::int32_t>(std::string(staged::kUserPrefix) + "next_row", {next_final});
+  std::iota(next.begin(), next.end(), 1);
+  for (const auto& [begin, end, ending] : segments) {
+    next[end - 1] = ending == SegmentEnd::terminated ? next[end - 1] - 1 : next_final++;
+  }
   return decisions;
 }
 

@@ -18,4 +18,9 @@ Columns staged_observations(const ModelSpec& model, const Columns& rows,
 Columns staged_decisions(const ModelSpec& model, const Columns& rows,
                          std::span<const RowSegment> segments);
 
+/// For users' Python: those with the final observations in any case, and the user's column
+/// "next_row", which is the staged row after each decision, or its own after a termination.
+Columns staged_with_next_rows(ModelSpec model, const Columns& rows,
+                              std::span<const RowSegment> segments);
+
 }  // namespace rollq

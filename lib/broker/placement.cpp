@@ -44,6 +44,10 @@ std::string remedy_for(const std::string& lacking) {
            "`pip install 'rollq[torch]'` and start it again";
   }
   if (lacking == capability::kExec) return "give it credentials, or start it with --exec always";
+  if (lacking == capability::kPyTorch) {
+    return "run `python3 -m pip install torch gymnasium` there, or give it a --python that has "
+           "them, and start it again";
+  }
   return "upgrade rollq there";
 }
 

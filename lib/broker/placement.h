@@ -21,6 +21,8 @@ constexpr const char* kDescribe = "describe";
 constexpr const char* kCollect = "collect";
 constexpr const char* kTrain = "train";
 constexpr const char* kTorch = "torch";
+/// Python's torch, where kTorch is LibTorch.
+constexpr const char* kPyTorch = "pytorch";
 constexpr const char* kExec = "exec";
 }  // namespace capability
 

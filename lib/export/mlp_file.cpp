@@ -31,6 +31,11 @@ ObservationFilter whole_filter(const Policy& policy) {
 }
 
 void require_mlp(const ModelSpec& model) {
+  if (model.script.is_python()) {
+    throw InputError(
+        fmt::format("--mlp takes only a plain MLP, and this model is the module {}; use --onnx",
+                    model.script.name));
+  }
   if (!model.script.empty()) {
     throw InputError(fmt::format(
         "--mlp takes only a plain MLP, and this model is the TorchScript file {}; --safetensors "

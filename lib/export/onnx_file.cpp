@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "lib/backends/python/models.h"
 #include "lib/core/error.h"
 #include "lib/export/export.h"
 #include "lib/export/onnx_graph.h"
@@ -18,14 +19,7 @@ class PolicyGraph {
       : seated_(seated), model_(seated.policy.model), space_(seated.seat.action) {}
 
   Bytes file() && {
-    Value x = model_.input().members.empty() ? encoded_row() : encoded_members();
-    if (seated_.seat.masked) mask_ = graph_.input("mask", OnnxType::boolean, {model_.mask_size()});
-    for (std::size_t i = 0; i < model_.hidden.size(); ++i) {
-      x = linear(std::to_string(i), x);
-      x = activated(model_.has_layer_norm("actor") ? normalized(x, model_.hidden[i]) : x);
-    }
-    if (model_.memory != Memory::none) x = remembered(x);
-    x = linear(std::to_string(model_.hidden.size()), x);
+    Value x = model_.script.is_python() ? users_module() : built_in_network();
     if (model_.head() == Head::dueling) x = dueling(x);
 
     add_action(x);
@@ -68,6 +62,39 @@ class PolicyGraph {
   Value activated(const Value& x) {
     if (model_.activation == Activation::tanh) return tanh(x);
     return graph_.node(model_.activation == Activation::relu ? "Relu" : "Elu", {x});
+  }
+
+  void add_mask() {
+    if (seated_.seat.masked) mask_ = graph_.input("mask", OnnxType::boolean, {model_.mask_size()});
+  }
+
+  Value built_in_network() {
+    Value x = model_.input().members.empty() ? encoded_row() : encoded_members();
+    add_mask();
+    for (std::size_t i = 0; i < model_.hidden.size(); ++i) {
+      x = linear(std::to_string(i), x);
+      x = activated(model_.has_layer_norm("actor") ? normalized(x, model_.hidden[i]) : x);
+    }
+    if (model_.memory != Memory::none) x = remembered(x);
+    return linear(std::to_string(model_.hidden.size()), x);
+  }
+
+  Value users_module() {
+    const ObservationFilter& filter = seated_.policy.filter;
+    const Value raw = flat_input("observation", seated_.observation_shape(), model_.input().bytes);
+    Value rows = filtered(raw, filter, "filter");
+    if (!filter.skipped.empty()) {
+      const Value pixels = floats({filter.skipped.begin(), filter.skipped.end()}, "filter.skipped");
+      rows = add(rows, multiply(subtract(raw, rows), pixels));
+    }
+    add_mask();
+    python::OnnxPlace place{{rows}, {"module_outputs"}, kOperatorSet};
+    if (model_.memory != Memory::none) {
+      place.inputs.push_back(graph_.input("state", OnnxType::f32, {model_.state_size()}));
+      place.outputs.push_back(next_state_ = "module_state");
+    }
+    graph_.splice(python::module_onnx(model_, seated_.policy.weights, place));
+    return place.outputs.front();
   }
 
   Value filtered(const Value& raw, const ObservationFilter& filter, const std::string& name) {
@@ -257,7 +284,7 @@ class PolicyGraph {
 }  // namespace
 
 Bytes onnx_file(const SeatedPolicy& seated) {
-  if (const Script& script = seated.policy.model.script; !script.empty()) {
+  if (const Script& script = seated.policy.model.script; !script.empty() && !script.is_python()) {
     throw InputError(fmt::format(
         "--onnx takes only built-in models, and this one is the TorchScript file {}. Write its "
         "weights with --safetensors, load them into your module, and export that with torch.onnx",

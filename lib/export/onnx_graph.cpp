@@ -9,9 +9,8 @@ namespace {
 
 using Proto = protozero::pbf_writer;
 
-/// These versions are those of ONNX 1.12, which runtimes have read since 2022.
+/// It goes with kOperatorSet.
 constexpr std::int64_t kIrVersion = 8;
-constexpr std::int64_t kOperatorSet = 17;
 
 // The numbers of each message's fields.
 struct ModelField {

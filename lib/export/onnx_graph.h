@@ -13,6 +13,9 @@ namespace rollq {
 /// TensorProto.DataType.
 enum class OnnxType : std::uint8_t { f32 = 1, u8 = 2, i64 = 7, boolean = 9 };
 
+/// That of ONNX 1.12, which runtimes have read since 2022.
+constexpr std::int64_t kOperatorSet = 17;
+
 class OnnxGraph {
  public:
   using Value = std::string;
@@ -33,6 +36,9 @@ class OnnxGraph {
   /// Takes, of each row, `count` elements from `first` on.
   Value slice(const Value& rows, std::int64_t first, std::int64_t count);
   Value to_floats(const Value& value);
+
+  /// Adds the nodes and constants of a GraphProto that is written for kOperatorSet.
+  void splice(const std::string& part) { graph_ += part; }
 
   /// A ModelProto.
   Bytes model(const std::map<std::string, std::string>& metadata) const;

@@ -2,7 +2,7 @@ rollq_library(hosted lib/hosted PUBLIC rollq_env
               PRIVATE rollq_bundle nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 file(GLOB python_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/serve.py
-     ${PROJECT_SOURCE_DIR}/python/rollq_host/*.py)
+     ${PROJECT_SOURCE_DIR}/python/rollq_host/*.py ${PROJECT_SOURCE_DIR}/python/rollq_modules/*.py)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedPython.cmake)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/python_files.cpp)
 add_custom_command(

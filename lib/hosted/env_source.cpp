@@ -171,6 +171,14 @@ Bytes seal_source(const EnvSettings& training, const EnvSettings& evaluation) {
   return paths.empty() ? Bytes() : seal_bundle(pack_files(paths, training.folder, kLargestSource));
 }
 
+Bytes seal_code(std::span<const NamedCode> code, const fs::path& base) {
+  SourceFinder finder(base);
+  for (const auto& [key, target, is_data] : code) {
+    is_data ? finder.add_path(key, target) : finder.add_code(key, target);
+  }
+  return seal_bundle(pack_files(finder.paths(), base, kLargestSource));
+}
+
 void attach_source(EnvSettings& training, EnvSettings& evaluation, Bytes sealed) {
   if (sealed.empty()) return;
   std::string hash = content_hash(sealed);

@@ -39,6 +39,7 @@ std::vector<std::string> host_variables(const HostingOptions& options) {
 
 std::vector<std::string> python_command(const HostPlan& plan, const std::filesystem::path& folder) {
   for (const PythonFile& file : python_files()) {
+    if (file.path.starts_with("rollq_modules/") && !plan.runs_modules) continue;
     std::filesystem::create_directories((folder / file.path).parent_path());
     OutputFile(folder / file.path).write(bytes_of(file.text));
   }
@@ -59,6 +60,7 @@ HostLaunch prepare_launch(const HostPlan& plan, const std::filesystem::path& fol
   std::filesystem::create_directory(launch.start);
   if (plan.source) launch.start = unseal_bundle(*plan.source, launch.start);
   if (plan.is_template) launch.variables.emplace_back("ROLLQ_HOST_TEMPLATE=1");
+  if (plan.runs_modules) launch.variables.emplace_back("ROLLQ_HOST_MODULES=1");
   if (plan.is_python()) {
     launch.command = python_command(plan, folder / "host");
   } else if (plan.env.kind == wire::EnvKind::library) {

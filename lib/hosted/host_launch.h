@@ -21,6 +21,8 @@ struct HostPlan {
   /// Null unless its hosts are forked.
   std::shared_ptr<HostTemplate> forks_from;
   bool is_template = false;
+  /// It serves lib/backends/python, and has no environment.
+  bool runs_modules = false;
 
   /// Whether the worker applies max_episode_steps, which a command's host knows nothing of. It can
   /// only reset all of a host's environments together, so each then has a host to itself.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstring>
 
 #include "lib/core/awake_clock.h"
@@ -143,9 +144,22 @@ const wire::HostReply& HostProcess::ask(wire::HostRequestT request, const HostLi
 }
 
 void HostProcess::pass(const std::string& order, std::array<int, 2> descriptors,
-                       const HostLimit& limit, const Pulse& pulse) {
-  exchange(wire::HostCall::describe, limit, pulse,
+                       const HostLimit& limit, const Pulse& pulse, wire::HostCall call) {
+  exchange(call, limit, pulse,
            [&](const OnWait&) { send_descriptors(socket_.get(), bytes_of(order), descriptors); });
+}
+
+char HostProcess::ring(char order, const char* call, const HostLimit& limit, const Pulse& pulse) {
+  if (send(socket_.get(), &order, 1, MSG_NOSIGNAL) != 1) lose(call, nullptr);
+  AwakeClock waited(std::chrono::microseconds(2 * kPulsePeriod.tv_usec));
+  while (true) {
+    char answer = 0;
+    const ssize_t size = recv(socket_.get(), &answer, 1, 0);
+    if (size == 1) return answer;
+    if (size == 0 || (errno != EAGAIN && errno != EINTR)) lose(call, nullptr);
+    if (limit.seconds > 0 && seconds(waited.elapsed()) > limit.seconds) lose(call, &limit);
+    if (pulse) pulse(limit.is_long);
+  }
 }
 
 const wire::HostReply& HostProcess::exchange(wire::HostCall call, const HostLimit& limit,
@@ -154,7 +168,7 @@ const wire::HostReply& HostProcess::exchange(wire::HostCall call, const HostLimi
   AwakeClock waited(std::chrono::microseconds(2 * kPulsePeriod.tv_usec));
   const OnWait on_wait = [&] {
     if (limit.seconds > 0 && seconds(waited.elapsed()) > limit.seconds + limit.slack)
-      lose(call, &limit);
+      lose(wire::EnumNameHostCall(call), &limit);
     if (pulse) pulse(limit.is_long);
   };
   // A host that has failed and gone may have left its reason to be read.
@@ -171,7 +185,8 @@ const wire::HostReply& HostProcess::exchange(wire::HostCall call, const HostLimi
 
 const wire::HostReply& HostProcess::receive(wire::HostCall call, const OnWait& on_wait) {
   try {
-    if (!receive_message(socket_.get(), reply_, on_wait)) lose(call, nullptr);
+    if (!receive_message(socket_.get(), reply_, on_wait))
+      lose(wire::EnumNameHostCall(call), nullptr);
     return verified<wire::HostReply>(reply_);
   } catch (const FormatError&) {
     send(lifeline_.get(), &kHostIsBroken, 1, MSG_NOSIGNAL);
@@ -196,7 +211,7 @@ double HostProcess::take_cpu_seconds() {
   return used - std::exchange(cpu_taken_, used);
 }
 
-void HostProcess::lose(wire::HostCall call, const HostLimit* passed) {
+void HostProcess::lose(std::string_view call, const HostLimit* passed) {
   send(lifeline_.get(), passed != nullptr ? &kHostHasHung : &kHostIsBroken, 1, MSG_NOSIGNAL);
   shutdown(lifeline_.get(), SHUT_WR);
   host();
@@ -208,14 +223,14 @@ void HostProcess::lose(wire::HostCall call, const HostLimit* passed) {
     output = with_own_paths(std::string(text_of(ByteView(report).subspan(sizeof ending))));
     output.erase(output.find_last_not_of("\n ") + 1);
   }
-  if (ending == kHostNotRun && call == wire::HostCall::open) {
+  if (ending == kHostNotRun && call == wire::EnumNameHostCall(wire::HostCall::open)) {
     throw Error(
         fmt::format("{}; {}", output.empty() ? "it cannot be run" : output, advice_if_not_run_));
   }
   const std::string how = passed == nullptr ? describe_ending(ending)
                                             : fmt::format("hung for {}, which is {},", passed->key,
                                                           format_duration(passed->seconds));
-  throw HostLost(fmt::format("its process {} in '{}'{}{}", how, wire::EnumNameHostCall(call),
+  throw HostLost(fmt::format("its process {} in '{}'{}{}", how, call,
                              output.empty() ? "" : ". Its last output:\n", output),
                  passed != nullptr);
 }

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <optional>
+#include <string_view>
 
 #include "lib/core/error.h"
 #include "lib/core/file_streams.h"
@@ -56,9 +57,13 @@ class HostProcess {
   const wire::HostReply& ask(wire::HostRequestT request, const HostLimit& limit,
                              const Pulse& pulse);
 
-  /// Sends a template that order with copies of the descriptors, and waits for its answer.
+  /// Sends that order with copies of the descriptors, and waits for the answer.
   void pass(const std::string& order, std::array<int, 2> descriptors, const HostLimit& limit,
-            const Pulse& pulse);
+            const Pulse& pulse, wire::HostCall call = wire::HostCall::describe);
+
+  /// For a host that shares memory: sends one byte, and returns the one that it answers with.
+  /// `call` is what HostLost names.
+  char ring(char order, const char* call, const HostLimit& limit, const Pulse& pulse);
 
   /// What the host has used since the last call, or since its start. Its children's is left out.
   double take_cpu_seconds();
@@ -76,7 +81,7 @@ class HostProcess {
   const wire::HostReply& receive(wire::HostCall call, const OnWait& on_wait);
 
   /// Throws HostLost.
-  [[noreturn]] void lose(wire::HostCall call, const HostLimit* passed);
+  [[noreturn]] void lose(std::string_view call, const HostLimit* passed);
 
   /// The template that it was forked from, or null. It is awaited before the folder is made, which
   /// no guard would remove if this process died meanwhile.

@@ -95,6 +95,7 @@ struct AlgorithmInfo {
   /// counts for each policy's model too.
   std::vector<std::string> unused_keys;
   std::vector<TaskDefaults> task_defaults;
+  bool takes_critic_module = false;
 };
 
 /// An AlgorithmConfig of any type, which is copied as a value. An empty one must not be used.

@@ -160,7 +160,10 @@ std::vector<Image> images_of(const Seat& seat) {
 }
 
 void add_encoders(ModelSpec& spec, const Seat& seat, const ModelSettings& model) {
-  if (model.convolutions.empty() && model.inputs.empty() && model.critic_input.empty()) return;
+  // A module has no encoders, but a filter must know where its images are.
+  if (model.convolutions.empty() && model.inputs.empty() && model.critic_input.empty() &&
+      model.module.empty())
+    return;
   const Space seen = without_mask(seat.spaces().observation);
   std::vector<MemberSpec> members = leaves_of(seen, model.critic_input);
   check_critic_input(seen, members, model.critic_input);

@@ -72,8 +72,10 @@ struct TrainSettings {
   double gpus = 0;
   Precision precision = Precision::float32;
   bool graphs = true;
-  /// A file of TorchScript text, as an absolute path; empty for none.
+  /// Python as in ModelSettings::module, or TorchScript text as an absolute path; empty for none.
   std::string loss;
+  /// A JSON object for a loss or an algorithm in Python.
+  std::string params = "{}";
 };
 
 struct EvaluationSettings {
@@ -129,7 +131,8 @@ struct JobSettings {
   EstimateSettings estimate;
   CheckpointSettings checkpoint;
   StopSettings stop;
-  /// The content of each `model.file` and of `train.loss`, by path. See job_scripts.h.
+  /// The content of the files that `model.module`, `train.loss` and the like name. See
+  /// job_scripts.h.
   Columns scripts;
   /// By name. Empty for one policy that plays every agent.
   std::vector<PolicySettings> policies;

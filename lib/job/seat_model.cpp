@@ -50,6 +50,11 @@ ModelSpec model_for(const Seat& seat, const ModelSettings& model, bool critic) {
   spec.input().standardize_frames = model.standardize_frames;
   spec.script.name = model.file;
   if (!model.file.empty()) spec.input().frame = seat.observation.shape;
+  if (!model.module.empty()) {
+    spec.script = {.name = model.module, .call = "{}"};
+    spec.input().frame = seat.observation.shape;
+    spec.sequence = model.sequence;
+  }
   if (model.memory != Memory::none) {
     spec.memory = model.memory;
     spec.memory_width = model.memory_width;

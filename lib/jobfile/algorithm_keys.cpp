@@ -7,6 +7,7 @@
 
 #include "lib/algorithms/registry.h"
 #include "lib/core/text.h"
+#include "lib/jobfile/python_keys.h"
 #include "lib/jobfile/task_defaults.h"
 
 namespace rollq {
@@ -28,19 +29,24 @@ bool is_unused(const std::string& key, const AlgorithmInfo& algorithm) {
 
 }  // namespace
 
-std::string algorithm_named_in(const std::vector<SettingValue>& layers) {
+std::string algorithm_named_in(const std::vector<SettingValue>& layers,
+                               const std::filesystem::path& folder) {
   std::string name = all_algorithms().front().name();
   for (const SettingValue& layer : layers) {
     const auto value = std::ranges::find(layer.items, "algorithm", &SettingValue::name);
-    if (value != layer.items.end()) choice_field(name, algorithm_names()).read(*value, "algorithm");
+    if (value == layer.items.end()) continue;
+    const std::string text = text_in(*value).value_or("");
+    const bool is_own = holds(text, ':') || text.ends_with(".py");
+    (is_own ? python_field(name, folder) : choice_field(name, algorithm_names()))
+        .read(*value, "algorithm");
   }
   return name;
 }
 
 Field algorithm_field(const AlgorithmChoice& algorithm) {
   std::string unused;
-  return {choice_field(unused, algorithm_names()).takes, [](const auto&, const auto&) {},
-          [&algorithm] { return toml_text(algorithm.name()); }};
+  return {choice_field(unused, algorithm_names()).takes + R"(, or "file.py:Class")",
+          [](const auto&, const auto&) {}, [&algorithm] { return toml_text(algorithm.name()); }};
 }
 
 void describe_algorithms(SettingKeys& keys, JobSettings& job) {
@@ -52,7 +58,7 @@ void describe_algorithms(SettingKeys& keys, JobSettings& job) {
   }
   job.algorithm->describe(keys);
   for (const auto& [name, algorithms] : owners) {
-    if (holds(algorithms, toml_text(job.algorithm.name()))) continue;
+    if (std::ranges::count(keys.all(), "train." + name, &SettingKey::name) > 0) continue;
     keys.add(name, {.write = [] { return std::string(); }}, OnResume::ignored, "").barred =
         fmt::format(R"(is only for algorithm {}, and this job's is "{}"; remove the key)",
                     fmt::join(algorithms, " or "), job.algorithm.name());

@@ -8,7 +8,8 @@ namespace rollq {
 
 /// The name that the last layer to name an algorithm gives, or else the first one's. Throws
 /// InputError for an unknown name.
-std::string algorithm_named_in(const std::vector<SettingValue>& layers);
+std::string algorithm_named_in(const std::vector<SettingValue>& layers,
+                               const std::filesystem::path& folder);
 
 /// The key `algorithm`. It changes nothing, since the algorithm is chosen before keys are bound.
 Field algorithm_field(const AlgorithmChoice& algorithm);

@@ -81,6 +81,7 @@ std::vector<std::string> open_network_keys(const JobSettings& job, const Setting
       return keys.stated("model." + name) || keys.stated(table + "." + name);
     };
     if (!policy.has_model() || is_stated("convolutions") || !policy.model.file.empty()) continue;
+    if (!policy.model.module.empty()) continue;
     for (const std::string name : {"convolutions", "hidden", "activation", "critic"}) {
       // A stored job that stated the key of [model] would state it for each policy.
       for (const std::string& key : {"model." + name, table + "." + name}) {

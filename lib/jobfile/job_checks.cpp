@@ -12,6 +12,7 @@
 #include "lib/jobfile/env_keys.h"
 #include "lib/jobfile/job_keys.h"
 #include "lib/jobfile/offline_keys.h"
+#include "lib/jobfile/python_keys.h"
 #include "lib/jobfile/schedules.h"
 
 namespace rollq {
@@ -118,7 +119,7 @@ void JobChecker::resources() const {
 
 void JobChecker::fits(const Seat& seat) const {
   batch_size(seat);
-  model_size(seat);
+  if (job_.model.module.empty()) model_size(seat);
   job_.algorithm->check_seat(job_, seat, *this);
 }
 
@@ -178,6 +179,7 @@ void check_job(const JobSettings& settings, const SettingKeys& keys, const std::
   JobSettings bound = settings;
   for (const auto& [key, schedule] : schedules_of(bound)) check.schedule(key, *schedule);
   settings.algorithm->check(settings, check);
+  check_python(settings, check);
   check.lives();
   check.resources();
   if (!has_env || is_hosted(settings.env)) return;

@@ -21,7 +21,7 @@ namespace {
 /// each policy's kind. So the layers are read once for those.
 JobSettings defaults_for(const std::vector<SettingValue>& layers,
                          const std::filesystem::path& folder, int defaults) {
-  JobSettings first = job_defaults(algorithm_named_in(layers), defaults);
+  JobSettings first = job_defaults(algorithm_named_in(layers, folder), defaults);
   first.policies = policies_named_in(layers);
   SettingKeys keys = job_keys(first, folder);
   for (const SettingValue& layer : layers) keys.read(layer);

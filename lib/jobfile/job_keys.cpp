@@ -14,7 +14,9 @@
 #include "lib/jobfile/estimate_keys.h"
 #include "lib/jobfile/model_keys.h"
 #include "lib/jobfile/offline_keys.h"
+#include "lib/jobfile/params_field.h"
 #include "lib/jobfile/policy_keys.h"
+#include "lib/jobfile/python_keys.h"
 #include "lib/jobfile/schedules.h"
 
 namespace rollq {
@@ -102,8 +104,10 @@ void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesyst
            "Rewards are multiplied by this for learning. Reported returns are not.");
   keys.add("normalize_rewards", boolean_field(train.normalize_rewards), kFixed,
            "Then divides them by the running standard deviation of discounted returns.");
-  keys.add("loss", path_field(train.loss, folder), kFixed,
-           "TorchScript text with [your own loss](models.md#your-own-loss) or post-processing.");
+  keys.add("loss", loss_field(train.loss, folder), kFixed,
+           "[Your own loss](models.md#your-own-loss) in Python; or, without a name, TorchScript.");
+  keys.add("params", params_field(train.params), kFree,
+           "Settings for your own loss or [algorithm](models.md#your-own-algorithm).");
   keys.add("device", enum_field(train.device, {"cpu", "cuda"}), kFree,
            "Where the learner trains. The CUDA path has not run on a GPU.");
   keys.add(

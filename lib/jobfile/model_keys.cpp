@@ -7,6 +7,7 @@
 #include "lib/core/setting_hints.h"
 #include "lib/job/encoders.h"
 #include "lib/jobfile/params_field.h"
+#include "lib/jobfile/python_keys.h"
 
 namespace rollq {
 namespace {
@@ -183,8 +184,9 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
       "The member of a `Dict` that [only the critic "
       "sees](observations.md#a-critic-that-sees-more), "
       "or `state` for the environment's `state()`.");
+  describe_module(keys, model, folder);
   add("file", path_field(model.file, folder),
-      "A [TorchScript model](models.md#your-own-model) to train in place of the built-in "
+      "A [TorchScript model](torchscript.md) to train in place of the built-in "
       "actor.");
   add("observation_filter", enum_field(model.observation_filter, {"none", "mean_std"}),
       "`mean_std` standardises observations by their running mean and standard deviation.");
@@ -196,6 +198,7 @@ void describe_model(SettingKeys& keys, ModelSettings& model, const std::filesyst
 
 void derive_model_defaults(ModelSettings& model, const SettingKeys& keys,
                            const std::string& table) {
+  derive_module(model, keys, table);
   const auto stated = [&](const char* key) { return keys.stated(table + "." + key); };
   const auto refuse_with_file = [&](bool is_set, const char* key, const char* advice) {
     if (!is_set || model.file.empty()) return;

@@ -38,6 +38,13 @@ struct ModelSettings {
   bool shared_critic = false;
   /// A TorchScript file, as an absolute path; empty for none.
   std::string file;
+  /// Each is "file.py:name" with an absolute path, "module:name" or empty, with a JSON object.
+  std::string module;
+  std::string params = "{}";
+  std::string critic_module;
+  std::string critic_params = "{}";
+  /// Absolute paths of what that code reads.
+  std::vector<std::string> files;
   /// Unless it is set, a critic of its own has the layers of `hidden`.
   std::optional<std::vector<int>> critic_hidden;
   Initialization initialization = Initialization::automatic;

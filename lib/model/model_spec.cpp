@@ -39,6 +39,7 @@ std::string describe_member(const MemberSpec& member) {
 }
 
 std::string describe_layers(const ModelSpec& spec) {
+  if (spec.script.is_python()) return "a PyTorch module";
   if (!spec.script.name.empty()) return "a TorchScript network";
   std::string text = spec.input().standardize_frames ? "standardised frames, " : "";
   text += describe_convolutions(spec.input().convolutions);
@@ -59,7 +60,7 @@ std::string describe_outputs(const ModelSpec& spec) {
                      fmt::join(spec.choice_counts(), ", "), spec.gaussians());
 }
 
-/// Whether a script is dueling is known only once LibTorch has tried it.
+/// Whether a script is dueling is known only once it has been tried.
 Head stated_head(const ModelSpec& spec) {
   const bool is_open = !spec.script.name.empty() && spec.head() == Head::dueling;
   return is_open ? Head::action_values : spec.head();
@@ -114,6 +115,7 @@ Image InputSpec::image() const {
 }
 
 bool ModelSpec::needs_torch() const {
+  if (script.is_python()) return false;
   return !input().convolutions.empty() || !input().members.empty() || memory != Memory::none ||
          shared_critic || !script.empty();
 }
@@ -144,6 +146,7 @@ bool same_actor(const ModelSpec& one, const ModelSpec& other) {
   if (!same_ends(one, other) || stated_head(one) != stated_head(other)) return false;
   if (one.script.name.empty() != other.script.name.empty()) return false;
   if (one.has_layer_norm("actor") != other.has_layer_norm("actor")) return false;
+  if (one.script.is_python() != other.script.is_python()) return false;
   const auto layers = [](const ModelSpec& spec) {
     return std::tie(spec.input().standardize_frames, spec.input().convolutions,
                     spec.input().members, spec.activation, spec.hidden, spec.memory,

@@ -8,9 +8,10 @@
 //   actor.<i>.weight           f32[out, in]    layers count from 0; the last has no activation
 //   actor.<i>.bias             f32[out]
 //   actor.memory.input.weight, .input.bias, .state.weight, .state.bias   as in torch.nn.LSTM or GRU
-//   actor.file.<name>          a TorchScript model's parameters, in place of all the above
-//   actor.log_std              f32[gaussians]  the same in every state; a squashed head has none
-//   critic.*                   a network like the actor's with one output, or its last layer alone
+//   actor.file.<name>          a user's parameters, in place of all the above; in Python, buffers
+//   too actor.log_std              f32[gaussians]  the same in every state; a squashed head has
+//   none critic.*                   a network like the actor's with one output, or its last layer
+//   alone
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,8 @@ namespace rollq {
 
 enum class Activation : std::uint8_t { tanh, relu, elu };
 
-enum class Memory : std::uint8_t { none, lstm, gru };
+/// `module` is whatever state a user's module passes on.
+enum class Memory : std::uint8_t { none, lstm, gru, module };
 
 /// The networks whose hidden layers' sums get mean 0 and variance 1 in each row, before the
 /// activation (Ba et al. 2016). It has no gains or offsets, and so no weights.
@@ -54,12 +56,16 @@ struct WeightLayout {
   bool operator==(const WeightLayout&) const = default;
 };
 
-/// A user's file of TorchScript, as an archive or as text.
+/// A user's code: a file of TorchScript, as an archive or as text, or a sealed bundle of Python.
 struct Script {
-  /// What errors call it.
+  /// What errors call it. For Python it is "file.py:name", from where the bundle starts.
   std::string name;
   Column content;
+  /// Only for Python: a JSON object with its `params`, the observation `space`, a `seed`, and the
+  /// most `threads` that may train it.
+  std::string call;
 
+  bool is_python() const { return !call.empty(); }
   bool empty() const { return content.size() == 0; }
   bool operator==(const Script&) const = default;
 };
@@ -158,7 +164,7 @@ struct ModelSpec {
   /// A model with memory learns from runs of up to this many rows of a segment.
   int sequence = 0;
 
-  /// The actor, if it is a user's. Its weights are known once LibTorch has read it.
+  /// The actor, if it is a user's. Its weights are known once it has been tried.
   Script script;
   std::vector<WeightLayout> script_weights;
 
@@ -214,7 +220,7 @@ struct ModelSpec {
   /// The actor's state, then that of a separate critic.
   int memory_size() const { return state_size() * (critic && !shared_critic ? 2 : 1); }
 
-  /// Whether it is more than the fused back end can run.
+  /// Whether it is for LibTorch: more than the fused back end can run, and no Python module.
   bool needs_torch() const;
 
   bool operator==(const ModelSpec&) const = default;

@@ -52,6 +52,11 @@ void check_sizes(const wire::PolicyT& message) {
       (message.memory_width < 1 || is_too_wide(message.memory_width) || message.sequence < 1)) {
     refuse_policy("its memory has no width or no sequence");
   }
+  const bool is_python = !message.script_call.empty();
+  if (is_python ? message.script.empty() : message.memory == wire::Memory::of_module) {
+    refuse_policy("it lacks its module");
+  }
+  if (is_python) return;
   if (!message.script.empty() &&
       (message.memory != wire::Memory::none || (message.critic && !message.with_critic))) {
     refuse_policy("it has a script and a memory");
@@ -113,7 +118,8 @@ std::vector<MemberSpec> read_members(const wire::PolicyT& message) {
     members.push_back({sent->name, sent->shape, sent->channels_last, sent->pixels,
                        sent->critic_only, convolutions_from(sent->convolutions), sent->hidden});
   }
-  const bool fits = elements == message.inputs && !message.bytes && message.script.empty() &&
+  const bool fits = elements == message.inputs && !message.bytes &&
+                    (message.script.empty() || !message.script_call.empty()) &&
                     message.convolutions.empty() &&
                     !std::ranges::all_of(members, &MemberSpec::critic_only);
   if (!members.empty() && !fits) refuse_policy("its members do not fit its inputs");
@@ -159,7 +165,7 @@ ModelSpec read_model(const wire::PolicyT& message, const Columns& weights) {
   if (message.has_critic_hidden) model.critic_hidden = message.critic_hidden;
   model.layer_norm = static_cast<LayerNorm>(message.layer_norm);
   if (message.script.empty()) return model;
-  model.script = {message.script_name, Column::of(message.script)};
+  model.script = {message.script_name, Column::of(message.script), message.script_call};
   for (const auto& [name, column] : weights) {
     if (name.starts_with("actor.file.")) model.script_weights.push_back({name, column.shape()});
   }
@@ -192,6 +198,7 @@ void write_model(const ModelSpec& model, wire::PolicyT& message) {
   message.critic_hidden = model.critic_hidden.value_or(std::vector<int>());
   message.layer_norm = static_cast<wire::LayerNorm>(model.layer_norm);
   message.script_name = model.script.name;
+  message.script_call = model.script.call;
   const ByteView script = model.script.content.bytes();
   message.script.assign(script.begin(), script.end());
 }

@@ -2,6 +2,7 @@
 
 #include "lib/algorithms/algorithm.h"
 #include "lib/backends/backend.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/core/log.h"
@@ -62,12 +63,20 @@ void learn_at_once(AlgorithmChoice& algorithm) {
 }
 
 void dry_run_policy(JobSettings settings, const Seat& seat) {
-  const ModelSpec model = settings.algorithm->model(settings, seat);
-  if (settings.model.file.empty() && settings.train.loss.empty()) return;
-  if (!torch_installed()) return say("LibTorch is not installed here, so no TorchScript was tried");
+  // This throws if the model does not fit the seat.
+  settings.algorithm->model(settings, seat);
+  if (learning_script(settings, seat).is_python()) {
+    python::prefer_program(settings.env.python);
+    python::interpreter().foreground = true;
+    if (!python::has_pytorch()) return say("Python's torch is not here, so no module was tried");
+  } else if (settings.model.file.empty() && settings.train.loss.empty()) {
+    return;
+  } else if (!torch_installed()) {
+    return say("LibTorch is not installed here, so no TorchScript was tried");
+  }
   learn_at_once(settings.algorithm);
   const auto algorithm = make_algorithm(settings, seat, {});
-  Columns batch = made_up_episode(seat, model);
+  Columns batch = made_up_episode(seat, algorithm->policy().model);
   if (sends_gradients(settings)) {
     const Policy policy = algorithm->policy();
     batch = gradient_report(batch, policy, {}, *make_trainer(policy.model, {}));

@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "lib/backends/backend.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/core/duration.h"
 #include "lib/core/error.h"
 #include "lib/core/setting_value.h"
@@ -64,6 +65,7 @@ wire::FragmentT evaluate_here(const Checkpoint& checkpoint, const JobSettings& s
                               const HostingOptions& hosting = {}) {
   // On the CPU, so that a run evaluates on any machine that it is moved to.
   const bool with_torch = settings.train.backend == Backend::torch && torch_installed();
+  python::prefer_program(settings.env.python);
   std::deque<Policy> policies;
   std::vector<std::unique_ptr<Actor>> actors;
   std::vector<LoadedPolicy> loaded;

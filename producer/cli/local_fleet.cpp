@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "lib/backends/backend.h"
+#include "lib/backends/python/interpreter.h"
 #include "lib/broker/gpu_split.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
@@ -17,6 +18,7 @@
 #include "lib/core/log.h"
 #include "lib/core/text.h"
 #include "lib/hosted/host_main.h"
+#include "lib/job/job_scripts.h"
 #include "producer/drivers/requirements.h"
 
 namespace rollq {
@@ -124,6 +126,9 @@ LocalPlan plan_local_run(const JobSettings& settings, const Options& options, in
   machine.classes = {settings.rollout.resource_class};
   machine.capabilities = {capability::kTrain, capability::kRollout, capability::kExec};
   if (torch_installed()) machine.capabilities.emplace_back(capability::kTorch);
+  if (learns_in_python(settings) && python::has_pytorch()) {
+    machine.capabilities.emplace_back(capability::kPyTorch);
+  }
   require_fit(learner_requirements(settings), machine, wire::Role::learner);
   const int cores = machine.millicpus / kWhole;
   if (is_offline(settings)) return {resource_flags(cores, gpus)};
@@ -176,8 +181,9 @@ LocalFleet::~LocalFleet() {
 
 void LocalFleet::start(const std::string& program, const std::string& name,
                        std::vector<std::string> flags) {
+  // The plan has looked for PyTorch if the job needs it, and other jobs start sooner without that.
   flags.insert(flags.begin(), {program_folder() / program, "--name", name, "--profile",
-                               "/dev/stdin", "--exec", "always"});
+                               "/dev/stdin", "--exec", "always", "--has-pytorch"});
   Service& service = services_.emplace_back();
   service.name = fmt::format("{} {}", program, name);
   service.command = {std::move(flags), profile_toml(profile_), folder_->path() / (name + ".log")};

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "lib/backends/python/interpreter.h"
 #include "lib/core/error.h"
 #include "lib/core/log.h"
 #include "lib/core/nearest.h"
@@ -135,6 +136,7 @@ SavedPolicy saved_policy(const Options& options, const std::string& spaces) {
   CheckpointFile file = read_checkpoint(chosen_checkpoint(options));
   Checkpoint& checkpoint = file.checkpoint;
   const JobSettings settings = parse_stored_job(checkpoint.settings, file.path.string());
+  python::prefer_program(settings.env.python);
   const PolicySlot slot = slot_named(options.policy, settings, checkpoint.updates);
   const Seat learnt = seat_of_slot(slot, checkpoint, settings);
   const Seat seat = spaces.empty() ? learnt : seat_in_spaces(spaces, learnt, settings);

@@ -9,40 +9,57 @@
 namespace rollq {
 namespace {
 
-wire::RequirementsT requirements_of(const char* kind, wire::Demand demand, bool torch) {
+struct Needs {
+  bool libtorch = false;
+  bool python = false;
+  bool users_code = false;
+};
+
+wire::RequirementsT requirements_of(const char* kind, wire::Demand demand, const Needs& needs,
+                                    const JobSettings& settings) {
   wire::RequirementsT requirements;
   requirements.demand = demand;
-  requirements.capabilities = {kind};
-  if (torch || demand.milligpus() > 0) {
-    requirements.capabilities.emplace_back(capability::kTorch);
-  }
+  std::vector<std::string>& capabilities = requirements.capabilities = {kind};
+  if (needs.libtorch) capabilities.emplace_back(capability::kTorch);
+  // No machine can say beforehand what an interpreter of the job's own choice has.
+  if (needs.python && settings.env.python.empty()) capabilities.emplace_back(capability::kPyTorch);
+  if (needs.python || needs.users_code) capabilities.emplace_back(capability::kExec);
   return requirements;
 }
+
+bool has_no_module(const ModelSettings& model) { return model.module.empty(); }
 
 }  // namespace
 
 wire::RequirementsT learner_requirements(const JobSettings& settings) {
   const TrainSettings& train = settings.train;
-  const bool scripted = learns_by_script(settings);
-  wire::RequirementsT requirements = requirements_of(
+  const bool scripted = learns_by_torchscript(settings);
+  const auto is_built_in = [](const ModelSettings& model) {
+    return model.module.empty() && model.critic_module.empty();
+  };
+  const bool asks_for_libtorch = (train.backend == Backend::torch || train.gpus > 0) &&
+                                 !updates_in_python(settings) && any_model(settings, is_built_in);
+  return requirements_of(
       capability::kTrain, demand_of(std::max(train.cpus, 1), train.gpus),
-      train.backend == Backend::torch || any_model(settings, needs_torch) || scripted);
-  if (scripted) requirements.capabilities.emplace_back(capability::kExec);
-  return requirements;
+      {.libtorch = asks_for_libtorch || any_model(settings, needs_torch) || scripted,
+       .python = learns_in_python(settings),
+       .users_code = scripted},
+      settings);
 }
 
 wire::RequirementsT worker_requirements(const JobSettings& settings, const char* kind) {
   const RolloutSettings& rollout = settings.rollout;
   const bool samples = std::string_view(kind) == capability::kRollout;
   const bool learns = samples && sends_gradients(settings);
-  wire::RequirementsT requirements =
-      requirements_of(kind, demand_of(rollout.cpus, rollout.gpus),
-                      settings.train.backend == Backend::torch ||
-                          any_model(settings, learns ? needs_torch : acts_with_torch));
+  const bool asks_for_libtorch = (settings.train.backend == Backend::torch || rollout.gpus > 0) &&
+                                 any_model(settings, has_no_module);
+  wire::RequirementsT requirements = requirements_of(
+      kind, demand_of(rollout.cpus, rollout.gpus),
+      {.libtorch = asks_for_libtorch || any_model(settings, learns ? needs_torch : acts_with_torch),
+       .python = acts_in_python(settings),
+       .users_code = is_hosted(settings.env) || acts_by_torchscript(settings)},
+      settings);
   requirements.resource_class = rollout.resource_class;
-  if (is_hosted(settings.env) || acts_by_script(settings)) {
-    requirements.capabilities.emplace_back(capability::kExec);
-  }
   return requirements;
 }
 

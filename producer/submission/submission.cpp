@@ -46,6 +46,27 @@ Bytes resumed_source(const JobSettings& settings, const Checkpoint& checkpoint,
   }
 }
 
+/// The same for the Python of its models and updates. TorchScript stays as it was.
+Columns resumed_scripts(const JobSettings& settings, const Checkpoint& checkpoint,
+                        const RunFolder& folder) {
+  Columns scripts = saved_scripts(checkpoint);
+  for (const std::string& path : changed_scripts(scripts)) {
+    say("{} has changed, and the run goes on with its own copy. To use the new one, start a new "
+        "run with model.init_from",
+        path);
+  }
+  std::error_code unreadable;
+  if (std::filesystem::equivalent(settings.env.folder, folder.path(), unreadable)) return scripts;
+  try {
+    if (renew_python(scripts, settings)) {
+      say("the job's Python files have changed, and the run takes the new ones");
+    }
+  } catch (const InputError& error) {
+    say("{}; the run goes on with its own copy of the job's Python files", error.what());
+  }
+  return scripts;
+}
+
 Submission bare_submission(const JobSettings& settings, Bytes env_source) {
   Submission submission{.env_source = std::move(env_source)};
   if (!submission.env_source.empty()) {
@@ -91,7 +112,7 @@ void check_weights_fit(Checkpoint start, const JobSettings& settings, const Poli
   const JobSettings job = job_of_policy(settings, own);
   ModelSpec wanted = job.algorithm->model(job, seat);
   // A user's model is dueling only if it gives a value too, and only the learner tries it.
-  if (wanted.head() == Head::dueling && !own.model.file.empty() &&
+  if (wanted.head() == Head::dueling && !wanted.script.name.empty() &&
       policy.model.has_action_values()) {
     wanted.head() = policy.model.head();
   }
@@ -112,6 +133,7 @@ void check_workers_can_act(const Checkpoint& start, const JobSettings& settings,
       acting_model(decode_policy(start.section(policy_section(own.name))).model);
   const auto asked = worker_requirements(settings, capability::kRollout).capabilities;
   if ((!model.needs_torch() || holds(asked, capability::kTorch)) &&
+      (!model.script.is_python() || acts_in_python(settings)) &&
       (model.script.empty() || holds(asked, capability::kExec))) {
     return;
   }
@@ -161,13 +183,7 @@ Submission resumed_submission(JobSettings settings, const RunFolder& folder) {
       bare_submission(settings, resumed_source(settings, file.checkpoint, folder));
   add_data(submission, settings, &file.checkpoint);
   submission.checkpoint = encode_checkpoint(file.checkpoint);
-  const Columns scripts = saved_scripts(file.checkpoint);
-  for (const std::string& path : changed_scripts(scripts)) {
-    say("{} has changed, and the run goes on with its own copy. To use the new one, start a new "
-        "run with model.init_from",
-        path);
-  }
-  add_scripts(submission, scripts);
+  add_scripts(submission, resumed_scripts(settings, file.checkpoint, folder));
   add_replay(submission, file, folder);
   submission.first_update = file.checkpoint.updates;
   submission.job.resume = boxed(blob_ref(submission.checkpoint));

@@ -45,10 +45,10 @@ def explain(error: BaseException) -> str:
     return users_traceback(error)
 
 
-def users_traceback(error: BaseException) -> str:
-    """Without the host's own frames, and cut at the front if it is long."""
+def users_traceback(error: BaseException, hidden: tuple[str, ...] = ()) -> str:
+    """Without the frames of the host and of `hidden` files, and cut at the front if it is long."""
     report = traceback.TracebackException.from_exception(error)
-    theirs = [frame for frame in report.stack if not _is_plumbing(frame.filename)]
+    theirs = [f for f in report.stack if not _is_plumbing(f.filename) and f.filename not in hidden]
     report.stack = traceback.StackSummary.from_list(theirs)
     text = "".join(report.format()).rstrip()
     return text if len(text) <= _LONGEST_TRACEBACK else "..." + text[-_LONGEST_TRACEBACK:]

@@ -21,6 +21,7 @@ from .fleet import measure_fleet
 from .link import measure_link
 from .loading import measure_loading
 from .memory import measure_memory
+from .modules import measure_modules
 from .off_policy import measure_dqn, measure_w7
 from .offline import measure_offline
 from .peers import PEERS, TRAINERS
@@ -41,6 +42,7 @@ PARTS = (
     *WITH_PEERS,
     "w8",
     "wide",
+    "modules",
     "trials",
     "client",
     "offline",
@@ -111,7 +113,7 @@ def run_script(name: str, *arguments: str) -> None:
 def built_programs() -> Path:
     if folder := os.environ.get("ROLLQ_BIN"):
         return Path(folder).resolve()
-    run_script("build", "rollq", "worker", "learner", "kernel_bench", "ask_search")
+    run_script("build", "rollq", "worker", "learner", "kernel_bench", "update_bench", "ask_search")
     return Path(os.environ.get("ROLLQ_BUILD") or ROOT / "build").resolve() / "bin"
 
 
@@ -144,6 +146,7 @@ def main() -> int:
         "w7": partial(measure_w7, rollq, peers, arguments.runs, report),
         "w8": partial(measure_w8, speed),
         "wide": speed.wide,
+        "modules": partial(measure_modules, rollq, arguments.runs, report),
         "dqn": partial(measure_dqn, rollq, peers, arguments.runs, report),
         "search": partial(measure_search, rollq, peers, report),
         "trials": partial(measure_long_study, rollq, arguments.runs, report),

@@ -19,11 +19,11 @@ from torch import nn
 def make_model(work: dict[str, Any]) -> Any:
     actions = work["actions"]
     if work["stack"] == 1:
-        (inputs,) = work["observation"]
+        (inputs,), width = work["observation"], work.get("width", 512)
 
         def tower(outputs: int) -> Any:
-            hidden = [nn.Linear(inputs, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU()]
-            return nn.Sequential(*hidden, nn.Linear(512, outputs))
+            hidden = [nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()]
+            return nn.Sequential(*hidden, nn.Linear(width, outputs))
 
         return nn.ModuleDict({"trunk": nn.Identity(), "actor": tower(actions), "critic": tower(1)})
     trunk = nn.Sequential(

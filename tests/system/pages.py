@@ -56,7 +56,10 @@ NOT_RUN = {
 }
 
 # That test takes each block by its words, with `documented`.
-PYTHON_RUN_BY = {"docs/models.md": "tests/system/test_models.py"}
+PYTHON_RUN_BY = {
+    "docs/models.md": "tests/system/test_modules.py",
+    "docs/torchscript.md": "tests/system/test_models.py",
+}
 
 
 def blocks(page, language=None):

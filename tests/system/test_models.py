@@ -16,7 +16,7 @@ from joining import OwnBroker
 from torchscript import save_module
 
 RECALL = ROOT / "configs/recall-lstm.toml"
-BLOCKS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL)
+BLOCKS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/torchscript.md").read_text(), re.DOTALL)
 SEEDS = int(os.environ.get("ROLLQ_SEEDS", 1))
 each_seed = pytest.mark.parametrize("seed", range(1, SEEDS + 1))
 ONE_WORKER = ("--workers", 1)

@@ -76,7 +76,7 @@ def test_no_worker_with_the_capability(cluster):
         cluster,
         waiting,
         r"bare lacks the capability torch "
-        r"\(it has rollout, evaluation, describe, command\)",
+        r"\(it has rollout, evaluation, describe, command, pytorch\)",
     )
 
 

@@ -1,8 +1,11 @@
 // update_bench WORKLOAD times PPO's updates on made-up rows, as a learner makes them, and prints
-// JSON. WORKLOAD is the JSON object that scripts/gpu/check.py describes.
+// JSON. WORKLOAD is the JSON object that scripts/gpu/check.py describes. With `act_calls` it
+// also times so many calls of an actor on `act_rows` rows.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cmath>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -11,6 +14,8 @@
 #include "lib/batch/rows.h"
 #include "lib/core/clock.h"
 #include "lib/core/program.h"
+#include "lib/hosted/host_main.h"
+#include "lib/job/job_scripts.h"
 #include "lib/jobfile/job_file.h"
 
 namespace rollq {
@@ -68,8 +73,36 @@ Columns made_up_rows(const Seat& seat, std::int64_t envs, std::int64_t steps) {
   return rows;
 }
 
+/// Of that process and of all below it.
+double cpu_seconds_below(pid_t process) {
+  clockid_t clock{};
+  double total = clock_getcpuclockid(process, &clock) == 0 ? cpu_seconds(clock) : NAN;
+  std::ifstream children(fmt::format("/proc/{0}/task/{0}/children", process));
+  if (!children) return NAN;
+  for (pid_t child = 0; children >> child;) total += cpu_seconds_below(child);
+  return total;
+}
+
+/// The processor time of one call, for discrete actions.
+double time_acting(const Policy& policy, const Seat& seat, std::size_t rows, int calls) {
+  const auto actor = make_actor(policy.model, {});
+  actor->load(policy.weights);
+  std::vector<RandomStream> random(rows);
+  const Column observations = noise_like(seat.observation, rows, random.front());
+  std::vector<std::int32_t> choices(rows);
+  std::vector<float> log_probs(rows);
+  const auto act = [&] {
+    actor->act({observations.as<float>(), random}, {.choices = choices, .log_probs = log_probs});
+  };
+  act();
+  const double before = cpu_seconds_below(getpid());
+  for (int call = 0; call < calls; ++call) act();
+  return (cpu_seconds_below(getpid()) - before) / calls;
+}
+
 json time_updates(const json& work) {
-  const JobSettings settings = parse_job(work["job"].get<std::string>(), "the workload's job");
+  JobSettings settings = parse_job(work["job"].get<std::string>(), "the workload's job");
+  settings.scripts = read_scripts(settings);
   const Seat seat = seat_of(work);
   const Columns rows = made_up_rows(seat, settings.rollout.envs, settings.rollout.steps);
   const auto algorithm = make_algorithm(settings, seat,
@@ -98,6 +131,10 @@ json time_updates(const json& work) {
   std::size_t weights = 0;
   for (const auto& [name, column] : algorithm->weights()) weights += column.size();
   found["weights"] = weights;
+  if (work.contains("act_calls")) {
+    found["act_seconds"] =
+        time_acting(algorithm->policy(), seat, work["act_rows"], work["act_calls"]);
+  }
   return found;
 }
 
@@ -105,6 +142,7 @@ json time_updates(const json& work) {
 }  // namespace rollq
 
 int main(int argc, char** argv) {
+  if (const auto status = rollq::host_main(argc, argv)) return *status;
   if (argc != 2) return 2;
   return rollq::run_program("update_bench", [&] {
     fmt::print("{}\n", rollq::time_updates(nlohmann::json::parse(argv[1])).dump());

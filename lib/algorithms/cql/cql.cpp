@@ -21,6 +21,10 @@ class CqlConfig final : public QLearningConfig {
              "The weight of the term that lowers the values of actions that the log did not take.");
   }
 
+  void check(const JobSettings& job, const KeyChecker& check) const override {
+    check_transitions_loss(job, check);
+  }
+
   AlgorithmNeeds needs() const override { return {.online = false, .offline = true}; }
 };
 

@@ -7,9 +7,11 @@
 #include <numbers>
 
 #include "lib/algorithms/actor_critic.h"
+#include "lib/algorithms/python_actor_critic.h"
 #include "lib/algorithms/sac/sac_update.h"
 #include "lib/algorithms/twin_critics.h"
 #include "lib/backends/backend.h"
+#include "lib/job/job_scripts.h"
 
 namespace rollq {
 namespace {
@@ -22,6 +24,13 @@ class Sac final : public ReplayActorCritic {
       const ReplaySettings& replay, double tau, const TemperatureSettings& temperature,
       int policy_delay)
       : ReplayActorCritic(job, seat, replay), temperature_(temperature, model().outputs()) {
+    if (learning_script(job, seat).is_python()) {
+      use(actor_critic_in_python(job, seat, model(), backend,
+                                 {tau, policy_delay, &RandomStream::normal,
+                                  std::bind_front(&Temperature::value, &temperature_),
+                                  std::bind_front(&Temperature::tune, &temperature_)}));
+      return;
+    }
     SacUpdateMaker make = sac_on_trainers;
     // Only trainers split a minibatch over several GPUs, and take rows of bytes.
     if (uses_torch(backend, model()) && backend.replicas == 1 && !model().input().bytes) {
@@ -115,7 +124,8 @@ AlgorithmChoice sac_algorithm() {
           {.name = "sac",
            .summary = "Soft actor-critic from replay, for continuous actions.",
            .unused_keys = ActorCriticConfig::unused_keys(),
-           .task_defaults = {continuous, ActorCriticConfig::image_defaults()}}};
+           .task_defaults = {continuous, ActorCriticConfig::image_defaults()},
+           .takes_critic_module = true}};
 }
 
 }  // namespace rollq

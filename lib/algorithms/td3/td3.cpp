@@ -7,9 +7,11 @@
 #include <numeric>
 
 #include "lib/algorithms/actor_critic.h"
+#include "lib/algorithms/python_actor_critic.h"
 #include "lib/algorithms/twin_critics.h"
 #include "lib/backends/backend.h"
 #include "lib/core/portable_math.h"
+#include "lib/job/job_scripts.h"
 
 namespace rollq {
 namespace {
@@ -20,6 +22,10 @@ struct Td3Settings {
   double exploration_noise = 0.1;
   double target_noise = 0.2;
   double target_noise_clip = 0.5;
+
+  double draw_target_noise(RandomStream& random) const {
+    return std::clamp(target_noise * random.normal(), -target_noise_clip, target_noise_clip);
+  }
 };
 
 class Td3Update final : public ActorCriticUpdate {
@@ -63,8 +69,7 @@ class Td3Update final : public ActorCriticUpdate {
         {.scores = actions_, .first_scored = rows_.size(), .weights = WeightSet::target});
     RandomStream random = step.random;
     for (float& action : actions_) {
-      const double noise = std::clamp(td3_.target_noise * random.normal(), -td3_.target_noise_clip,
-                                      td3_.target_noise_clip);
+      const double noise = td3_.draw_target_noise(random);
       action = static_cast<float>(std::clamp(portable::tanh(action) + noise, -1.0, 1.0));
     }
     const std::span<const float> later = critics_.target_values(step.drawn, actions_);
@@ -113,6 +118,12 @@ class Td3 final : public ReplayActorCritic {
       const ReplaySettings& replay, double tau, const Td3Settings& td3)
       : ReplayActorCritic(job, seat, replay),
         log_noise_(static_cast<float>(portable::log(td3.exploration_noise))) {
+    if (learning_script(job, seat).is_python()) {
+      use(actor_critic_in_python(
+          job, seat, model(), backend,
+          {tau, td3.policy_delay, std::bind_front(&Td3Settings::draw_target_noise, td3)}));
+      return;
+    }
     use(std::make_unique<Td3Update>(model(), backend, replay.minibatch, tau, td3));
   }
 
@@ -168,7 +179,8 @@ AlgorithmChoice td3_algorithm() {
           {.name = "td3",
            .summary = "Twin delayed DDPG from replay, for continuous actions.",
            .unused_keys = ActorCriticConfig::unused_keys(),
-           .task_defaults = {ActorCriticConfig::image_defaults()}}};
+           .task_defaults = {ActorCriticConfig::image_defaults()},
+           .takes_critic_module = true}};
 }
 
 }  // namespace rollq

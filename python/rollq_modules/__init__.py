@@ -1,0 +1,1 @@
+"""Runs users' PyTorch modules, losses and algorithms. lib/backends/python is the other end."""
