@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from browser import Browser
-from cluster import rows
+from cluster import LEASE, rows
 from kernel import Kernel
 
 # It is no neighbour of the notebook, and it imports a namespace package only when it is called.
@@ -81,8 +81,15 @@ MARKUP = "<img src=x onerror=alert(1)> $a$ & $b$"
 
 
 @pytest.fixture
-def notebook(cluster):
+def lease():
+    """Importing torch on a busy machine takes longer than this."""
+    return LEASE
+
+
+@pytest.fixture
+def notebook(cluster, lease):
     """A kernel that has run CORRIDOR, with a broker and a learner."""
+    cluster.env["ROLLQ_LEASE"] = lease
     (cluster.folder / "elsewhere/tables").mkdir(parents=True)
     (cluster.folder / "elsewhere/rules.py").write_text(RULES)
     (cluster.folder / "elsewhere/tables/prizes.py").write_text("PRIZES = [-1, 1]")
@@ -262,3 +269,70 @@ def test_a_worker_with_another_python_says_so_and_harms_no_job(cluster, notebook
     cluster.worker("--exec", "always")
     assert notebook.value("client.train(job).wait()['status']") == "done"
     assert notebook.value(f"{tune}['counts']['done']") == 4
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("lease", ["10s"])
+def test_a_module_a_loss_and_a_wrapper_from_a_cell(cluster, notebook):
+    cluster.worker("--exec", "always")
+    notebook.run(
+        """
+        import torch
+
+        class Net(torch.nn.Module):
+            def __init__(self, observation_space, outputs, activation):
+                super().__init__()
+                self.body = torch.nn.Sequential(torch.nn.Linear(1, 8), activation())
+                self.heads = torch.nn.Linear(8, outputs + 1)
+
+            def forward(self, observation):
+                both = self.heads(self.body(observation))
+                return both[:, :-1], both[:, -1]
+
+        def loss(batch, out, model):
+            return {"loss": out["loss"], "own": out["loss"] * 0 + isinstance(model, Net)}
+
+        class Short(gymnasium.Wrapper):
+            def step(self, action):
+                return *self.env.step(action)[:3], True, {}
+
+        del job["evaluation"]
+        job["env"]["wrappers"] = [Short]
+        job["model"] = {"module": functools.partial(Net, activation=torch.nn.Tanh)}
+        job["train"] = {"loss": loss}
+        client.train(job, set={"stop.updates": 1}, out="run").wait()
+        done = client.train(job, set={"stop.updates": 2}, out="run", resume=True).wait()
+        """
+    )
+    seen = "done['updates'], done['metrics']['loss_own'], done['metrics']['length_mean']"
+    assert notebook.value(seen) == (2, 1, 1)
+    assert notebook.value("int(rollq.load_policy('run')(np.zeros(1, np.float32)))") in (0, 1)
+    assert "give the class" in notebook.fail(
+        "client.train(job, set={'model.module': Net(None, 2, torch.nn.Tanh)})"
+    )
+
+
+@pytest.mark.long
+def test_a_scripted_policy_from_a_cell(cluster, notebook):
+    cluster.worker("--exec", "always")
+    notebook.run(
+        """
+        class Duel:
+            possible_agents = ["first", "second"]
+            observation_space = action_space = gymnasium.spaces.Discrete(3)
+
+            def reset(self, *, seed=None, options=None):
+                return {"first": 0, "second": 1}, {}
+
+            def step(self, actions):
+                ends, info = {"__all__": True}, {"__common__": {"chosen": actions["second"]}}
+                return {}, dict.fromkeys(actions, 0), ends, {"__all__": False}, info
+
+        del job["evaluation"]
+        job["env"] = {"rllib": Duel}
+        job["policies"] = {"learner": {}, "rules": {"function": lambda seen, info: seen + 1}}
+        job["agents"] = {"first": "learner", "second": "rules"}
+        metrics = client.train(job).wait()["metrics"]
+        """
+    )
+    assert notebook.value("[v for k, v in metrics.items() if k.endswith('chosen')]") == [2]
