@@ -14,6 +14,12 @@
 namespace rollq {
 namespace {
 
+/// Whether it is large enough to be a game's screen or a camera's picture.
+bool is_screen(const Image& image) {
+  constexpr std::int64_t kSmallestScreen = 36;
+  return std::min(image.height, image.width) >= kSmallestScreen;
+}
+
 std::string model_table(const JobSettings& job, const PolicySettings& policy) {
   return job.policies.empty() ? "model" : fmt::format("policies.{}.model", policy.name);
 }
@@ -66,11 +72,6 @@ std::vector<std::string> network_for(const Seat& seat, const ModelSettings& mode
 }
 
 }  // namespace
-
-bool is_screen(const Image& image) {
-  constexpr std::int64_t kSmallestScreen = 36;
-  return std::min(image.height, image.width) >= kSmallestScreen;
-}
 
 std::vector<std::string> open_network_keys(const JobSettings& job, const SettingKeys& keys) {
   std::vector<std::string> open;

@@ -10,9 +10,6 @@
 
 namespace rollq {
 
-/// Whether it is large enough to be a game's screen or a camera's picture.
-bool is_screen(const Image& image);
-
 /// The keys of [model], and of each policy's model, that images may yet decide.
 std::vector<std::string> open_network_keys(const JobSettings& job, const SettingKeys& keys);
 

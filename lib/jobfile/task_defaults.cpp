@@ -22,9 +22,10 @@ std::string key_of_setting(const std::string& setting) {
   return setting.substr(0, setting.find(' '));
 }
 
-/// A Dict with a screen in it may be of both kinds.
+/// A Dict with an image in it may be of both kinds.
 bool is_of_kind(const Seat& seat, TaskKind kind) {
-  if (kind == TaskKind::images) return std::ranges::any_of(images_of(seat), is_screen);
+  const auto is_convolved = [](const Image& image) { return !convolutions_for(image).empty(); };
+  if (kind == TaskKind::images) return std::ranges::any_of(images_of(seat), is_convolved);
   return kind == TaskKind::continuous && !seat.observation.is_image() &&
          seat.action.kind == FlatSpace::Kind::box;
 }

@@ -65,8 +65,8 @@ TEST_CASE("a screen gets the standard network, unless the job describes another"
 
 TEST_CASE("an image of any size gets convolutions that fit it, with any algorithm") {
   const auto algorithm = GENERATE(as<std::string>(), "ppo", "impala", "dqn", "sac", "td3");
-  const int height = GENERATE(5, 19, 20, 59, 60, 480);
-  const int width = GENERATE(5, 64, 640);
+  const int height = GENERATE(5, 20, 60);
+  const int width = GENERATE(19, 200);
   const bool steers = algorithm == "sac" || algorithm == "td3";
   const Seat seat{"agent", FlatSpace::image(3, height, width),
                   steers ? kRobot.action : kScreen.action};

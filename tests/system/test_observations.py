@@ -194,12 +194,11 @@ def test_a_critic_of_the_state_beats_independent_ppo(cluster):
     def suited(seed, critic_input):
         job = f"""{HARVEST}seed = {seed}
         rollout = {{ envs = 8, steps = 50, lanes = 1 }}
-        stop.updates = 30
+        stop.updates = 15
         model.critic_input = "{critic_input}"
         """
         run = train(cluster, job, out=f"run-{seed}-{critic_input}")
         return rows(run)[-1]["episode/north/suited"]
 
     independent, centralised = ([suited(seed, key) for seed in (1, 2, 3)] for key in ("", "state"))
-    print(independent, centralised)
-    assert min(centralised) > max(independent) + 0.15
+    assert min(centralised) > max(independent) + 0.3

@@ -120,11 +120,14 @@ AlgorithmChoice sac_algorithm() {
       {R"(model.observation_filter = "mean_std")", R"(model.layer_norm = "critic")",
        "train.lr = 1e-3", "train.minibatch = 128", "train.learning_starts = 2000",
        "train.tau = 0.01", "train.policy_delay = 2", "train.temperature = 0.2"}};
+  TaskDefaults images = ActorCriticConfig::image_defaults();
+  // The higher rate was chosen without convolutions.
+  images.settings.emplace_back("train.lr = 3e-4");
   return {SacConfig(),
           {.name = "sac",
            .summary = "Soft actor-critic from replay, for continuous actions.",
            .unused_keys = ActorCriticConfig::unused_keys(),
-           .task_defaults = {continuous, ActorCriticConfig::image_defaults()},
+           .task_defaults = {continuous, images},
            .takes_critic_module = true}};
 }
 

@@ -175,11 +175,14 @@ class Td3Config final : public ActorCriticConfig {
 }  // namespace
 
 AlgorithmChoice td3_algorithm() {
+  TaskDefaults images = ActorCriticConfig::image_defaults();
+  // At 1e-3 an actor with convolutions soon saturates its tanh, and gets no more gradient.
+  images.settings.emplace_back("train.lr = 1e-4");
   return {Td3Config(),
           {.name = "td3",
            .summary = "Twin delayed DDPG from replay, for continuous actions.",
            .unused_keys = ActorCriticConfig::unused_keys(),
-           .task_defaults = {ActorCriticConfig::image_defaults()},
+           .task_defaults = {images},
            .takes_critic_module = true}};
 }
 
