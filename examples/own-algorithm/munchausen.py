@@ -2,19 +2,21 @@
 each action to its reward."""
 
 import copy
+from typing import Any
 
 import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
 
 class Munchausen:
-    def __init__(self, model, settings):
+    def __init__(self, model: nn.Module, settings: Any) -> None:
         self.model, self.settings = model, settings
         self.target = copy.deepcopy(model).eval()
         self.optimizer = torch.optim.Adam(model.parameters(), settings.lr)
 
     @torch.no_grad()
-    def targets(self, batch):
+    def targets(self, batch: dict[str, Tensor]) -> Any:
         temperature = self.settings.temperature
         log_probs = (self.target(batch["observation"]) / temperature).log_softmax(1)
         taken = log_probs.gather(1, batch["action"][:, None])[:, 0]
@@ -22,7 +24,7 @@ class Munchausen:
         later = temperature * (self.target(batch["next_observation"]) / temperature).logsumexp(1)
         return batch["reward"] + bonus + batch["discount"] * later
 
-    def update(self, batch):
+    def update(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         value = self.model(batch["observation"]).gather(1, batch["action"][:, None])[:, 0]
         targets = self.targets(batch)
         errors = functional.huber_loss(value, targets, reduction="none")
@@ -38,9 +40,9 @@ class Munchausen:
                 old.lerp_(new, self.settings.tau)
         return {"loss": loss, "action_value": value.mean(), "errors": value - targets}
 
-    def state_dict(self):
+    def state_dict(self) -> dict[str, Any]:
         return {"target": self.target.state_dict(), "optimizer": self.optimizer.state_dict()}
 
-    def load_state_dict(self, state):
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         self.target.load_state_dict(state["target"])
         self.optimizer.load_state_dict(state["optimizer"])

@@ -87,7 +87,7 @@ class ActorCritic:
         columns, sizes = self._staged.columns, []
         for critic in self._critics:
             critic.network.set_training(True)
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 out = _value(critic.network, rows, columns["action"])
                 value = out.pop("value")
                 error = value - targets
@@ -99,14 +99,14 @@ class ActorCritic:
                 {"value_loss": loss, "action_value": value.mean(), "critic_gradient_norm": norm}
             )
             sizes.append(error.abs())
-        return (sizes[0] + sizes[1]) / 2
+        return torch.add(sizes[0], sizes[1]) / 2
 
     def _train_actor(self, values: Values, rows: Tensor, index: Tensor, noise: Tensor) -> Arrays:
         actor = self._actor
         actor.network.set_training(True)
         for critic in self._critics:
             critic.network.set_training(False)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             out = actor.network(rows.clone())
             ours: Out = {"part": "actor"}
             if self._is_soft:

@@ -34,7 +34,7 @@ def seed_all(device: torch.device, *parts: int | str) -> None:
     """Each step is seeded by its number, so no generator has to be saved for a resume."""
     seed = int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest(), "little")
     if device.index is not None:
-        torch.cuda.init()  # type: ignore[no-untyped-call]
+        torch.cuda.init()
     seed_torch(device, seed)
     random.seed(seed)
     np.random.seed(seed)

@@ -53,7 +53,7 @@ class UserAlgorithm:
         """The learner is made once the model has its weights, since it may copy them."""
         self._network.load(state)
         seed_all(self._device, self._seed, "learner")
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             self._learner = self._make(self._network.module, self._settings)
         if missing := [name for name in _METHODS if not hasattr(self._learner, name)]:
             raise FatalError(f"{self._name} has no {missing[0]}; it needs {', '.join(_METHODS)}")
@@ -71,7 +71,7 @@ class UserAlgorithm:
         count = len(arrays["action"])
         batch = users_batch(self._network.observations, self._staged, self._staged.index(0, count))
         self._network.set_training(True)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             returned = self._learner.update(batch)
         if not isinstance(returned, Mapping | None):
             raise FatalError(f"{self._name}: update must return a dictionary of metrics, or None")

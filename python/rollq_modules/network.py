@@ -39,7 +39,7 @@ def make_module(code: Values, *arguments: Any) -> nn.Module:
             f"{target} is called with the observation space, the number of "
             f"{code['second']} and the params {sorted(params)}: {error}"
         ) from None
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         module = make(*arguments, **params)
     if not isinstance(module, nn.Module):
         raise FatalError(f"{target} made {module!r:.80}, which is no torch.nn.Module")
@@ -183,7 +183,7 @@ class Network:
     def unrolled(self, rows: Tensor, state: Tensor, steps: list[int]) -> Out:
         """For packed sequences, of which `steps` says how many reach each step."""
         outs = []
-        for part in rows.split(steps):  # type: ignore[no-untyped-call]
+        for part in rows.split(steps):
             outs.append(self(part.clone(), state[: len(part)], with_critic=True))
             state = outs[-1].pop("state")
         return {

@@ -33,7 +33,7 @@ class Trainable:
         self.steps = 0
 
     def _parts(self, flat: Tensor) -> Arrays:
-        parts = flat.split(self._sizes)  # type: ignore[no-untyped-call]
+        parts = flat.split(self._sizes)
         return {
             name: part.view(parameter.shape)
             for name, part, parameter in zip(self._names, parts, self._parameters, strict=True)

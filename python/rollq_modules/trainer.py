@@ -51,7 +51,7 @@ class Trainer:
                 yield index, network(staged.observations(index), with_critic=True)
             return
         at_once = max(most // self._spec["sequence"], 1)
-        for units in staged.sequences_before(end).split(at_once):  # type: ignore[no-untyped-call]
+        for units in staged.sequences_before(end).split(at_once):
             index, state, steps = staged.packed(units, end)
             yield index, network.unrolled(staged.observations(index), state, steps)
 
@@ -109,7 +109,7 @@ class Trainer:
         self._reseed("gradient")
         network, staged = self._network, self._staged
         network.set_training(True)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             if network.state_size:
                 index, state, steps = staged.packed(arrays["rows"])
                 out = network.unrolled(staged.observations(index), state, steps)
@@ -117,7 +117,8 @@ class Trainer:
                 index = arrays["rows"].to(self._device, torch.int64)
                 out = network(staged.observations(index), with_critic=True)
             batch, ours, terms = getattr(self, f"_{loss['kind']}")(loss, out, index)
-            total, metrics = ours["loss"], {}
+            total = ours["loss"]
+            metrics: Arrays = {}
             if self._user and self._user.loss:
                 batch = users_batch(network.observations, staged, index) | batch
                 batch |= self._factors(loss)
