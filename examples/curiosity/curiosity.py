@@ -26,7 +26,7 @@ class Net(nn.Module):
         self.fixed, self.predictor = mlp(inputs, 32).requires_grad_(False), mlp(inputs, 32)
 
     def encode(self, observation: Tensors) -> Tensor:
-        codes = (observation["image"] * 255).round().long().flatten(2)
+        codes = observation["image"].long().flatten(2)
         parts = [functional.one_hot(codes[:, i], count) for i, count in enumerate(CODES)]
         return torch.cat(parts, 2).flatten(1).float()
 

@@ -237,7 +237,8 @@ class Comparer {
     for (const RunGroup& group : groups_) {
       std::set<std::string> environments;
       for (const RunCell& cell : group.cells) {
-        if (!cell.scores().empty()) environments.insert(cell.environment());
+        if (cell.scores().empty()) continue;
+        environments.insert(cell.environment());
         if (cell.scores().size() < kEnoughSeeds && !holds(few, group.name))
           few.push_back(group.name);
         if (has_uneven_lengths(cell) && !holds(uneven, group.name)) uneven.push_back(group.name);
@@ -249,7 +250,7 @@ class Comparer {
     };
     note_if(!few.empty(),
             fmt::format("too few seeds in {}: an interval from fewer than {} runs is much too "
-                        "narrow; add some with `rollq train DIR --resume --seeds 1-10`",
+                        "narrow; train with `--seeds 1-10`, or raise a study's study.confirm.seeds",
                         some_of(few), kEnoughSeeds));
     note_if(!uneven.empty(),
             fmt::format("the runs of {} differ in length, and each is scored at its end; --steps N "

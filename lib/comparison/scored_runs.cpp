@@ -102,7 +102,8 @@ std::set<std::string> metrics_in(const fs::path& folder, bool of_evaluations) {
 
 /// A run that failed or was stopped before its first evaluation has no say.
 std::string usual_metric(ScoredRuns& all) {
-  for (const char* name : {"evaluation/return_mean", "estimate.dr", "evaluation/log_likelihood"}) {
+  for (const char* name :
+       {"evaluation/return_mean", "estimate.dr", "estimate.dm", "evaluation/log_likelihood"}) {
     std::vector<std::string> lacking;
     bool any_has_it = false;
     for (const ScoredRun& run : all.runs) {

@@ -45,7 +45,7 @@ const std::array<PartNames, kParts>& part_names() {
       {"truncated",
        &DataColumns::truncated,
        {"truncateds", "truncated", "truncations", "truncation", "is_truncated", "timeouts",
-        "timeout", "dones", "done"}},
+        "timeout", "dones", "done", "episode_terminals"}},
       {"episode", &DataColumns::episode, {"eps_id", "episode_id", "episode"}},
       {"step", &DataColumns::step, {"t", "step", "timestep"}},
       {"agent", &DataColumns::agent, {"agent_index", "agent_id", "agent"}},

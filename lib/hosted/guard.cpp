@@ -25,7 +25,8 @@
 namespace rollq {
 namespace {
 
-constexpr std::size_t kOutputKept = 1400;
+/// Python's report of a crash starts with the user's line, and under PyTorch is nearly this long.
+constexpr std::size_t kOutputKept = 3500;
 constexpr auto kTimeToObey = std::chrono::seconds(1);
 constexpr auto kQuietClosing = std::chrono::seconds(2);
 constexpr auto kGuardsLookPeriod = std::chrono::milliseconds(10);

@@ -5,6 +5,7 @@
 #include "lib/broker/status_json.h"
 #include "lib/core/files.h"
 #include "lib/jobfile/task_defaults.h"
+#include "lib/run/log_entry.h"
 #include "lib/run/replay_blobs.h"
 
 namespace rollq {
@@ -38,7 +39,8 @@ bool RunMirror::read_next() {
     return false;
   }
   std::erase_if(events->log, [&](const auto& line) {
-    return earlier_log_.find(line->text) != std::string::npos;
+    // The time tells it from the same words of an earlier job of this run.
+    return earlier_log_.find(log_entry(line->time, line->text)) != std::string::npos;
   });
   for (const auto& line : events->log) {
     if (on_log_line_) on_log_line_(line->text);

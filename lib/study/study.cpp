@@ -144,6 +144,9 @@ void Study::halt() {
 void Study::add_seconds(double more) {
   const bool had_time = !is_out_of_time();
   seconds_ += more;
+  if (!live_.empty() && StudySettings::is_confirmation(live_.begin()->first)) {
+    confirmation_seconds_ += more;
+  }
   if (!is_out_of_time()) return;
   if (had_time) record(TimePassed{seconds_});
   for (const auto& [group, live] : live_) {
@@ -363,7 +366,11 @@ std::string Study::missing_metric() const {
 }
 
 StudyFailure Study::no_result() const {
-  if (!has_seen_metric_ && !silent_.empty()) {
+  // A member of a population may end a generation without a report, and so is never silent.
+  const bool has_ended_silently =
+      !silent_.empty() ||
+      (settings_.has_population() && is_last_generation_ && !other_metrics_.empty());
+  if (!has_seen_metric_ && has_ended_silently) {
     if (!other_metrics_.empty()) return {missing_metric(), true};
     return {fmt::format("no trial has reported study.metric, '{}', or any other metric; a command "
                         "writes TensorBoard files under {{dir}}, appends JSON lines to the file "

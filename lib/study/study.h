@@ -83,7 +83,9 @@ class Study {
   bool is_over() const { return live_.empty() && (halted_ || !has_more()); }
   bool has_more() const;
   bool is_halted() const { return halted_; }
-  bool is_out_of_time() const { return settings_.time && seconds_ >= *settings_.time; }
+  bool is_out_of_time() const {
+    return settings_.time && seconds_ - confirmation_seconds_ >= *settings_.time;
+  }
 
   /// Why it gave up, or why it has no result though all its trials have ended.
   std::optional<StudyFailure> failure() const;
@@ -195,6 +197,8 @@ class Study {
   std::set<std::tuple<TrialStatus, double, std::int64_t>> ranking_;
   std::set<std::int64_t> stopped_;
   double seconds_ = 0;
+  /// The part of that which study.time does not count.
+  double confirmation_seconds_ = 0;
   bool has_seen_metric_ = false;
   std::map<std::int64_t, SingleRun> single_runs_;
   std::vector<std::vector<Member>> generations_;

@@ -66,7 +66,9 @@ void Study::apply_run_ended(const RunEnded& ended) {
   }
   single_runs_[ended.run].outcome = ended.outcome;
   has_seen_metric_ |= ended.outcome.iterations > 0;
-  seconds_ = std::max(seconds_, ended.study_seconds);
+  const double unseen = std::max(ended.study_seconds - seconds_, 0.0);
+  seconds_ += unseen;
+  if (StudySettings::is_confirmation(ended.run)) confirmation_seconds_ += unseen;
   if (!settings_.has_population()) return;
   is_last_generation_ |= ended.is_last;
   if (const auto outcomes = generation_outcomes(); !outcomes.empty()) {

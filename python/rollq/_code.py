@@ -58,6 +58,11 @@ def _check_place(code: Any, key: str) -> None:
             f"{key} is {code!r:.80}, and params hold only numbers, text, lists and dicts; "
             "bind it to the class or function that takes it, with functools.partial"
         )
+    if re.search(r"(^|\.)train\.(?!loss$)", key):
+        raise InputError(
+            f"{key} takes no function; a rate that changes is a schedule, such as "
+            '{"start": 3e-4, "end": 0, "stretch": True}'
+        )
     if key.endswith("module") and is_a(code, "Module"):
         raise InputError(
             f"{key} is an instance of {name_of(code)}; give the class, and its keyword arguments "

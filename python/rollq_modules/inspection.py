@@ -58,10 +58,26 @@ class Inspection:
                 "observations. Draw random numbers only from torch, change buffers only if "
                 "self.training, and pass a recurrent state through forward"
             )
+        self._require_separate_rows(outs[0]["outputs"])
         return {
             "has_value": outs[0].get("value") is not None,
             "state_size": network.state_size,
         }, weights
+
+    def _require_separate_rows(self, outputs: Tensor) -> None:
+        """`outputs` are those of the made-up rows. The middle one now gets other neighbours."""
+        network = self._network
+        rows = network.observations.made_up(3)
+        rows[::2] = 1 - rows[::2]
+        seed_torch(self._device, 0)
+        state = torch.zeros(3, network.state_size, device=self._device)
+        again = network(rows.to(self._device), state)["outputs"]
+        if not torch.allclose(again[1], outputs[1], 1e-4, 1e-6, equal_nan=True):
+            raise FatalError(
+                f"{network.name}: in evaluation mode, one observation's outputs depend on the "
+                "others in its batch. Rows are separate observations and not steps in time: give "
+                "an LSTM, GRU or attention layer a dimension of its own for those"
+            )
 
     def state_dict(self, _values: Values, weights: Arrays) -> Message:
         network = self._network
@@ -85,6 +101,8 @@ class Inspection:
         inputs, outputs = values["inputs"], values["outputs"]
         example = (network.observations.made_up(2).float(), torch.zeros(2, network.state_size))
         file = io.BytesIO()
+        # Without gradients, attention would run as one operator that ONNX lacks.
+        torch.backends.mha.set_fastpath_enabled(False)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.onnx.export(

@@ -23,6 +23,11 @@ MODULE_PREFIX = "actor.file."
 LOG_STD = "actor.log_std"
 
 
+_ADVICE = {
+    ("outputs", "squashed"): "; join the means and the log standard deviations in one tensor",
+}
+
+
 def params_of(code: Values) -> Values:
     return read_params(json.dumps(code["params"]))
 
@@ -50,7 +55,7 @@ def _takes_state(module: nn.Module) -> bool:
     later = list(inspect.signature(module.forward).parameters.values())[1:2]
     return any(
         one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
-        and (one.default is one.empty or one.name == "state")
+        and (one.default is one.empty or one.name == "state" or hasattr(module, "state_size"))
         for one in later
     )
 
@@ -172,12 +177,13 @@ class Network:
             f"{self.name}: forward must return outputs, (outputs, value) or a dictionary with "
             f"those keys{', and then the state' if self.state_size else ''}; it returned "
             f"{_sketch(returned)}"
+            + (". Join the parts of a state with torch.cat" if self.state_size else "")
         )
 
     def _refuse(self, what: str, found: Any, shape: list[int]) -> NoReturn:
         raise FatalError(
             f"{self.name}: forward must return {what} shaped {shape} for {shape[0]} observations, "
-            f"and returned {_sketch(found)}"
+            f"and returned {_sketch(found)}" + _ADVICE.get((what, self.spec["head"]), "")
         )
 
     def unrolled(self, rows: Tensor, state: Tensor, steps: list[int]) -> Out:

@@ -99,6 +99,29 @@ TEST_CASE("study.time ends the search, keeps what running trials have, and a res
   CHECK_THAT(idle.study.failure().value().error, says("passed before any trial had a value"));
 }
 
+TEST_CASE("the time of a confirmation is not taken from a search that is resumed with more") {
+  const auto with_time = [](const std::string& time) {
+    return parse_study(
+        fmt::format(
+            "study = {{ metric = 'm', time = '{}', confirm = {{ trials = 1, seeds = 2 }} }}\n"
+            "space.x.uniform = [0, 1]\ntrial.command = ['sim', '{{x}}', '{{seed}}']",
+            time),
+        "s.toml");
+  };
+  Played played(with_time("1m"));
+  played.play(Curve{1});
+  played.study.add_seconds(60);
+  played.study.fill(2);
+  played.study.add_seconds(600);
+  for (const int index : {0, 1}) {
+    played.report(StudySettings::confirmation_run(0, index), {1});
+    played.end(StudySettings::confirmation_run(0, index));
+  }
+  CHECK(played.study.seconds() == 660);
+  CHECK(Played(with_time("1m"), played.journal).study.is_over());
+  CHECK(Played(with_time("2m"), played.journal).study.has_more());
+}
+
 TEST_CASE("fresh seeds alone pick the winner, which must not fail on any") {
   const StudySettings settings =
       study_with({"study.trials=5", "study.seeds=2", "study.confirm={}", "asha.reduction=2",

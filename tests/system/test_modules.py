@@ -365,7 +365,8 @@ class Net(nn.Linear):
     def forward(self, x):
         self.calls += 1
         mark = f"{self.marks}/{'learner' if self.training else 'worker'}"
-        if self.calls > 40 and len(x) == (256 if self.training else 2) and os.path.exists(mark):
+        is_due = self.calls > 40 or os.path.islink(mark)
+        if is_due and len(x) == (256 if self.training else 2) and os.path.exists(mark):
             if not os.path.islink(mark):
                 os.remove(mark)
             os.kill(os.getpid(), signal.SIGSEGV)
@@ -396,7 +397,7 @@ def test_a_module_that_always_crashes_ends_its_job_and_shows_where(cluster):
     (cluster.folder / "learner").symlink_to("job.toml")
     never_saved = sets(checkpoint__every=0)
     said = cluster.rollq("train", *mortal_job(cluster), *never_saved, status=1).stderr
-    assert 'net.py", line 16 in forward' in said
+    assert 'net.py", line 17 in forward' in said
 
 
 MODULE = (
@@ -416,6 +417,7 @@ LOSS = "def loss(batch, out):\n    return {}\n"
         ("model__module", MODULE.format("x[:, 1:] @ self.weight"), ['"own.py", line 6', "shapes"]),
         slow("model__module", MODULE.format("x"), ["outputs shaped [2, 2]", "shaped [2, 4]"]),
         slow("model__module", MODULE.format("x[:, :2] * random.random()"), ["different outputs"]),
+        slow("model__module", MODULE.format("super().forward(x).cumsum(0)"), ["others in its"]),
         slow("model__module", "import nowhere\n", ["cannot import 'nowhere'"]),
         slow("model__module", "def Net(space): pass\n", ["is called with the observation space"]),
         slow("train__loss", LOSS.format("batch['gain']"), ['"own.py", line 2', "KeyError: 'gain'"]),

@@ -1,6 +1,7 @@
 """`rollq train --seeds`: several runs of one job, side by side."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -21,10 +22,13 @@ def test_each_seed_is_the_run_that_it_is_alone_and_they_resume_as_one(cluster):
     assert "add --resume" in cluster.rollq("train", job, "--seeds=1", "--out=out", status=2).stderr
 
     (cluster.folder / job).rename(cluster.folder / "moved.toml")
+    log = cluster.folder / "out/seed-3/log.txt"
+    log.write_text(re.sub(r"(?m)^\d{4}", "2001", log.read_text()))
     longer = sets(stop__updates=5)
     more = cluster.ask("train", "out", "--resume", "--seeds", "1-2", *longer)
     assert [(run["seed"], run["updates"]) for run in more["runs"]] == [(1, 5), (2, 5), (3, 5)]
     assert len(set(hashes(more).values())) == 3
+    assert log.read_text().count("reached stop.updates") == 2
     alone = cluster.ask("train", "moved.toml", *longer, *sets(seed=3))
     assert hashes(more)[3] == alone["weights_hash"]
 
