@@ -160,7 +160,7 @@ class PolicyGraph {
       x = convolved(x, member.image(frames), member.pixels, member.convolutions, prefix);
     }
     for (std::size_t i = 0; i < member.hidden.size(); ++i) {
-      x = activated(linear(prefix + std::to_string(i), x));
+      x = activated(linear(fmt::format("{}{}", prefix, i), x));
     }
     return x;
   }

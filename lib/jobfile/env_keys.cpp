@@ -117,6 +117,7 @@ Field wrappers_field(EnvSettings& env) {
           },
           [&env] {
             std::vector<std::string> items;
+            items.reserve(env.wrappers.size());
             for (auto& [name, params] : env.wrappers) {
               items.push_back(params == "{}"
                                   ? toml_text(name)

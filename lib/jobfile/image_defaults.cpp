@@ -79,13 +79,13 @@ std::vector<std::string> open_network_keys(const JobSettings& job, const Setting
   for (const PolicySettings& policy : policies_of(job)) {
     const std::string table = model_table(job, policy);
     const auto is_stated = [&](const std::string& name) {
-      return keys.stated("model." + name) || keys.stated(table + "." + name);
+      return keys.stated("model." + name) || keys.stated(fmt::format("{}.{}", table, name));
     };
     if (!policy.has_model() || is_stated("convolutions") || !policy.model.file.empty()) continue;
     if (!policy.model.module.empty()) continue;
     for (const std::string name : {"convolutions", "hidden", "activation", "critic"}) {
       // A stored job that stated the key of [model] would state it for each policy.
-      for (const std::string& key : {"model." + name, table + "." + name}) {
+      for (const std::string& key : {"model." + name, fmt::format("{}.{}", table, name)}) {
         if (!is_stated(name) && takes_key(keys, key) && !holds(open, key)) open.push_back(key);
       }
     }

@@ -194,7 +194,8 @@ JOBS = [
         LOGS,
         r'use ("\w+"), ("\w+"), ("\w+") or ("\w+")',
         *(rf"algorithm = \{n}|{LOGS}" for n in "123"),
-        rf"algorithm = \4|{LOGS}|data.action_low = 0|data.action_high = 1",
+        rf"algorithm = \4|{LOGS}|data.action_low = 0|data.action_high = 1"
+        "|data.actions_normalized = false",
     ),
     (f"{DQN}|{LOGS}|rollout.lag = 2", "remove the key", f"{DQN}|{LOGS}"),
     (

@@ -295,7 +295,7 @@ def test_a_refused_export_says_why_and_writes_nothing(runs, tmp_path):
             "TorchScript file .*net.pt.*--safetensors",
         ),
         ("script", {"mlp": file}, "TorchScript"),
-        ("ppo", {"onnx": file}, "8 policies; name one with --policy: chooser-elu, "),
+        ("ppo", {"onnx": file}, "9 policies; name one with --policy: chooser-elu, "),
         ("ppo", {"onnx": file, "policy": "mixr"}, "did you mean 'mixer'"),
         ("ppo", {"onnx": other, "mlp": file, "policy": "driver-gru"}, "has a memory; use --onnx"),
         ("pg", {}, "name a file"),
@@ -374,7 +374,7 @@ def test_the_c_library_refuses_bad_files_and_input(runs, library, tmp_path):
     for content, reason in [
         (b"", b"not a policy file"),
         (next((runs / "a3c/checkpoints").iterdir()).read_bytes(), b"--mlp"),
-        (good[:4] + b"\2" + good[5:], b"newer rollq"),
+        (good[:4] + b"\3" + good[5:], b"newer rollq"),
         (good[:-99] + bytes([good[-99] ^ 1]) + good[-98:], b"damaged"),
         *((good[:size], b"cut short") for size in (5, 32, 36, len(good) - 4)),
     ]:
@@ -384,8 +384,9 @@ def test_the_c_library_refuses_bad_files_and_input(runs, library, tmp_path):
     assert b"No such file" in CPolicy(library, tmp_path / "missing").error
 
 
-def test_the_c_library_opens_a_stored_file(library):
-    policy = CPolicy(library, ROOT / "tests/system/stored/mlp-1/policy.mlp")
+@pytest.mark.parametrize(("version", "action"), [(1, -0.795849621), (2, 0.008982033)])
+def test_the_c_library_opens_a_stored_file(library, version, action):
+    policy = CPolicy(library, ROOT / f"tests/system/stored/mlp-{version}/policy.mlp")
     assert policy.error is None
     # What the build that wrote it did.
-    assert policy.act([0.5] * 3, None, 1) == pytest.approx([-0.795849621], abs=1e-5)
+    assert policy.act([0.5] * 3, None, 1) == pytest.approx([action], abs=1e-5)

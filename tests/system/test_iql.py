@@ -35,7 +35,7 @@ def test_iql_beats_behaviour_cloning_on_each_of_three_seeds(cluster):
         played = cluster.ask("eval", run, "--episodes", 10, *sets(env__gymnasium="Hopper-v5"))
         return played["return_mean"]
 
-    jobs = (ROOT / "configs/hopper-iql.toml", cluster.folder / cluster.job(CLONE, "bc.toml"))
+    jobs = (ROOT / "examples/iql/hopper.toml", cluster.folder / cluster.job(CLONE, "bc.toml"))
     iql, cloned = ([score(job, seed) for seed in (1, 2, 3)] for job in jobs)
     print("iql", iql, "bc", cloned)
     assert min(iql) > max(cloned)

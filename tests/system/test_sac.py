@@ -45,7 +45,7 @@ def test_what_sac_cannot_train_is_refused_before_it_starts(cluster):
     for setting, advice in {
         "env.id=CartPole-v1": 'use "dqn"',
         "model.memory=gru": "remove model.memory",
-        "model.convolutions=atari": "remove model.convolutions",
+        "model.convolutions=atari": "set model.convolutions = []",
         "train.entropy=0.1": "train.entropy",
     }.items():
         assert advice in cluster.rollq("check", SAC, "--set", setting, status=2).stderr

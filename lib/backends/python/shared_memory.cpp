@@ -35,9 +35,10 @@ SharedMemory::~SharedMemory() { munmap(mapped_.data(), mapped_.size()); }
 std::span<std::uint8_t> SharedMemory::first(std::size_t end) {
   if (end <= mapped_.size()) return mapped_.first(end);
   auto size = static_cast<std::size_t>(lseek(file_.get(), 0, SEEK_END));
-  // Pages take memory only once they are written.
-  if (size < end && ftruncate(file_.get(), static_cast<off_t>(size = 2 * end)) != 0) {
-    throw std::bad_alloc();
+  if (size < end) {
+    // Pages take memory only once they are written.
+    size = 2 * end;
+    if (ftruncate(file_.get(), static_cast<off_t>(size)) != 0) throw std::bad_alloc();
   }
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
   if (start == MAP_FAILED) throw std::bad_alloc();

@@ -132,8 +132,8 @@ Tower::Tower(const ModelSpec& spec, const NamedTensors& weights, const std::stri
     return Layer{weight->second, weights.at(network + "." + name + ".bias")};
   };
   const auto layers = [&](const std::string& prefix, std::size_t count) {
-    std::vector<Layer> all;
-    for (std::size_t i = 0; i < count; ++i) all.push_back(layer(prefix + std::to_string(i)));
+    std::vector<Layer> all(count);
+    for (std::size_t i = 0; i < count; ++i) all[i] = layer(prefix + std::to_string(i));
     return all;
   };
   convolutions_ = layers("conv.", spec.input().convolutions.size());
