@@ -37,12 +37,13 @@ ModelSpec critic_model(const ModelSpec& actor) {
 TwinCritics::TwinCritics(const ModelSpec& actor, std::size_t count, const BackendChoice& backend)
     : inputs_(actor.input().size),
       size_(actor.outputs()),
+      threads_(critic_model(actor), backend),
       rows_(count),
       combined_(count),
       by_action_(count * size_) {
   const ModelSpec model = critic_model(actor);
   for (Critic& critic : critics_) {
-    critic = {.trainer = make_trainer(model, backend),
+    critic = {.trainer = make_trainer(model, threads_.choice()),
               .numbers = std::vector<float>(count),
               .input_grads = std::vector<float>(count * model.input().size)};
   }
@@ -73,8 +74,10 @@ void TwinCritics::stage(const Transitions& drawn, std::size_t first,
 std::span<const float> TwinCritics::target_values(const Transitions& drawn,
                                                   std::span<const float> actions) {
   stage(drawn, drawn.size(), actions);
-  for (Critic& critic : critics_)
+  threads_.run([this](std::size_t which) {
+    Critic& critic = critics_.at(which);
     critic.trainer->forward({.scores = critic.numbers, .weights = WeightSet::target});
+  });
   for (const std::size_t row : rows_) {
     combined_[row] = std::min(critics_[0].numbers[row], critics_[1].numbers[row]);
   }
@@ -85,12 +88,13 @@ void TwinCritics::learn(const GradientStep& step, std::span<const float> targets
   std::ranges::copy(targets, targets_.begin());
   std::ranges::copy(step.drawn.weights, weights_.begin());
   stage(step.drawn, 0, step.drawn.staged.get<float>(staged::kAction));
-  for (Critic& critic : critics_) {
+  threads_.run([&](std::size_t which) {
+    Critic& critic = critics_.at(which);
     const TemporalDifferenceLoss loss{
         .huber = TemporalDifferenceLoss::kSquared,
         .errors = std::span(critic.numbers).first(step.errors.size())};
     critic.trainer->apply(critic.trainer->gradient(loss, rows_), step.adam.of_critic());
-  }
+  });
   for (std::size_t row = 0; row < step.errors.size(); ++row) {
     step.errors[row] =
         (std::abs(critics_[0].numbers[row]) + std::abs(critics_[1].numbers[row])) / 2;
@@ -101,9 +105,11 @@ TwinCritics::Grads TwinCritics::differentiate(const Transitions& drawn,
                                               std::span<const float> actions, Climbed climbed) {
   stage(drawn, 0, actions);
   const bool takes_lower = climbed == Climbed::lower;
-  for (Critic& critic : std::span(critics_).first(takes_lower ? 2 : 1)) {
-    critic.trainer->input_gradient(critic.numbers, critic.input_grads);
-  }
+  threads_.run([&](std::size_t which) {
+    Critic& critic = critics_.at(which);
+    if (which == 0 || takes_lower)
+      critic.trainer->input_gradient(critic.numbers, critic.input_grads);
+  });
   for (const std::size_t row : rows_) {
     const bool is_second = takes_lower && critics_[1].numbers[row] < critics_[0].numbers[row];
     const Critic& chosen = critics_[is_second ? 1 : 0];
@@ -115,7 +121,7 @@ TwinCritics::Grads TwinCritics::differentiate(const Transitions& drawn,
 }
 
 void TwinCritics::update_targets(float rate) {
-  for (Critic& critic : critics_) critic.trainer->update_target(rate);
+  threads_.run([&](std::size_t which) { critics_.at(which).trainer->update_target(rate); });
 }
 
 Metrics TwinCritics::take_metrics() {

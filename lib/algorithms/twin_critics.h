@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "lib/algorithms/actor_critic_update.h"
+#include "lib/backends/twins.h"
 #include "lib/model/backend_choice.h"
 
 namespace rollq {
@@ -56,6 +57,7 @@ class TwinCritics {
 
   std::size_t inputs_;
   std::size_t size_;
+  TwinThreads threads_;
   std::array<Critic, 2> critics_;
   std::vector<std::uint32_t> rows_;
   Columns batch_;
