@@ -35,7 +35,7 @@ STUDIES = {
     "study-of-commands-1": [],  # detached, then fetched
     "study-of-jobs-1": sets(trial__job=STORED / "inputs/trial.toml"),
 }
-# test_export.py opens mlp-1, and test_stored_broker.py broker-1.
+# test_export.py opens the mlp folders, and test_stored_broker.py broker-1.
 OTHERS = {"broker-1", "history-1", "inputs", "mlp-1", "mlp-2", "program-1", "study-1"}
 
 # The formats of lib/core/wire.h that no folder holds.
