@@ -14,6 +14,7 @@ from .loading import Params
 from .maker import ATARI_DEFAULTS
 from .observations import Array
 from .registries import Registered
+from .resizing import shared_resizer
 from .time_limits import LIMIT, limit_in
 
 # The emulator's action and the paddle's strength.
@@ -32,14 +33,6 @@ class Preprocessing:
     actions: list[str]
     # That release ignored max_episode_steps, obs_type and continuous, and reported clipped returns.
     is_first_release: bool = True
-
-
-def area_weights(source: int, target: int) -> Array:
-    """[target, source]: the share that each source pixel has in each target pixel."""
-    edges = np.arange(target + 1) * source / target
-    pixels = np.arange(source)
-    overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
-    return np.asarray(overlap.clip(0) * target / source, np.float32)
 
 
 def _stated_in(spec: Any, params: Params) -> Params:
@@ -128,11 +121,11 @@ class AtariGame(gymnasium.Env[Array, Any]):
         top, bottom, left, right = settings.crop or (0, 0, 0, 0)
         if top + bottom >= height or left + right >= width:
             raise FatalError(f"env.atari.crop leaves nothing of a screen of {height} by {width}")
-        self._window = np.s_[top : height - bottom, left : width - right]
-        self._down = area_weights(height - top - bottom, settings.frame_size)
-        self._across = area_weights(width - left - right, settings.frame_size).T.copy()
+        rows, columns = height - top - bottom, width - left - right
+        self._resizer = shared_resizer(rows, columns, settings.frame_size)
         colours = () if self._is_grey else (3,)
-        self._screens = np.zeros((2, height, width, *colours), np.uint8)
+        self._screens = list(np.zeros((2, height, width, *colours), np.uint8))
+        self._windows = [one[top : height - bottom, left : width - right] for one in self._screens]
         shape = (*colours, settings.frame_size, settings.frame_size)
         self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
 
@@ -187,10 +180,10 @@ class AtariGame(gymnasium.Env[Array, Any]):
     def _frame(self) -> Array:
         if self._shows_ram:
             return np.asarray(self.ale.getRAM())
-        screen = np.maximum(self._screens[0][self._window], self._screens[1][self._window])
-        if screen.ndim == 3:
-            screen = screen.transpose(2, 0, 1)
-        return np.asarray(self._down @ screen.astype(np.float32) @ self._across + 0.5, np.uint8)
+        screen = np.maximum(*self._windows)
+        if self._is_grey:
+            return self._resizer.resize(screen)
+        return np.stack([self._resizer.resize(plane) for plane in screen.transpose(2, 0, 1)])
 
     def __getstate__(self) -> Any:
         names = ("_random", "_lives", "_score", "_steps", "_strength")
