@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .critic_input import STATE
-from .episodes import numbers_in
 from .faults import CRASHES, BadValueError, FatalError
 from .group import ENDED, small_seed
 from .layers import bare
@@ -62,15 +61,15 @@ class VectorGroup(SingleGroup):
         vector = self._ready(0)
         if vector.passes_seed_on:
             return
-        first, again, other = (self._first_observations(seed) for seed in (1, 1, 2))
-        if first == again:
+        first, again, other = (self._fingerprint(seed) for seed in (1, 1, 2))
+        if first == again and not vector.is_envpool:
             # With one start for all seeds, nothing shows which seed it draws from later.
             may_ignore_it = first == other and "seed" not in self.params
             self.is_seeded_when_made = may_ignore_it and self.maker.may_take("seed")
             return
         self.is_seeded_when_made = self.maker.may_take("seed")
         self._remake(0, self.instances[0].seed)
-        if self._first_observations(2) != first or self.maker.names("instance"):
+        if self._fingerprint(2) != first or self.maker.names("instance"):
             return
         if not self.maker.is_first_release:
             raise FatalError(
@@ -78,10 +77,10 @@ class VectorGroup(SingleGroup):
                 "so all lanes would play the same episodes; give what makes it a parameter `seed`"
             )
 
-    def _first_observations(self, seed: int) -> bytes:
+    def _fingerprint(self, seed: int) -> bytes:
         self.slots[0].generators.start(seed)
         vector: Vector = self.slots[0].env
-        return vector.first_observations(seed)
+        return vector.fingerprint(seed)
 
     def whereabouts(self, env: int, step: int) -> str:
         """Of a fault of the whole vector, which does not say whose it is."""
@@ -253,7 +252,7 @@ class VectorGroup(SingleGroup):
                 return
             self._overdue.add(env)
         self.end_seat(0, env, TERMINATED if terminated else TRUNCATED)
-        self.end_episode(env, numbers_in(last_info))
+        self.end_episode(env, vector.metrics_in(last_info))
         self.flags[env] = 0
         if final and not vector.resets_some:
             self._begin_one(env, observation, vector.first_info(info, env), masks)

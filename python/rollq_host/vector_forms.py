@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .episodes import numbers_in
 from .faults import BadValueError, FatalError
 from .forms import reset_result, seeded_reset, step_parts, timed_out
 from .layers import Layer, attributes_of, chain_of, innermost, is_a, owner_of
@@ -152,6 +153,12 @@ class Vector:
         self.mode = getattr(mode, "value", mode)
         self.takes_seeds = is_a(inner, "SyncVectorEnv", "AsyncVectorEnv")
         self.passes_seed_on = self.takes_seeds or is_a(inner, "DummyVecEnv", "SubprocVecEnv")
+        self.is_envpool = is_a(inner, "EnvPoolMixin")
+        if self.is_envpool and inner.is_async:
+            raise FatalError(
+                "EnvPool's batch_size is below its num_envs, so a step would leave some "
+                "environments out; remove batch_size"
+            )
         # Others may take a reset of some environments for a reset of all.
         is_plain = self.takes_seeds and self.mode is not None and env is inner
         self.resets_some = self.mode == "Disabled" or is_plain
@@ -165,7 +172,9 @@ class Vector:
 
     def reset(self, seeds: list[int], mask: Array | None = None) -> tuple[list[Any], Any]:
         others = {} if mask is None else {"options": {"reset_mask": mask}}
-        result = seeded_reset(self.env, seeds if self.takes_seeds else seeds[0], **others)
+        # EnvPool would only warn that it ignores the seed.
+        seed = None if self.is_envpool else seeds if self.takes_seeds else seeds[0]
+        result = seeded_reset(self.env, seed, **others)
         batch, infos = reset_result(result, self.spaces[0])
         if is_a(self._inner, "VecEnv"):
             infos = getattr(self._inner, "reset_infos", {})
@@ -187,6 +196,11 @@ class Vector:
     def first_info(self, info: dict[str, Any], env: int) -> Any:
         """Of the episode that a step has just begun, given that step's info."""
         return self._inner.reset_infos[env] if hasattr(self._inner, "reset_infos") else info
+
+    def metrics_in(self, info: Any) -> dict[str, float]:
+        """Of an episode's last info, without the numbers by which EnvPool names its rows."""
+        left_out = ("env_id", "players/env_id") if self.is_envpool else ()
+        return {name: value for name, value in numbers_in(info).items() if name not in left_out}
 
     def rows_of(self, batch: Any) -> list[Any]:
         try:
@@ -210,8 +224,11 @@ class Vector:
         known = [method for method in methods if method]
         return (lambda: lambda env: known[env]()) if len(known) == self.count else None
 
-    def first_observations(self, seed: int) -> bytes:
-        """For comparing two starts. They are the inner vector's, which no statistics change."""
+    def fingerprint(self, seed: int) -> bytes:
+        """For comparing two starts: the inner vector's observations, which no statistics change."""
+        if self.is_envpool:
+            # It tells its seeds, which also differ where all episodes begin alike.
+            return repr([self._inner.config.get(key) for key in ("seed", "env_seed")]).encode()
         inner = Vector(self._inner) if is_vector(self._inner) else self
         rows, _ = inner.reset([seed] * self.count)
         return b"".join(_bytes_of(row) for row in rows)
