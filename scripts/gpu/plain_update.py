@@ -1,6 +1,6 @@
 """PPO's update as one would write it in PyTorch, to compare update_bench with.
 
-`plain_update.py WORKLOAD...` takes the JSON objects that check.py describes, and prints a line of
+`plain_update.py WORKLOAD...` takes the JSON objects that updates.py describes, and prints a line of
 JSON for each. The batch is uploaded once, as bytes if it is images, and the statistics are read
 once. It uses no graphs, no compilation and no pinned memory.
 """
