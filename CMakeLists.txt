@@ -43,7 +43,7 @@ add_subdirectory(schema)
 rollq_library(core lib/core PUBLIC rollq_schema fmt::fmt Threads::Threads
               PRIVATE spdlog::spdlog OpenSSL::Crypto PkgConfig::zstd PkgConfig::toml
                       nlohmann_json::nlohmann_json)
-rollq_library(broker lib/broker PUBLIC rollq_core nlohmann_json::nlohmann_json
+rollq_library(broker lib/broker PUBLIC rollq_core nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
               PRIVATE NatsClient OpenSSL::Crypto)
 rollq_library(bundle lib/bundle PUBLIC rollq_core)
 rollq_library(command lib/command PUBLIC rollq_broker rollq_bundle

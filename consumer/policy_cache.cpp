@@ -37,7 +37,9 @@ std::vector<PolicyCache::Borrowed> PolicyCache::borrow(const wire::TaskT& task, 
   for (Borrowed& one : borrowed) {
     if (one.actor) continue;
     if (!take_idle_actor(one, /*is_loaded=*/false)) {
-      one.actor = make_actor(one.policy->model, {one.backend, one.gpu});
+      one.actor =
+          make_actor(one.policy->model,
+                     {.backend = one.backend, .gpu = one.gpu, .graphs = records_graphs(one.gpu)});
     }
     one.actor->load(one.policy->weights);
   }

@@ -6,6 +6,7 @@
 #include "lib/backends/python/interpreter.h"
 #include "lib/broker/placement.h"
 #include "lib/core/error.h"
+#include "lib/core/memory.h"
 #include "lib/core/text.h"
 #include "lib/core/wire.h"
 #include "lib/env/environment.h"
@@ -71,9 +72,25 @@ Bytes SamplingHandler::with_policies(const wire::TaskT& task, const Request& req
 }
 
 Bytes SamplingHandler::run(const wire::TaskT& task, TaskContext& context) {
-  return retries_.run(env_context_of(task, context), [&](const EnvContext& env_context) {
-    return attempt(task, context, env_context);
-  });
+  const auto with_retries = [&] {
+    return retries_.run(env_context_of(task, context), [&](const EnvContext& env_context) {
+      return attempt(task, context, env_context);
+    });
+  };
+  const auto free_memory = [this] {
+    policies_.clear();
+    python::end_unused_children();
+  };
+  try {
+    return gate_.run(
+        {context.gpu(), with_retries, [&] { context.pause(/*is_sign=*/true); }, free_memory});
+  } catch (const Error& error) {
+    if (task.kind != capability::kRollout || !is_out_of_gpu_memory(error)) throw;
+    throw OutOfMemory(explain(
+        error,
+        fmt::format("a model that acts for {}; raise rollout.lanes, or make the model smaller",
+                    counted(decode<wire::RolloutT>(task.payload).envs, "environment"))));
+  }
 }
 
 Bytes SamplingHandler::attempt(const wire::TaskT& task, TaskContext& context,
@@ -104,6 +121,7 @@ void SamplingHandler::keep_jobs(const std::set<std::string>& jobs) {
 }
 
 void SamplingHandler::rest() {
+  gate_.reset();
   policies_.clear();
   python::end_unused_children();
   factory_.keep_only({});

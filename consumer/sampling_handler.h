@@ -1,6 +1,7 @@
 // The worker's handler of rollouts, evaluations and descriptions.
 #pragma once
 
+#include "consumer/gpu_gate.h"
 #include "consumer/pinned_lanes.h"
 #include "consumer/policy_cache.h"
 #include "consumer/task_retries.h"
@@ -28,6 +29,7 @@ class SamplingHandler : public Handler {
   PolicyCache policies_;
   PinnedLanes pinned_;
   TaskRetries retries_;
+  GpuGate gate_;
 };
 
 }  // namespace rollq

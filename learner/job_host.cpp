@@ -118,7 +118,7 @@ void JobHost::claim_what_fits(std::vector<Candidate> candidates) {
   for (const auto& [entry, outline] : candidates) {
     if (!can_run(outline->requirements, self_)) continue;
     // Nothing passes the first in line, or small jobs would starve a large one.
-    is_full_ = !hosted_.contains(entry->job.id) && !free_.has_room(outline->requirements.demand);
+    is_full_ = !hosted_.contains(entry->job.id) && !free_.has_room(demand_for(*entry, *outline));
     if (is_full_) break;
     // A learner with fewer jobs gets there first, so that jobs spread without any agreement.
     const Time turn = watched_.at(entry->job.id).changed +
@@ -129,6 +129,10 @@ void JobHost::claim_what_fits(std::vector<Candidate> candidates) {
     }
     claim(*entry, *outline);
   }
+}
+
+wire::Demand JobHost::demand_for(const JobEntry& entry, const Outline& outline) const {
+  return demand_after(entry.status.crashes, outline.requirements.demand, self_.free_milligpus);
 }
 
 JobHost::Outline JobHost::outline_of(const wire::JobT& job) {
@@ -235,7 +239,7 @@ void JobHost::claim(const JobEntry& entry, const Outline& outline) {
   drop(status.job);
   const int threads = outline.threads > 0 ? outline.threads : free_.millicpus / kWhole;
   Resources left = free_;
-  const Reservation reservation = left.reserve(outline.requirements.demand).value_or(Reservation());
+  const Reservation reservation = left.reserve(demand_for(entry, outline)).value_or(Reservation());
   Command command{.arguments = {program_folder() / "learner", "--job", status.job, "--epoch",
                                 std::to_string(status.epoch), "--threads", std::to_string(threads),
                                 fmt::format("--gpu={}", reservation.gpu), "--kind", entry.job.kind},

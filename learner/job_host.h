@@ -68,6 +68,7 @@ class JobHost {
 
   void look_at_jobs();
   void fail_if_all_set_aside(const JobEntry& entry, const Outline& outline);
+  wire::Demand demand_for(const JobEntry& entry, const Outline& outline) const;
   void claim_what_fits(std::vector<Candidate> candidates);
   static Outline outline_of(const wire::JobT& job);
   void reap();

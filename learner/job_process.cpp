@@ -8,6 +8,7 @@
 #include "learner/log_source.h"
 #include "learner/sampling.h"
 #include "learner/update_loop.h"
+#include "lib/backends/backend.h"
 #include "lib/backends/python/interpreter.h"
 #include "lib/broker/placement.h"
 #include "lib/core/signals.h"
@@ -50,7 +51,7 @@ BackendChoice backend_for(const TrainSettings& train, const Assignment& assignme
           .threads = assignment.threads,
           .replicas = std::max(static_cast<int>(train.gpus), 1),
           .precision = train.precision,
-          .graphs = train.graphs && assignment.gpu >= 0};
+          .graphs = train.graphs && records_graphs(assignment.gpu)};
 }
 
 class JobProcess {

@@ -33,8 +33,9 @@ struct Ending {
 
 /// `what` is what was being made, in case that was too large.
 inline Ending ending_by(const std::exception& error, std::string_view what) {
-  if (dynamic_cast<const EnvFault*>(&error) != nullptr)
-    return {Ending::Kind::crashed, error.what()};
+  // Its next try has more of the GPU to itself.
+  if (dynamic_cast<const EnvFault*>(&error) != nullptr || is_out_of_gpu_memory(error))
+    return {Ending::Kind::crashed, explain(error, what)};
   return {is_out_of_memory(error) ? Ending::Kind::set_aside : Ending::Kind::failed,
           explain(error, what)};
 }

@@ -17,6 +17,22 @@ constexpr int kSnapshotThrift = 100;
 
 }  // namespace
 
+namespace {
+
+/// Ends with advice, as `explain` wants.
+std::string size_of_update(const JobSettings& job) {
+  const std::int64_t replay = job.algorithm->needs().replay_rows;
+  if (is_offline(job)) return "a batch of logs and its update; lower train.minibatch";
+  return fmt::format(
+      "a batch of {} environments x {} steps{} and its update; lower {}rollout.envs, rollout.steps "
+      "or train.minibatch",
+      job.rollout.envs, job.rollout.steps,
+      replay > 0 ? fmt::format(", a replay of {} rows", replay) : "",
+      replay > 0 ? "train.replay_rows, " : "");
+}
+
+}  // namespace
+
 UpdateLoop::UpdateLoop(Parts parts, const JobSettings& settings)
     : parts_(parts),
       settings_(settings),
@@ -34,8 +50,7 @@ Ending UpdateLoop::run() {
     ending = train();
     if (ending.kind == Ending::Kind::done) ending = await_evaluations(ending);
   } catch (const std::exception& error) {
-    ending = ending_by(
-        error, "a batch and its update; lower rollout.envs, rollout.steps or train.minibatch");
+    ending = ending_by(error, size_of_update(settings_));
     const Evaluations::Shared last_good = proven_ ? proven_ : unproven_;
     report_end();
     if (last_good && saved_update_ < last_good->updates) save(*last_good);

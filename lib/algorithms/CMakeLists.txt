@@ -1,5 +1,6 @@
 rollq_library(algorithms lib/algorithms PUBLIC rollq_rollout PRIVATE rollq_backends)
 file(GLOB own_sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER own_sources EXCLUDE REGEX "/torch/[^/]*$")
 target_sources(rollq_algorithms PRIVATE ${own_sources})
 
 # Each folder is a unit by itself, so an edit to one algorithm compiles nothing else.

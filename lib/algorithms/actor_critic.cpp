@@ -18,9 +18,6 @@ constexpr std::array<std::string_view, 2> kCriticParts{"critics.0.", "critics.1.
 constexpr std::string_view kStepsTakenPart = "gradient_steps";
 constexpr std::string_view kExplorationPart = "exploration";
 
-/// Keeps the actor's noise apart from the other streams of Purpose::shuffle.
-constexpr std::uint64_t kNoiseStream = 0x736163;
-
 /// Each of two critics saves its weights, their targets and Adam's two moments.
 double floats_of_critics(const ModelSpec& actor) {
   constexpr double kCopies = 2 * 4;
@@ -45,9 +42,21 @@ ReplayActorCritic::ReplayActorCritic(const JobSettings& job, const Seat& seat,
       replay_(job, replay, seat),
       errors_(replay_.is_prioritized() ? replay.minibatch : 0) {}
 
+ActorCriticParts ReplayActorCritic::parts(const BackendChoice& backend, double tau,
+                                          int policy_delay) const {
+  return {model(),
+          critic_model(model()),
+          replay_.form(backend.is_like_a_gpu()),
+          static_cast<float>(tau),
+          policy_delay,
+          static_cast<std::uint64_t>(settings().seed),
+          backend};
+}
+
 void ReplayActorCritic::use(std::unique_ptr<ActorCriticUpdate> update) {
   update_ = std::move(update);
   attach(update_->actor());
+  replay_.draw_in(update_->replay_copy());
   if (!settings().model.critic_module.empty()) return;
   for (std::size_t i = 0; i < kCriticParts.size(); ++i) {
     update_->critic(i).load(initial_weights(critic_model(model()),
@@ -63,8 +72,7 @@ Metrics ReplayActorCritic::update(const Columns& rows, std::int64_t steps) {
 
   const std::int64_t earned = replay_.add(rows);
   for (std::int64_t done = 0; done < earned; ++done) {
-    const RandomStream noise(
-        derive_key(settings().seed, Purpose::shuffle, gradient_steps_, kNoiseStream));
+    const RandomStream noise(noise_key(settings().seed, gradient_steps_));
     update_->step({replay_.draw(current, steps), adam, gradient_steps_++, noise, errors_});
     replay_.prioritize(errors_);
     exploration_ = 0;

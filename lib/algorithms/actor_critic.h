@@ -13,6 +13,8 @@ class ReplayActorCritic : public ModelAlgorithm {
   /// Call `use` next.
   ReplayActorCritic(const JobSettings& job, const Seat& seat, const ReplaySettings& replay);
 
+  ActorCriticParts parts(const BackendChoice& backend, double tau, int policy_delay) const;
+
   /// Gives the update's networks their first weights.
   void use(std::unique_ptr<ActorCriticUpdate> update);
 

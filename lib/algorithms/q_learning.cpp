@@ -4,11 +4,13 @@
 
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
+#include "lib/backends/backend.h"
 #include "lib/batch/minibatches.h"
+#include "lib/batch/replay.h"
 #include "lib/batch/transition_store.h"
+#include "lib/job/job_scripts.h"
 
 namespace rollq {
 namespace {
@@ -45,31 +47,27 @@ class OfflineQLearning final : public QLearning {
 
 QLearning::QLearning(const JobSettings& settings, const Seat& seat, const BackendChoice& backend,
                      const QLearningSettings& own)
-    : ModelAlgorithm(settings, seat, backend), q_(own) {}
-
-void QLearning::learn(const Transitions& transitions, std::int64_t steps, std::span<float> errors) {
-  trainer().stage(transitions.staged);
-  stage_targets(transitions);
-
+    : ModelAlgorithm(settings, seat, /*other_floats=*/0.0),
+      target_every_(own.target_every),
+      is_conservative_(own.conservative > 0) {
   const TemporalDifferenceLoss loss{
-      .huber = q_.huber > 0 ? static_cast<float>(q_.huber) : TemporalDifferenceLoss::kSquared,
-      .conservative = static_cast<float>(q_.conservative),
-      .errors = errors};
-  trainer().apply(trainer().gradient(loss, rows_), adam_step(steps));
-  if (++gradient_steps_ % q_.target_every == 0) trainer().update_target(1);
-  has_learnt_ = true;
+      .huber = own.huber > 0 ? static_cast<float>(own.huber) : TemporalDifferenceLoss::kSquared,
+      .conservative = static_cast<float>(own.conservative)};
+  const QParts parts{model(), loss, own.double_q ? WeightSet::current : WeightSet::target, backend};
+  // The minibatches of a log differ in size.
+  if (!is_offline(settings) && settings.train.loss.empty() && steps_in_tensors(backend, model())) {
+    update_ = torch_function<DqnUpdateMaker>(kDqnInTensorsSymbol)(
+        parts, replay_form(own.replay, seat, backend.is_like_a_gpu()));
+  } else {
+    update_ = q_on_trainer(parts, loss_script(settings, seat));
+  }
+  attach(update_->network());
 }
 
-void QLearning::stage_targets(const Transitions& transitions) {
-  if (rows_.size() != transitions.size()) {
-    rows_.resize(transitions.size());
-    std::iota(rows_.begin(), rows_.end(), 0U);
-    weights_ = terms_.add<float>(staged::kWeight, {std::ssize(rows_)});
-  }
-  std::ranges::copy(transitions.weights, weights_.begin());
-  trainer().stage(terms_);
-  trainer().compute_targets(QTargets{transitions.rewards, transitions.discounts,
-                                     q_.double_q ? WeightSet::current : WeightSet::target});
+void QLearning::learn(const Transitions& transitions, std::int64_t steps, std::span<float> errors) {
+  update_->step(transitions, adam_step(steps), errors);
+  if (++gradient_steps_ % target_every_ == 0) update_->copy_to_target();
+  has_learnt_ = true;
 }
 
 Metrics QLearning::finish_update(std::int64_t steps) {
@@ -77,13 +75,13 @@ Metrics QLearning::finish_update(std::int64_t steps) {
   const AdamStep step = adam_step(steps);
   Metrics metrics{{"gradient_steps", static_cast<double>(gradient_steps_)}, {"lr", step.lr}};
   if (!std::exchange(has_learnt_, false)) return metrics;
-  const TrainerMetrics statistics = trainer().take_metrics();
+  const TrainerMetrics statistics = update_->take_metrics();
   require_finite(first_non_finite(statistics), step);
   metrics.insert({{"value_loss", statistics.value_loss},
                   {"action_value", statistics.action_value},
                   {"td_error", statistics.error_size},
                   {"gradient_norm", statistics.gradient_norm}});
-  if (q_.conservative > 0) metrics["conservative_gap"] = statistics.conservative_gap;
+  if (is_conservative_) metrics["conservative_gap"] = statistics.conservative_gap;
   add_user_loss(metrics, statistics.user_loss);
   return metrics;
 }

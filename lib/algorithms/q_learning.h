@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/algorithms/model_algorithm.h"
+#include "lib/algorithms/q_update.h"
 #include "lib/batch/replay_settings.h"
 #include "lib/batch/transitions.h"
 
@@ -39,21 +40,16 @@ class QLearning : public ModelAlgorithm {
   Metrics finish_update(std::int64_t steps);
 
   std::int64_t gradient_steps() const { return gradient_steps_; }
+  ReplayCopy* replay_copy() { return update_->replay_copy(); }
 
  private:
-  void stage_targets(const Transitions& transitions);
-
-  QLearningSettings q_;
+  std::unique_ptr<QUpdate> update_;
+  int target_every_;
+  bool is_conservative_;
   std::int64_t gradient_steps_ = 0;
 
   /// In the update under way.
   bool has_learnt_ = false;
-
-  /// Kept from step to step for their memory.
-  Columns terms_;
-  std::vector<std::uint32_t> rows_;
-  /// The elements of terms_.
-  std::span<float> weights_;
 };
 
 /// What the configs of DQN and CQL share. It makes the learner of an offline job.

@@ -83,6 +83,16 @@ bool uses_torch(const BackendChoice& choice, const ModelSpec& spec) {
   return choice.backend == Backend::torch || choice.gpu >= 0 || spec.needs_torch();
 }
 
+bool steps_in_tensors(const BackendChoice& choice, const ModelSpec& spec) {
+  return uses_torch(choice, spec) && choice.replicas == 1 && spec.script.empty() &&
+         (choice.is_like_a_gpu() || !spec.input().has_convolutions());
+}
+
+bool records_graphs(int gpu) {
+  const char* wanted = std::getenv("ROLLQ_GRAPHS");
+  return wanted == nullptr ? gpu >= 0 : std::string_view(wanted) != "0";
+}
+
 std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& choice) {
   if (spec.script.is_python()) return python::make_actor(spec, choice);
   return uses_torch(choice, acting_model(spec)) ? torch_module().make_actor(spec, choice)

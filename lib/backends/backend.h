@@ -25,6 +25,13 @@ std::unique_ptr<Trainer> make_trainer(const ModelSpec& spec, const BackendChoice
 /// True if LibTorch is what runs this model. Throws InputError if the choice cannot run it at all.
 bool uses_torch(const BackendChoice& choice, const ModelSpec& spec);
 
+/// True if a replay algorithm's whole step is to be taken in tensors. Trainers are better at
+/// splitting a minibatch: over several GPUs, or for convolutions over a CPU's threads.
+bool steps_in_tensors(const BackendChoice& choice, const ModelSpec& spec);
+
+/// BackendChoice::graphs for that GPU, or for -1, unless the variable ROLLQ_GRAPHS says otherwise.
+bool records_graphs(int gpu);
+
 /// Whether a model runs in an Actor or in a Trainer.
 enum class ModelRole : std::uint8_t { acting, learning };
 
@@ -37,6 +44,12 @@ std::string arithmetic_of(const BackendChoice& choice, const ModelSpec& spec, Mo
 
 /// The address of something that the LibTorch module exports.
 const void* torch_symbol(const char* name);
+
+/// The pointer to a function that it exports under this name.
+template <class Pointer>
+Pointer torch_function(const char* name) {
+  return *static_cast<const Pointer*>(torch_symbol(name));
+}
 
 /// Null unless the file of `loss` defines postprocess(episode). Python needs the `trainer` that was
 /// made with it, which must outlive the result.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "lib/batch/clipped_actions.h"
 #include "lib/batch/rows.h"
@@ -14,6 +15,10 @@ namespace rollq {
 namespace {
 
 constexpr double kReplayMegabyte = 1e6;
+/// In bytes. A copy takes all its room at once, on a GPU that other processes may share.
+constexpr double kLargestCopy = 2000 * kReplayMegabyte;
+/// Bounds the pinned memory that a whole replay passes through after a resume.
+constexpr std::int64_t kEntriesInWrite = 4096;
 /// Keeps replay's draws apart from the other streams of Purpose::shuffle.
 constexpr std::uint64_t kReplayStream = 0x7265706c6179;
 
@@ -42,6 +47,15 @@ void to_importance_weights(std::span<float> priorities, double correction) {
   for (float& priority : priorities) {
     priority = portable::pow(least / priority, static_cast<float>(correction));
   }
+}
+
+ReplayForm replay_form(const ReplaySettings& settings, const Seat& seat, bool on_device) {
+  // An entry also has its action, its outcome, and the places of two stacks of frames.
+  const std::size_t entry_bytes = seat.observation.size() * size_of(seat.observation.dtype) +
+                                  4 * (seat.action.size() + 2 * seat.frame_stack + 4);
+  const double bytes = static_cast<double>(entry_bytes) * static_cast<double>(settings.rows);
+  const bool is_copied = on_device && settings.priority_exponent == 0 && bytes <= kLargestCopy;
+  return {settings.minibatch, is_copied ? settings.rows : 0, seat.masked};
 }
 
 Replay::Replay(const JobSettings& job, const ReplaySettings& settings, const Seat& seat)
@@ -74,7 +88,8 @@ std::int64_t Replay::add(const Columns& rows) {
         "train.replay_megabytes, or lower train.n_step");
   }
   if (priorities_.total() == 0) return 0;
-  return gradient_steps_for(rows_added_, settings_) - taken;
+  planned_ = 0;
+  return unplanned_ = gradient_steps_for(rows_added_, settings_) - taken;
 }
 
 void Replay::prefill(Columns rows) {
@@ -119,10 +134,44 @@ void Replay::weigh(std::span<const std::int64_t> changed) {
     const bool is_ready = store_.is_ready(number);
     if (is_ready == (priorities_.mass(place) > 0)) continue;
     priorities_.set(place, is_ready ? top_priority_ : 0);
+    if (copied_end_) uncopied_.push_back(number);
   }
 }
 
+void Replay::update_copy() {
+  if (!copied_end_) {
+    copy_->clear();
+    uncopied_.resize(store_.end() - store_.first());
+    std::iota(uncopied_.begin(), uncopied_.end(), store_.first());
+  }
+  for (std::int64_t next = std::max(copied_end_.value_or(0), store_.first()); next < store_.end();
+       next += kEntriesInWrite) {
+    copy_->write(store_.copy_of_entries(next, std::min(next + kEntriesInWrite, store_.end()),
+                                        settings_.rows));
+  }
+  copied_end_ = store_.end();
+  if (uncopied_.empty()) return;
+  // A dropped entry's place may have passed to a new one.
+  for (std::int64_t& number : uncopied_) number = number_at(place_of(number));
+  std::ranges::sort(uncopied_);
+  uncopied_.erase(std::ranges::unique(uncopied_).begin(), uncopied_.end());
+  copy_->write(store_.copy_of_links(std::exchange(uncopied_, {}), settings_.rows));
+}
+
+void Replay::plan_in_copy(const ObservationFilter& filter) {
+  update_copy();
+  planned_ = std::clamp<std::int64_t>(unplanned_, 1, ReplayCopy::kMostPlanned);
+  unplanned_ -= planned_;
+  copy_->plan(planned_, random_, filter);
+  random_ = RandomStream(random_.key(), random_.position() + planned_ * settings_.minibatch);
+}
+
 const Transitions& Replay::draw(const ObservationFilter& filter, std::int64_t steps) {
+  if (copy_ != nullptr) {
+    if (planned_ == 0) plan_in_copy(filter);
+    --planned_;
+    return transitions_;
+  }
   const auto count = static_cast<std::size_t>(settings_.minibatch);
   // One from each of as many equal stretches of all the mass.
   const double stretch = priorities_.total() / static_cast<double>(count);
@@ -175,6 +224,7 @@ void Replay::load(const SavedReplay& saved) {
     check_replay_batch(*batch, seat_);
     store_.add(batch);
   }
+  copied_end_.reset();
   rows_added_ = counts[1];
   batches_added_ = saved.first_batch + std::ssize(saved.batches);
   std::span<const float> priorities;

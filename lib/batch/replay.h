@@ -8,6 +8,9 @@
 //     }
 #pragma once
 
+#include <optional>
+
+#include "lib/batch/replay_copy.h"
 #include "lib/batch/replay_settings.h"
 #include "lib/batch/sum_tree.h"
 #include "lib/batch/transition_store.h"
@@ -27,6 +30,10 @@ float priority_of(float error, double exponent);
 /// the largest is 1.
 void to_importance_weights(std::span<float> priorities, double correction);
 
+/// A device keeps a copy unless draws need priorities, or the copy would take too much of its
+/// memory.
+ReplayForm replay_form(const ReplaySettings& settings, const Seat& seat, bool on_device);
+
 class Replay {
  public:
   Replay(const JobSettings& job, const ReplaySettings& settings, const Seat& seat);
@@ -42,6 +49,12 @@ class Replay {
   /// train.minibatch transitions, valid until the next call. Only after add has returned more than
   /// 0. `steps` is for the schedule of train.priority_correction.
   const Transitions& draw(const ObservationFilter& filter, std::int64_t steps);
+
+  ReplayForm form(bool on_device) const { return replay_form(settings_, seat_, on_device); }
+
+  /// From now on `copy`, unless it is null, is kept up to date and draws the minibatches. What
+  /// `draw` gives is then empty. The copy must have the form that replay_form gave.
+  void draw_in(ReplayCopy* copy) { copy_ = copy; }
 
   bool is_prioritized() const { return settings_.priority_exponent > 0; }
 
@@ -63,6 +76,8 @@ class Replay {
   bool has_room(std::int64_t entries, std::size_t bytes) const;
   void make_room_for(const Columns& batch);
   void weigh(std::span<const std::int64_t> changed);
+  void update_copy();
+  void plan_in_copy(const ObservationFilter& filter);
 
   JobSettings job_;
   ReplaySettings settings_;
@@ -78,6 +93,16 @@ class Replay {
   RandomStream random_;
   std::vector<std::int64_t> drawn_;
   Transitions transitions_;
+
+  ReplayCopy* copy_ = nullptr;
+  /// The copy has the entries before this one. Empty if it holds nothing of use.
+  std::optional<std::int64_t> copied_end_;
+  /// The entries that have become ready, or ceased to be, since the copy was written.
+  std::vector<std::int64_t> uncopied_;
+  /// Of the draws that the latest batch has earned: those still to plan, and those planned but not
+  /// made.
+  std::int64_t unplanned_ = 0;
+  std::int64_t planned_ = 0;
 };
 
 }  // namespace rollq

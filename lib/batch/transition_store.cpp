@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "lib/batch/replay_copy.h"
 #include "lib/batch/rows.h"
 #include "lib/model/staged.h"
 
@@ -139,18 +140,76 @@ void TransitionStore::shape(std::size_t count, Transitions& out) const {
                                {both, static_cast<std::int64_t>(seat_.action.mask_size())});
 }
 
+void TransitionStore::write_frame(const Link& at, std::uint8_t* frame) const {
+  if (const RowLayout layout = at.held->layout; layout.empty()) {
+    std::ranges::copy(at.row_of(&StoredBatch::frames, frame_bytes_), frame);
+  } else {
+    widen(at.row_of(&StoredBatch::frames, narrow_size(layout)), layout,
+          {reinterpret_cast<float*>(frame), seat_.observation.size()});
+  }
+}
+
 void TransitionStore::write_stack(std::int64_t number, std::span<std::uint8_t> stack) const {
   for (std::size_t end = stack.size(); end > 0; end -= frame_bytes_) {
-    const Link& at = link(number);
-    std::uint8_t* const frame = &stack[end - frame_bytes_];
-    if (const RowLayout layout = at.held->layout; layout.empty()) {
-      std::ranges::copy(at.row_of(&StoredBatch::frames, frame_bytes_), frame);
-    } else {
-      widen(at.row_of(&StoredBatch::frames, narrow_size(layout)), layout,
-            {reinterpret_cast<float*>(frame), seat_.observation.size()});
-    }
-    number -= at.back;
+    write_frame(link(number), &stack[end - frame_bytes_]);
+    number -= link(number).back;
   }
+}
+
+Columns TransitionStore::copy_of_entries(std::int64_t begin, std::int64_t end,
+                                         std::int64_t places) const {
+  const std::int64_t count = end - begin;
+  const std::size_t mask_bytes = seat_.masked ? seat_.action.mask_size() : 0;
+  Column frames(seat_.observation.dtype,
+                {count, static_cast<std::int64_t>(seat_.observation.size())});
+  Column actions(seat_.action.dtype, seat_.action.column_shape(count));
+  const std::size_t action_bytes = actions.bytes().size() / count;
+  Columns copy;
+  const auto added = copy.add<std::int64_t>(replay_copy::kAdded, {count});
+  std::span<std::uint8_t> masks;
+  if (seat_.masked) {
+    masks = copy.add<std::uint8_t>(row::kMask, {count, static_cast<std::int64_t>(mask_bytes)});
+  }
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Link& at = link(begin + i);
+    added[i] = (begin + i) % places;
+    write_frame(at, &frames.bytes()[i * frame_bytes_]);
+    std::ranges::copy(at.row_of(&StoredBatch::actions, action_bytes),
+                      &actions.bytes()[i * action_bytes]);
+    std::ranges::copy(at.row_of(&StoredBatch::masks, mask_bytes),
+                      masks.subspan(i * mask_bytes).begin());
+  }
+  copy.set(row::kObservation, frames);
+  copy.set(row::kAction, actions);
+  return copy;
+}
+
+Columns TransitionStore::copy_of_links(std::span<const std::int64_t> numbers,
+                                       std::int64_t places) const {
+  const std::int64_t count = std::ssize(numbers);
+  const int frames = seat_.frame_stack;
+  Columns copy;
+  const auto changed = copy.add<std::int64_t>(replay_copy::kChanged, {count});
+  const auto ready = copy.add<std::int32_t>(replay_copy::kReady, {count});
+  const auto stacks = copy.add<std::int32_t>(replay_copy::kStacks, {count, 2, frames});
+  const auto outcomes = copy.add<float>(replay_copy::kOutcomes, {count, 2});
+  const auto write_places = [&](std::int64_t number, std::int64_t stack) {
+    for (int frame = frames - 1; frame >= 0; --frame) {
+      stacks[stack * frames + frame] = static_cast<std::int32_t>(number % places);
+      number -= link(number).back;
+    }
+  };
+  for (std::int64_t i = 0; i < count; ++i) {
+    changed[i] = numbers[i] % places;
+    if (!is_ready(numbers[i])) continue;
+    const Stride stride = stride_from(numbers[i]);
+    ready[i] = 1;
+    write_places(numbers[i], 2 * i);
+    write_places(stride.last, 2 * i + 1);
+    outcomes[2 * i] = static_cast<float>(stride.reward * reward_scale_);
+    outcomes[2 * i + 1] = static_cast<float>(stride.discount);
+  }
+  return copy;
 }
 
 void TransitionStore::gather(std::span<const std::int64_t> numbers, const ObservationFilter& filter,

@@ -43,6 +43,11 @@ class TransitionStore {
   void gather(std::span<const std::int64_t> numbers, const ObservationFilter& filter,
               Transitions& out) const;
 
+  /// The two groups of columns of replay_copy.h, for a ring of so many places. The first is for the
+  /// held entries from `begin` up to `end`, and the second for any entries.
+  Columns copy_of_entries(std::int64_t begin, std::int64_t end, std::int64_t places) const;
+  Columns copy_of_links(std::span<const std::int64_t> numbers, std::int64_t places) const;
+
   /// The entries held are those from `first` to `end` - 1.
   std::int64_t first() const { return first_; }
   std::int64_t end() const { return first_ + std::ssize(links_); }
@@ -90,6 +95,7 @@ class TransitionStore {
   void resume(const AgentKey& key, std::vector<std::int64_t>& changed);
   Stride stride_from(std::int64_t number) const;
   void shape(std::size_t count, Transitions& out) const;
+  void write_frame(const Link& at, std::uint8_t* frame) const;
   void write_stack(std::int64_t number, std::span<std::uint8_t> stack) const;
 
   Seat seat_;

@@ -30,7 +30,7 @@ Resources left_by_learner(const std::vector<GpuShare>& gpus, const GpuWishes& wi
     } else if (jobs == 1) {
       throw UnavailableError(fmt::format(
           "the learner's {} and a rollout's {} do not fit together on this machine (--devices {}); "
-          "lower train.gpus and rollout.gpus, for example to 0.5 and 0.1",
+          "lower train.gpus and rollout.gpus, or leave both out so that they share it",
           describe({0, wishes.each_job}), describe({0, wishes.each_rollout}), devices_flag(gpus)));
     }
   }

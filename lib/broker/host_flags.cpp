@@ -6,9 +6,9 @@
 
 #include <charconv>
 #include <cstdlib>
-#include <filesystem>
 #include <sstream>
 
+#include "lib/broker/nvml.h"
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
 #include "lib/core/cores.h"
@@ -39,22 +39,21 @@ bool names_gpu(const std::string& text) {
   return is_number(text) || text.starts_with("GPU-") || text.starts_with("MIG-");
 }
 
-/// CUDA numbers them from 0, whichever device files a container was given.
-std::vector<std::string> installed_gpus() {
-  std::vector<std::string> gpus;
-  std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator("/dev", unreadable)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with("nvidia") && is_number(name.substr(6))) {
-      gpus.push_back(std::to_string(gpus.size()));
-    }
+/// Empty for a name that the driver does not list, such as that of a MIG instance.
+InstalledGpu installed_as(const std::string& name) {
+  for (std::size_t index = 0; const InstalledGpu& gpu : installed_gpus()) {
+    if (name == std::to_string(index++) || gpu.uuid.starts_with(name)) return gpu;
   }
-  return gpus;
+  return {};
 }
 
 std::vector<std::string> visible_gpus() {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (visible == nullptr) return installed_gpus();
+  if (visible == nullptr) {
+    std::vector<std::string> all;
+    while (all.size() < installed_gpus().size()) all.push_back(std::to_string(all.size()));
+    return all;
+  }
   std::vector<std::string> gpus = split_at_commas(visible);
   // CUDA stops reading at the first entry that names no GPU, such as -1.
   gpus.erase(std::ranges::find_if_not(gpus, names_gpu), gpus.end());
@@ -132,6 +131,8 @@ wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
   }
   const std::vector<std::string> gpus = gpus_of(flags);
   const std::vector<GpuShare> shares = gpu_shares_of(flags);
+  // Left to itself CUDA counts the fastest GPU first, and the driver does not.
+  if (std::getenv("CUDA_VISIBLE_DEVICES") == nullptr) setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 0);
   setenv("CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(gpus, ",")).c_str(), 1);
   const int cores = flags.cpus > 0 ? flags.cpus : usable_core_count();
   if (const int usable = usable_core_count(); cores > usable && !flags.no_pin) {
@@ -147,7 +148,12 @@ wire::PresenceT take_host(const HostFlags& flags, wire::Role role) {
   self.version = ROLLQ_VERSION;
   self.protocol = kProtocol;
   self.millicpus = self.free_millicpus = cores * kWhole;
-  for (const GpuShare& gpu : shares) self.free_milligpus.push_back(gpu.milligpus);
+  for (const GpuShare& gpu : shares) {
+    const InstalledGpu installed = installed_as(gpu.name);
+    self.free_milligpus.push_back(gpu.milligpus);
+    self.gpu_models.push_back(installed.model);
+    self.gpu_bytes.push_back(installed.bytes);
+  }
   if (std::ranges::count(self.free_milligpus, kWhole) < std::ssize(shares))
     self.milligpus = self.free_milligpus;
   return self;

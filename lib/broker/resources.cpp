@@ -8,6 +8,9 @@
 namespace rollq {
 namespace {
 
+/// Such shares would all fit on one device, and leave the others idle.
+constexpr int kLargestSpreadShare = 10;
+
 int thousandths(double amount) {
   // 0.29 × 1000 is a hair under 290.
   constexpr double kRoundingError = 1e-6;
@@ -21,10 +24,12 @@ int share_of_each(const wire::Demand& demand) { return std::min(demand.milligpus
 /// -1 if there is none.
 int first_device_for(const wire::Demand& demand, const std::vector<int>& free) {
   const int count = devices_in(demand);
+  const bool spreads = demand.milligpus() <= kLargestSpreadShare;
   int best = -1;
   for (int first = 0; first + count <= std::ssize(free); ++first) {
     const int least = *std::min_element(free.begin() + first, free.begin() + first + count);
-    if (least >= share_of_each(demand) && (best < 0 || least < free[best])) best = first;
+    if (least < share_of_each(demand)) continue;
+    if (best < 0 || (spreads ? least > free[best] : least < free[best])) best = first;
   }
   return best;
 }
@@ -32,6 +37,12 @@ int first_device_for(const wire::Demand& demand, const std::vector<int>& free) {
 }  // namespace
 
 wire::Demand demand_of(double cpus, double gpus) { return {thousandths(cpus), thousandths(gpus)}; }
+
+wire::Demand demand_after(int crashes, const wire::Demand& demand, const std::vector<int>& gpus) {
+  if (crashes == 0 || demand.milligpus() == 0 || gpus.empty()) return demand;
+  const int share = std::ranges::max(gpus) / (crashes == 1 ? 2 : 1);
+  return {demand.millicpus(), std::max(demand.milligpus(), share)};
+}
 
 std::string describe(const wire::Demand& demand) {
   const auto amount = [](int milli, const char* unit) {

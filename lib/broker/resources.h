@@ -15,6 +15,10 @@ constexpr int kWhole = 1000;
 /// Rounds down, so that three thirds fit in one, but never to nothing.
 wire::Demand demand_of(double cpus, double gpus);
 
+/// A job that has crashed may have lacked GPU memory. So it next takes half of the largest of the
+/// shares in `gpus`, and then all of it.
+wire::Demand demand_after(int crashes, const wire::Demand& demand, const std::vector<int>& gpus);
+
 /// "1 CPU and 0.5 GPU"
 std::string describe(const wire::Demand& demand);
 
@@ -31,8 +35,8 @@ struct Resources {
 
   bool has_room(const wire::Demand& demand) const;
 
-  /// A GPU share goes to the fullest device that it fits on, and several GPUs are the first free
-  /// ones that are neighbours. Empty if there is no room.
+  /// A GPU share goes to the fullest device that it fits on, but a hundredth or less to the
+  /// emptiest. Several GPUs are the first free ones that are neighbours. Empty if there is no room.
   std::optional<Reservation> reserve(const wire::Demand& demand);
   void release(const Reservation& reservation);
 };

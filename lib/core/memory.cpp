@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <new>
 
 #include "lib/core/cgroup.h"
@@ -44,10 +45,21 @@ bool is_out_of_memory(const std::exception& error) {
   return dynamic_cast<const OutOfMemory*>(&error) != nullptr ||
          dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
          words.find("can't allocate memory") != std::string_view::npos ||
-         words.find("CUDA out of memory") != std::string_view::npos;
+         is_out_of_gpu_memory(error);
+}
+
+bool is_out_of_gpu_memory(const std::exception& error) {
+  constexpr std::array kSigns{"CUDA out of memory", "CUDA error: out of memory",
+                              "_STATUS_ALLOC_FAILED", "DEVICE_ALLOCATION_FAILED"};
+  const std::string_view words = error.what();
+  return std::ranges::any_of(
+      kSigns, [&](const char* sign) { return words.find(sign) != std::string_view::npos; });
 }
 
 std::string explain(const std::exception& error, std::string_view what) {
+  if (is_out_of_gpu_memory(error) && dynamic_cast<const OutOfMemory*>(&error) == nullptr) {
+    return fmt::format("the GPU's free memory is too little for {}. {}", what, error.what());
+  }
   return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? lack_of_memory_for(what)
                                                                 : error.what();
 }

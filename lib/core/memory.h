@@ -27,7 +27,10 @@ std::string format_bytes(std::int64_t bytes);
 /// True also for std::bad_alloc, and for LibTorch's errors on a CPU or a GPU.
 bool is_out_of_memory(const std::exception& error);
 
-/// The error's own words, unless it is std::bad_alloc, which has none. Then they name `what`.
+/// True for what LibTorch, PyTorch, CUDA and its libraries say when a GPU is full.
+bool is_out_of_gpu_memory(const std::exception& error);
+
+/// The error's own words. For std::bad_alloc and for a full GPU, they first name `what`.
 std::string explain(const std::exception& error, std::string_view what);
 
 }  // namespace rollq

@@ -68,7 +68,7 @@ struct TrainSettings {
   Backend backend = Backend::automatic;
   /// 0 reserves one core and uses those that are free.
   int cpus = 0;
-  /// 1 unless stated when `device` is cuda, else 0. Above 1 it is a whole number.
+  /// A hundredth unless stated when `device` is cuda, else 0. Above 1 it is a whole number.
   double gpus = 0;
   Precision precision = Precision::float32;
   bool graphs = true;

@@ -69,10 +69,9 @@ void describe_rollout(SettingKeys& keys, RolloutSettings& rollout,
            "Whether an environment stops at `steps`, or goes on to the end of its episode.");
   keys.add("resource_class", word_field(rollout.resource_class, 32), kFree,
            "The `--class` of the workers that sample.");
-  keys.add("cpus", real_field(rollout.cpus, 0, 1024), kFree, "Cores reserved for each task.")
-      .default_note = "{}; `0` with a GPU in the class `gpu`";
+  keys.add("cpus", real_field(rollout.cpus, 0, 1024), kFree, "Cores reserved for each task.");
   keys.add("gpus", real_field(rollout.gpus, 0, 1), kFree, "The share of one GPU for each task.")
-      .default_note = "{}; `1` in the class `gpu`";
+      .default_note = "{}; `0.01` in the class `gpu`";
   keys.add("max_tasks", whole_field(rollout.max_tasks, 0, kMillion), kFree,
            "The most rollouts that run at once; 0 for no cap.");
   keys.add("record", path_field(rollout.record, folder), kFree,
@@ -118,7 +117,7 @@ void describe_train(SettingKeys& keys, TrainSettings& train, const std::filesyst
            "Cores reserved on the learner. 0 reserves one and uses those that are free.");
   keys.add("gpus", real_field(train.gpus, 0, 64), kFree,
            "The share of one GPU on the learner, or a number of them, which split each minibatch.")
-      .default_note = "{}; `1` with `cuda`";
+      .default_note = "{}; `0.01` with `cuda`";
   keys.add("precision", enum_field(train.precision, {"float32", "tf32", "bfloat16"}), kFree,
            "With `cuda`: the [precision](gpus.md#precision) of matrix products and convolutions.");
   keys.add("graphs", boolean_field(train.graphs), kFree,
@@ -231,14 +230,15 @@ void derive_defaults(JobSettings& settings, const SettingKeys& keys) {
   const auto follows = [&](const std::string& key, const std::string& leader, bool is_default) {
     return !keys.stated(key) || (is_default && is_set(leader) && !is_set(key));
   };
-  if (rollout.resource_class == "gpu") {
-    const std::string leader = "rollout.resource_class";
-    if (follows("rollout.gpus", leader, rollout.gpus == 0)) rollout.gpus = 1;
-    if (follows("rollout.cpus", leader, rollout.cpus == 1) && rollout.gpus > 0) rollout.cpus = 0;
+  // It is so small that cores decide how many rollouts and trials share a GPU.
+  constexpr double kDefaultGpuShare = 0.01;
+  if (rollout.resource_class == "gpu" &&
+      follows("rollout.gpus", "rollout.resource_class", rollout.gpus == 0)) {
+    rollout.gpus = kDefaultGpuShare;
   }
   TrainSettings& train = settings.train;
   if (train.device == Device::cuda && follows("train.gpus", "train.device", train.gpus == 0)) {
-    train.gpus = 1;
+    train.gpus = kDefaultGpuShare;
   }
   EvaluationSettings& evaluation = settings.evaluation;
   if (keys.stated("evaluation") &&

@@ -27,9 +27,11 @@ struct BackendChoice {
   /// A LibTorch trainer splits each minibatch over so many devices, from `gpu` on.
   int replicas = 1;
   Precision precision = Precision::float32;
-  /// Whether a LibTorch trainer runs its steps as CUDA graphs. A CPU goes through the same
+  /// Whether LibTorch runs steps and forward passes as CUDA graphs. A CPU goes through the same
   /// motions with the same buffers, which serves only to test them.
   bool graphs = false;
+
+  bool is_like_a_gpu() const { return gpu >= 0 || graphs; }
 };
 
 /// What the models that one thread has called have asked of their devices.

@@ -1,11 +1,13 @@
 // The commands that look at or act on workers and learners.
 #include <fmt/ranges.h>
 
+#include <map>
 #include <set>
 
 #include "lib/broker/placement.h"
 #include "lib/broker/resources.h"
 #include "lib/core/duration.h"
+#include "lib/core/memory.h"
 #include "lib/core/nearest.h"
 #include "producer/cli/fleet_view.h"
 #include "producer/cli/table.h"
@@ -29,6 +31,29 @@ double free_gpus(const wire::PresenceT& host) {
   return free;
 }
 
+Json devices_json(const wire::PresenceT& host) {
+  Json devices = Json::array();
+  for (std::size_t i = 0; i < std::min(host.gpu_models.size(), host.gpu_bytes.size()); ++i) {
+    devices.push_back({{"name", host.gpu_models[i]}, {"memory_bytes", host.gpu_bytes[i]}});
+  }
+  return devices;
+}
+
+/// Such as " (2 x NVIDIA L4, 24.2 GB)". Empty unless a driver has named some.
+std::string devices_text(const wire::PresenceT& host) {
+  std::map<std::string, int> kinds;
+  for (const Json& device : devices_json(host)) {
+    const auto name = device["name"].get<std::string>();
+    if (!name.empty()) ++kinds[fmt::format("{}, {}", name, format_bytes(device["memory_bytes"]))];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(kinds.size());
+  for (const auto& [kind, count] : kinds) {
+    parts.push_back(count == 1 ? kind : fmt::format("{} x {}", count, kind));
+  }
+  return parts.empty() ? "" : fmt::format(" ({})", fmt::join(parts, "; "));
+}
+
 Json host_json(const wire::PresenceT& host) {
   Json tasks = Json::array();
   for (const auto& activity : host.activities) {
@@ -50,6 +75,7 @@ Json host_json(const wire::PresenceT& host) {
           {"free_cpus", in_units(host.free_millicpus)},
           {"gpus", host.free_milligpus.size()},
           {"free_gpus", free_gpus(host)},
+          {"devices", devices_json(host)},
           {"round_trip_seconds", host.round_trip_seconds},
           {"draining", host.draining},
           {"tasks", tasks}};
@@ -65,14 +91,15 @@ std::string doing(const wire::PresenceT& host) {
 }
 
 TableRow host_row(const wire::PresenceT& host) {
-  return {host.name,
-          wire::EnumNameRole(host.role),
-          host.host,
-          fmt::format("{}", fmt::join(host.classes, ",")),
-          fmt::format("{:g} of {:g}", in_units(host.free_millicpus), in_units(host.millicpus)),
-          fmt::format("{:g} of {}", free_gpus(host), host.free_milligpus.size()),
-          format_duration(host.round_trip_seconds),
-          doing(host)};
+  return {
+      host.name,
+      wire::EnumNameRole(host.role),
+      host.host,
+      fmt::format("{}", fmt::join(host.classes, ",")),
+      fmt::format("{:g} of {:g}", in_units(host.free_millicpus), in_units(host.millicpus)),
+      fmt::format("{:g} of {}{}", free_gpus(host), host.free_milligpus.size(), devices_text(host)),
+      format_duration(host.round_trip_seconds),
+      doing(host)};
 }
 
 }  // namespace

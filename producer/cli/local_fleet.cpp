@@ -67,8 +67,11 @@ LocalPlan plan_on_gpus(const JobSettings& settings, const Options& options, int 
     split.workers.resize(settings.rollout.lanes);
   }
   LocalPlan plan{resource_flags(cores, split.learner)};
+  const int workers = static_cast<int>(split.workers.size());
+  const int cores_each =
+      std::max((cores + workers - 1) / workers, static_cast<int>(std::ceil(settings.rollout.cpus)));
   for (const std::vector<GpuShare>& own : split.workers)
-    plan.workers.push_back(resource_flags(cores, own));
+    plan.workers.push_back(resource_flags(cores_each, own));
   return plan;
 }
 

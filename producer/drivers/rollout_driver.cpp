@@ -277,12 +277,14 @@ DriverStatus RolloutDriver::status(Time now) const {
   const RolloutSettings& rollout = settings_.rollout;
   const int at_once = rollout.lanes * (rollout.lag + 1);
   if (status.workers > at_once + (evaluations_ ? 1 : 0)) {
+    // A worker whose heartbeat is late has no slots for the moment.
+    const int lanes = std::max(status.workers, status.slots);
     status.notes.push_back(
         fmt::format("there are more workers than lanes: {} for at most {} at once; to use them in "
                     "a new run, raise "
                     "rollout.lanes to {}{}",
-                    counted(status.workers, "worker"), counted(at_once, "rollout"), status.slots,
-                    status.slots > rollout.envs ? ", and rollout.envs with it" : ""));
+                    counted(status.workers, "worker"), counted(at_once, "rollout"), lanes,
+                    lanes > rollout.envs ? ", and rollout.envs with it" : ""));
   }
   return status;
 }

@@ -286,6 +286,15 @@ class Critic(Network):
     def _state_size(self) -> int:
         return 0
 
+    def set_training(self, training: bool) -> None:
+        """An actor's gradient passes through a critic that is in evaluation mode, in which cuDNN
+        refuses a recurrent layer's backward pass. Such a layer only loses its dropout instead."""
+        super().set_training(training)
+        for layer in self.module.modules():
+            if isinstance(layer, nn.RNNBase):
+                dropout = vars(layer).setdefault("rollq_dropout", layer.dropout)
+                layer.training, layer.dropout = True, dropout if training else 0.0
+
     def made_up_pass(self, rows: int) -> Out:
         action = torch.zeros(rows, self.spec["action_size"], device=self.device)
         return self.value(self.observations.made_up(rows).to(self.device), action)

@@ -2,7 +2,9 @@
 // steps as a GPU does.
 #include "lib/algorithms/algorithm.h"
 #include "lib/backends/backend.h"
+#include "lib/backends/torch/module.h"
 #include "lib/batch/recorder.h"
+#include "lib/batch/replay.h"
 #include "lib/batch/rows.h"
 #include "lib/core/error.h"
 #include "lib/jobfile/job_file.h"
@@ -216,6 +218,97 @@ TEST_CASE("DQN on a device waits once, and in each step only for priorities", "[
   const std::int64_t steps = on_device->save().get<std::int64_t>("gradient_steps").front();
   REQUIRE(steps > 6);
   CHECK(waits == kUpdates + (exponent > 0 ? steps : 0));
+}
+
+TEST_CASE("a device's copy of replay gives the host's minibatches, through drops and a resume",
+          "[gpu]") {
+  if (!torch_installed()) return;
+  const auto name = GENERATE(as<std::string>(), "dqn", "sac", "td3");
+  CAPTURE(name);
+  JobSettings job = job_defaults(name);
+  job.model.hidden = {5};
+  job.model.activation = Activation::tanh;
+  // The ring turns several times, and an update needs two plans.
+  set_keys(job.algorithm, "learning_starts=0 replay_rows=75 replay_ratio=3.5 minibatch=7 n_step=3");
+  Story story(3, name != "dqn");
+  const auto plain = make_algorithm(job, story.seat, {.backend = Backend::fused});
+  const auto on_device = make_algorithm(job, story.seat, like_a_gpu(1));
+  for (int update = 0; update < 8; ++update) {
+    CAPTURE(update);
+    CHECK(waits_in_same_update(*plain, *on_device, story.next_batch(10)) == 1);
+    // This also keeps rounding from adding up.
+    on_device->load(plain->save());
+    if (update == 4) on_device->replay()->load(plain->replay()->save());
+  }
+}
+
+TEST_CASE("a device filters the observations of its replay, and batches normalised critics",
+          "[gpu]") {
+  if (!torch_installed()) return;
+  const Seat seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}),
+                  FlatSpace::box({-2, 0}, {2, 1})};
+  JobSettings job = job_defaults(GENERATE(as<std::string>(), "sac", "td3"));
+  job.model = {.hidden = {5, 4}, .observation_filter = FilterKind::mean_std};
+  job.model.layer_norm = LayerNorm::critic;
+  job.train.max_gradient_norm = 0.05;
+  job.train.weight_decay = 0.5;
+  set_keys(job.algorithm, "learning_starts=0 replay_rows=100 minibatch=9");
+  const auto plain = make_algorithm(job, seat, {.backend = Backend::fused});
+  const auto on_device = make_algorithm(job, seat, like_a_gpu(1));
+  for (int episode = 0; episode < 3; ++episode) {
+    CHECK(waits_in_same_update(*plain, *on_device, continuous_episode(seat, episode)) == 1);
+  }
+}
+
+TEST_CASE("a step is one launch of few operators, and replay's steps copy nothing from the host") {
+  if (!torch_installed()) return;
+  struct Limits {
+    std::string algorithm;
+    /// For each step: docs/gpus.md has the counts.
+    double operators;
+    double outside_graph;
+    double copies;
+  };
+  const Limits most = GENERATE(Limits{"sac", 9999, 9, 0}, Limits{"td3", 9999, 9, 0},
+                               Limits{"dqn", 9999, 9, 0}, Limits{"ppo", 9999, 9, 1});
+  const bool replays = most.algorithm != "ppo";
+  const Seat seat =
+      most.algorithm == "sac" || most.algorithm == "td3"
+          ? Seat{"agent", FlatSpace::box({-1, -1, -1}, {1, 1, 1}), FlatSpace::box({-2, 0}, {2, 1})}
+          : small_seat();
+  // Two updates that differ only in their number of steps show what a step costs.
+  const auto counts_of = [&](int steps) {
+    JobSettings job = job_defaults(most.algorithm);
+    job.model.hidden = {8, 8};
+    const auto rows_of = [&](int number) {
+      return seat.action.kind == FlatSpace::Kind::box ? continuous_episode(seat, number)
+                                                      : mixed_rows(number, ModelSpec());
+    };
+    const auto rows = static_cast<double>(rows_of(0).at(row::kReward).rows());
+    set_keys(job.algorithm,
+             replays ? fmt::format("learning_starts=0 replay_ratio={}", (steps + 0.01) / rows)
+                     : fmt::format("epochs={}", steps));
+    const auto algorithm = make_algorithm(job, seat, {.backend = Backend::torch, .graphs = true});
+    algorithm->update(rows_of(0), 0);
+    const std::int64_t waits = device_use().waits;
+    const WorkCounts counts =
+        static_cast<const TorchModule*>(torch_symbol(kTorchModuleSymbol))->count_work([&] {
+          algorithm->update(rows_of(1), 0);
+        });
+    CHECK(device_use().waits == waits + 1);
+    return counts;
+  };
+  const WorkCounts few = counts_of(10);
+  const WorkCounts many = counts_of(30);
+  const auto each = [&](std::int64_t WorkCounts::* count) {
+    return static_cast<double>(many.*count - few.*count) / 20;
+  };
+  CAPTURE(most.algorithm);
+  CHECK(each(&WorkCounts::graph_launches) == 1);
+  CHECK(each(&WorkCounts::recorded) > 0);
+  CHECK(each(&WorkCounts::operators) <= most.operators);
+  CHECK(each(&WorkCounts::operators) - each(&WorkCounts::recorded) <= most.outside_graph);
+  CHECK(each(&WorkCounts::copies) == most.copies);
 }
 
 }  // namespace rollq

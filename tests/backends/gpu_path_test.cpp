@@ -1,8 +1,10 @@
 // What a trainer does for a GPU's sake, against the plain path on a CPU. All but the recording of
 // graphs, streams and TF32 runs on a CPU too.
 #include <cmath>
+#include <future>
 #include <thread>
 
+#include "lib/backends/torch/module.h"
 #include "lib/core/error.h"
 #include "lib/core/statistics.h"
 #include "tests/backends/fixtures.h"
@@ -86,6 +88,7 @@ std::vector<float> statistics_of(Trainer& trainer) {
 
 /// Nothing stays as a recording saw it: batches shrink and outgrow their buffers, masks appear,
 /// minibatches are padded by different amounts, and every number of the loss and the step moves.
+/// A graph fixes Adam's limit and betas, so those stay for long enough to be recorded.
 std::vector<float> play_updates(Trainer& trainer, const ModelSpec& spec) {
   std::vector<float> seen;
   for (int update = 0; const int rows : {80, 75, 120, 120}) {
@@ -96,8 +99,8 @@ std::vector<float> play_updates(Trainer& trainer, const ModelSpec& spec) {
           .clip = 0.03F * moved, .value = 1 / moved, .entropy = moved / 50};
       trainer.apply(trainer.gradient(loss, random_rows(33 + step % 3, rows, step)),
                     {.lr = 3e-3F / moved,
-                     .max_gradient_norm = 0.1F * static_cast<float>(step),
-                     .beta1 = 0.9F - moved / 100});
+                     .max_gradient_norm = 0.1F * static_cast<float>(update - 1),
+                     .beta1 = 0.9F - static_cast<float>(update + step / 5) / 100});
     }
     std::ranges::copy(statistics_of(trainer), std::back_inserter(seen));
     if (update == 2) trainer.load(trainer.save());
@@ -286,6 +289,79 @@ TEST_CASE("passes that are under way together give what acting gives", "[gpu]") 
       actor->act(input(half), {.choices = choices, .log_probs = acted});
       CHECK(finished == acted);
       CHECK(finished[0] < 0);
+    }
+  }
+}
+
+TEST_CASE("a recorded pass is sent only the newest frames, and acts as a plain one does", "[gpu]") {
+  constexpr std::size_t kRows = 3;
+  constexpr std::size_t kFrame = 81;
+  ModelSpec spec = kWatcher;
+  spec.input().frames = 3;
+  spec.input().size = 3 * kFrame;
+  for (const BackendChoice& choice : wherever_possible({{.graphs = true}})) {
+    INFO(label(choice));
+    const std::array actors{make_actor(spec, choice), make_actor(spec, kTorchOnCpu)};
+    const auto& module = *static_cast<const TorchModule*>(torch_symbol(kTorchModuleSymbol));
+    RandomStream random(1);
+    std::array halves{Bytes(kRows * 3 * kFrame), Bytes(kRows * 3 * kFrame)};
+    // Each half begins an episode in one row of every seventh step.
+    const auto advance = [&](Bytes& stacks, int step) {
+      for (std::size_t row = 0; row < kRows; ++row) {
+        const auto stack = std::span(stacks).subspan(row * 3 * kFrame, 3 * kFrame);
+        std::shift_left(stack.begin(), stack.end(), kFrame);
+        for (auto& byte : step % 7 == 0 && row == step % kRows ? stack : stack.last(kFrame)) {
+          byte = static_cast<std::uint8_t>(random.below(256));
+        }
+      }
+    };
+    std::array<std::unique_ptr<StartedPass>, 2> passes;
+    for (int step = 0; step < 30; ++step) {
+      for (const auto& actor : actors) {
+        if (step == 0) actor->load(random_weights(spec, 1));
+      }
+      for (const int half : {0, 1}) {
+        const ActorInput in{.bytes = halves.at(half)};
+        std::vector<std::int32_t> choices(kRows);
+        std::vector<float> found(kRows);
+        std::vector<float> expected(kRows);
+        if (passes.at(half)) {
+          passes.at(half)->finish(in, {.choices = choices, .log_probs = found});
+          actors[1]->act(in, {.choices = choices, .log_probs = expected});
+          CHECK(difference(found, expected) <= kTolerance);
+        }
+        advance(halves.at(half), step);
+        const WorkCounts counts =
+            module.count_work([&] { passes.at(half) = actors[0]->start(in, kRows); });
+        if (choice.gpu >= 0) continue;
+        // Earlier frames take two more copies: their rows' numbers, and themselves.
+        CHECK(counts.copies == (step % 7 == 0 ? 3 : 1));
+        CHECK(counts.graph_launches == (step < 16 ? 0 : 1));
+      }
+    }
+  }
+}
+
+TEST_CASE("threads record and run their actors side by side", "[gpu]") {
+  for (const BackendChoice& choice : wherever_possible({{.graphs = true}})) {
+    const auto log_probs_by = [](const BackendChoice& where, int rows) {
+      const auto actor = make_actor(kPlayer, where);
+      const Columns batch = drawn_batch(kPlayer, rows);
+      std::vector<std::int32_t> choices(rows);
+      std::vector<float> log_probs(rows);
+      for (int step = 0; step < 40; ++step) {
+        if (step % 10 == 0) actor->load(random_weights(kPlayer, step));
+        actor->act({batch.get<float>(staged::kObservation)},
+                   {.choices = choices, .log_probs = log_probs});
+      }
+      return log_probs;
+    };
+    std::vector<std::future<std::vector<float>>> found;
+    while (found.size() < 8) {
+      found.push_back(std::async(std::launch::async, log_probs_by, choice, found.size() + 1));
+    }
+    for (int rows = 0; auto& one : found) {
+      CHECK(difference(one.get(), log_probs_by(kTorchOnCpu, ++rows)) <= kTolerance);
     }
   }
 }

@@ -55,4 +55,25 @@ TEST_CASE("a local run counts the learner's GPUs and the rollouts' together") {
   CHECK_THROWS_WITH(split_of("0:0.5", {300, 300}), says("0.3 GPU") && says("lower train.gpus"));
 }
 
+TEST_CASE("default shares of a learner, rollouts and trials fit on one GPU, and spread over more") {
+  CHECK(split_of("0", {10, 10}) == "0:0.01 0:0.99");
+  CHECK(split_of("0", {10, 10, 16}) == "0:0.16 0:0.84");
+  CHECK(split_of("0,1", {10, 10, 4}) == "0:0.02,1:0.02 0:0.98 1:0.98");
+  wire::PresenceT host;
+  host.millicpus = 16'000;
+  host.free_milligpus = {1000};
+  CHECK(slots_for({1000, 10}, host) == 16);
+}
+
+TEST_CASE("a job that has crashed on a GPU is given half of it, and then all") {
+  const auto share_after = [](int crashes, int share) {
+    return demand_after(crashes, {1000, share}, {160, 80}).milligpus();
+  };
+  CHECK(share_after(0, 10) == 10);
+  CHECK(share_after(1, 10) == 80);
+  CHECK(share_after(2, 10) == 160);
+  CHECK(share_after(1, 100) == 100);
+  CHECK(share_after(2, 0) == 0);
+}
+
 }  // namespace rollq

@@ -106,9 +106,9 @@ TEST_CASE("a job needs an algorithm, an environment and a stop") {
 
 TEST_CASE("some defaults follow from other keys, unless stated") {
   CHECK(job_with({"rollout.envs=2"}).rollout.lanes == 2);
-  CHECK(job_with({"train.device=cuda"}).train.gpus == 1);
+  CHECK(job_with({"train.device=cuda"}).train.gpus == 0.01);
   const RolloutSettings on_gpu = job_with({"rollout.resource_class=gpu"}).rollout;
-  CHECK(std::pair(on_gpu.cpus, on_gpu.gpus) == std::pair(0.0, 1.0));
+  CHECK(std::pair(on_gpu.cpus, on_gpu.gpus) == std::pair(1.0, 0.01));
   CHECK(job_with({"rollout.resource_class=gpu", "rollout.gpus=0"}).rollout.cpus == 1);
   CHECK(job_with({}).evaluation.every == 0);
   CHECK(job_with({}, "[evaluation]").evaluation.every == 10);

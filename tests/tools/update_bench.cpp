@@ -1,5 +1,5 @@
 // update_bench WORKLOAD times PPO's updates on made-up rows, as a learner makes them, and prints
-// JSON. WORKLOAD is the JSON object that scripts/gpu/check.py describes. With `act_calls` it
+// JSON. WORKLOAD is the JSON object that scripts/gpu/updates.py describes. With `act_calls` it
 // also times so many calls of an actor on `act_rows` rows.
 #include <fmt/core.h>
 #include <unistd.h>

@@ -19,7 +19,9 @@ class Dqn final : public QLearning {
         replay_(settings, own.replay, seat),
         schedule_(epsilon),
         epsilon_(epsilon.at(0)),
-        errors_(replay_.is_prioritized() ? own.replay.minibatch : 0) {}
+        errors_(replay_.is_prioritized() ? own.replay.minibatch : 0) {
+    replay_.draw_in(replay_copy());
+  }
 
   Metrics update(const Columns& rows, std::int64_t steps) override {
     add_to_filter(rows);

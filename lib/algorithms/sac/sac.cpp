@@ -9,7 +9,6 @@
 #include "lib/algorithms/actor_critic.h"
 #include "lib/algorithms/python_actor_critic.h"
 #include "lib/algorithms/sac/sac_update.h"
-#include "lib/algorithms/twin_critics.h"
 #include "lib/backends/backend.h"
 #include "lib/job/job_scripts.h"
 
@@ -31,13 +30,10 @@ class Sac final : public ReplayActorCritic {
                                   std::bind_front(&Temperature::tune, &temperature_)}));
       return;
     }
-    SacUpdateMaker make = sac_on_trainers;
-    // Only trainers split a minibatch over several GPUs, and take rows of bytes.
-    if (uses_torch(backend, model()) && backend.replicas == 1 && !model().input().bytes) {
-      make = *static_cast<const SacUpdateMaker*>(torch_symbol(kSacInTensorsSymbol));
-    }
-    use(make({model(), critic_model(model()), replay.minibatch, static_cast<float>(tau),
-              &temperature_, backend, policy_delay}));
+    const SacUpdateMaker make = steps_in_tensors(backend, model())
+                                    ? torch_function<SacUpdateMaker>(kSacInTensorsSymbol)
+                                    : sac_on_trainers;
+    use(make(parts(backend, tau, policy_delay), temperature_));
   }
 
   Metrics update(const Columns& rows, std::int64_t steps) override {
@@ -114,12 +110,11 @@ class SacConfig final : public ActorCriticConfig {
 }  // namespace
 
 AlgorithmChoice sac_algorithm() {
-  // docs/scores.md says what these reach. Normalised critics bear the higher learning rate.
+  // docs/scores.md says how these were chosen, and what they reach.
   const TaskDefaults continuous{
       TaskKind::continuous,
-      {R"(model.observation_filter = "mean_std")", R"(model.layer_norm = "critic")",
-       "train.lr = 1e-3", "train.minibatch = 128", "train.learning_starts = 2000",
-       "train.tau = 0.01", "train.policy_delay = 2", "train.temperature = 0.2"}};
+      {R"(model.observation_filter = "mean_std")", "train.lr = 1e-3", "train.minibatch = 128",
+       "train.learning_starts = 5000", "train.tau = 0.01", "train.policy_delay = 2"}};
   TaskDefaults images = ActorCriticConfig::image_defaults();
   // The higher rate was chosen without convolutions.
   images.settings.emplace_back("train.lr = 3e-4");

@@ -11,12 +11,12 @@ namespace {
 
 class SacOnTrainers final : public ActorCriticUpdate {
  public:
-  explicit SacOnTrainers(const SacParts& parts)
-      : count_(parts.minibatch),
+  SacOnTrainers(const ActorCriticParts& parts, Temperature& temperature)
+      : count_(parts.replay.minibatch),
         size_(parts.actor.outputs()),
         tau_(parts.tau),
         policy_delay_(parts.policy_delay),
-        temperature_(*parts.temperature),
+        temperature_(temperature),
         actor_(make_trainer(parts.actor, parts.backend)),
         critics_(parts.actor, count_, parts.backend),
         rows_(count_),
@@ -26,8 +26,8 @@ class SacOnTrainers final : public ActorCriticUpdate {
         log_probs_(2 * count_),
         targets_(count_) {
     std::iota(rows_.begin(), rows_.end(), 0U);
-    grads_ =
-        actor_terms_.add<float>(staged::kGradOutput, {parts.minibatch, parts.actor.last_width()});
+    grads_ = actor_terms_.add<float>(staged::kGradOutput,
+                                     {parts.replay.minibatch, parts.actor.last_width()});
   }
 
   Checkpointable& actor() override { return *actor_; }
@@ -68,8 +68,8 @@ class SacOnTrainers final : public ActorCriticUpdate {
   void draw_actions(RandomStream random, std::size_t first) {
     actor_->forward(
         {.scores = std::span(scores_).subspan(first * 2 * size_), .first_scored = first});
-    // The rows before them have their noise in any case.
-    for (std::size_t skipped = 0; skipped < first * size_; ++skipped) random.normal();
+    // The rows before them have their noise in any case, of two words for each element.
+    random = RandomStream(random.key(), random.position() + 2 * first * size_);
     for (std::size_t row = first; row < 2 * count_; ++row) {
       log_probs_[row] = 0;
       for (std::size_t i = 0, at = row * size_; i < size_; ++i, ++at) {
@@ -138,8 +138,9 @@ class SacOnTrainers final : public ActorCriticUpdate {
 
 }  // namespace
 
-std::unique_ptr<ActorCriticUpdate> sac_on_trainers(const SacParts& parts) {
-  return std::make_unique<SacOnTrainers>(parts);
+std::unique_ptr<ActorCriticUpdate> sac_on_trainers(const ActorCriticParts& parts,
+                                                   Temperature& temperature) {
+  return std::make_unique<SacOnTrainers>(parts, temperature);
 }
 
 }  // namespace rollq

@@ -11,25 +11,16 @@
 
 #include "lib/algorithms/actor_critic_update.h"
 #include "lib/algorithms/sac/temperature.h"
-#include "lib/model/backend_choice.h"
 
 namespace rollq {
 
-struct SacParts {
-  ModelSpec actor;
-  ModelSpec critic;
-  std::int64_t minibatch = 0;
-  float tau = 0;
-  /// It outlives the update, and is up to date after take_metrics.
-  Temperature* temperature = nullptr;
-  BackendChoice backend;
-  /// The actor and the temperature take one step for so many of the critics.
-  int policy_delay = 1;
-};
+/// `temperature` outlives the update, takes a step with the actor, and is up to date after
+/// take_metrics.
+using SacUpdateMaker = std::unique_ptr<ActorCriticUpdate> (*)(const ActorCriticParts& parts,
+                                                              Temperature& temperature);
 
-using SacUpdateMaker = std::unique_ptr<ActorCriticUpdate> (*)(const SacParts& parts);
-
-std::unique_ptr<ActorCriticUpdate> sac_on_trainers(const SacParts& parts);
+std::unique_ptr<ActorCriticUpdate> sac_on_trainers(const ActorCriticParts& parts,
+                                                   Temperature& temperature);
 
 /// The name of the SacUpdateMaker that the LibTorch module exports.
 constexpr const char* kSacInTensorsSymbol = "kRollqSacInTensors";

@@ -1,7 +1,8 @@
 # The one target that sees LibTorch. It must not include fmt or spdlog: LibTorch brings another fmt.
 rollq_sources(sources lib/backends/torch)
 # An algorithm keeps any update that it has in tensors in its own folder.
-file(GLOB updates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/algorithms/*/torch/*.cpp)
+file(GLOB updates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/algorithms/torch/*.cpp
+     ${PROJECT_SOURCE_DIR}/lib/algorithms/*/torch/*.cpp)
 add_library(rollq_torch MODULE ${sources} ${updates})
 target_link_libraries(rollq_torch PRIVATE rollq_model LibTorch ${CMAKE_DL_LIBS})
 target_link_options(rollq_torch PRIVATE LINKER:--as-needed,--exclude-libs,ALL)

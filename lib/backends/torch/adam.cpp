@@ -1,74 +1,75 @@
 #include "lib/backends/torch/adam.h"
 
-#include <ATen/TensorOperators.h>
+#include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/zeros_like.h>
 
-#include <cmath>
-
-#include "lib/backends/torch/device.h"
+#include <algorithm>
 
 namespace rollq::nn {
 namespace {
 
-/// The elements of Adam::numbers_.
-struct AdamNumber {
-  /// `rate` and `kept` are each followed by the critic's.
-  enum : std::uint8_t {
-    limit,
-    mean_rate,
-    square_rate,
-    unbias,
-    epsilon,
-    rate,
-    kept = rate + 2,
-    count = kept + 2
-  };
-};
+/// The fused kernel gives a block of threads up to 65,536 elements of a tensor, so that a small
+/// network in one piece would keep one multiprocessor busy. One launch takes up to 36 tensors.
+std::int64_t piece_size(std::int64_t elements) {
+  constexpr std::int64_t kUnit = 4096;
+  constexpr std::int64_t kMostPieces = 32;
+  return (elements / (kUnit * kMostPieces) + 1) * kUnit;
+}
 
 }  // namespace
+
+AdamConstants adam_constants(const AdamStep& step) {
+  return {step.max_gradient_norm, step.beta1, step.beta2, step.epsilon, step.weight_decay};
+}
 
 Adam::Adam(at::Tensor parameters, std::int64_t of_critic)
     : weights(std::move(parameters)),
       mean(at::zeros_like(weights)),
       mean_square(at::zeros_like(weights)),
-      numbers_(weights.new_empty({AdamNumber::count})),
-      of_critic_(of_critic) {}
+      steps_on_device_(weights.new_zeros({})) {
+  for (const std::int64_t elements : {weights.numel() - of_critic, of_critic}) {
+    if (elements == 0) continue;
+    const std::size_t first = sizes_.size();
+    for (std::int64_t left = elements; left > 0; left -= sizes_.back()) {
+      sizes_.push_back(std::min(left, piece_size(elements)));
+    }
+    groups_.push_back({first, sizes_.size() - first, weights.new_zeros({})});
+  }
+  weight_pieces_ = weights.split_with_sizes(sizes_);
+  mean_pieces_ = mean.split_with_sizes(sizes_);
+  square_pieces_ = mean_square.split_with_sizes(sizes_);
+}
+
+void Adam::set_steps(std::int64_t steps) {
+  steps_ = steps;
+  steps_on_device_.fill_(steps);
+}
 
 void Adam::prepare(const AdamStep& settings) {
-  ++steps;
-  const auto unbiased = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(steps)); };
-  std::vector<float> numbers(AdamNumber::count);
-  numbers[AdamNumber::limit] =
-      settings.max_gradient_norm > 0 ? settings.max_gradient_norm : INFINITY;
-  numbers[AdamNumber::mean_rate] = 1 - settings.beta1;
-  numbers[AdamNumber::square_rate] = 1 - settings.beta2;
-  numbers[AdamNumber::unbias] = static_cast<float>(1 / std::sqrt(unbiased(settings.beta2)));
-  numbers[AdamNumber::epsilon] = settings.epsilon;
-  for (const int part : {0, 1}) {
-    const float lr = part == 0 ? settings.lr : settings.of_critic().lr;
-    numbers[AdamNumber::rate + part] = static_cast<float>(-lr / unbiased(settings.beta1));
-    numbers[AdamNumber::kept + part] = 1 - lr * settings.weight_decay;
+  ++steps_;
+  settings_ = settings;
+  for (Group& group : groups_) {
+    const float lr = group.first == 0 ? settings.lr : settings.of_critic().lr;
+    if (std::exchange(group.lr_on_device, lr) != lr) group.lr.fill_(lr);
   }
-  overwrite(numbers_, numbers);
 }
 
 at::Tensor Adam::step(const at::Tensor& gradient) const {
-  const std::vector<at::Tensor> number = numbers_.unbind();
-  at::Tensor norm = gradient.square().sum().sqrt();
-  const at::Tensor limited = gradient * (number[AdamNumber::limit] / (norm + 1e-6)).clamp_max(1);
-  mean.lerp_(limited, number[AdamNumber::mean_rate]);
-  mean_square.lerp_(limited.square(), number[AdamNumber::square_rate]);
-  const at::Tensor scale =
-      number[AdamNumber::epsilon].addcmul(mean_square.sqrt(), number[AdamNumber::unbias]);
-  const auto move = [&](int part, std::int64_t begin, std::int64_t end) {
-    weights.slice(0, begin, end)
-        .mul_(number[AdamNumber::kept + part])
-        .addcdiv_(mean.slice(0, begin, end) * number[AdamNumber::rate + part],
-                  scale.slice(0, begin, end));
-  };
-  const std::int64_t of_actor = weights.numel() - of_critic_;
-  move(0, 0, of_actor);
-  if (of_critic_ > 0) move(1, of_actor, weights.numel());
+  at::Tensor norm = at::linalg_vector_norm(gradient);
+  std::optional<at::Tensor> divisor;
+  if (settings_.max_gradient_norm > 0) {
+    divisor = norm.add(1e-6).div_(settings_.max_gradient_norm).clamp_min_(1);
+  }
+  steps_on_device_.add_(1);
+  const std::vector<at::Tensor> pieces = gradient.split_with_sizes(sizes_);
+  for (const Group& group : groups_) {
+    const auto own = [&](at::TensorList all) { return all.slice(group.first, group.count); };
+    at::_fused_adamw_(own(weight_pieces_), own(pieces), own(mean_pieces_), own(square_pieces_), {},
+                      std::vector(group.count, steps_on_device_), group.lr, settings_.beta1,
+                      settings_.beta2, settings_.weight_decay, settings_.epsilon, /*amsgrad=*/false,
+                      /*maximize=*/false, divisor);
+  }
   return norm;
 }
 

@@ -29,7 +29,7 @@ void AsyncReadback::begin() {
 }
 
 at::Tensor AsyncReadback::bring_back(const at::Tensor& tensor) const {
-  if (device_.is_cpu()) return tensor.contiguous();
+  if (device_.is_cpu()) return tensor.clone(at::MemoryFormat::Contiguous);
   return host_buffer(tensor.sizes(), tensor.scalar_type(), device_)
       .copy_(tensor.contiguous(), /*non_blocking=*/true);
 }

@@ -20,8 +20,7 @@ class AsyncReadback {
   /// Does nothing if it has begun.
   void begin();
 
-  /// Starts to copy a tensor to the host, to be read after wait. On a CPU it may share the
-  /// elements.
+  /// Starts to copy a tensor to the host, to be read after wait.
   at::Tensor bring_back(const at::Tensor& tensor) const;
 
   /// Has wait copy `numbers` to `out`, which is of their size. Several threads may call this and

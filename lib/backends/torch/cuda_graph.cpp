@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "lib/backends/torch/device.h"
+#include "lib/backends/torch/work_counts.h"
 
 #if ROLLQ_CUDA_GRAPHS
 #include <ATen/cuda/CUDAGraph.h>
@@ -26,7 +27,7 @@ namespace {
 class CudaGraph {
  public:
   CudaGraph(at::Device device, FixedWork work)
-      : stream_(side_stream(device)), work_(std::move(work)) {}
+      : stream_(side_stream(device, /*urgent=*/true)), work_(std::move(work)) {}
 
   std::vector<at::Tensor> run() {
     if (++runs_ <= kWarmUps) return warm_up();
@@ -53,12 +54,16 @@ class CudaGraph {
     const TimedConvolutions timed;
     std::vector<at::Tensor> results = work_();
     hand_over(stream_, usual);
+    // Else their memory could go to another graph's warm-up while they are still being read.
+    for (const at::Tensor& result : results) {
+      if (result.defined()) result.record_stream(usual);
+    }
     return results;
   }
 
   /// Waits for the device, and does not run the work.
   void record() {
-    const auto alone = hold_off_capture();
+    const SoleCaller alone;
     // Beginning may fill memory that queued work has yet to read.
     current_stream(stream_.device()).synchronize();
     const c10::StreamGuard on_stream(stream_);
@@ -83,8 +88,10 @@ class CudaGraph {
       graph_.capture_end();
     });
     if (failure.empty()) return;
-    throw Error("a step could not be recorded as a CUDA graph; set train.graphs = false. " +
-                failure);
+    throw Error(
+        "a step could not be recorded as a CUDA graph; set train.graphs = false, or for a worker "
+        "ROLLQ_GRAPHS=0. " +
+        failure);
   }
 
   c10::Stream stream_;
@@ -105,6 +112,7 @@ FixedWork as_graph([[maybe_unused]] at::Device device, FixedWork work) {
   }
 #endif
   return [repeated = std::move(work), results = std::vector<at::Tensor>()]() mutable {
+    const GraphLaunch launch;
     const std::vector<at::Tensor> latest = repeated();
     if (results.empty()) return results = latest;
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -112,11 +120,6 @@ FixedWork as_graph([[maybe_unused]] at::Device device, FixedWork work) {
     }
     return results;
   };
-}
-
-std::unique_lock<std::mutex> hold_off_capture() {
-  static std::mutex mutex;
-  return std::unique_lock(mutex);
 }
 
 }  // namespace rollq::nn

@@ -5,7 +5,6 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
-#include <mutex>
 #include <vector>
 
 #include "lib/model/backend_choice.h"
@@ -18,15 +17,13 @@ namespace rollq::nn {
 using FixedWork = std::function<std::vector<at::Tensor>()>;
 
 /// Each call of the result does `work` once, and may overwrite what the last call returned. A CPU,
-/// or a build without CUDA's headers, calls `work` each time and always overwrites that.
+/// or a build without CUDA's headers, calls `work` each time and always overwrites that. Call it
+/// inside `guarded`.
 FixedWork as_graph(at::Device device, FixedWork work);
 
 /// The same if `choice` asks for graphs, and otherwise `work` itself.
 inline FixedWork as_graph(const BackendChoice& choice, at::Device device, FixedWork work) {
   return choice.graphs ? as_graph(device, std::move(work)) : work;
 }
-
-/// No graph is captured while this is held. Other threads hold it to call CUDA.
-std::unique_lock<std::mutex> hold_off_capture();
 
 }  // namespace rollq::nn

@@ -10,7 +10,10 @@
 #include <array>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
+
+#include "lib/backends/torch/work_counts.h"
 
 namespace rollq::nn {
 namespace {
@@ -24,6 +27,23 @@ void allow_tf32(bool allowed) {
   at::globalContext().setAllowTF32CuBLAS(allowed);
   at::globalContext().setAllowTF32CuDNN(allowed);
 }
+
+/// Each column starts on a 64-byte boundary, since MKL's rounding depends on alignment.
+std::int64_t padded_bytes(const Column& column) {
+  return (std::ssize(column.bytes()) + 63) / 64 * 64;
+}
+
+class WarningsOnce final : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override {
+    const std::lock_guard lock(mutex_);
+    if (said_.insert(warning.msg()).second) WarningHandler::process(warning);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string> said_;
+};
 
 }  // namespace
 
@@ -69,6 +89,11 @@ void use_serial_kernels() {
   torch::jit::setGraphExecutorOptimize(false);
 }
 
+void say_warnings_once() {
+  static WarningsOnce handler;
+  c10::WarningUtils::set_warning_handler(&handler);
+}
+
 std::string message_of(const std::exception& error) {
   const auto* of_torch = dynamic_cast<const c10::Error*>(&error);
   std::string text = of_torch != nullptr ? of_torch->what_without_backtrace() : error.what();
@@ -88,11 +113,34 @@ at::Tensor view_of(const Column& column) {
 }
 
 at::Tensor host_buffer(at::IntArrayRef shape, at::ScalarType type, at::Device device) {
+  ++counts_of_thread().copies;
   return at::empty(shape, at::TensorOptions(type).pinned_memory(device.is_cuda()));
 }
 
 at::Tensor send(const at::Tensor& buffer, at::Device device) {
   return buffer.to(device, buffer.scalar_type(), /*non_blocking=*/true);
+}
+
+std::map<std::string, at::Tensor> send_together(const Columns& columns, at::Device device) {
+  std::int64_t size = 0;
+  for (const auto& [name, column] : columns) size += padded_bytes(column);
+  const at::Tensor buffer = host_buffer({size}, at::kByte, device);
+  auto* next = buffer.data_ptr<std::uint8_t>();
+  for (const auto& [name, column] : columns) {
+    std::ranges::copy(column.bytes(), next);
+    next += padded_bytes(column);
+  }
+
+  const at::Tensor sent = send(buffer, device);
+  std::map<std::string, at::Tensor> tensors;
+  std::int64_t start = 0;
+  for (const auto& [name, column] : columns) {
+    tensors[name] = sent.narrow(0, start, std::ssize(column.bytes()))
+                        .view(scalar_type_of(column.dtype()))
+                        .view(column.shape());
+    start += padded_bytes(column);
+  }
+  return tensors;
 }
 
 void fetch(const at::Tensor& tensor, std::span<float> out) {

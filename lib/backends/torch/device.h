@@ -5,9 +5,12 @@
 #include <c10/core/Stream.h>
 
 #include <algorithm>
+#include <map>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "lib/backends/torch/capture_lock.h"
 #include "lib/core/error.h"
 #include "lib/model/backend_choice.h"
 #include "lib/model/model_spec.h"
@@ -18,7 +21,8 @@ namespace rollq::nn {
 /// The first replica's becomes this thread's current one.
 at::Device open_device(const BackendChoice& choice, int replica = 0);
 
-/// The queue of a GPU's work that this thread adds to, and another, which runs beside it.
+/// The queue of a GPU's work that this thread adds to, and another, which runs beside it. Urgent
+/// streams are a pool apart, and serve only graphs.
 c10::Stream current_stream(at::Device gpu);
 c10::Stream side_stream(at::Device gpu, bool urgent = false);
 
@@ -35,11 +39,16 @@ struct TimedConvolutions {
 /// cores. Runs TorchScript as written, so that none depends on how often it has run.
 void use_serial_kernels();
 
+/// LibTorch repeats some warnings at each pass, such as cuDNN's on a user's recurrent layer.
+void say_warnings_once();
+
 /// Every call from outside the module goes through this, which gives it rollq's errors.
 template <class Work>
 auto guarded(const Work& work) {
   try {
     use_serial_kernels();
+    say_warnings_once();
+    const ModuleCall call;
     return work();
   } catch (const c10::Error& error) {
     throw Error(std::string("LibTorch failed: ") + error.what_without_backtrace());
@@ -86,6 +95,14 @@ void overwrite(const at::Tensor& target, const std::vector<T>& values) {
   const at::Tensor buffer = host_buffer(target.sizes(), target.scalar_type(), target.device());
   std::ranges::copy(values, buffer.data_ptr<T>());
   target.copy_(buffer, /*non_blocking=*/true);
+}
+
+/// Sends all the columns in one copy.
+std::map<std::string, at::Tensor> send_together(const Columns& columns, at::Device device);
+
+/// `tensor` itself if it is of that type, which spares a call of an operator.
+inline at::Tensor as_type(const at::Tensor& tensor, at::ScalarType type) {
+  return tensor.scalar_type() == type ? tensor : tensor.to(type);
 }
 
 /// Copies the elements of `tensor` to `out`, which is of its size. Waits for the device.

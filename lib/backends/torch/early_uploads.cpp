@@ -2,18 +2,15 @@
 
 #include <c10/core/StreamGuard.h>
 
-#include "lib/backends/torch/cuda_graph.h"
 #include "lib/backends/torch/device.h"
 
 namespace rollq::nn {
 
 EarlyUploads::EarlyUploads(at::Device device) : device_(device) {
-  // Urgent streams are a pool apart, so this is never one that a graph is recorded on.
-  if (device.is_cuda()) stream_ = side_stream(device, /*urgent=*/true);
+  if (device.is_cuda()) stream_ = side_stream(device);
 }
 
 void EarlyUploads::add(const Column& column) {
-  const auto between_recordings = hold_off_capture();
   const c10::OptionalStreamGuard on_stream(stream_);
   const at::Tensor buffer = host_buffer(column.shape(), scalar_type_of(column.dtype()), device_);
   std::ranges::copy(column.bytes(), static_cast<std::uint8_t*>(buffer.data_ptr()));

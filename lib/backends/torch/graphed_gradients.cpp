@@ -35,7 +35,7 @@ std::vector<float> factors_of(const RowLoss& loss) {
 
 }  // namespace
 
-GradientSums GraphedGradients::of(const RowLoss& loss, Chunk rows) {
+void GraphedGradients::choose(const RowLoss& loss, Chunk rows) {
   const ModelSpec& spec = network_.spec();
   const std::int64_t end = std::int64_t{std::ranges::max(rows)} + 1;
   if (spec.input().bytes) refresh(staged::kFrames, end);
@@ -44,17 +44,43 @@ GradientSums GraphedGradients::of(const RowLoss& loss, Chunk rows) {
   for (const Term& term : terms) refresh(term.column, end);
 
   const std::int64_t padded = padded_rows(rows.size());
-  const Step& step = step_for(loss, terms, padded);
+  chosen_ = &step_for(loss, terms, padded);
+  chosen_rows_ = std::ssize(rows);
   std::vector<std::int64_t> index(rows.begin(), rows.end());
   index.resize(padded, rows.front());
-  overwrite(step.index, index);
+  overwrite(chosen_->index, index);
   std::vector<float> numbers = factors_of(loss);
-  numbers.resize(kFactors + rows.size(), 1);
-  numbers.resize(kFactors + padded, 0);
-  overwrite(step.numbers, numbers);
+  numbers.push_back(static_cast<float>(rows.size()));
+  numbers.resize(kFactors + 1 + rows.size(), 1);
+  numbers.resize(kFactors + 1 + padded, 0);
+  if (numbers == chosen_->numbers_on_device) return;
+  overwrite(chosen_->numbers, numbers);
+  chosen_->numbers_on_device = std::move(numbers);
+}
 
-  const std::vector<at::Tensor> sums = step.run();
-  return {sums[0], sums[1], sums[2].defined() ? sums[2].narrow(0, 0, std::ssize(rows)) : sums[2]};
+GradientSums GraphedGradients::sums() {
+  if (!chosen_->sums) {
+    chosen_->sums = as_graph(network_.flat().device(), [work = chosen_->work] {
+      const GradientSums found = work();
+      return std::vector{found.gradient, found.statistics, found.errors};
+    });
+  }
+  const std::vector<at::Tensor> found = chosen_->sums();
+  return {found[0], found[1], found[2].defined() ? found[2].narrow(0, 0, chosen_rows_) : found[2]};
+}
+
+at::Tensor GraphedGradients::step(const AdamConstants& constants,
+                                  const std::function<void(const GradientSums&)>& learn) {
+  if (std::exchange(chosen_->constants_of_whole, constants) != constants || !chosen_->whole) {
+    chosen_->whole = as_graph(network_.flat().device(),
+                              [work = chosen_->work, rows = chosen_->numbers[kFactors], learn] {
+                                const GradientSums found = work();
+                                found.gradient.div_(rows);
+                                learn(found);
+                                return std::vector{found.gradient};
+                              });
+  }
+  return chosen_->whole().front();
 }
 
 void GraphedGradients::refresh(std::string_view name, std::int64_t rows) {
@@ -83,22 +109,22 @@ GraphedGradients::Step& GraphedGradients::step_for(const RowLoss& loss,
 
   const at::Tensor& weights = network_.flat();
   const at::Tensor index = weights.new_empty({rows}, at::kLong);
-  const at::Tensor numbers = weights.new_empty({kFactors + rows});
+  const at::Tensor numbers = weights.new_empty({kFactors + 1 + rows});
   std::map<std::string_view, at::Tensor> buffers{{staged::kFrames, {}}};
   for (const auto& [name, slot] : slots_) buffers[name] = slot.buffer;
   // By value, so that a CPU too sees nothing later than a graph would.
-  FixedWork work = [&network = network_, loss, terms, buffers, index, numbers, rows] {
-    Minibatch gathered{.counted = numbers.narrow(0, kFactors, rows),
-                       .factors = numbers.narrow(0, 0, kFactors)};
+  const Minibatch fixed{.counted = numbers.narrow(0, kFactors + 1, rows),
+                        .factors = numbers.narrow(0, 0, kFactors).unbind()};
+  const auto work = [&network = network_, loss, terms, buffers, index, fixed] {
+    Minibatch gathered = fixed;
     for (const Term& term : terms) {
       gathered.*term.member = buffers.at(term.column).index_select(0, index);
     }
     const Inputs inputs{observations_at(network.spec(), buffers.at(staged::kObservation),
                                         buffers.at(staged::kFrames), index)};
-    const GradientSums sums = gradient_sums(loss, network, inputs, gathered);
-    return std::vector{sums.gradient, sums.statistics, sums.errors};
+    return gradient_sums(loss, network, inputs, gathered);
   };
-  return steps_[form] = {index, numbers, as_graph(weights.device(), std::move(work))};
+  return steps_[form] = {.index = index, .numbers = numbers, .work = work};
 }
 
 }  // namespace rollq::nn

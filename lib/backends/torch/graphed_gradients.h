@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "lib/backends/torch/adam.h"
 #include "lib/backends/torch/chunks.h"
 #include "lib/backends/torch/cuda_graph.h"
 #include "lib/backends/torch/row_loss.h"
@@ -22,8 +23,15 @@ class GraphedGradients {
   GraphedGradients(const Network& network, const StagedBatch& batch)
       : network_(network), batch_(batch) {}
 
-  /// Holds until the next call. Throws FormatError if a column is missing or short.
-  GradientSums of(const RowLoss& loss, Chunk rows);
+  /// Sends a minibatch to the device. Throws FormatError if a column is missing or short.
+  void choose(const RowLoss& loss, Chunk rows);
+
+  /// Each works on the minibatch last chosen, and its result holds until the next call.
+  GradientSums sums();
+  /// One graph takes the mean gradient, and hands it and the statistics to `learn`, which must be
+  /// the same work for the same `constants`. Returns the gradient.
+  at::Tensor step(const AdamConstants& constants,
+                  const std::function<void(const GradientSums&)>& learn);
 
  private:
   /// A staged column, and its copy at the start of a buffer that outlasts it.
@@ -34,9 +42,13 @@ class GraphedGradients {
 
   struct Step {
     at::Tensor index;
-    /// Minibatch::factors, then Minibatch::counted.
+    /// Minibatch::factors, the number of rows that count, and then Minibatch::counted.
     at::Tensor numbers;
-    FixedWork run;
+    std::vector<float> numbers_on_device;
+    std::function<GradientSums()> work;
+    FixedWork sums;
+    FixedWork whole;
+    AdamConstants constants_of_whole{};
   };
 
   /// All that a graph fixes: rows, the kind of loss, its constants, and the columns it reads.
@@ -49,6 +61,8 @@ class GraphedGradients {
   const StagedBatch& batch_;
   std::map<std::string_view, Slot> slots_;
   std::map<Form, Step> steps_;
+  Step* chosen_ = nullptr;
+  std::int64_t chosen_rows_ = 0;
 };
 
 }  // namespace rollq::nn

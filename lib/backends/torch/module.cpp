@@ -1,6 +1,7 @@
 #include "lib/backends/torch/module.h"
 
 #include "lib/backends/torch/models.h"
+#include "lib/backends/torch/work_counts.h"
 
 extern "C" [[gnu::visibility("default")]] const rollq::TorchModule kRollqTorchModule{
     .make_actor = rollq::nn::make_actor,
@@ -9,4 +10,5 @@ extern "C" [[gnu::visibility("default")]] const rollq::TorchModule kRollqTorchMo
     .script_state_dict = rollq::nn::script_state_dict,
     .make_postprocessor = rollq::nn::make_postprocessor,
     .device_use = rollq::nn::device_use,
-    .arithmetic_of = rollq::nn::arithmetic_of};
+    .arithmetic_of = rollq::nn::arithmetic_of,
+    .count_work = rollq::nn::count_work};

@@ -1,6 +1,7 @@
 #include "lib/backends/torch/network.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/flatten_dense_tensors.h>
 #include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -18,17 +19,20 @@ namespace {
 
 }  // namespace
 
-Network::Network(const ModelSpec& spec, at::Device device, Precision precision)
+at::Tensor zero_weights(const ModelSpec& spec, at::Device device) {
+  std::int64_t size = 0;
+  for (const auto& [name, shape] : weight_layout(spec)) size += c10::multiply_integers(shape);
+  return at::zeros({size}, at::TensorOptions(at::kFloat).device(device));
+}
+
+Network::Network(const ModelSpec& spec, at::Tensor flat, Precision precision)
     : spec_(spec),
       type_(precision == Precision::bfloat16 ? at::kBFloat16 : at::kFloat),
-      layout_(weight_layout(spec)) {
-  std::int64_t size = 0;
-  for (const WeightLayout& weight : layout_) size += c10::multiply_integers(weight.shape);
-  flat_ = at::zeros({size}, at::TensorOptions(at::kFloat).device(device));
-
+      layout_(weight_layout(spec)),
+      flat_(std::move(flat)) {
   NamedTensors named;
   if (!spec.script.empty()) {
-    script_ = std::make_unique<ScriptModel>(spec_, device);
+    script_ = std::make_unique<ScriptModel>(spec_, flat_.device());
     for (const auto& [name, tensor] : script_->parameters()) named[name] = tensor;
   }
   if (named.size() != spec.script_weights.size()) refuse_script_weights(spec);
@@ -82,9 +86,9 @@ at::Tensor Network::gradient_of(const at::Tensor& loss) const {
       torch::autograd::grad({loss}, parameters_, {}, /*retain_graph=*/false, /*create_graph=*/false,
                             /*allow_unused=*/true);
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i] = parts[i].defined() ? parts[i].flatten() : flat_.new_zeros({parameters_[i].numel()});
+    if (!parts[i].defined()) parts[i] = flat_.new_zeros({parameters_[i].numel()});
   }
-  return at::cat(parts);
+  return at::flatten_dense_tensors(parts);
 }
 
 at::Tensor Network::flatten(const Columns& columns, const std::string& prefix) const {

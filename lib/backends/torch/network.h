@@ -40,15 +40,20 @@ struct Wanted {
 };
 
 /// A flat tensor here holds one number for each weight, in the order of weight_layout.
+at::Tensor zero_weights(const ModelSpec& spec, at::Device device);
+
 class Network {
  public:
-  /// With weights of zero.
-  Network(const ModelSpec& spec, at::Device device, Precision precision);
+  /// Keeps its weights in `flat`.
+  Network(const ModelSpec& spec, at::Tensor flat, Precision precision);
 
   const ModelSpec& spec() const { return spec_; }
 
   /// The weights. Changing them in place changes the network.
   const at::Tensor& flat() const { return flat_; }
+
+  /// What autograd differentiates by, in their order in `flat`.
+  const std::vector<at::Tensor>& parameters() const { return parameters_; }
 
   /// Flat. A weight that a user's model or loss does not use has a gradient of zero.
   at::Tensor gradient_of(const at::Tensor& loss) const;

@@ -33,7 +33,7 @@ at::Tensor squared_value_errors(const at::Tensor& values, const Minibatch& rows,
   return clipped_squares.where(clipped_squares > squares, squares);
 }
 
-/// `factors` are as Minibatch has them, in floats or in a tensor.
+/// `factors` are as Minibatch has them, in floats or in tensors.
 template <class Factors>
 LossSums sums_with(const PolicyGradientLoss& loss, const Factors& factors,
                    const ActionScores& scores, const at::Tensor& values, const Minibatch& rows) {
@@ -97,7 +97,7 @@ ActionScores score_actions(const Network& network, const at::Tensor& outputs,
 
 LossSums policy_gradient_sums(const PolicyGradientLoss& loss, const ActionScores& scores,
                               const at::Tensor& values, const Minibatch& rows) {
-  if (!rows.factors.defined()) {
+  if (rows.factors.empty()) {
     return sums_with(loss, std::array{loss.clip, loss.value, loss.entropy}, scores, values, rows);
   }
   return sums_with(loss, rows.factors, scores, values, rows);

@@ -27,7 +27,7 @@ struct Minibatch {
   at::Tensor counted;
   /// Only in a step that runs as a graph. PolicyGradientLoss's clip, value and entropy, which then
   /// replace its own.
-  at::Tensor factors;
+  std::vector<at::Tensor> factors;
 };
 
 struct ActionScores {

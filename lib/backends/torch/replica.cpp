@@ -13,13 +13,18 @@ Replica::Replica(const Network& network, const BackendChoice& choice)
   if (choice.graphs && GraphedGradients::suit(network.spec())) graphed_.emplace(network_, batch_);
 }
 
-Share Replica::differentiate(const RowLoss& loss, Chunk units, Chunks& chunks) {
-  const std::vector<Chunk> parts = chunks.split(units, batch_);
+GraphedGradients* Replica::graphs_for(Chunk units, const Chunks& chunks) {
   // Several chunks are large enough to keep a GPU busy without a graph.
-  if (graphed_ && parts.size() == 1) {
-    const GradientSums sums = graphed_->of(loss, units);
+  return graphed_ && std::ssize(units) <= chunks.rows() ? &*graphed_ : nullptr;
+}
+
+Share Replica::differentiate(const RowLoss& loss, Chunk units, Chunks& chunks) {
+  if (GraphedGradients* graphed = graphs_for(units, chunks)) {
+    graphed->choose(loss, units);
+    const GradientSums sums = graphed->sums();
     return {sums.gradient, {sums.statistics}, {sums.errors}};
   }
+  const std::vector<Chunk> parts = chunks.split(units, batch_);
   const std::vector<Term> terms = terms_of(loss, network_.spec(), batch_);
   Share share;
   for (std::size_t first = 0; first < parts.size(); first += kChunksAtOnce) {

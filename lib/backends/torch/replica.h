@@ -26,6 +26,9 @@ class Replica {
   const Network& network() const { return network_; }
   StagedBatch& batch() { return batch_; }
 
+  /// Null unless the gradient of these units runs as a graph.
+  GraphedGradients* graphs_for(Chunk units, const Chunks& chunks);
+
   /// Computes the gradient of at least one unit. Does not wait for the device, and holds until the
   /// next call.
   Share differentiate(const RowLoss& loss, Chunk units, Chunks& chunks);

@@ -3,6 +3,7 @@
 #include <ATen/ops/arange.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/StringUtil.h>
+#include <torch/csrc/jit/ir/ir.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <map>
@@ -16,12 +17,37 @@
 namespace rollq::nn {
 namespace {
 
+/// In evaluation mode cuDNN keeps nothing for a recurrent layer's backward pass, and refuses one.
+/// So each such call is told to train, with no dropout. A traced file has its mode as a constant.
+void train_recurrent_layers(torch::jit::Block& block) {
+  static const std::set<std::string> kLayers{"aten::lstm", "aten::gru", "aten::rnn_tanh",
+                                             "aten::rnn_relu"};
+  for (torch::jit::Node* node : block.nodes()) {
+    for (torch::jit::Block* inner : node->blocks()) train_recurrent_layers(*inner);
+    if (!kLayers.contains(node->kind().toQualString())) continue;
+    const torch::jit::WithInsertPoint before(node);
+    const std::vector<c10::Argument>& arguments = node->schema().arguments();
+    const auto set = [&](const std::string& name, const c10::IValue& value) {
+      node->replaceInput(
+          std::ranges::find(arguments, name, &c10::Argument::name) - arguments.begin(),
+          block.owningGraph()->insertConstant(value));
+    };
+    set("dropout", 0.0);
+    set("train", true);
+  }
+}
+
 torch::jit::Module load_module(const Script& script, at::Device device) {
   std::istringstream stream{std::string(text_of(script.content.bytes()))};
   try {
     torch::jit::Module module = torch::jit::load(stream, device);
     // Dropout and running statistics would make an action's probability depend on its batch.
     module.eval();
+    for (const torch::jit::Module& part : module.modules()) {
+      for (const torch::jit::Method& method : part.get_methods()) {
+        train_recurrent_layers(*method.graph()->block());
+      }
+    }
     return module;
   } catch (const std::exception& error) {
     throw InputError(script.name +

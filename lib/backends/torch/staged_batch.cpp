@@ -10,36 +10,6 @@
 #include "lib/core/text.h"
 
 namespace rollq::nn {
-namespace {
-
-/// Each column starts on a 64-byte boundary, since MKL's rounding depends on alignment.
-std::int64_t padded_bytes(const Column& column) {
-  return (std::ssize(column.bytes()) + 63) / 64 * 64;
-}
-
-NamedTensors send_together(const Columns& columns, at::Device device) {
-  std::int64_t size = 0;
-  for (const auto& [name, column] : columns) size += padded_bytes(column);
-  const at::Tensor buffer = host_buffer({size}, at::kByte, device);
-  auto* next = buffer.data_ptr<std::uint8_t>();
-  for (const auto& [name, column] : columns) {
-    std::ranges::copy(column.bytes(), next);
-    next += padded_bytes(column);
-  }
-
-  const at::Tensor sent = send(buffer, device);
-  NamedTensors tensors;
-  std::int64_t start = 0;
-  for (const auto& [name, column] : columns) {
-    tensors[name] = sent.narrow(0, start, std::ssize(column.bytes()))
-                        .view(scalar_type_of(column.dtype()))
-                        .view(column.shape());
-    start += padded_bytes(column);
-  }
-  return tensors;
-}
-
-}  // namespace
 
 at::Tensor observations_at(const ModelSpec& spec, const at::Tensor& observations,
                            const at::Tensor& frames, const at::Tensor& index) {

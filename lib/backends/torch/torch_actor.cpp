@@ -9,8 +9,10 @@
 
 #include "lib/backends/torch/async_readback.h"
 #include "lib/backends/torch/device.h"
+#include "lib/backends/torch/graphed_gradients.h"
 #include "lib/backends/torch/models.h"
 #include "lib/backends/torch/network.h"
+#include "lib/backends/torch/recorded_pass.h"
 
 namespace rollq::nn {
 namespace {
@@ -37,11 +39,23 @@ struct TorchPass final : StartedPass {
   TorchPass(const ModelSpec& of, const std::vector<float>& deviations, at::Device device)
       : spec(of), log_std(deviations), readback(device) {}
 
+  TorchPass(const TorchPass&) = delete;
+  TorchPass& operator=(const TorchPass&) = delete;
+
+  /// Another thread may use `recorded` next, on another stream.
+  ~TorchPass() override {
+    try {
+      if (recorded) guarded([&] { readback.wait(); });
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device fails its next caller too.
+    }
+  }
+
   void finish(const ActorInput& in, const ActorOutput& out) override {
     if (memory.defined() && out.memory.size() != in.memory.size()) {
       throw Error("the actor has no room for its memory");
     }
     guarded([&] { readback.wait(); });
+    recorded.reset();
     if (memory.defined()) std::copy_n(memory.data_ptr<float>(), memory.numel(), out.memory.begin());
     choose_actions(spec, outputs, log_std, in, out);
   }
@@ -51,12 +65,16 @@ struct TorchPass final : StartedPass {
   AsyncReadback readback;
   std::vector<float> outputs;
   at::Tensor memory;
+  /// No other pass may use it while this one lives.
+  std::shared_ptr<RecordedPass> recorded;
 };
 
 class TorchActor final : public Actor {
  public:
-  TorchActor(const ModelSpec& spec, at::Device device, Precision precision)
-      : device_(device), network_(spec, device, precision) {}
+  TorchActor(const ModelSpec& spec, at::Device device, const BackendChoice& choice)
+      : device_(device),
+        network_(spec, zero_weights(spec, device), choice.precision),
+        records_(choice.graphs && GraphedGradients::suit(spec)) {}
 
   void load(const Columns& weights) override {
     guarded([&] { set_up(device_, [&] { network_.flat().copy_(network_.flatten(weights)); }); });
@@ -78,13 +96,8 @@ class TorchActor final : public Actor {
       const c10::NoGradGuard no_gradient;
       auto pass = std::make_unique<TorchPass>(spec, log_std_, device_);
       pass->readback.begin();
-      Inputs inputs{spec.input().bytes ? sent(in.bytes, rows, spec.input().size)
-                                       : sent(in.observations, rows, spec.input().size)};
-      if (spec.memory != Memory::none) {
-        inputs.memory = sent(in.memory, rows, spec.memory_size());
-        inputs.steps = at::tensor(rows);
-      }
-      const Outputs outputs = network_.forward(inputs);
+      if (records_) pass->recorded = idle_pass(rows);
+      const Outputs outputs = records_ ? run(*pass->recorded, in) : forward(in, rows);
       pass->outputs.resize(count * spec.last_width());
       pass->readback.deliver(outputs.actor, pass->outputs);
       if (spec.memory != Memory::none) pass->memory = pass->readback.bring_back(outputs.memory);
@@ -94,19 +107,62 @@ class TorchActor final : public Actor {
   }
 
  private:
+  template <class T>
+  static void require_rows(std::span<const T> values, std::int64_t rows, std::int64_t width) {
+    if (std::ssize(values) == rows * width) return;
+    throw Error("the actor was given " + std::to_string(values.size()) + " numbers for " +
+                std::to_string(rows) + " rows of " + std::to_string(width));
+  }
+
   /// Copied on a CPU too: MKL's rounding depends on alignment, which the caller's span may lack.
   template <class T>
   at::Tensor sent(std::span<const T> values, std::int64_t rows, std::int64_t width) const {
-    if (std::ssize(values) != rows * width) {
-      throw Error("the actor was given " + std::to_string(values.size()) + " numbers for " +
-                  std::to_string(rows) + " rows of " + std::to_string(width));
-    }
+    require_rows(values, rows, width);
     return send_copy(values, device_).view({rows, width});
+  }
+
+  Outputs forward(const ActorInput& in, std::int64_t rows) const {
+    const ModelSpec& spec = network_.spec();
+    Inputs inputs{spec.input().bytes ? sent(in.bytes, rows, spec.input().size)
+                                     : sent(in.observations, rows, spec.input().size)};
+    if (spec.memory != Memory::none) {
+      inputs.memory = sent(in.memory, rows, spec.memory_size());
+      inputs.steps = at::tensor(rows);
+    }
+    return network_.forward(inputs);
+  }
+
+  Outputs run(RecordedPass& pass, const ActorInput& in) const {
+    const InputSpec& input = network_.spec().input();
+    if (input.bytes) {
+      require_rows(in.bytes, pass.rows(), input.size);
+      return {pass.run(in.bytes)};
+    }
+    require_rows(in.observations, pass.rows(), input.size);
+    return {pass.run({reinterpret_cast<const std::uint8_t*>(in.observations.data()),
+                      in.observations.size_bytes()})};
+  }
+
+  /// The two halves of a lane take turns, so each finds its own stacks again.
+  std::shared_ptr<RecordedPass> idle_pass(std::int64_t rows) {
+    constexpr std::size_t kMostPasses = 16;
+    const auto idle = std::ranges::find_if(
+        passes_, [&](const auto& pass) { return pass.use_count() == 1 && pass->rows() == rows; });
+    if (idle != passes_.end()) {
+      std::rotate(passes_.begin(), idle, idle + 1);
+    } else {
+      if (passes_.size() == kMostPasses) passes_.pop_back();
+      passes_.insert(passes_.begin(), std::make_shared<RecordedPass>(network_, rows));
+    }
+    return passes_.front();
   }
 
   at::Device device_;
   Network network_;
   std::vector<float> log_std_;
+  bool records_;
+  /// The latest comes first.
+  std::vector<std::shared_ptr<RecordedPass>> passes_;
 };
 
 }  // namespace
@@ -115,9 +171,8 @@ std::unique_ptr<Actor> make_actor(const ModelSpec& spec, const BackendChoice& ch
   return guarded([&] {
     const at::Device device = open_device(choice);
     std::unique_ptr<Actor> actor;
-    set_up(device, [&] {
-      actor = std::make_unique<TorchActor>(acting_model(spec), device, choice.precision);
-    });
+    set_up(device,
+           [&] { actor = std::make_unique<TorchActor>(acting_model(spec), device, choice); });
     return actor;
   });
 }

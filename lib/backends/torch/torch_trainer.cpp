@@ -25,10 +25,15 @@ struct TorchGradient final : Gradient {
   explicit TorchGradient(const Network& of) : network(of) {}
 
   Columns read() const override {
-    return guarded([&] { return network.unflatten(flat); });
+    return guarded([&] {
+      settle();
+      return network.unflatten(flat);
+    });
   }
 
   const Network& network;
+  /// Makes `flat` up to date.
+  std::function<void()> settle;
   at::Tensor flat;
 };
 
@@ -42,17 +47,16 @@ class TorchTrainer final : public Trainer {
         batch_(replicas_.emplace_back(network_, choice).batch()),
         readback_(device_, choice.replicas),
         gradient_(network_),
-        applied_(network_.flat().new_empty(network_.flat().sizes())),
-        apply_(
-            as_graph(choice, device_, [this] { return std::vector{trainable_.apply(applied_)}; })),
         totals_(device_),
         chunks_(spec, device_, choice.threads),
         predictor_(network_, batch_, chunks_) {
     for (int i = 1; i < choice.replicas; ++i) {
-      replicas_.emplace_back(copies_.emplace_back(spec, open_device(choice, i), choice.precision),
-                             choice);
+      replicas_.emplace_back(
+          copies_.emplace_back(spec, zero_weights(spec, open_device(choice, i)), choice.precision),
+          choice);
     }
-    if (device_.is_cuda() || choice.graphs) early_ = std::make_shared<EarlyUploads>(device_);
+    gradient_.settle = [this] { settle(); };
+    if (choice.is_like_a_gpu()) early_ = std::make_shared<EarlyUploads>(device_);
     if (loss.empty()) return;
     if (UserLoss user(loss); user.has_loss()) user_loss_.emplace(std::move(user), network_, batch_);
     if (user_loss_ && choice.replicas > 1) {
@@ -118,23 +122,30 @@ class TorchTrainer final : public Trainer {
       const auto seed = static_cast<std::uint64_t>(trainable_.steps());
       on_device([&] { gradient_.flat = user_loss_->of(*policy, rows, seed, totals_); });
     } else {
-      on_device([&] { differentiate(loss, rows); });
+      on_device([&] { put_off_or_differentiate(loss, rows); });
     }
     return gradient_;
   }
 
   const Gradient& set_gradient(const Columns& gradient) override {
-    guarded([&] { gradient_.flat = network_.flatten(gradient); });
+    on_device([&] { gradient_.flat = network_.flatten(gradient); });
     return gradient_;
   }
 
   void apply(const Gradient& gradient, const AdamStep& step) override {
     if (&gradient != &gradient_) throw Error("a trainer can apply only its own gradient");
+    GraphedGradients* const whole = std::exchange(put_off_, nullptr);
     on_device([&] {
       trainable_.prepare(step);
-      applied_.copy_(gradient_.flat);
-      totals_.add_step(apply_().front());
-      spread_weights();
+      totals_.count_step();
+      if (whole == nullptr) {
+        totals_.add_norm(trainable_.apply(gradient_.flat.clone()));
+        return spread_weights();
+      }
+      gradient_.flat = whole->step(adam_constants(step), [this](const GradientSums& found) {
+        totals_.add_sums(found.statistics);
+        totals_.add_norm(trainable_.apply(found.gradient.clone()));
+      });
     });
   }
 
@@ -149,7 +160,7 @@ class TorchTrainer final : public Trainer {
     ask_device([&] {
       // The weights are wanted next, and can come with the same wait.
       trainable_.send_for_weights(readback_);
-      means = readback_.bring_back(std::exchange(totals_, Totals(device_)).means());
+      means = readback_.bring_back(totals_.take_means());
       if (advantage_metrics_.defined()) advantages = readback_.bring_back(advantage_metrics_);
       if (user_loss_) user_loss_->send_for_means(readback_);
     });
@@ -166,8 +177,11 @@ class TorchTrainer final : public Trainer {
   Columns save() const override { return trainable_.save(); }
 
   void load(const Columns& state) override {
-    trainable_.load(state);
-    guarded([&] { spread_weights(); });
+    guarded([&] {
+      settle();
+      trainable_.load(state);
+      spread_weights();
+    });
   }
 
  private:
@@ -211,6 +225,7 @@ class TorchTrainer final : public Trainer {
   void on_device(const Work& work) {
     guarded([&] {
       readback_.begin();
+      settle();
       work();
     });
   }
@@ -227,6 +242,28 @@ class TorchTrainer final : public Trainer {
 
   void spread_weights() {
     for (const Network& copy : copies_) copy.flat().copy_(network_.flat(), /*non_blocking=*/true);
+  }
+
+  /// As a rule `apply` comes next, and then one graph takes the gradient and Adam's step.
+  void put_off_or_differentiate(const RowLoss& loss, Chunk units) {
+    GraphedGradients* graphed =
+        replicas_.size() == 1 ? replicas_.front().graphs_for(units, chunks_) : nullptr;
+    if (graphed == nullptr) {
+      differentiate(loss, units);
+      return;
+    }
+    graphed->choose(loss, units);
+    put_off_ = graphed;
+    put_off_rows_ = std::ssize(units);
+    totals_.count_rows(put_off_rows_);
+  }
+
+  /// Takes any gradient that was put off.
+  void settle() {
+    if (put_off_ == nullptr) return;
+    const GradientSums found = std::exchange(put_off_, nullptr)->sums();
+    totals_.add_sums(found.statistics);
+    gradient_.flat = found.gradient.div_(put_off_rows_);
   }
 
   /// Returns any TD errors, in parts.
@@ -250,7 +287,7 @@ class TorchTrainer final : public Trainer {
     std::int64_t count = 0;
     for (const std::uint32_t unit : units) count += batch_.rows_in(unit);
     gradient_.flat = sum.div_(count);
-    totals_.add_rows(count);
+    totals_.count_rows(count);
     return errors;
   }
 
@@ -264,9 +301,9 @@ class TorchTrainer final : public Trainer {
   AsyncReadback readback_;
   std::shared_ptr<EarlyUploads> early_;
   TorchGradient gradient_;
-  /// The gradient that apply_ reads.
-  at::Tensor applied_;
-  FixedWork apply_;
+  /// It has been sent the minibatch of a gradient that is still to be taken.
+  GraphedGradients* put_off_ = nullptr;
+  std::int64_t put_off_rows_ = 0;
   Totals totals_;
   at::Tensor advantage_metrics_;
   Chunks chunks_;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace rollq::nn {
 namespace {
@@ -28,7 +29,7 @@ at::Tensor sum_rows(const RowStatistics& rows, const at::Tensor& counted) {
   for (at::Tensor& term : terms) {
     if (!term.defined()) term = none;
   }
-  return only_counted(at::stack(terms), counted).to(at::kDouble).sum(1);
+  return only_counted(at::stack(terms), counted).sum(1, /*keepdim=*/false, at::kDouble);
 }
 
 Totals::Totals(at::Device device)
@@ -36,17 +37,17 @@ Totals::Totals(at::Device device)
       norm_sum_(row_sums_.new_zeros({1})) {}
 
 void Totals::add_sums(const at::Tensor& statistics) {
-  if (statistics.defined()) row_sums_ += statistics.to(row_sums_.device());
+  if (!statistics.defined()) return;
+  const at::Device device = row_sums_.device();
+  row_sums_.add_(statistics.device() == device ? statistics : statistics.to(device));
 }
 
-void Totals::add_step(const at::Tensor& gradient_norm) {
-  norm_sum_ += gradient_norm;
-  ++steps_;
-}
-
-at::Tensor Totals::means() const {
-  return at::cat({row_sums_ / std::max<std::int64_t>(rows_, 1),
-                  norm_sum_ / std::max<std::int64_t>(steps_, 1)});
+at::Tensor Totals::take_means() {
+  at::Tensor means = at::cat({row_sums_ / std::max<std::int64_t>(std::exchange(rows_, 0), 1),
+                              norm_sum_ / std::max<std::int64_t>(std::exchange(steps_, 0), 1)});
+  row_sums_.zero_();
+  norm_sum_.zero_();
+  return means;
 }
 
 LossStatistics Totals::statistics_in(const at::Tensor& means) {

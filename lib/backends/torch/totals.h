@@ -39,12 +39,15 @@ class Totals {
  public:
   explicit Totals(at::Device device);
 
+  /// These two are work for the device, which a graph may hold.
   void add_sums(const at::Tensor& statistics);
-  void add_rows(std::int64_t count) { rows_ += count; }
-  void add_step(const at::Tensor& gradient_norm);
+  void add_norm(const at::Tensor& gradient_norm) { norm_sum_.add_(gradient_norm); }
 
-  /// On the device.
-  at::Tensor means() const;
+  void count_rows(std::int64_t count) { rows_ += count; }
+  void count_step() { ++steps_; }
+
+  /// The means, on the device. The sums start again from 0.
+  at::Tensor take_means();
 
   /// Reads the metrics out of a copy of those on the host.
   static LossStatistics statistics_in(const at::Tensor& means);

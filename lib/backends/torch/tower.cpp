@@ -14,23 +14,12 @@
 #include <array>
 #include <cmath>
 
+#include "lib/backends/torch/device.h"
 #include "lib/core/error.h"
 #include "lib/model/staged.h"
 
 namespace rollq::nn {
 namespace {
-
-at::Tensor activate(Activation activation, const at::Tensor& x) {
-  switch (activation) {
-    case Activation::tanh:
-      return x.tanh();
-    case Activation::relu:
-      return x.relu_();
-    case Activation::elu:
-      return at::elu(x);
-  }
-  throw Error("the model has an unknown activation");
-}
 
 /// Views of one new array. For weights that lie any other way, cuDNN warns at each call.
 std::vector<at::Tensor> laid_end_to_end(std::vector<at::Tensor> weights) {
@@ -104,6 +93,18 @@ at::Tensor as_images(const at::Tensor& x, const MemberSpec& member) {
 
 }  // namespace
 
+at::Tensor activate(Activation activation, const at::Tensor& x) {
+  switch (activation) {
+    case Activation::tanh:
+      return x.tanh();
+    case Activation::relu:
+      return x.relu_();
+    case Activation::elu:
+      return at::elu(x);
+  }
+  throw Error("the model has an unknown activation");
+}
+
 at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type) {
   if (spec.input().convolutions.empty()) {
     return spec.input().bytes ? observations.to(at::kFloat).mul_(kByteScale) : observations;
@@ -159,8 +160,8 @@ at::Tensor Tower::convolve(at::Tensor x, const std::vector<Layer>& layers,
                            const std::vector<Convolution>& convolutions) const {
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const std::int64_t stride = convolutions[i].stride;
-    x = activate(spec_->activation, at::conv2d(x.to(type_), layers[i].weight.to(type_),
-                                               layers[i].bias.to(type_), {stride, stride}));
+    x = activate(spec_->activation, at::conv2d(as_type(x, type_), as_type(layers[i].weight, type_),
+                                               as_type(layers[i].bias, type_), {stride, stride}));
   }
   return x.permute({0, 2, 3, 1}).flatten(1);
 }
@@ -175,7 +176,8 @@ at::Tensor Tower::encode(const Encoder& encoder, at::Tensor x) const {
   }
   x = x.flatten(1).to(type_);
   for (const Layer& layer : encoder.hidden) {
-    x = activate(spec_->activation, at::linear(x, layer.weight.to(type_), layer.bias.to(type_)));
+    x = activate(spec_->activation,
+                 at::linear(x, as_type(layer.weight, type_), as_type(layer.bias, type_)));
   }
   return x;
 }
@@ -200,11 +202,11 @@ at::Tensor Tower::features(at::Tensor x, const at::Tensor& steps, at::Tensor& st
   if (!encoders_.empty()) x = encode_members(x);
   if (!convolutions_.empty()) x = convolve(x, convolutions_, spec_->input().convolutions);
   for (const Layer& layer : hidden_) {
-    x = at::linear(x.to(type_), layer.weight.to(type_), layer.bias.to(type_));
+    x = at::linear(as_type(x, type_), as_type(layer.weight, type_), as_type(layer.bias, type_));
     if (has_layer_norm_) x = at::layer_norm(x, {x.size(1)}, {}, {}, kLayerNormEpsilon);
     x = activate(spec_->activation, x);
   }
-  x = x.to(at::kFloat);
+  x = as_type(x, at::kFloat);
   return spec_->memory == Memory::none ? x : remember(x, steps, state);
 }
 

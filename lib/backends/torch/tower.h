@@ -13,6 +13,9 @@ namespace rollq::nn {
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
+/// It may change `x` in place.
+at::Tensor activate(Activation activation, const at::Tensor& x);
+
 /// Observations as `Tower::features` takes them: float32, or images that are of its `type` already.
 at::Tensor tower_input(const ModelSpec& spec, const at::Tensor& observations, at::ScalarType type);
 

@@ -20,8 +20,14 @@ std::int64_t size_of_critic(const ModelSpec& spec) {
 }  // namespace
 
 Trainable::Trainable(const ModelSpec& spec, at::Device device, Precision precision)
-    : online_(spec, device, precision), adam_(online_.flat(), size_of_critic(spec)) {
-  if (spec.distribution().has_target) target_.emplace(spec, device, precision);
+    : Trainable(spec, zero_weights(spec, device),
+                spec.distribution().has_target ? zero_weights(spec, device) : at::Tensor(),
+                precision) {}
+
+Trainable::Trainable(const ModelSpec& spec, const at::Tensor& weights, const at::Tensor& targets,
+                     Precision precision)
+    : online_(spec, weights, precision), adam_(weights, size_of_critic(spec)) {
+  if (targets.defined()) target_.emplace(spec, targets, precision);
 }
 
 void Trainable::prepare(const AdamStep& step) {
@@ -48,7 +54,7 @@ Columns Trainable::save() const {
   guarded([&] {
     state.merge(online_.unflatten(adam_.mean), "adam.m.");
     state.merge(online_.unflatten(adam_.mean_square), "adam.v.");
-    state.add<std::int64_t>("adam.steps", {1})[0] = adam_.steps;
+    state.add<std::int64_t>("adam.steps", {1})[0] = adam_.steps();
     if (target_) state.merge(online_.unflatten(target_->flat()), kTargetPrefix);
   });
   return state;
@@ -69,7 +75,7 @@ void Trainable::load(const Columns& state) {
     if (target_) target_->flat().copy_(target);
     adam_.mean.copy_(mean);
     adam_.mean_square.copy_(mean_square);
-    adam_.steps = steps;
+    adam_.set_steps(steps);
   });
 }
 

@@ -17,6 +17,9 @@ namespace rollq::nn {
 class Trainable final : public Checkpointable {
  public:
   Trainable(const ModelSpec& spec, at::Device device, Precision precision);
+  /// Keeps its weights, and any target weights, in these flat tensors.
+  Trainable(const ModelSpec& spec, const at::Tensor& weights, const at::Tensor& targets,
+            Precision precision);
 
   const Network& network(WeightSet set = WeightSet::current) const {
     return set == WeightSet::target ? target_.value() : online_;
@@ -30,13 +33,14 @@ class Trainable final : public Checkpointable {
   /// Must come before each of the next two, outside any graph.
   void prepare(const AdamStep& step);
 
-  /// Each takes a step of Adam, and returns the gradient's norm before its limit.
+  /// Each takes a step of Adam, and returns the gradient's norm before its limit. The first limits
+  /// `gradient` in place.
   at::Tensor apply(const at::Tensor& gradient) const { return adam_.step(gradient); }
   at::Tensor minimize(const at::Tensor& loss) const { return apply(online_.gradient_of(loss)); }
 
   void update_target(float rate) const;
 
-  std::int64_t steps() const { return adam_.steps; }
+  std::int64_t steps() const { return adam_.steps(); }
 
   /// Lets `weights` answer without a wait of its own, once `readback` has waited.
   void send_for_weights(const AsyncReadback& readback);

@@ -18,7 +18,7 @@ at::Tensor UserLossGradients::of(const PolicyGradientLoss& built_in, Chunk units
   const ActionScores scores = score_actions(network_, outputs.actor, rows);
   const std::int64_t count = std::ssize(selection.rows);
   totals.add_sums(policy_gradient_sums(built_in, scores, outputs.values, rows).statistics);
-  totals.add_rows(count);
+  totals.count_rows(count);
 
   NamedTensors out{{"log_prob", scores.log_prob}, {"entropy", scores.entropy},
                    {"value", outputs.values},     {"logits", scores.logits},
