@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
+#include <optional>
+
 #include "lib/core/text.h"
 #include "lib/job/encoders.h"
 #include "lib/jobfile/image_defaults.h"
@@ -30,20 +33,34 @@ bool is_of_kind(const Seat& seat, TaskKind kind) {
          seat.action.kind == FlatSpace::Kind::box;
 }
 
-/// Closes the keys whose default would normalise twice, or not fit the weights to start from.
-void close_unsuitable(std::vector<std::string>& open, const EnvSpec& spec,
-                      const Checkpoint* start) {
-  if (normalizes_observations(spec.normalizers)) std::erase(open, "model.observation_filter");
-  if (std::ranges::any_of(spec.normalizers, &Normalizer::of_rewards)) {
-    std::erase(open, "train.normalize_rewards");
+/// These were chosen together, and only for the built-in network with its default layers.
+constexpr std::array kNetworkKeys{"model.activation", "model.layer_norm", "model.critic_hidden"};
+
+/// The policy that a job without [policies] starts from.
+std::optional<Policy> starting_policy(const JobSettings& job, const Checkpoint* start) {
+  if (start == nullptr || !job.policies.empty()) return std::nullopt;
+  return decode_policy(start->section(policy_section(kDefaultPolicy)));
+}
+
+/// The keys whose default for a kind of task would normalise twice, or not fit the network.
+std::vector<std::string> unsuitable_keys(const JobSettings& job, const EnvSpec& spec,
+                                         const std::vector<std::string>& open,
+                                         const Checkpoint* start) {
+  const std::optional<Policy> first = starting_policy(job, start);
+  std::vector<std::string> keys;
+  if (normalizes_observations(spec.normalizers) || (first && first->filter.mean.empty())) {
+    keys.emplace_back("model.observation_filter");
   }
-  // Only a job without [policies] has these keys open.
-  if (start == nullptr ||
-      !(holds(open, "model.observation_filter") || holds(open, "model.layer_norm")))
-    return;
-  const Policy policy = decode_policy(start->section(policy_section(kDefaultPolicy)));
-  if (policy.filter.mean.empty()) std::erase(open, "model.observation_filter");
-  if (policy.model.layer_norm != LayerNorm::critic) std::erase(open, "model.layer_norm");
+  if (std::ranges::any_of(spec.normalizers, &Normalizer::of_rewards)) {
+    keys.emplace_back("train.normalize_rewards");
+  }
+  const auto has_images = [](const Seat& seat) { return is_of_kind(seat, TaskKind::images); };
+  if (!holds(open, "model.critic_hidden") || std::ranges::any_of(spec.seats, has_images) ||
+      (first && (first->model.layer_norm != LayerNorm::critic ||
+                 first->model.activation != Activation::relu))) {
+    keys.insert(keys.end(), kNetworkKeys.begin(), kNetworkKeys.end());
+  }
+  return keys;
 }
 
 }  // namespace
@@ -54,11 +71,19 @@ std::vector<std::string> open_keys_of(const JobSettings& job, const SettingKeys&
   // No built-in environment has images.
   if (!has_builtin_spaces(job)) open = open_network_keys(job, keys);
   if (!job.policies.empty()) return open;
+  const ModelSettings& model = job.model;
+  const bool has_own_network = keys.stated("model.hidden") || model.critic_hidden ||
+                               model.shared_critic || !model.file.empty() || !model.module.empty();
   for (const TaskDefaults& defaults : job.algorithm.info().task_defaults) {
     for (const std::string& setting : defaults.settings) {
       const std::string key = key_of_setting(setting);
+      if (has_own_network && holds(kNetworkKeys, key)) continue;
       if (!keys.stated(key) && !holds(open, key)) open.push_back(key);
     }
+  }
+  // A stored job that stated its layers would have a network of its own.
+  if (holds(open, "model.critic_hidden") && !holds(open, "model.hidden")) {
+    open.emplace_back("model.hidden");
   }
   // Normalising would undo a scale, and a user's code sees each batch's advantages once.
   if (job.train.reward_scale != 1) std::erase(open, "train.normalize_rewards");
@@ -71,13 +96,15 @@ std::vector<std::string> fit_to_spaces(JobSettings& job, const EnvSpec& spec,
   std::vector<std::string> open = std::exchange(job.open_keys, {});
   if (open.empty()) return {};
   std::vector<std::string> settings = network_defaults(job, spec, open, start);
+  const std::vector<std::string> unsuitable = unsuitable_keys(job, spec, open, start);
   for (const TaskDefaults& defaults : job.algorithm.info().task_defaults) {
     const auto suits = [&](const Seat& seat) { return is_of_kind(seat, defaults.kind); };
     if (!std::ranges::all_of(spec.seats, suits)) continue;
-    settings.insert(settings.end(), defaults.settings.begin(), defaults.settings.end());
+    for (const std::string& setting : defaults.settings) {
+      if (!holds(unsuitable, key_of_setting(setting))) settings.push_back(setting);
+    }
   }
   if (settings.empty()) return {};
-  close_unsuitable(open, spec, start);
 
   SettingKeys keys = job_keys(job);
   std::vector<std::string> chosen;

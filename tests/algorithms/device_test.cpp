@@ -264,13 +264,13 @@ TEST_CASE("a step is one launch of few operators, and replay's steps copy nothin
   if (!torch_installed()) return;
   struct Limits {
     std::string algorithm;
-    /// For each step: docs/gpus.md has the counts.
+    /// The most for each step. docs/gpus.md has the counts.
     double operators;
     double outside_graph;
     double copies;
   };
-  const Limits most = GENERATE(Limits{"sac", 9999, 9, 0}, Limits{"td3", 9999, 9, 0},
-                               Limits{"dqn", 9999, 9, 0}, Limits{"ppo", 9999, 9, 1});
+  const Limits most = GENERATE(Limits{"sac", 198, 0, 0}, Limits{"td3", 204, 0, 0},
+                               Limits{"dqn", 110, 0, 0}, Limits{"ppo", 130, 2, 1});
   const bool replays = most.algorithm != "ppo";
   const Seat seat =
       most.algorithm == "sac" || most.algorithm == "td3"

@@ -184,19 +184,33 @@ TEST_CASE("the defaults fit the weights that a job starts from") {
   CHECK(starting_from(kScreen, {}).convolutions.empty());
 }
 
-TEST_CASE("SAC normalises its critics, unless it starts from critics that were not") {
-  const auto layer_norm_after = [](LayerNorm before) {
-    const ModelSpec model = model_for(kRobot, {.hidden = {2}, .layer_norm = before}, false);
+TEST_CASE("PPO's network for continuous actions gives way to one that the job has or starts from") {
+  const auto is_tuned = [](const ModelSettings& model) {
+    const bool has_norm = model.layer_norm == LayerNorm::critic;
+    CHECK((model.activation == Activation::relu) == has_norm);
+    CHECK((model.critic_hidden == std::vector{128, 128}) == has_norm);
+    return has_norm;
+  };
+  CHECK(is_tuned(fitted_job({.seats = {kRobot}}).model));
+  CHECK(is_tuned(fitted_job({.seats = {kRobot}}, {"train.backend=fused"}).model));
+  CHECK(is_tuned(hosted_job({"env.id=Pendulum-v1"}).model));
+  for (const char* own : {"defaults=1", "model.hidden=[64,64]", "model.critic=shared",
+                          "model.critic_hidden=[8]", "model.file=/net.pt"}) {
+    const JobSettings job = fitted_job({.seats = {kRobot}}, {own});
+    CHECK_FALSE(is_tuned(job.model));
+    CHECK(parse_stored_job(resolved_job(job), "job").open_keys.empty());
+  }
+  for (const bool was_tuned : {false, true}) {
+    const ModelSettings before =
+        was_tuned ? fitted_job({.seats = {kRobot}}).model : ModelSettings();
+    const ModelSpec model = acting_model(model_for(kRobot, before, false));
     Checkpoint start;
     start.sections[policy_section(kDefaultPolicy)] =
-        encode_policy({kDefaultPolicy, 0, acting_model(model), initial_weights(model, 1)});
-    return fitted_job({.seats = {kRobot}}, {"algorithm=sac"}, &start).model.layer_norm;
-  };
-  CHECK(fitted_job({.seats = {kRobot}}, {"algorithm=sac"}).model.layer_norm == LayerNorm::critic);
-  CHECK(fitted_job({.seats = {kRobot}}, {"algorithm=sac", "defaults=1"}).model.layer_norm ==
-        LayerNorm::none);
-  CHECK(layer_norm_after(LayerNorm::critic) == LayerNorm::critic);
-  CHECK(layer_norm_after(LayerNorm::none) == LayerNorm::none);
+        encode_policy({kDefaultPolicy, 0, model, initial_weights(model, 1)});
+    const JobSettings job = fitted_job({.seats = {kRobot}}, {}, &start);
+    CHECK(is_tuned(job.model) == was_tuned);
+    CHECK(parse_stored_job(resolved_job(job), "job").open_keys.empty());
+  }
 }
 
 TEST_CASE("a resumed job has its run's defaults, with the schedule stretched to a later stop") {

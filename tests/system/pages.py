@@ -36,17 +36,18 @@ NOT_RUN = {
         "ln -s /opt/libtorch /usr/lib/rollq/lib/libtorch": "changes the system, as root",
         "sudo systemctl enable --now rollq-worker": "needs root and systemd",
     },
-    "docs/performance.md": {
+    "docs/gpu-check.md": {
         "scripts/gpu-bundle": "builds the bundle, which `scripts/verify cuda` does",
-        "scripts/gpu-check --out DIR": GPU,
-        "scripts/verify cuda": "downloads several GB",
+        "scripts/gpu-check --run 1 --out DIR": GPU,
+        "scripts/gpu-check --run 2 --out DIR": GPU,
+        "scripts/verify cuda": "takes minutes",
     },
     "docs/protocol.md": {
         "nats request rollq.job.spec.mine < mine.bin": "needs that tool; the test sends the same",
     },
     "examples/offline-tuning/README.md": {
         "rollq tune study.toml --devices 0 "
-        """--set 'trial.set={ train.device = "cuda", train.gpus = 0.25 }'""": GPU,
+        """--set 'trial.set={ train.device = "cuda" }'""": GPU,
         "rollq tune study.toml --devices 0,1,2,3 "
         """--set 'trial.set={ train.device = "cuda" }'""": GPU,
     },

@@ -139,7 +139,7 @@ def test_deployment(reader):
 @pytest.mark.long
 @follows("docs/environments.md")
 def test_environments(reader):
-    make, hooks, judge = reader.blocks("python")
+    make, _normalising, hooks, judge = reader.blocks("python")
     for name, text in (("maze.py", MAZE + make), ("hooks.py", hooks), ("judge.py", judge)):
         reader.cluster.job(text, name)
     env = 'gymnasium = "maze.py:make"\ncallbacks = "hooks.py:Hooks"'

@@ -127,9 +127,11 @@ AlgorithmChoice ppo_algorithm() {
   // docs/scores.md says how these were chosen, and what they reach.
   const TaskDefaults continuous{
       TaskKind::continuous,
-      {R"(model.observation_filter = "mean_std")", "model.log_std = -0.5",
-       "train.lr = { start = 3e-4, end = 0, stretch = true }", "train.normalize_rewards = true",
-       "train.epochs = 10", "train.minibatch = 128", "train.recompute_advantages = true"}};
+      {R"(model.observation_filter = "mean_std")", R"(model.activation = "relu")",
+       R"(model.layer_norm = "critic")", "model.critic_hidden = [128, 128]", "model.log_std = -0.5",
+       "train.lr = { start = 6e-4, end = 0, stretch = true }", "train.gamma = 0.996",
+       "train.gae_lambda = 0.85", "train.entropy = 0.002", "train.normalize_rewards = true",
+       "train.epochs = 10", "train.target_kl = 0.02", "train.recompute_advantages = true"}};
   // These are the settings of CleanRL's PPO for Atari.
   const TaskDefaults images{TaskKind::images,
                             {R"(model.initialization = "orthogonal")",
