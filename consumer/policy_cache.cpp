@@ -2,13 +2,14 @@
 
 #include "lib/backends/backend.h"
 #include "lib/broker/placement.h"
+#include "lib/core/cores.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 
 namespace rollq {
 namespace {
 
-/// Besides twice as many as one task has.
+/// These are kept besides those that tasks need.
 constexpr std::size_t kSparePolicies = 2;
 constexpr std::size_t kSpareActors = 6;
 constexpr auto kPolicyWaitPeriod = std::chrono::milliseconds(100);
@@ -62,7 +63,9 @@ bool PolicyCache::take_idle_actor(Borrowed& wanted, bool is_loaded) {
 void PolicyCache::give_back(std::vector<Borrowed> borrowed) {
   const std::lock_guard lock(mutex_);
   std::ranges::move(borrowed, std::back_inserter(idle_actors_));
-  while (idle_actors_.size() > 2 * widest_ + kSpareActors) idle_actors_.pop_front();
+  // A GPU worker runs a task on each core, and a new actor must record its graphs again.
+  const auto tasks = static_cast<std::size_t>(std::max(usable_core_count(), 2));
+  while (idle_actors_.size() > tasks * widest_ + kSpareActors) idle_actors_.pop_front();
 }
 
 void PolicyCache::clear() {

@@ -124,6 +124,9 @@ void ReplayActorCritic::load(const Columns& state) {
 
 void ReplayActorCritic::start_from(const Columns& state) {
   ModelAlgorithm::start_from(state);
+  if (!has_same_critic_norm(state)) {
+    throw InputError("the saved critics have another model.layer_norm; state the run's value");
+  }
   for (std::size_t i = 0; i < kCriticParts.size(); ++i) {
     const Columns saved = state.under(kCriticParts[i]);
     Columns chosen;

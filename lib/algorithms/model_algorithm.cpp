@@ -26,6 +26,8 @@ constexpr std::string_view kFilterPart = "filter.";
 constexpr std::string_view kActivationPart = "activation";
 constexpr std::string_view kActorPart = "actor";
 constexpr std::string_view kUpdatesPart = "updates";
+/// It is there if the critics have layer normalisation, of which their weights show nothing.
+constexpr std::string_view kCriticNormPart = "critic_layer_norm";
 
 /// For example "4 inputs, tanh layers [64, 64] and 2 discrete actions".
 std::string saved_actor(const Columns& state) {
@@ -186,6 +188,7 @@ Columns ModelAlgorithm::save() const {
   state.set(kUpdatesPart, Column::of(std::array{updates_}));
   state.set(kActivationPart, Column::of(bytes_of(name_of(model_.activation))));
   state.set(kActorPart, Column::of(bytes_of(describe_actor(model_))));
+  if (model_.has_layer_norm("critic")) state.add<std::uint8_t>(kCriticNormPart, {1});
   state.merge(actor_->save(), kTrainerPart);
   state.merge(observations_.save(), kFilterPart);
   return state;
@@ -221,7 +224,8 @@ void ModelAlgorithm::start_from(const Columns& state) {
         "saved model's; use the file that it was trained with, or remove model.init_from",
         model_.script.is_python() ? "module" : "file"));
   }
-  const bool has_critic = same_layout(saved.under("critic."), chosen.under("critic."));
+  const bool has_critic =
+      has_same_critic_norm(state) && same_layout(saved.under("critic."), chosen.under("critic."));
   for (const WeightLayout& weight : weight_layout(model_)) {
     if (has_critic || !weight.name.starts_with("critic.")) {
       chosen.set(weight.name, saved.at(weight.name));
@@ -229,6 +233,10 @@ void ModelAlgorithm::start_from(const Columns& state) {
   }
   actor_->load(chosen);
   observations_ = std::move(observations);
+}
+
+bool ModelAlgorithm::has_same_critic_norm(const Columns& state) const {
+  return (state.find(kCriticNormPart) != nullptr) == model_.has_layer_norm("critic");
 }
 
 void ModelAlgorithm::require_same_actor(const Columns& state) const {

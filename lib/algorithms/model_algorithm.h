@@ -57,6 +57,9 @@ class ModelAlgorithm : public Algorithm {
   /// Adds what a user's loss returned, as `loss` and `loss_NAME`.
   static void add_user_loss(Metrics& metrics, const Metrics& returned);
 
+  /// If not, the weights of the saved critics would mean something else here.
+  bool has_same_critic_norm(const Columns& state) const;
+
   void count_update() { ++updates_; }
 
   /// The first of the statistics and weights that is not finite, or empty if all are.

@@ -77,6 +77,18 @@ TEST_CASE("a new job takes an old one's weights and filter, and nothing else") {
   }
 }
 
+TEST_CASE("a critic is taken only by a job whose own has the same layer normalisation") {
+  JobSettings before = stateful_job("ppo");
+  JobSettings now = before;
+  before.model.layer_norm = GENERATE(LayerNorm::none, LayerNorm::critic);
+  now.model.layer_norm = GENERATE(LayerNorm::none, LayerNorm::critic);
+  const Columns old = trained_state(before);
+  const auto algorithm = fresh(now);
+  algorithm->start_from(old);
+  CHECK((algorithm->save().at("trainer.critic.0.weight") == old.at("trainer.critic.0.weight")) ==
+        (before.model.layer_norm == now.model.layer_norm));
+}
+
 TEST_CASE("a job without a filter keeps the one that its first weights need, fixed") {
   JobSettings job = stateful_job("ppo");
   const Columns old = trained_state(job);

@@ -322,7 +322,10 @@ def test_trial_jobs_share_a_learner_and_are_pruned_with_a_checkpoint(cluster):
     assert [job["name"] for job in cluster.ask("status")["jobs"]] == ["study"]
 
 
-def test_four_gpus_hold_four_trials_at_once(cluster):
+@pytest.mark.parametrize(
+    ("share", "places"), [({"trial__set__train__gpus": 1}, "0123"), ({}, "00123")]
+)
+def test_trials_spread_over_four_gpus_and_share_them_by_default(cluster, share, places):
     """No GPU is touched: each job holds one while it waits for a worker to describe its spaces."""
     cluster.broker()
     learner = cluster.learner("--cpus", 8, "--no-pin", "--devices", "0,1,2,3")
@@ -330,16 +333,17 @@ def test_four_gpus_hold_four_trials_at_once(cluster):
         pytest.skip("this build has no LibTorch")
     cluster.job(CARTPOLE.replace("id =", "gymnasium ="))
     text = JOB_STUDY.replace("0.001, -1, 0.003", "1e-5, 1e-4, 1e-3, 1e-2, 1e-1")
-    cuda = sets(trial__set__train__device="cuda")
+    cuda = sets(trial__set__train__device="cuda", **share)
     tune = cluster.start_rollq("tune", cluster.job(text, "study.toml"), *cuda, "--json")
 
     def devices():
         words = (word for child in learner.descendants() for word in child.cmdline())
         return sorted(word for word in words if word.startswith("--gpu="))
 
-    eventually(lambda: devices() == [f"--gpu={index}" for index in range(4)], "one on each GPU")
+    eventually(lambda: devices() == [f"--gpu={index}" for index in places], "some on each GPU")
     tune.send(signal.SIGINT)
-    assert [trial["status"] for trial in tune.finish(130).json["trials"]] == ["stopped"] * 4
+    trials = tune.finish(130).json["trials"]
+    assert [trial["status"] for trial in trials] == ["stopped"] * len(places)
 
 
 def test_a_detached_study_of_jobs_takes_its_files_along(cluster):

@@ -99,7 +99,7 @@ class Iql final : public ModelAlgorithm {
   /// From another run of IQL it takes the values too. Other algorithms have none that would fit.
   void start_from(const Columns& state) override {
     ModelAlgorithm::start_from(state);
-    if (state.under(kValueParts.back()).empty()) return;
+    if (state.under(kValueParts.back()).empty() || !has_same_critic_norm(state)) return;
     for (std::size_t i = 0; i < networks_.size(); ++i) {
       const Columns saved = state.under(kValueParts[i]);
       Columns chosen;

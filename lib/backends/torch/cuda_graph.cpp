@@ -1,6 +1,8 @@
 #include "lib/backends/torch/cuda_graph.h"
 
 #include <memory>
+#include <thread>
+#include <utility>
 
 #include "lib/backends/torch/device.h"
 #include "lib/backends/torch/work_counts.h"
@@ -29,10 +31,26 @@ class CudaGraph {
   CudaGraph(at::Device device, FixedWork work)
       : stream_(side_stream(device, /*urgent=*/true)), work_(std::move(work)) {}
 
+  CudaGraph(const CudaGraph&) = delete;
+  CudaGraph& operator=(const CudaGraph&) = delete;
+
+  /// Ending a graph frees the workspaces of its stream, which another may be using.
+  ~CudaGraph() {
+    if (!graph_) return;
+    const ModuleCall call;
+    const SoleCaller alone;
+    graph_.reset();
+  }
+
   std::vector<at::Tensor> run() {
-    if (++runs_ <= kWarmUps) return warm_up();
-    if (runs_ == kWarmUps + 1) record();
-    graph_.replay();
+    if (!is_recorded_) {
+      // Each thread has handles and plans of its own, and an actor moves between threads.
+      const std::thread::id thread = std::this_thread::get_id();
+      const bool has_moved = std::exchange(warmed_thread_, thread) != thread;
+      if (++runs_ <= kWarmUps || has_moved) return warm_up();
+      record();
+    }
+    graph_->replay();
     return results_;
   }
 
@@ -82,12 +100,14 @@ class CudaGraph {
       }
     };
     attempt([&] {
-      graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+      graph_ = std::make_unique<at::cuda::CUDAGraph>();
+      graph_->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
       // The stream is unusable until the capture has ended, even a failed one.
       attempt([&] { results_ = work_(); });
-      graph_.capture_end();
+      graph_->capture_end();
     });
-    if (failure.empty()) return;
+    is_recorded_ = failure.empty();
+    if (is_recorded_) return;
     throw Error(
         "a step could not be recorded as a CUDA graph; set train.graphs = false, or for a worker "
         "ROLLQ_GRAPHS=0. " +
@@ -96,7 +116,9 @@ class CudaGraph {
 
   c10::Stream stream_;
   FixedWork work_;
-  at::cuda::CUDAGraph graph_;
+  std::unique_ptr<at::cuda::CUDAGraph> graph_;
+  bool is_recorded_ = false;
+  std::thread::id warmed_thread_;
   std::vector<at::Tensor> results_;
   std::int64_t runs_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 
 #include <cstring>
+#include <optional>
 
 #include "lib/backends/torch/device.h"
 
@@ -51,7 +52,7 @@ void RecordedPass::send_earlier_frames(ByteView observations) {
   kept_.index_copy_(0, send_copy<std::int64_t>(begun, device), send(earlier, device));
 }
 
-at::Tensor RecordedPass::run(ByteView observations) {
+at::Tensor RecordedPass::run(ByteView observations, bool may_record) {
   const bool is_stacked = row_bytes_ > frame_bytes_;
   if (is_stacked) send_earlier_frames(observations);
   // If what follows fails, nothing is known of the stacks.
@@ -62,7 +63,10 @@ at::Tensor RecordedPass::run(ByteView observations) {
     next = std::copy_n(&observations[end - frame_bytes_], frame_bytes_, next);
   }
   newest_.copy_(newest, /*non_blocking=*/true);
-  at::Tensor outputs = ++runs_ <= kPlainPasses ? forward() : graph_().front();
+  is_recorded_ |= ++runs_ > kPlainPasses && may_record;
+  std::optional<TimedConvolutions> timed;
+  if (runs_ == 1 && may_record && stacks_.is_cuda()) timed.emplace();
+  at::Tensor outputs = is_recorded_ ? graph_().front() : forward();
   if (is_stacked) on_device_.assign(observations.begin(), observations.end());
   return outputs;
 }

@@ -19,9 +19,11 @@ class RecordedPass {
 
   std::int64_t rows() const { return stacks_.size(0); }
 
+  bool is_recorded() const { return is_recorded_; }
+
   /// `observations` are the bytes of whole rows. Returns the last layer's numbers, which the next
   /// call overwrites. Does not wait for the device, unless this is the pass that is recorded.
-  at::Tensor run(ByteView observations);
+  at::Tensor run(ByteView observations, bool may_record);
 
  private:
   void send_earlier_frames(ByteView observations);
@@ -35,6 +37,7 @@ class RecordedPass {
   /// What stacks_ holds. It is empty where that is not known, or not needed.
   Bytes on_device_;
   std::int64_t runs_ = 0;
+  bool is_recorded_ = false;
   FixedWork graph_;
 };
 

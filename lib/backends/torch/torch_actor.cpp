@@ -134,13 +134,18 @@ class TorchActor final : public Actor {
 
   Outputs run(RecordedPass& pass, const ActorInput& in) const {
     const InputSpec& input = network_.spec().input();
+    // Each graph keeps memory, and the rows of an evaluation or of several agents keep changing.
+    constexpr int kMostGraphs = 4;
+    const bool may_record =
+        std::ranges::count_if(passes_, &RecordedPass::is_recorded) < kMostGraphs;
     if (input.bytes) {
       require_rows(in.bytes, pass.rows(), input.size);
-      return {pass.run(in.bytes)};
+      return {pass.run(in.bytes, may_record)};
     }
     require_rows(in.observations, pass.rows(), input.size);
     return {pass.run({reinterpret_cast<const std::uint8_t*>(in.observations.data()),
-                      in.observations.size_bytes()})};
+                      in.observations.size_bytes()},
+                     may_record)};
   }
 
   /// The two halves of a lane take turns, so each finds its own stacks again.
@@ -151,7 +156,11 @@ class TorchActor final : public Actor {
     if (idle != passes_.end()) {
       std::rotate(passes_.begin(), idle, idle + 1);
     } else {
-      if (passes_.size() == kMostPasses) passes_.pop_back();
+      if (passes_.size() == kMostPasses) {
+        const auto oldest =
+            std::ranges::find_if_not(passes_.rbegin(), passes_.rend(), &RecordedPass::is_recorded);
+        passes_.erase(std::prev(oldest.base()));
+      }
       passes_.insert(passes_.begin(), std::make_shared<RecordedPass>(network_, rows));
     }
     return passes_.front();
