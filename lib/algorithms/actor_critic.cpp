@@ -9,6 +9,7 @@
 
 #include "lib/algorithms/replay_keys.h"
 #include "lib/algorithms/twin_critics.h"
+#include "lib/core/error.h"
 #include "lib/job/policies.h"
 
 namespace rollq {

@@ -100,7 +100,7 @@ std::vector<float> play_updates(Trainer& trainer, const ModelSpec& spec) {
       trainer.apply(trainer.gradient(loss, random_rows(33 + step % 3, rows, step)),
                     {.lr = 3e-3F / moved,
                      .max_gradient_norm = 0.1F * static_cast<float>(update - 1),
-                     .beta1 = 0.9F - static_cast<float>(update + step / 5) / 100});
+                     .beta1 = 0.9F - static_cast<float>(update + (step == 5 ? 1 : 0)) / 100});
     }
     std::ranges::copy(statistics_of(trainer), std::back_inserter(seen));
     if (update == 2) trainer.load(trainer.save());

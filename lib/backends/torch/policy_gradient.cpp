@@ -37,7 +37,7 @@ at::Tensor squared_value_errors(const at::Tensor& values, const Minibatch& rows,
 template <class Factors>
 LossSums sums_with(const PolicyGradientLoss& loss, const Factors& factors,
                    const ActionScores& scores, const at::Tensor& values, const Minibatch& rows) {
-  const auto clip = factors[0];
+  const auto& clip = factors[0];
   const at::Tensor& log_prob = scores.log_prob;
   const at::Tensor& entropy = scores.entropy;
   const at::Tensor log_q = log_prob - rows.proximal_log_prob;
